@@ -1,0 +1,1 @@
+"""The public classes: thin views of the plain data below, which can also compile and draw."""

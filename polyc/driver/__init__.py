@@ -1,0 +1,1 @@
+"""What drives a compilation: the pipeline, the cache, calibration, dispatch and tuning."""

@@ -1,0 +1,59 @@
+"""The exceptions that polyc raises."""
+
+from typing import Any
+
+from polyc.source import NOWHERE, Location
+
+
+class PolycError(Exception):
+    """The base of every error of polyc's own."""
+
+
+class UnsupportedError(PolycError):
+    """The input uses something that polyc cannot compile. `line` is its line in the user's file, if it has one."""
+
+    def __init__(self, cause: str, location: Location = NOWHERE) -> None:
+        super().__init__(cause, location)
+        self.cause = cause
+        self.location = location
+        self.line = location.line or None
+
+    def __str__(self) -> str:
+        if self.location == NOWHERE:
+            return self.cause
+        quoted = f"\n    {self.location.text.strip()}" if self.line and self.location.text else ""
+        return f"{self.location}: {self.cause}{quoted}"
+
+
+class ScheduleError(PolycError, ValueError):
+    """A step or a saved schedule makes no sense for this program: an unknown loop, a bad size, a damaged file."""
+
+
+class IllegalScheduleError(ScheduleError):
+    """A step would change the result. `witness` is a pair of iterations whose order would flip."""
+
+    def __init__(
+        self,
+        message: str,
+        array: str | None = None,
+        source_line: int | None = None,
+        sink_line: int | None = None,
+        witness: Any = None,
+    ) -> None:
+        super().__init__(message)
+        self.array = array
+        self.source_line = source_line
+        self.sink_line = sink_line
+        self.witness = witness
+
+
+class ShapeError(PolycError, ValueError):
+    """Shapes do not fit together."""
+
+
+class MismatchError(PolycError):
+    """Compiled code and its reference disagree."""
+
+
+class InternalError(PolycError):
+    """polyc broke one of its own invariants. This is a fault in polyc, whatever the input."""

@@ -1,0 +1,53 @@
+"""A description of the computer that code is scheduled and generated for."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Cache:
+    """One level of data cache. `bandwidth` is what one core reads from it, in bytes a second."""
+
+    name: str
+    size: int
+    bandwidth: float
+    line: int = 64
+    ways: int = 8
+    shared: bool = False
+
+
+@dataclass(frozen=True)
+class Machine:
+    """Cores, vector unit, caches and roofs. The defaults describe a modest x86-64-v3 computer."""
+
+    name: str = "generic x86-64-v3"
+    triple: str = "x86_64-unknown-linux-gnu"
+    cpu: str = "x86-64-v3"
+    #: LLVM's names of the instruction sets that may be used.
+    features: tuple[str, ...] = ("avx", "avx2", "bmi", "bmi2", "f16c", "fma")
+    cores: int = 1
+    vector_bits: int = 256
+    vector_registers: int = 16
+    #: Cycles a second.
+    frequency: float = 3e9
+    #: float64 operations a second on one core, a fused multiply-add counting as two.
+    core_flops: float = 48e9
+    #: Innermost first.
+    caches: tuple[Cache, ...] = (
+        Cache("L1", 32 << 10, 180e9),
+        Cache("L2", 512 << 10, 90e9),
+        Cache("L3", 16 << 20, 50e9, ways=16, shared=True),
+    )
+    #: Bytes a second from memory, to one core and to all of them together.
+    core_memory_bandwidth: float = 15e9
+    memory_bandwidth: float = 25e9
+    #: The cost of one parallel loop while the workers are awake, and of waking them.
+    dispatch_seconds: float = 1e-6
+    wake_seconds: float = 40e-6
+
+    def lanes(self, element_bytes: int) -> int:
+        """Elements of this size in one vector register."""
+        return max(1, self.vector_bits // (8 * element_bytes))
+
+    def peak_flops(self, element_bytes: int = 8) -> float:
+        """Operations a second on all cores."""
+        return self.cores * self.core_flops * 8 / element_bytes

@@ -1,0 +1,141 @@
+"""Walking and rewriting IR trees."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any, TypeVar
+
+from polyc.ir import build
+from polyc.ir.expr import Buffer, Const, Expr, Fault, Guard, Load, Op, Select, Var, VectorLoad
+from polyc.ir.node import Node
+from polyc.ir.stmt import Allocate, For, Let, Store, VectorStore
+
+T = TypeVar("T")
+
+#: A node, or a tuple of them such as a body.
+Tree = Node | tuple[Any, ...]
+
+_LEAVES = (Const, Var, Fault)
+
+
+def children(node: Node) -> Iterator[Node]:
+    """The nodes directly inside, in the order of the fields. A buffer's children are its extents and strides."""
+    for name in () if isinstance(node, _LEAVES) else node.field_names:
+        value = getattr(node, name)
+        if isinstance(value, Node):
+            yield value
+        elif type(value) is tuple:
+            yield from (item for item in value if isinstance(item, Node))
+
+
+def walk(tree: Tree) -> Iterator[Node]:
+    """Every node, parents first. A node that is shared comes once."""
+    pending: list[Node] = list(reversed(tree)) if isinstance(tree, tuple) else [tree]
+    seen: set[int] = set()
+    while pending:
+        node = pending.pop()
+        if id(node) not in seen:
+            seen.add(id(node))
+            yield node
+            pending.extend(reversed(list(children(node))))
+
+
+def find(tree: Tree, kind: type[T]) -> list[T]:
+    """The distinct nodes of one class, in order of first appearance."""
+    return list(dict.fromkeys(node for node in walk(tree) if isinstance(node, kind)))
+
+
+def map_children(node: T, change: Callable[[Any], Any]) -> T:
+    """The node with `change` applied to each child, and folded again. A tuple in place of a statement is spliced in."""
+    if isinstance(node, _LEAVES):
+        return node
+    assert isinstance(node, Node)
+    old = [getattr(node, name) for name in node.field_names]
+    new = [_map_field(value, change) for value in old]
+    if all(a is b for a, b in zip(old, new)):
+        return node
+    return _fold(type(node)(*new))
+
+
+def rewrite(tree: T, rule: Callable[[Any], Any]) -> T:
+    """Apply `rule` from the leaves up. It returns a replacement (a tuple, for statements), or None for no change."""
+    done: dict[int, Any] = {}
+
+    def visit(node: Node) -> Any:
+        if id(node) not in done:
+            rebuilt = map_children(node, visit)
+            replacement = rule(rebuilt)
+            done[id(node)] = rebuilt if replacement is None else replacement
+        return done[id(node)]
+
+    return _map_field(tree, visit)
+
+
+def substitute(tree: T, replacements: Mapping[Any, Any]) -> T:
+    """Replace whole nodes (variables, loads, buffers), all at once. Replacements are not looked into."""
+    done: dict[int, Any] = {}
+
+    def visit(node: Node) -> Any:
+        if id(node) not in done:
+            done[id(node)] = replacements[node] if node in replacements else map_children(node, visit)
+        return done[id(node)]
+
+    return _map_field(tree, visit) if replacements else tree
+
+
+def free_vars(tree: Tree) -> list[Var]:
+    """The variables used and not bound inside, those in the shapes of buffers included."""
+    nodes = list(walk(tree))
+    bound = {node.var for node in nodes if isinstance(node, For | Let)}
+    return list(dict.fromkeys(node for node in nodes if isinstance(node, Var) and node not in bound))
+
+
+def free_buffers(tree: Tree) -> list[Buffer]:
+    """The buffers used and not allocated inside."""
+    local = {allocation.buffer for allocation in find(tree, Allocate)}
+    return [buffer for buffer in find(tree, Buffer) if buffer not in local]
+
+
+def buffers_read(tree: Tree) -> set[Buffer]:
+    return {node.buffer for node in walk(tree) if isinstance(node, Load | VectorLoad)}
+
+
+def buffers_written(tree: Tree) -> set[Buffer]:
+    return {node.buffer for node in walk(tree) if isinstance(node, Store | VectorStore)}
+
+
+def is_pure(expr: Expr) -> bool:
+    """Does it neither load nor fail, so that it may be evaluated anywhere that its variables are in scope?"""
+    return not any(isinstance(node, Load | VectorLoad | Guard) for node in walk(expr))
+
+
+def fresh_name(stem: str, taken: Iterable[str]) -> str:
+    """`stem`, or the first of `stem_2`, `stem_3`, ... that is not taken."""
+    names = taken if isinstance(taken, set | frozenset | dict) else set(taken)
+    name, number = stem, 1
+    while name in names:
+        number += 1
+        name = f"{stem}_{number}"
+    return name
+
+
+def _map_field(value: Any, change: Callable[[Any], Any]) -> Any:
+    if isinstance(value, Node):
+        return change(value)
+    if type(value) is not tuple or not value or not isinstance(value[0], Node):
+        return value
+    items: list[Node] = []
+    for item in value:
+        changed = change(item)
+        items += changed if type(changed) is tuple else (changed,)
+    return value if len(items) == len(value) and all(a is b for a, b in zip(items, value)) else tuple(items)
+
+
+def _fold(node: Any) -> Any:
+    if isinstance(node, Op) and node.name != "bitcast":
+        return build.cast(node.args[0], node.dtype) if node.name == "cast" else build.op(node.name, *node.args)
+    if isinstance(node, Select):
+        return build.select(node.condition, node.then, node.otherwise)
+    if isinstance(node, Guard):
+        return build.guard(node.condition, node.value, node.fault)
+    return node
