@@ -1,0 +1,83 @@
+"""Describing the values of a call."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from types import EllipsisType, ModuleType, NoneType
+from typing import Any
+
+import numpy as np
+
+from polyc.errors import UnsupportedError
+from polyc.frontend.interface import (
+    Argument,
+    ArrayArgument,
+    ConstantArgument,
+    Layout,
+    Path,
+    ScalarArgument,
+    TupleArgument,
+)
+from polyc.ir import BOOL, INDEX, DType
+
+WEAK_TYPES = {bool: BOOL, int: INDEX, float: DType.FLOAT64, complex: DType.FLOAT64}
+_CONSTANT_TYPES = (NoneType, EllipsisType, str, bytes, range, np.dtype, ModuleType)
+
+
+def describe(value: Any, name: str = "an argument") -> Argument:
+    """The description of one value, with constant extents. Buffer and DLPack objects must be arrays by now."""
+    if type(value) in WEAK_TYPES:
+        return ScalarArgument(WEAK_TYPES[type(value)], value, is_complex=type(value) is complex)
+    if isinstance(value, np.ndarray):
+        dtype, is_complex = element_type(value.dtype, name)
+        return ArrayArgument(dtype, value.shape, layout_of(value), is_complex, value.flags.writeable)
+    if isinstance(value, _CONSTANT_TYPES) or callable(value):
+        return ConstantArgument(value)
+    if isinstance(value, np.generic):
+        dtype, is_complex = element_type(value.dtype, name)
+        return ScalarArgument(dtype, value.item(), weak=False, is_complex=is_complex)
+    if isinstance(value, tuple):
+        return TupleArgument(tuple(describe(item, f"{name}[{position}]") for position, item in enumerate(value)))
+    advice = "; pass np.array(...) or a tuple" if isinstance(value, list) else ""
+    raise UnsupportedError(f"{name} is a {type(value).__name__}, which polyc cannot take{advice}")
+
+
+def element_type(dtype: np.dtype, name: str) -> tuple[DType, bool]:
+    """The type of the elements, or of their real parts, and whether they are complex."""
+    if not dtype.isnative:
+        raise UnsupportedError(
+            f"{name} has the byte order of another computer ({dtype.str}); "
+            f"convert it with .astype({dtype.newbyteorder('=').name!r})"
+        )
+    try:
+        return DType.of(np.finfo(dtype).dtype if dtype.kind == "c" else dtype), dtype.kind == "c"
+    except KeyError:
+        raise UnsupportedError(f"{name} has dtype {dtype}, which polyc does not support") from None
+
+
+def layout_of(array: np.ndarray) -> Layout:
+    if array.flags.c_contiguous:
+        return "C"
+    if array.flags.f_contiguous:
+        return "F"
+    return "rows" if array.strides[-1] == array.itemsize else "strided"
+
+
+def map_leaves(
+    arguments: Sequence[Argument], change: Callable[[Path, Any], Argument], prefix: Path = ()
+) -> tuple[Argument, ...]:
+    """The descriptions with `change` applied to each that is not a tuple."""
+    return tuple(
+        replace(argument, items=map_leaves(argument.items, change, (*prefix, position)))
+        if isinstance(argument, TupleArgument)
+        else change((*prefix, position), argument)
+        for position, argument in enumerate(arguments)
+    )
+
+
+def value_at(values: Sequence[Any], path: Path) -> Any:
+    value: Any = values
+    for position in path:
+        value = value[position]
+    return value
