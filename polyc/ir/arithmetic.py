@@ -1,0 +1,147 @@
+"""The meaning of each element operation, on Python numbers."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable
+from ctypes import c_float
+from fractions import Fraction
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from polyc.ir.operations import OPERATIONS
+from polyc.ir.types import BOOL, DType
+
+Meaning = Callable[..., Any]
+
+
+@cache
+def meaning(name: str, operand: DType, result: DType) -> Meaning:
+    """The function that an operation stands for. Call it under `np.errstate(all="ignore")`."""
+    if name == "where":
+        return lambda condition, then, otherwise: then if condition else otherwise
+    if name == "cast":
+        return _cast(operand, result)
+    if name == "bitcast":
+        return lambda a: np.array(a, operand.numpy).view(result.numpy).item()
+    if OPERATIONS[name].compares:
+        return getattr(operator, name)
+    if operand is BOOL:
+        return operator.not_ if name == "not" else _INTEGER[name]
+    if operand.is_integer:
+        return _wrapped(_shift(name, operand.bits) if name in ("shl", "shr") else _INTEGER[name], result)
+    if name in ("floordiv", "mod"):
+        ufunc, scalar = np.floor_divide if name == "floordiv" else np.remainder, operand.numpy.type
+        return lambda a, b: float(ufunc(scalar(a), scalar(b)))
+    if name == "fma":
+        return lambda a, b, c: _fma(a, b, c, result)
+    exact = _FLOAT.get(name) or _total(getattr(math, name), getattr(np, name))
+    # Rounding first to float64 does not change the float32 result of + - * / or sqrt.
+    return exact if result is DType.FLOAT64 else lambda *args: c_float(exact(*args)).value
+
+
+def _wrapped(exact: Meaning, dtype: DType) -> Meaning:
+    low, high = dtype.limits
+
+    def wrapped(*args: int) -> int:
+        value = exact(*args)
+        return value if low <= value <= high else (value - low) % (high - low + 1) + low
+
+    return wrapped
+
+
+def _cast(source: DType, target: DType) -> Meaning:
+    if source.is_float and target.is_integer:
+        return lambda a: target.normalize(a) if math.isfinite(a) else target.limits[0]
+    if source.is_integer and target is DType.FLOAT32:
+        return lambda a: float(np.array(a, source.numpy).astype(np.float32))
+    return target.normalize
+
+
+def _shift(name: str, bits: int) -> Meaning:
+    shift = operator.lshift if name == "shl" else operator.rshift
+    return lambda a, b: shift(a, b if 0 <= b < bits else bits)
+
+
+def _truncdiv(a: int, b: int) -> int:
+    return b and abs(a) // abs(b) * (1 if (a < 0) == (b < 0) else -1)
+
+
+def _integer_power(a: int, b: int) -> int:
+    return pow(a, abs(b), 1 << 64) if b >= 0 or abs(a) == 1 else 0
+
+
+def _total(quick: Meaning, ieee: Meaning) -> Meaning:
+    """Python's function, and where that raises, the one that answers NaN or infinity."""
+
+    def function(*args: float) -> float:
+        try:
+            return quick(*args)
+        except (ArithmeticError, ValueError):
+            return float(ieee(*args))
+
+    return function
+
+
+def _fma(a: float, b: float, c: float, dtype: DType) -> float:
+    if not all(map(math.isfinite, (a, b, c))):
+        return c if math.isfinite(a) and math.isfinite(b) else a * b + c
+    exact = Fraction(a) * Fraction(b) + Fraction(c)
+    if not exact:
+        return a * b + c
+    try:
+        nearest = float(exact)
+    except OverflowError:
+        return math.inf if exact > 0 else -math.inf
+    if dtype is DType.FLOAT64:
+        return nearest
+    # Rounding to an odd last bit keeps the second rounding from meeting a tie that is not one.
+    if nearest != exact and not np.float64(nearest).view(np.int64) & 1:
+        nearest = math.nextafter(nearest, math.inf if exact > nearest else -math.inf)
+    return c_float(nearest).value
+
+
+def _round_half_away(a: float) -> float:
+    whole = float(np.trunc(a))
+    return whole + math.copysign(1, a) if abs(a - whole) >= 0.5 else whole
+
+
+def _gamma_at_limits(a: float) -> float:
+    return math.nan if a <= -1 else math.copysign(math.inf, a)
+
+
+_INTEGER: dict[str, Meaning] = {
+    **{name: getattr(operator, name) for name in ("add", "sub", "mul", "neg", "abs", "xor")},
+    "and": operator.and_,
+    "or": operator.or_,
+    "not": operator.invert,
+    "min": min,
+    "max": max,
+    "floordiv": lambda a, b: b and a // b,
+    "mod": lambda a, b: b and a % b,
+    "truncdiv": _truncdiv,
+    "rem": lambda a, b: b and a - b * _truncdiv(a, b),
+    "pow": _integer_power,
+}
+
+_FLOAT: dict[str, Meaning] = {
+    **{name: getattr(operator, name) for name in ("add", "sub", "mul", "neg", "abs")},
+    **{name: lambda a, name=name: float(getattr(np, name)(a)) for name in ("floor", "ceil", "trunc", "rint")},
+    "round": _round_half_away,
+    "div": _total(operator.truediv, np.divide),
+    "rem": _total(math.fmod, np.fmod),
+    "pow": _total(math.pow, np.power),
+    "min": lambda a, b: a if a != a or a < b else b,
+    "max": lambda a, b: a if a != a or a > b else b,
+    "fmin": lambda a, b: a if b != b or a < b else b,
+    "fmax": lambda a, b: a if b != b or a > b else b,
+    "keep_min": min,
+    "keep_max": max,
+    "erf": math.erf,
+    "erfc": math.erfc,
+    "tgamma": _total(math.gamma, _gamma_at_limits),
+    "lgamma": _total(math.lgamma, lambda a: math.inf),
+}
