@@ -1,0 +1,1 @@
+"""Benchmarks of polyc beside its peers. Run `python -m benchmarks --help`."""
