@@ -48,6 +48,16 @@ class Machine:
         """Elements of this size in one vector register."""
         return max(1, self.vector_bits // (8 * element_bytes))
 
+    @property
+    def register_tile(self) -> tuple[int, int]:
+        """Rows and vectors of the accumulator block that leaves registers for one row of operands and a broadcast."""
+        vectors = self.vector_registers // 8
+        return (self.vector_registers - vectors - 2) // vectors, vectors
+
+    def panel_width(self, element_bytes: int) -> int:
+        """Columns of a register tile, and so of the panels that its column operand is best stored in."""
+        return self.register_tile[1] * self.lanes(element_bytes)
+
     def peak_flops(self, element_bytes: int = 8) -> float:
         """Operations a second on all cores."""
         return self.cores * self.core_flops * 8 / element_bytes
