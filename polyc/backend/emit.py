@@ -1,0 +1,300 @@
+"""LLVM text for statements and functions.
+
+A kernel is `i32 entry(ptr slots, ptr context)`. Each parameter has one 8-byte slot, which holds the address of a
+buffer, or the bits of a scalar in its low end. The context belongs to `polyc.backend.runtime`.
+"""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, replace
+from math import prod
+
+from polyc.backend.access import Pointer, store_vector
+from polyc.backend.expressions import Expressions, Storage
+from polyc.backend.module import Module
+from polyc.backend.polling import plan_polling
+from polyc.backend.runtime import SCRATCH_DEPTH
+from polyc.backend.writer import Value
+from polyc.errors import InternalError, UnsupportedError
+from polyc.hardware import Machine
+from polyc.ir import (
+    BOOL,
+    INDEX,
+    Allocate,
+    Block,
+    Body,
+    Buffer,
+    Check,
+    Const,
+    DType,
+    Exit,
+    Expr,
+    Fault,
+    For,
+    Function,
+    If,
+    Let,
+    Prefetch,
+    Status,
+    Stmt,
+    Store,
+    Var,
+    VectorStore,
+    While,
+    build,
+)
+from polyc.ir.traversal import is_pure, walk
+
+#: A local buffer goes on the stack if it is no larger than this, while the frame stays within its own limit.
+_STACK_BUFFER_BYTES, _FRAME_BYTES = 8 << 10, 64 << 10
+
+#: A local buffer this small goes on the stack in any case, since it will probably live in registers.
+_REGISTER_BYTES = 64
+
+
+@dataclass(frozen=True)
+class Emitted:
+    """An LLVM module, and the faults that its entry's result refers to."""
+
+    text: str
+    faults: tuple[Fault, ...]
+
+
+def emit(function: Function, machine: Machine, symbol: str) -> Emitted:
+    """A module that defines the function as the entry `symbol`."""
+    if not re.fullmatch(r"[A-Za-z_][\w.]*", symbol, re.ASCII):
+        raise UnsupportedError(f"{symbol!r} cannot be the name of a native function")
+    module = Module(symbol, machine, function.strict)
+    statements = _Statements(module)
+    statements.bind_parameters(function.params)
+    try:
+        statements.body(function.body)
+    except RecursionError:
+        raise UnsupportedError("the code is nested too deeply", function.location) from None
+    statements.writer.write("ret i32 0")
+    module.define(f"i32 @{symbol}(ptr %slots, ptr %context)", statements.writer)
+    return Emitted(module.text(), tuple(module.faults))
+
+
+class _Statements(Expressions):
+    def __init__(self, module: Module, parent: _Statements | None = None) -> None:
+        super().__init__(module, parent)
+        self._block_ends: dict[str, str] = {}
+        self._definitions: dict[str, Expr] = {}
+        self._frame_bytes = 0
+        self._scratch_depth: int = parent._scratch_depth if parent else 0
+        self._loops = 0
+        #: A bound on the statements run since the start of the present loop's body, bar those in loops that poll.
+        self._work: float = 0
+
+    def bind_parameters(self, params: tuple[Buffer | Var, ...]) -> None:
+        writer = self.writer
+        for position, param in enumerate(params):
+            slot = writer.assign(f"getelementptr i64, ptr %slots, i64 {position}")
+            if isinstance(param, Var):
+                self.variables[param.name] = Pointer(writer, slot, param.dtype, self.module.alias_tag("slots")).load()
+            else:
+                region = ("buffer", param.name) if param.overlap is None else ("group", param.overlap)
+                self._bind_buffer(param, writer.assign(f"load ptr, ptr {slot}"), self.module.alias_tag(*region))
+
+    def body(self, body: Body) -> None:
+        depth, pending = self._scratch_depth, list(reversed(body))
+        with self.scope():
+            while pending:
+                statement = pending.pop()
+                self.forget_loads()
+                self._work += 1
+                if not isinstance(statement, Let | Allocate):
+                    self._statement(statement)
+                elif pending:
+                    self.body((statement,))
+                else:  # Long chains of bindings are common, and take no recursion.
+                    self._let(statement) if isinstance(statement, Let) else self._allocate(statement)
+                    pending = list(reversed(statement.body))
+        self.forget_loads()
+        self._scratch_depth = depth
+
+    def _statement(self, statement: Stmt) -> None:
+        match statement:
+            case Store():
+                value = self.value(statement.value)
+                self.address(statement.buffer, statement.indices).store(value)
+            case VectorStore():
+                value, pointer = self.value(statement.value), self.address(statement.buffer, statement.indices)
+                store_vector(pointer, self.step(statement.step), value, self.mask(statement.mask))
+            case For():
+                self._for(statement)
+            case If(then=then, otherwise=otherwise):
+                self.writer.either(
+                    self.value(statement.condition), lambda: self.body(then), lambda: self.body(otherwise)
+                )
+            case While():
+                self._while(statement)
+            case Block():
+                self._block(statement)
+            case Exit():
+                self.writer.leave(f"br label %{self._block_ends[statement.label]}")
+            case Check():
+                self.check(statement.condition, statement.fault)
+            case Prefetch():
+                pointer = self.address(statement.buffer, statement.indices) + self.value(statement.offset)
+                arguments = (str(pointer), "i32 0", f"i32 {min(max(4 - statement.level, 0), 3)}", "i32 1")
+                self.writer.write(self.writer.call("void", "llvm.prefetch.p0", arguments))
+            case _:
+                raise InternalError(f"the back end does not know {type(statement).__name__}")
+
+    def _let(self, statement: Let) -> None:
+        self.variables[statement.var.name] = self.value(statement.value)
+        self._definitions[statement.var.name] = statement.value
+
+    def _block(self, block: Block) -> None:
+        outer, end = self._block_ends, self.writer.label()
+        self._block_ends = {**outer, block.label: end}
+        self.body(block.body)
+        self._block_ends = outer
+        self.writer.jump(end)
+        self.writer.begin(end)
+
+    # Loops
+
+    def _while(self, loop: While) -> None:
+        writer, work = self.writer, self._work
+        head, body, end = writer.label(), writer.label(), writer.label()
+        writer.jump(head)
+        writer.begin(head)
+        writer.branch(self.value(loop.condition), body, end)
+        writer.begin(body)
+        self.body(loop.body)
+        self._poll()
+        writer.jump(head)
+        writer.begin(end)
+        self._work = work
+        self._loops += 1
+
+    def _for(self, loop: For) -> None:
+        start, stop = self.value(loop.start), self.value(loop.stop)
+        low, high = (start, stop) if loop.step > 0 else (stop, start)
+
+        def run() -> None:
+            # Counted without sign, the number of trips is right even where the bounds are 2^63 or more apart.
+            trips = high - low if abs(loop.step) == 1 else (high - low - 1).binary("udiv", abs(loop.step)) + 1
+            if loop.parallel and self.parent is None and _stays_inside(loop):
+                self._parallel(loop, start, trips)
+            else:
+                self._rounds(loop, start, trips)
+
+        self.writer.either(low < high, run, lambda: None)
+
+    def _rounds(self, loop: For, start: Value, trips: Value) -> None:
+        """At least one round of the loop."""
+        work, loops, subscripts = self._work, self._loops, len(self.subscripts)
+        self._work = 1
+        with self.scope(), self.writer.repeat(start, trips) as rounds:
+            counter, left = rounds.values
+            self.variables[loop.var.name] = counter
+            self.body(loop.body)
+            polls, unpolled = plan_polling(
+                loop, self._work, self.subscripts[subscripts:], self._definitions, innermost=loops == self._loops
+            )
+            if polls:
+                self._poll()
+            left = left - 1
+            rounds.again(left.ne(0), counter.binary("add", loop.step, " nsw"), left)
+        self._work = work + unpolled
+        self._loops += 1
+
+    def _parallel(self, loop: For, start: Value, trips: Value) -> None:
+        """Outline the loop as `i32 (ptr closure, ptr context, i64 first, i64 count)`, and hand it to the runtime."""
+        writer, inner = self.writer, _Statements(self.module, self)
+        with self.scope():
+            origin = self._hidden_variable(start)
+            first, count = Value(inner.writer, "%first", INDEX), Value(inner.writer, "%count", INDEX)
+            inner._rounds(loop, inner.value(origin) + first * loop.step, count)
+        inner.writer.write("ret i32 0")
+        name = f"@{self.module.symbol}.loop{len(self.module.definitions)}"
+        self.module.define(f"internal i32 {name}(ptr %closure, ptr %context, i64 %first, i64 %count)", inner.writer)
+        closure = writer.assign_on_entry(f"alloca [{inner.closure_bytes} x i8], align 64")
+        for offset, captured in inner.captures.items():
+            cell = writer.assign(f"getelementptr i8, ptr {closure}, i64 {offset}")
+            writer.write(f"store {captured}, ptr {cell}, align 8")
+        arguments = (f"ptr {name}", f"ptr {closure}", "ptr %context", trips)
+        self._return_if_failed(writer.call("i32", "polyc_parallel", arguments, "nounwind"))
+        self._work += inner._work
+        self._loops += 1
+
+    def _poll(self) -> None:
+        writer, tag = self.writer, self.module.alias_tag("context")
+        flag = writer.assign_on_entry("load ptr, ptr %context")
+        with writer.unless(writer.value(f"load volatile i32, ptr {flag}, {tag}", DType.INT32).eq(0)):
+            self._return_if_failed(f"{writer.call('i32', 'polyc_attend', ['ptr %context'], 'cold nounwind')}, {tag}")
+
+    def _return_if_failed(self, call: str) -> None:
+        result = self.writer.value(call, DType.INT32)
+        with self.writer.unless(result.eq(0)):
+            self.writer.leave(f"ret {result}")
+
+    # Local buffers
+
+    def _allocate(self, statement: Allocate) -> None:
+        buffer, writer = statement.buffer, self.writer
+        buffer = replace(
+            buffer,
+            shape=tuple(map(self._fixed, buffer.shape)),
+            strides=buffer.strides and tuple(map(self._fixed, buffer.strides)),
+        )
+        factors = (*_storage_extents(buffer), Const(buffer.dtype.size * buffer.lanes))
+        constants = [max(int(factor.value), 0) for factor in factors if isinstance(factor, Const)]
+        size, room = prod(constants), min(_STACK_BUFFER_BYTES, _FRAME_BYTES - self._frame_bytes)
+        if len(constants) < len(factors) or (buffer.shape and size > max(room, _REGISTER_BYTES)):
+            return self._allocate_scratch(statement, buffer, factors)
+        self._frame_bytes += size
+        address = writer.assign_on_entry(f"alloca [{size} x i8], align {min(64, 1 << max(size - 1, 0).bit_length())}")
+        self._bind_buffer(buffer, address, self.module.alias_tag("buffer", buffer.name))
+        if not buffer.shape:  # "Unspecified" must not become LLVM's `undef`, on which it is an error to branch.
+            self.buffers[buffer.name].pointer.store(writer.constant(0, buffer.dtype, buffer.lanes))
+
+    def _allocate_scratch(self, statement: Allocate, buffer: Buffer, factors: tuple[Expr, ...]) -> None:
+        writer, depth = self.writer, self._scratch_depth
+        if depth == SCRATCH_DEPTH:
+            raise UnsupportedError(f"more than {SCRATCH_DEPTH} temporary arrays are alive at once", statement.location)
+        self._scratch_depth += 1
+        size = writer.constant(1)
+        for factor in factors:  # The product saturates, and the runtime refuses what is absurd.
+            arguments = (size, self.value(factor).at_least(0))
+            pair = writer.assign(writer.call("{i64, i1}", "llvm.umul.with.overflow.i64", arguments))
+            overflowed = writer.value(f"extractvalue {{i64, i1}} {pair}, 1", BOOL)
+            size = overflowed.choose(-1, writer.value(f"extractvalue {{i64, i1}} {pair}, 0"))
+        call = writer.call("align 64 ptr", "polyc_scratch", ("ptr %context", f"i64 {depth}", size), "nounwind")
+        address = writer.assign(call)
+        with writer.unless(writer.value(f"icmp ne ptr {address}, null", BOOL)):
+            writer.leave(f"ret i32 {Status.MEMORY.value}")
+        # Buffers at one depth take turns in the same memory.
+        self._bind_buffer(buffer, address, self.module.alias_tag("scratch", depth))
+
+    def _bind_buffer(self, buffer: Buffer, address: str, tag: str) -> None:
+        strides = tuple(stride * buffer.lanes for stride in build.strides(buffer))
+        self.buffers[buffer.name] = Storage(Pointer(self.writer, address, buffer.dtype, tag), strides)
+
+    def _fixed(self, extent: Expr) -> Expr:
+        """An expression that keeps the value that `extent` has now."""
+        return extent if is_pure(extent) else self._hidden_variable(self.value(extent))
+
+    def _hidden_variable(self, value: Value) -> Var:
+        name = f"\0{self.writer.name()}{self.parent is None}"
+        self.variables[name] = value
+        return Var(name, value.dtype)
+
+
+def _storage_extents(buffer: Buffer) -> tuple[Expr, ...]:
+    """Factors of the number of elements that a local buffer spans."""
+    if buffer.strides is None:
+        return buffer.shape
+    return (build.offset(buffer, (build.maximum(extent - 1, 0) for extent in buffer.shape)) + 1,)
+
+
+def _stays_inside(loop: For) -> bool:
+    """Does no `Exit` leave the loop?"""
+    nodes = list(walk(loop.body))
+    labels = {node.label for node in nodes if isinstance(node, Block)}
+    return all(node.label in labels for node in nodes if isinstance(node, Exit))

@@ -1,0 +1,196 @@
+"""LLVM text for expressions."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any
+
+from polyc.backend.access import Mask, Pointer, load_vector
+from polyc.backend.arithmetic import operate, reduce_lanes
+from polyc.backend.conversions import cast
+from polyc.backend.lanes import known_lanes, shuffle
+from polyc.backend.module import Module
+from polyc.backend.writer import Value, Writer
+from polyc.errors import InternalError
+from polyc.ir import (
+    INDEX,
+    Broadcast,
+    Buffer,
+    Const,
+    Expr,
+    Fault,
+    Guard,
+    Iota,
+    Load,
+    Op,
+    Reduce,
+    Select,
+    Shuffle,
+    Var,
+    VectorLoad,
+)
+from polyc.ir.linear import Linear, linear
+
+#: The room for each value that an outlined loop takes from the function around it is a multiple of this.
+_CAPTURE_BYTES = 8
+
+
+@dataclass(frozen=True)
+class Storage:
+    """Where a buffer lies. Its strides are pure, and count scalars."""
+
+    pointer: Pointer
+    strides: tuple[Expr, ...]
+
+
+class Expressions:
+    """Evaluates expressions in one LLVM function, each only once where an earlier value is sure to be at hand.
+
+    An outlined function has a `parent`. What it uses of the parent's is listed in `captures`, by offset in %closure.
+    """
+
+    def __init__(self, module: Module, parent: Expressions | None = None) -> None:
+        self.module = module
+        self.parent = parent
+        self.writer = Writer(module.machine, module.declarations)
+        self.variables: dict[str, Value] = {}
+        self.buffers: dict[str, Storage] = {}
+        self.captures: dict[int, Value | Pointer] = {}
+        self.closure_bytes = 0
+        #: The subscripts seen so far.
+        self.subscripts: list[Expr] = []
+        self._captured: dict[Value | Pointer, Any] = {}
+        self._pure: dict[Expr, Value] = {}
+        self._loaded: dict[Expr, Value] = {}
+        self._loads = 0
+
+    @contextmanager
+    def scope(self) -> Iterator[None]:
+        """Code that does not always run, or that binds names: what it computes is forgotten afterwards."""
+        tables: tuple[dict[Any, Any], ...] = (self._pure, self._loaded, self.variables, self.buffers)
+        sizes = [len(table) for table in tables]
+        yield
+        for table, size in zip(tables, sizes):
+            while len(table) > size:
+                table.popitem()
+
+    def forget_loads(self) -> None:
+        self._loaded.clear()
+
+    def value(self, expr: Expr) -> Value:
+        if isinstance(expr, Var):
+            return self._variable(expr.name)
+        if (value := self._pure.get(expr)) is not None:
+            return value
+        if (value := self._loaded.get(expr)) is not None:
+            self._loads += 1
+            return value
+        loads = self._loads
+        value = self._compute(expr)
+        (self._pure if loads == self._loads else self._loaded)[expr] = value
+        return value
+
+    def address(self, buffer: Buffer, indices: tuple[Expr, ...]) -> Pointer:
+        """The constant part of the offset is added last, so that neighbouring accesses share the rest."""
+        storage = self._storage(buffer.name)
+        self.subscripts += indices
+        pointer, rows, constant = storage.pointer, Linear({}), 0
+        for index, stride in zip(indices, storage.strides):
+            position = linear(index)
+            if position.terms:
+                varying = self.value(Linear(position.terms).expr())
+                pointer += varying if stride == Const(1) else varying * self.value(stride)
+            if isinstance(stride, Const):
+                constant += position.constant * int(stride.value)
+            else:
+                rows += Linear({stride: 1}) * position.constant
+        return pointer + self.value(rows.expr()) + constant
+
+    def step(self, expr: Expr) -> Value:
+        """The step of a vector access. Offsets that are evenly spaced from zero are a plain step."""
+        offsets = known_lanes(expr) if expr.lanes > 1 else None
+        if offsets and all(offset == lane * offsets[1] for lane, offset in enumerate(offsets)):
+            return self.writer.constant(offsets[1])
+        value = self.value(expr)
+        return value if value.lanes > 1 or value.dtype is INDEX else value.resize(INDEX)
+
+    def mask(self, expr: Expr | None) -> Mask | None:
+        if expr is None:
+            return None
+        known = known_lanes(expr)
+        if known is None:
+            return Mask(self.value(expr))
+        return None if all(known) else Mask(self.writer.constants(known, expr.dtype), known)
+
+    def check(self, condition: Expr, fault: Fault) -> None:
+        with self.writer.unless(self.value(condition)):
+            self.writer.leave(f"ret i32 {self.module.result_for(fault)}")
+
+    def _compute(self, expr: Expr) -> Value:
+        match expr:
+            case Op(name="cast"):
+                return cast(self.value(expr.args[0]), expr.dtype)
+            case Op(name="bitcast"):
+                return self.value(expr.args[0]).view(expr.dtype)
+            case Op():
+                return operate(expr.name, list(map(self.value, expr.args)), self.module.strict)
+            case Const():
+                return self.writer.constant(expr.value, expr.dtype, expr.lanes)
+            case Load():
+                self._loads += 1
+                return self.address(expr.buffer, expr.indices).load(expr.lanes)
+            case VectorLoad():
+                self._loads += 1
+                pointer = self.address(expr.buffer, expr.indices)
+                return load_vector(pointer, self.step(expr.step), expr.lanes, self.mask(expr.mask))
+            case Broadcast():
+                return self.value(expr.value).broadcast(expr.lanes)
+            case Iota():
+                return self.writer.constants(range(expr.lanes), expr.dtype)
+            case Shuffle():
+                return shuffle(list(map(self.value, expr.sources)), expr.picks)
+            case Reduce():
+                return reduce_lanes(expr.name, self.value(expr.value), self.module.strict)
+            case Select():
+                condition = self.value(expr.condition)
+                return self.writer.either(condition, lambda: self._arm(expr.then), lambda: self._arm(expr.otherwise))
+            case Guard():
+                self.check(expr.condition, expr.fault)
+                return self.value(expr.value)
+        raise InternalError(f"the back end does not know {type(expr).__name__}")
+
+    def _arm(self, expr: Expr) -> Value:
+        with self.scope():
+            return self.value(expr)
+
+    def _variable(self, name: str) -> Value:
+        if name in self.variables:
+            return self.variables[name]
+        if self.parent is None:
+            raise InternalError(f"the variable {name} is not bound")
+        outer = self.parent._variable(name)
+        if outer.known is not None:
+            return self.writer.constant(outer.known, outer.dtype, outer.lanes)
+        if outer not in self._captured:
+            inner = self._capture(outer, outer.type, outer.dtype.size * outer.lanes)
+            self._captured[outer] = Value(self.writer, inner, outer.dtype, outer.lanes)
+        return self._captured[outer]
+
+    def _storage(self, name: str) -> Storage:
+        if name in self.buffers:
+            return self.buffers[name]
+        if self.parent is None:
+            raise InternalError(f"the buffer {name} is not allocated")
+        outer = self.parent._storage(name)
+        if outer.pointer not in self._captured:
+            inner = replace(outer.pointer, writer=self.writer, name=self._capture(outer.pointer, "ptr", 8))
+            self._captured[outer.pointer] = Storage(inner, outer.strides)
+        return self._captured[outer.pointer]
+
+    def _capture(self, outer: Value | Pointer, type_name: str, size: int) -> str:
+        cell = self.writer.assign_on_entry(f"getelementptr i8, ptr %closure, i64 {self.closure_bytes}")
+        self.captures[self.closure_bytes] = outer
+        self.closure_bytes += size + -size % _CAPTURE_BYTES
+        return self.writer.assign_on_entry(f"load {type_name}, ptr {cell}, align {_CAPTURE_BYTES}")

@@ -1,0 +1,57 @@
+"""Rearranging the lanes of vectors, and knowing them ahead of time."""
+
+import operator
+from collections.abc import Callable, Sequence
+
+from polyc.backend.writer import Value
+from polyc.ir import Broadcast, Const, Expr, Iota, Op, Shuffle
+
+_FOLDS: dict[str, Callable[..., int]] = {
+    **{name: getattr(operator, name) for name in ("add", "sub", "mul", "neg", "eq", "ne", "lt", "le")},
+    "and": operator.and_,
+    "or": operator.or_,
+    "cast": lambda a: a,
+}
+
+
+def shuffle(sources: Sequence[Value], picks: Sequence[int]) -> Value:
+    """The lanes `picks` of the sources laid end to end."""
+    origins = [(source, lane) for source in sources for lane in range(source.lanes)]
+    chosen = [origins[pick] for pick in picks]
+    used = list(dict.fromkeys(source for source, _ in chosen))
+    first = used[0]
+    if len(picks) == 1 or any(source.lanes == 1 for source in used):
+        return first.writer.vector([source.lane(lane) for source, lane in chosen])
+    if len(used) <= 2 and first.lanes == used[-1].lanes:
+        return first.shuffle([lane if source is first else first.lanes + lane for source, lane in chosen], used[-1])
+    # Move each source's lanes to their places, and blend.
+    placed = [each.shuffle([lane if source is each else None for source, lane in chosen]) for each in used]
+    result = placed[0]
+    for each, moved in zip(used[1:], placed[1:]):
+        blend = [place + len(picks) * (source is each) for place, (source, _) in enumerate(chosen)]
+        result = result.shuffle(blend, moved)
+    return result
+
+
+def known_lanes(expr: Expr, depth: int = 8) -> list[int] | None:
+    """The value in each lane, for a mask or a vector of offsets that is plainly constant."""
+    if expr.dtype.is_float or not depth:
+        return None
+    if isinstance(expr, Const):
+        return [int(expr.value)] * expr.lanes
+    if isinstance(expr, Iota):
+        return [int(expr.dtype.normalize(lane)) for lane in range(expr.lanes)]
+    if isinstance(expr, Broadcast):
+        value = known_lanes(expr.value, depth - 1)
+        return value and value * expr.lanes
+    if not isinstance(expr, Shuffle) and not (isinstance(expr, Op) and expr.name in _FOLDS):
+        return None
+    operands = []
+    for operand in expr.sources if isinstance(expr, Shuffle) else expr.args:
+        if (lanes := known_lanes(operand, depth - 1)) is None:
+            return None
+        operands.append(lanes)
+    if isinstance(expr, Shuffle):
+        joined = [number for lanes in operands for number in lanes]
+        return [joined[pick] for pick in expr.picks]
+    return [int(expr.dtype.normalize(_FOLDS[expr.name](*numbers))) for numbers in zip(*operands)]

@@ -1,0 +1,63 @@
+"""Which loops look for a request to stop: those that could run for long, judged by a rough bound on their work."""
+
+from collections.abc import Iterable, Mapping
+from math import inf
+
+from polyc.ir import Const, Expr, For, Guard, Op, Select, Var
+from polyc.ir.linear import linear
+
+#: So many statements take some tens of milliseconds.
+_WORK_BETWEEN_POLLS = 1 << 26
+
+#: What a loop of unknown length counts for, if it walks through an array. Two such in a nest are worth a poll.
+_ARRAY_LENGTH = 1 << 14
+
+_KEEPS_WALKING = ("add", "sub", "mul", "neg", "floordiv", "truncdiv", "shr", "cast")
+
+
+def plan_polling(
+    loop: For, body_work: float, subscripts: Iterable[Expr], definitions: Mapping[str, Expr], innermost: bool
+) -> tuple[bool, float]:
+    """Whether each round of the loop should poll, and how much work the whole loop may do without polling."""
+    trips = _most_trips(loop)
+    # An innermost loop over an array ends within one pass through memory, and is too hot to disturb.
+    if (innermost or trips == inf) and _walks(loop.var, subscripts, definitions):
+        if innermost:
+            return False, body_work * (_ARRAY_LENGTH if trips == inf else trips)
+        trips = _ARRAY_LENGTH
+    if trips * body_work > _WORK_BETWEEN_POLLS:
+        return True, 1
+    return False, trips * body_work
+
+
+def _most_trips(loop: For) -> float:
+    low, high = (loop.start, loop.stop) if loop.step > 0 else (loop.stop, loop.start)
+    spans = (linear(upper) - linear(lower) for upper in _terms(high, "min") for lower in _terms(low, "max"))
+    return min((max(span.constant, 0) // abs(loop.step) + 1 for span in spans if not span.terms), default=inf)
+
+
+def _terms(bound: Expr, extremum: str) -> list[Expr]:
+    if isinstance(bound, Op) and bound.name == extremum:
+        return [term for arg in bound.args for term in _terms(arg, extremum)]
+    return [bound]
+
+
+def _walks(counter: Var, subscripts: Iterable[Expr], definitions: Mapping[str, Expr]) -> bool:
+    """Does some subscript grow with the counter, so that the size of an array bounds the loop?"""
+    pending, seen = list(subscripts), set()
+    while pending:
+        expr = pending.pop()
+        if expr == counter:
+            return True
+        if isinstance(expr, Const) or expr in seen:
+            continue
+        seen.add(expr)
+        if isinstance(expr, Var) and expr.name in definitions:
+            pending.append(definitions[expr.name])
+        elif isinstance(expr, Op) and expr.name in _KEEPS_WALKING:
+            pending += expr.args
+        elif isinstance(expr, Guard):
+            pending.append(expr.value)
+        elif isinstance(expr, Select):
+            pending += (expr.then, expr.otherwise)
+    return False

@@ -1,0 +1,44 @@
+"""What kernels need as they run: contexts, scratch memory and threads. It is written in LLVM IR, in the files here."""
+
+from importlib.resources import files
+from string import Template
+
+from polyc.backend.target import architecture
+from polyc.hardware import Machine
+from polyc.ir import Status
+
+#: The most scratch buffers that can be alive at once on one thread.
+SCRATCH_DEPTH = 1024
+
+#: More threads than this are never used.
+MAX_THREADS = 256
+
+#: Scratch memory is kept for the next call, unless the process holds more than this.
+RETAINED_BYTES = 256 << 20
+
+PYTHON_EXPORTS = (
+    *("polyc_attend", "polyc_parallel", "polyc_scratch"),
+    *("polyc_concurrently", "polyc_sequence"),
+    *("polyc_call", "polyc_run", "polyc_start", "polyc_trim"),
+)
+
+
+def runtime_text(machine: Machine, threaded: bool) -> str:
+    """The runtime of a standalone library. Its host calls `polyc_run`, and `polyc_shutdown` before unloading it."""
+    return _assemble("pool", architecture(machine.triple), "standalone") if threaded else _assemble("serial")
+
+
+def python_runtime_text(machine: Machine) -> str:
+    return _assemble("pool", architecture(machine.triple), "python")
+
+
+def _assemble(*parts: str) -> str:
+    text = "\n".join(
+        (files(__name__) / f"{part}.ll").read_text("utf-8") for part in ("context", "scratch", "steps", *parts)
+    )
+    return Template(text).substitute(
+        SCRATCH_DEPTH=SCRATCH_DEPTH,
+        MAX_THREADS=MAX_THREADS,
+        RETAINED_BYTES=RETAINED_BYTES,
+        **{status.name: status.value for status in Status},
+    )
