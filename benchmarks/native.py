@@ -67,7 +67,8 @@ def build(source: str, toolchain: str) -> Path:
             try:
                 subprocess.run(line, capture_output=True, text=True, check=True, timeout=COMPILE_SECONDS)
             except subprocess.CalledProcessError as error:
-                raise BuildError(f"{compiler} failed: {error.stderr.strip()}") from None
+                reason = next((line for line in error.stderr.splitlines() if "error" in line), error.stderr)
+                raise BuildError(f"{compiler} failed: {reason}") from None
             except subprocess.TimeoutExpired:
                 gave_up.touch()
             else:

@@ -62,6 +62,10 @@ class Workload:
     #: Rewrites the library's results in the kernel's convention. It is not timed.
     convert_library_result: Callable[..., None] | None = None
 
+    @property
+    def element_bytes(self) -> int:
+        return np.dtype(self.dtype).itemsize
+
     def extents(self, size: Size) -> tuple[int, ...]:
         if isinstance(size, tuple):
             return size
@@ -77,7 +81,7 @@ class Workload:
     def compulsory_bytes(self, size: Size = "LARGE") -> float:
         """The traffic that no schedule avoids: each element touched moves once."""
         if self.elements:
-            return float(self.elements(*self.extents(size)) * np.dtype(self.dtype).itemsize)
+            return float(self.elements(*self.extents(size)) * self.element_bytes)
         return float(array_bytes(self.arguments(size)))
 
 

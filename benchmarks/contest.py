@@ -1,0 +1,135 @@
+"""Run polyc and its peers on one workload: compile, check against the reference, then time."""
+
+import os
+import zlib
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache, cached_property, partial
+from time import perf_counter
+from types import ModuleType
+
+import numpy as np
+
+import polyc
+from benchmarks import native
+from benchmarks.c_source import to_c
+from benchmarks.checking import changed, check_arguments, copies
+from benchmarks.kernels import Size, Workload
+from benchmarks.timing import LONG_SECONDS, Failed, OutOfTime, best_seconds, isolated, seconds_of, time_limit
+
+
+@dataclass(frozen=True)
+class Measurement:
+    """A checked time; or, if `capped`, the limit that the run exceeded; or the `problem` that left no time."""
+
+    seconds: float | None = None
+    compile_seconds: float | None = None
+    capped: bool = False
+    problem: str | None = None
+    remark: str | None = None
+
+
+@cache
+def _load_numba() -> ModuleType:
+    """Numba sets itself up on its first compilation. Doing that before a fork saves every child the wait."""
+    os.environ["NUMBA_CACHE_DIR"] = str(native.cache_directory() / "numba")
+    try:
+        import numba
+    except ImportError as error:
+        raise ImportError("this peer needs Numba: pip install -e '.[bench]'") from error
+    numba.njit(lambda: None)()
+    return numba
+
+
+def _preload(contestant: str) -> None:
+    with suppress(ImportError):  # the child meets the error again, and reports it
+        if contestant == "numba":
+            _load_numba()
+
+
+class Contest:
+    """One workload at one size. Every contestant starts each run from the same `inputs`."""
+
+    def __init__(self, workload: Workload, size: Size) -> None:
+        self.workload = workload
+        self.inputs = workload.arguments(size)
+
+    @cached_property
+    def outputs(self) -> dict[int, np.ndarray]:
+        """What the reference writes, by position: the library call where there is one, or else the plain C build."""
+        if self.workload.library:
+            arguments = copies(self.inputs)
+            self.workload.library(*arguments)
+            self._convert("library", arguments)
+            return changed(self.inputs, arguments)
+        library = native.build(to_c(self.workload.function, self.inputs), "plain")
+        checksums = (str(zlib.crc32(np.asarray(argument))) for argument in self.inputs)
+        saved = library.with_name(f"outputs-{native.digest(library.name, *checksums)}.npz")
+        if not saved.exists():
+            arguments = copies(self.inputs)
+            native.bind(library, arguments)()
+            unfinished = saved.with_suffix(f".{os.getpid()}.npz")
+            np.savez(unfinished, **{str(position): new for position, new in changed(self.inputs, arguments).items()})
+            unfinished.replace(saved)
+        with np.load(saved) as arrays:
+            return {int(position): array for position, array in arrays.items()}
+
+    def prepare(self, contestant: str, arguments: tuple, threads: int) -> Callable[[], object]:
+        """Compile without running, and return the call. Use it inside `isolated`."""
+        os.environ["OMP_NUM_THREADS"] = str(threads)  # OpenMP reads it when the first library loads
+        function = self.workload.function
+        if contestant == "polyc":
+            function = polyc.jit(function, threads=threads)
+            function.kernel(*arguments)
+        elif contestant == "numba":
+            numba = _load_numba()
+            function = numba.njit(function, fastmath=True, error_model="numpy", cache=True)
+            function.compile(tuple(map(numba.typeof, arguments)))
+        elif contestant == "library":
+            function = self.workload.library
+        else:
+            return native.bind(native.build(to_c(function, arguments), contestant), arguments)
+        return partial(function, *arguments)
+
+    def build(self, contestant: str, threads: int) -> Measurement:
+        """Fill the contestant's cache, and the reference's."""
+        _preload(contestant)
+        try:
+            _ = self.outputs
+            seconds = isolated(partial(seconds_of, partial(self.prepare, contestant, self.inputs, threads)))
+        except (Failed, ImportError, native.BuildError) as error:
+            return Measurement(problem=str(error))
+        return Measurement(compile_seconds=seconds)
+
+    def measure(self, contestant: str, threads: int, limit: float | None = None) -> Measurement:
+        """Check, then time, in a process of its own. The first run may take `limit` seconds."""
+        _preload(contestant)
+        try:
+            return isolated(partial(self._measure, contestant, threads, limit, self.outputs))
+        except OutOfTime:
+            return Measurement(limit, capped=True)
+        except (Failed, ImportError, native.BuildError) as error:
+            return Measurement(problem=str(error))
+
+    def _measure(self, contestant: str, threads: int, limit: float | None, outputs: dict) -> Measurement:
+        arguments = copies(self.inputs)
+        start = perf_counter()
+        call = self.prepare(contestant, arguments, threads)
+        compile_seconds = perf_counter() - start
+        with time_limit(limit):
+            seconds = seconds_of(call)
+        self._convert(contestant, arguments)
+        check_arguments(arguments, self.inputs, outputs)
+
+        def reset() -> None:
+            for position in outputs:
+                np.copyto(arguments[position], self.inputs[position])
+
+        if seconds <= LONG_SECONDS:
+            seconds = min(seconds, best_seconds(call, reset, least=2))
+        return Measurement(seconds, compile_seconds)
+
+    def _convert(self, contestant: str, arguments: tuple) -> None:
+        if contestant == "library" and self.workload.convert_library_result:
+            self.workload.convert_library_result(*arguments)

@@ -1,0 +1,90 @@
+"""Time a call, and keep contestants out of each other's way."""
+
+import multiprocessing
+import signal
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from time import perf_counter
+from typing import TypeVar
+
+T = TypeVar("T")
+
+#: A call that takes longer than this is timed once.
+LONG_SECONDS = 1.0
+
+
+class Failed(Exception):
+    """An isolated job raised an exception, or its process died."""
+
+
+class OutOfTime(Failed):
+    """An isolated job ran into its `time_limit`."""
+
+
+def seconds_of(call: Callable[[], object]) -> float:
+    start = perf_counter()
+    call()
+    return perf_counter() - start
+
+
+def best_seconds(
+    call: Callable[[], object], reset: Callable[[], object] | None = None, *, budget: float = 0.3, least: int = 3
+) -> float:
+    """The fastest of at least `least` calls, repeated for `budget` seconds. `reset` runs before each, untimed."""
+    deadline = perf_counter() + budget
+    samples: list[float] = []
+    while len(samples) < least or perf_counter() < deadline:
+        if reset:
+            reset()
+        samples.append(seconds_of(call))
+        if min(samples) > LONG_SECONDS:
+            break
+    return min(samples)
+
+
+def isolated(job: Callable[[], T]) -> T:
+    """Run `job` in a forked process, and return its result, which must pickle.
+
+    Whatever a contestant leaves behind ends with that process: threads that spin while idle (OpenMP, OpenBLAS, polyc),
+    the flush-to-zero mode that `-ffast-math` libraries set on loading, or a crash.
+    """
+    context = multiprocessing.get_context("fork")
+    receiver, sender = context.Pipe(duplex=False)
+
+    def work() -> None:
+        try:
+            sender.send((job(), None))
+        except Exception as error:
+            sender.send((None, f"{type(error).__name__}: {error}"))
+
+    sys.stdout.flush()
+    process = context.Process(target=work)
+    process.start()
+    sender.close()
+    try:
+        result, problem = receiver.recv()
+    except EOFError:
+        process.join()
+        if process.exitcode == -signal.SIGALRM:
+            raise OutOfTime from None
+        raise Failed(f"the process ended with status {process.exitcode}") from None
+    finally:
+        process.kill()
+        process.join()
+        receiver.close()
+    if problem:
+        raise Failed(problem)
+    return result
+
+
+@contextmanager
+def time_limit(seconds: float | None) -> Iterator[None]:
+    """Inside `isolated`: end the process after this long. Nothing gentler interrupts native code."""
+    handler = signal.signal(signal.SIGALRM, signal.SIG_DFL)
+    signal.setitimer(signal.ITIMER_REAL, seconds or 0)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, handler)
