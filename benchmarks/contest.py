@@ -3,8 +3,7 @@
 import os
 import zlib
 from collections.abc import Callable
-from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
 from time import perf_counter
 from types import ModuleType
@@ -17,6 +16,9 @@ from benchmarks.c_source import to_c
 from benchmarks.checking import changed, check_arguments, copies
 from benchmarks.kernels import Size, Workload
 from benchmarks.timing import LONG_SECONDS, Failed, OutOfTime, best_seconds, isolated, seconds_of, time_limit
+
+#: Polly crashes on some kernels and miscompiles others. It then gets further tries, with less of it switched on.
+_FALLBACKS = {"polly": ("polly without stripmine", "polly on one thread")}
 
 
 @dataclass(frozen=True)
@@ -40,12 +42,6 @@ def _load_numba() -> ModuleType:
         raise ImportError("this peer needs Numba: pip install -e '.[bench]'") from error
     numba.njit(lambda: None)()
     return numba
-
-
-def _preload(contestant: str) -> None:
-    with suppress(ImportError):  # the child meets the error again, and reports it
-        if contestant == "numba":
-            _load_numba()
 
 
 class Contest:
@@ -94,23 +90,30 @@ class Contest:
 
     def build(self, contestant: str, threads: int) -> Measurement:
         """Fill the contestant's cache, and the reference's."""
-        _preload(contestant)
-        try:
-            _ = self.outputs
-            seconds = isolated(partial(seconds_of, partial(self.prepare, contestant, self.inputs, threads)))
-        except (Failed, ImportError, native.BuildError) as error:
-            return Measurement(problem=str(error))
-        return Measurement(compile_seconds=seconds)
+
+        def compile_only(name: str, outputs: dict) -> Measurement:
+            return Measurement(compile_seconds=seconds_of(partial(self.prepare, name, self.inputs, threads)))
+
+        return self._attempt(contestant, compile_only)
 
     def measure(self, contestant: str, threads: int, limit: float | None = None) -> Measurement:
-        """Check, then time, in a process of its own. The first run may take `limit` seconds."""
-        _preload(contestant)
-        try:
-            return isolated(partial(self._measure, contestant, threads, limit, self.outputs))
-        except OutOfTime:
-            return Measurement(limit, capped=True)
-        except (Failed, ImportError, native.BuildError) as error:
-            return Measurement(problem=str(error))
+        """Check, then time. The first run may take `limit` seconds."""
+        return self._attempt(contestant, partial(self._measure, threads=threads, limit=limit), limit)
+
+    def _attempt(self, contestant: str, job: Callable[..., Measurement], limit: float | None = None) -> Measurement:
+        """Run `job` in a process of its own, with the first of the contestant's settings that works."""
+        problem = None
+        for name in (contestant, *_FALLBACKS.get(contestant, ())):
+            remark = problem and f"used {name}, after {problem}"
+            try:
+                if name == "numba":
+                    _load_numba()
+                return replace(isolated(partial(job, name, outputs=self.outputs)), remark=remark)
+            except OutOfTime:
+                return Measurement(limit, capped=True, remark=remark)
+            except (Failed, ImportError, native.BuildError) as error:
+                problem = problem or str(error)
+        return Measurement(problem=problem)
 
     def _measure(self, contestant: str, threads: int, limit: float | None, outputs: dict) -> Measurement:
         arguments = copies(self.inputs)

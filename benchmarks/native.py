@@ -13,12 +13,16 @@ from typing import Any
 
 import numpy as np
 
-_POLLY = ("-mllvm", "-polly", "-mllvm", "-polly-parallel", "-mllvm", "-polly-vectorizer=stripmine")
+_POLLY = ("clang-19", "-O3", "-ffast-math", "-fno-crash-diagnostics", "-mllvm", "-polly")
+_PARALLEL = ("-mllvm", "-polly-parallel", "-lgomp")
+_STRIPMINE = ("-mllvm", "-polly-vectorizer=stripmine")
 #: Toolchain -> its compiler and flags. "plain" computes the reference: it keeps every operation and its order.
 TOOLCHAINS = {
     "plain": ("gcc", "-O3", "-ffp-contract=off", "-fno-math-errno"),
     "gcc": ("gcc", "-O3", "-ffast-math"),
-    "polly": ("clang-19", "-O3", "-ffast-math", *_POLLY, "-lgomp"),
+    "polly": (*_POLLY, *_PARALLEL, *_STRIPMINE),
+    "polly without stripmine": (*_POLLY, *_PARALLEL),
+    "polly on one thread": (*_POLLY, *_STRIPMINE),
 }
 COMPILE_SECONDS = 120
 
@@ -67,7 +71,7 @@ def build(source: str, toolchain: str) -> Path:
             try:
                 subprocess.run(line, capture_output=True, text=True, check=True, timeout=COMPILE_SECONDS)
             except subprocess.CalledProcessError as error:
-                reason = next((line for line in error.stderr.splitlines() if "error" in line), error.stderr)
+                reason = next((line for line in error.stderr.splitlines() if "error:" in line), error.stderr)
                 raise BuildError(f"{compiler} failed: {reason}") from None
             except subprocess.TimeoutExpired:
                 gave_up.touch()
