@@ -1,6 +1,15 @@
 """A description of the computer that code is scheduled and generated for."""
 
-from dataclasses import dataclass
+from __future__ import annotations
+
+import json
+from dataclasses import asdict, dataclass, fields
+from math import inf
+from typing import Any
+
+from polyc.errors import PolycError
+
+_FORMAT = {"format": "polyc-machine", "version": 1}
 
 
 @dataclass(frozen=True)
@@ -61,3 +70,34 @@ class Machine:
     def peak_flops(self, element_bytes: int = 8) -> float:
         """Operations a second on all cores."""
         return self.cores * self.core_flops * 8 / element_bytes
+
+    def to_json(self) -> str:
+        return json.dumps({**_FORMAT, **asdict(self)}, indent=2)
+
+    @staticmethod
+    def from_json(text: str | bytes) -> Machine:
+        """Read what `to_json` wrote. Fields that are left out keep their defaults."""
+        try:
+            record = dict(json.loads(text))
+            if {key: record.pop(key, None) for key in _FORMAT} != _FORMAT:
+                raise ValueError(f"it must start with {json.dumps(_FORMAT)[1:-1]}")
+            if "caches" in record:
+                record["caches"] = tuple(_checked(Cache(**cache), Machine.caches[0]) for cache in record["caches"])
+            if isinstance(record.get("features"), list):
+                record["features"] = tuple(map(str, record["features"]))
+            if record.get("caches") == ():
+                raise ValueError("it needs at least one cache")
+            return _checked(Machine(**record), Machine())
+        except (TypeError, ValueError) as error:
+            raise PolycError(f"not a description of a machine: {error}") from None
+
+
+def _checked(record: Any, model: Any) -> Any:
+    """The record, if each field has the type of the model's and each number is positive."""
+    for field in fields(record):
+        value, kind = getattr(record, field.name), type(getattr(model, field.name))
+        if type(value) not in ((int, float) if kind is float else (kind,)):
+            raise TypeError(f"{field.name} must be of type {kind.__name__}")
+        if kind in (int, float) and not 0 < value < inf:
+            raise ValueError(f"{field.name} must be positive")
+    return record

@@ -11,6 +11,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from types import BuiltinMethodType, MethodType
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -179,11 +180,36 @@ class ChoiceResult:
 Result = ConstantResult | ArgumentResult | ScalarResult | ArrayResult | ViewResult | TupleResult | ChoiceResult
 
 
+def results_in(result: Result) -> Iterator[Result]:
+    """The result, and every one inside it."""
+    yield result
+    if isinstance(result, TupleResult | ChoiceResult):
+        for part in result.items if isinstance(result, TupleResult) else result.options:
+            yield from results_in(part)
+
+
 # What the translation read from the program's surroundings
 
 
 #: The value of a lookup that found nothing, such as a builtin's name among the globals.
 MISSING: Any = type("Missing", (), {"__repr__": lambda self: "MISSING"})()
+
+
+#: Immutable types whose values are interchangeable when they print alike.
+_PLAIN_TYPES = (bool, int, float, complex, str, bytes, range)
+
+
+def same_value(first: Any, second: Any) -> bool:
+    """Would code that is specialized to one be right for the other? The two zeros differ, and NaN is itself."""
+    if first is second or type(first) is not type(second):
+        return first is second
+    if type(first) is tuple:
+        return len(first) == len(second) and all(map(same_value, first, second))
+    if isinstance(first, np.generic):
+        return first.tobytes() == second.tobytes()
+    if isinstance(first, np.dtype | MethodType | BuiltinMethodType):
+        return bool(first == second)
+    return type(first) in _PLAIN_TYPES and repr(first) == repr(second)
 
 
 @dataclass(frozen=True, eq=False)
@@ -204,6 +230,9 @@ class Lookup:
             return getattr(self.owner, self.key) if self.is_attribute else self.owner[self.key]
         except (LookupError, AttributeError, ValueError):  # an empty cell raises ValueError
             return MISSING
+
+    def admits(self, value: Any) -> bool:
+        return same_value(value, self.value)
 
 
 @dataclass(frozen=True, eq=False)

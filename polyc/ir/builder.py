@@ -42,9 +42,10 @@ class Builder:
         if condition != build.TRUE:
             self.emit(Check(condition, fault))
 
-    def allocate(self, stem: str, dtype: DType, shape: Sequence[Expr | int] = ()) -> Buffer:
+    def allocate(self, stem: str, dtype: DType, shape: Sequence[Expr | int] = (), lanes: int = 1) -> Buffer:
         """A local buffer that lives until the current scope ends."""
-        buffer, location = Buffer(self.name(stem), dtype, tuple(map(build.index, shape)), label=stem), self.location
+        buffer = Buffer(self.name(stem), dtype, tuple(map(build.index, shape)), label=stem, lanes=lanes)
+        location = self.location
         self._scopes[-1].append(lambda body: Allocate(buffer, body, location))
         return buffer
 

@@ -283,7 +283,8 @@ class _Closures:
         name, start, stop, body = loop.var.name, self.expr(loop.start), self.expr(loop.stop), self.body(loop.body)
 
         def run(env: Environment) -> str | None:
-            for env[name] in range(start(env), stop(env), loop.step):
+            for counter in range(start(env), stop(env), loop.step):
+                env[name] = counter
                 if (label := body(env)) is not None:
                     return label
             return None

@@ -1,0 +1,126 @@
+"""Functions that compile themselves when they are called."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import partial, update_wrapper
+from types import MethodType
+from typing import Any, overload
+
+from polyc.api.kernel import Kernel
+from polyc.driver.entry import Entry
+from polyc.driver.exclusive import compiling
+from polyc.driver.operands import as_operands, describe_call
+from polyc.driver.settings import checked_threads
+from polyc.driver.signature import Binder
+from polyc.driver.sizes import SizePolicy
+from polyc.driver.timing import Timing
+from polyc.driver.translating import python_function, translate
+
+#: A function that is specialized to some argument's every value must not fill the memory.
+_MOST_KERNELS = 64
+
+
+@overload
+def jit(fn: Callable[..., Any], strict: bool = False, threads: int | None = None, cache: bool = True) -> Jitted: ...
+
+
+@overload
+def jit(
+    *, strict: bool = False, threads: int | None = None, cache: bool = True
+) -> Callable[[Callable[..., Any]], Jitted]: ...
+
+
+def jit(
+    fn: Callable[..., Any] | None = None, strict: bool = False, threads: int | None = None, cache: bool = True
+) -> Any:
+    """Compile a function of loops and NumPy operations on first use. It keeps its effects and its return value.
+
+    `strict` keeps each floating-point operation, and the order of each reduction. `threads` defaults to
+    POLYC_NUM_THREADS, or else to the CPUs that the process may use. `cache` keeps the machine code on disk.
+    """
+    if fn is None:
+        return partial(jit, strict=strict, threads=threads, cache=cache)
+    return Jitted(fn, strict, threads, cache)
+
+
+class Jitted(Entry):
+    """`py_func` is the original function. `compilations` counts the kernels that this process has generated for it."""
+
+    __name__: str
+    __qualname__: str
+
+    def __init__(self, fn: Callable[..., Any], strict: bool, threads: int | None, cache: bool) -> None:
+        self.py_func = python_function(fn)
+        update_wrapper(self, self.py_func, updated=())
+        super().__init__()
+        self.compilations = 0
+        self._strict, self._threads, self._cache = bool(strict), checked_threads(threads), bool(cache)
+        self._binder = Binder(self.__name__, function=self.py_func)
+        self._sizes = SizePolicy()
+        #: Oldest first, so a call keeps the kernel that it had, and its result the same bits.
+        self._kernels: tuple[Kernel, ...] = ()
+
+    def kernel(self, /, *args: Any, **kwargs: Any) -> Kernel:
+        """The kernel that these arguments would run."""
+        return self._kernel_for(self._bind(args, kwargs)[0])
+
+    def check(self, /, *args: Any, **kwargs: Any) -> None:
+        """Run the kernel and Python on copies of the arguments. Raises MismatchError if they differ."""
+        self.kernel(*args, **kwargs).check(*args, **kwargs)
+
+    def bench(self, /, *args: Any, **kwargs: Any) -> Timing:
+        """Time calls on copies of the arguments: `.seconds` at best, and `.median`."""
+        return self.kernel(*args, **kwargs).bench(*args, **kwargs)
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+        return self if instance is None else MethodType(self, instance)
+
+    def __repr__(self) -> str:
+        return f"<polyc.jit {self.__qualname__}>"
+
+    def __reduce__(self) -> Any:
+        from polyc.driver import pickling
+
+        if pickling.is_importable(self):
+            return self.__qualname__
+        return jit, (pickling.WithSource(self.py_func), self._strict, self._threads, self._cache)
+
+    def _call(self, /, *args: Any, **kwargs: Any) -> Any:
+        operands, originals = self._bind(args, kwargs)
+        kernel = self._kernel_for(operands)
+        self._expect(kernel._executable, self._binder, args, kwargs)
+        captured = kernel.translation.captured
+        return kernel._executable(operands + captured, originals + captured)
+
+    def _bind(self, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
+        """The operands of a call, and the values as they were passed."""
+        binder = self._binder = self._binder.refreshed()
+        originals = binder.bind(args, kwargs)
+        return as_operands(originals, binder.names), originals
+
+    def _kernel_for(self, operands: tuple[Any, ...]) -> Kernel:
+        if kernel := self._find(operands):
+            return kernel
+        with compiling():
+            return self._find(operands) or self._build(operands)  # another thread may have been first
+
+    def _find(self, operands: tuple[Any, ...]) -> Kernel | None:
+        for kernel in self._kernels:
+            contract, values = kernel._executable.contract, operands + kernel.translation.captured
+            if not (contract.stale_lookup() or contract.objection(values) or contract.is_too_general(values)):
+                return kernel
+        return None
+
+    def _build(self, operands: tuple[Any, ...]) -> Kernel:
+        arguments = describe_call(operands, self._binder.names)
+        translation = self._sizes.translate(arguments, partial(translate, self.py_func, operands, strict=self._strict))
+        kernel = Kernel(translation, threads=self._threads, cache=self._cache)
+        self.compilations += not kernel.from_cache
+        if error := kernel._executable.contract.objection(operands + translation.captured):
+            raise type(error)(f"cannot compile this call of {self.__name__}: {error}")
+        current = [old for old in self._kernels if not old._executable.contract.stale_lookup()][1 - _MOST_KERNELS :]
+        if len(current) < len(self._kernels):
+            self._forget()
+        self._kernels = (*current, kernel)
+        return kernel

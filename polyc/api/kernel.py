@@ -1,0 +1,176 @@
+"""Compiled code for one program and one schedule."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property, partial
+from types import FunctionType
+from typing import TYPE_CHECKING, Any
+
+from polyc.backend import codegen
+from polyc.driver import checking, compilation, timing
+from polyc.driver.entry import Entry
+from polyc.driver.exclusive import compiling
+from polyc.driver.executable import Executable
+from polyc.driver.operands import as_operands, copy_operands
+from polyc.driver.signature import Binder
+from polyc.driver.topology import detect, thread_count
+from polyc.errors import PolycError
+from polyc.frontend.arguments import value_at
+from polyc.frontend.interface import Translation
+from polyc.ir import Function
+from polyc.ir.interpreter import interpret
+
+if TYPE_CHECKING:
+    from polyc.api.programs import Program
+    from polyc.api.schedule import Schedule
+
+
+class Kernel(Entry):
+    """Machine code that is called like the function that it came from.
+
+    It serves the dtypes, sizes and layouts that it was built for, and refuses any others. Without a `schedule`,
+    polyc chooses one. `from_cache` says whether the code was found on disk.
+    """
+
+    def __init__(
+        self, translation: Translation, schedule: Schedule | None = None, threads: int | None = None, cache: bool = True
+    ) -> None:
+        self._prepare(translation, threads, is_automatic=schedule is None)
+        if schedule is not None:
+            self.__dict__.update(schedule=schedule, program=schedule.program)
+        self._load(compilation.compile_function(translation.function, schedule, threads=self.threads, cache=cache))
+
+    def check(self, /, *args: Any, **kwargs: Any) -> None:
+        """Run the kernel and Python on copies of the arguments. Raises MismatchError if they differ.
+
+        A kernel that did not come from Python is compared with the interpreter, on the program in source order.
+        """
+        operands, captured = self._admit(args, kwargs)[0], self.translation.captured
+        executable, py_func = self._executable, self.translation.py_func
+
+        def kernel(copies: tuple[Any, ...]) -> Any:
+            args, kwargs = self._binder.unbind(copies)
+            return self(*args, **kwargs)
+
+        def python(copies: tuple[Any, ...]) -> Any:
+            args, kwargs = self._binder.unbind(copies)
+            return py_func(*args, **kwargs)
+
+        def interpreter(copies: tuple[Any, ...]) -> Any:
+            with compiling():
+                run = partial(interpret, self.translation.function)
+                return executable.invoker(run, copies + captured, copies + captured)
+
+        reference, name = (interpreter, "the interpreter") if py_func is None else (python, "Python")
+        checking.check(executable.contract, operands[: len(self._binder.names)], kernel, reference, name)
+
+    def bench(self, /, *args: Any, **kwargs: Any) -> timing.Timing:
+        """Time calls on copies of the arguments: `.seconds` at best, and `.median`."""
+        operands = self._admit(args, kwargs)[0][: len(self._binder.names)]
+        copies, contract = copy_operands(operands), self._executable.contract
+        written = [path for path in contract.written if path[0] < len(operands)]
+
+        def reset() -> None:
+            for path in written:
+                value_at(copies, path)[...] = value_at(operands, path)
+
+        args, kwargs = self._binder.unbind(copies)
+        with checking.sparing_captured(contract):
+            return timing.measure(partial(self, *args, **kwargs), reset)
+
+    @cached_property
+    def program(self) -> Program:
+        from polyc.api.programs import Program  # it brings in ISL, which a kernel from the cache may never need
+
+        return Program(self.translation)
+
+    @cached_property
+    def schedule(self) -> Schedule:
+        return self.program.replay(self._executable.compiled.steps)
+
+    @cached_property
+    def llvm_ir(self) -> str:
+        """The optimized LLVM IR."""
+        with compiling():
+            return codegen.llvm_text(self._lowered, self._executable.compiled.machine)
+
+    @cached_property
+    def assembly(self) -> str:
+        with compiling():
+            return codegen.assembly_text(self._lowered, self._executable.compiled.machine)
+
+    def __repr__(self) -> str:
+        return f"<polyc.Kernel {self.translation.function.name}({', '.join(self._binder.names)})>"
+
+    def __getstate__(self) -> bytes:
+        """The kernel as it stands: the globals that it has read go with it, as constants."""
+        from polyc.driver import pickling
+
+        self._refuse_if_stale()
+        extras = {name: value for name, value in self.__dict__.items() if name in self._pickled_attributes}
+        translation = replace(self.translation, lookups=())
+        return pickling.dumps((translation, self._executable.compiled, self._threads, self._is_automatic, extras))
+
+    def __setstate__(self, state: bytes) -> None:
+        from polyc.driver import pickling
+
+        translation, compiled, threads, is_automatic, extras = pickling.loads(state)
+        self._prepare(translation, threads, is_automatic)
+        self.__dict__.update(extras)
+        steps = None if is_automatic else compiled.steps
+        with compiling():
+            key = compilation.kernel_key(translation.function, steps, detect(compiled.machine.cores))
+        if key != compiled.key:  # another computer, or another polyc
+            schedule = steps and self.program.replay(steps)
+            compiled = compilation.compile_function(translation.function, schedule, threads=self.threads)
+        self._load(compiled)
+
+    #: Attributes that others set on a kernel, and that are pickled with it.
+    _pickled_attributes: tuple[str, ...] = ("nodes",)
+
+    @cached_property
+    def _lowered(self) -> Function:
+        schedule = None if self._is_automatic else self.schedule
+        return compilation.lower(self.translation.function, schedule, self._executable.compiled.machine).function
+
+    def _prepare(self, translation: Translation, threads: int | None, is_automatic: bool) -> None:
+        super().__init__()
+        self.translation = translation
+        self.threads = thread_count(threads)
+        self._threads = threads
+        self._is_automatic = is_automatic
+        names, function = translation.names[: len(translation.names) - len(translation.captured)], translation.py_func
+        has_signature = isinstance(function, FunctionType) and names == tuple(
+            inspect.signature(function, follow_wrapped=False).parameters
+        )
+        self._binder = Binder(translation.function.name, names, function if has_signature else None)
+
+    def _load(self, compiled: compilation.Compiled) -> None:
+        self.from_cache = compiled.from_cache
+        with compiling():
+            threads_when_brief = 1 if self._is_automatic else self.threads
+            self._executable = Executable(self.translation, compiled, self.threads, threads_when_brief)
+
+    def _call(self, /, *args: Any, **kwargs: Any) -> Any:
+        operands, originals = self._admit(args, kwargs)
+        self._expect(self._executable, self._binder, args, kwargs)
+        return self._executable(operands, originals)
+
+    def _admit(self, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
+        """The operands of a call that this kernel is right for, and the values as they were passed."""
+        self._refuse_if_stale()
+        self._binder = self._binder.refreshed()
+        originals = self._binder.bind(args, kwargs) + self.translation.captured
+        operands = as_operands(originals, self.translation.names)
+        if error := self._executable.contract.objection(operands):
+            raise type(error)(f"this kernel of {self.translation.function.name} cannot take the call: {error}")
+        return operands, originals
+
+    def _refuse_if_stale(self) -> None:
+        if lookup := self._executable.contract.stale_lookup():
+            what = {"cell_contents": "a closure variable", "__code__": "a function"}.get(lookup.key, repr(lookup.key))
+            name = self.translation.function.name
+            raise PolycError(f"{what} has changed since this kernel of {name} was built; build it again")

@@ -1,0 +1,133 @@
+"""Writing programs for the native dispatcher, with integer expressions of the loop IR for their arithmetic."""
+
+from __future__ import annotations
+
+import ctypes
+from array import array
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
+
+from polyc.backend import dispatcher
+from polyc.backend.dispatcher import Opcode, Program
+from polyc.ir import BOOL, INDEX, Const, DType, Expr, Op, Select, Var, build
+
+Operand = Expr | int
+
+_DIRECT = {name: Opcode[name.upper()] for name in "add sub mul and or xor min max eq lt le where".split()}
+
+
+class NotExpressible(Exception):
+    """The dispatcher cannot do this, so the call is left to Python."""
+
+
+@cache
+def python_api(name: str) -> int:
+    """The address of a function of CPython's C interface."""
+    return ctypes.cast(getattr(ctypes.pythonapi, name), ctypes.c_void_p).value or 0
+
+
+class Assembler:
+    """Each value is computed once, when an instruction first needs it."""
+
+    def __init__(self) -> None:
+        self._instructions = array("i")
+        self._initial = array("q", [0] * 4)
+        self._registers: dict[Expr, int] = {}
+        self._objects: list[Any] = []
+        self._created = 0
+        self._base, self.arguments, self.count, self.keywords = map(
+            self._variable, (dispatcher.REGISTERS, dispatcher.ARGUMENTS, dispatcher.COUNT, dispatcher.KEYWORDS)
+        )
+
+    def emit(self, opcode: Opcode, *operands: Operand, into: int | None = None) -> Var:
+        registers = [self._register(build.index(operand)) for operand in operands]
+        target = self._allocate() if into is None else into
+        self._instructions.extend([opcode, target, *registers, *[0] * (5 - len(registers))])
+        self._created += opcode in (Opcode.CREATE, Opcode.FLOAT)
+        return self._variable(target)
+
+    def load(self, address: Expr, offset: int) -> Var:
+        return self.emit(Opcode.LOAD, address, offset)
+
+    def call(self, function: str, *arguments: Operand) -> Var:
+        return self.emit(Opcode.CALL, python_api(function), *arguments)
+
+    def create(self, function: str, *arguments: Operand) -> Var:
+        return self.emit(Opcode.CREATE, python_api(function), *arguments)
+
+    def require(self, condition: Expr) -> None:
+        if isinstance(condition, Op) and condition.name == "eq":
+            self.emit(Opcode.REQUIRE, *condition.args, into=0)
+        elif condition != build.TRUE:
+            self.emit(Opcode.REQUIRE, condition, 1, into=0)
+
+    def require_equal(self, first: Operand, second: Operand) -> None:
+        self.require(build.eq(first, second))
+
+    def reference(self, value: Any) -> Const:
+        """The address of a Python object, which the program keeps alive."""
+        self._objects.append(value)
+        return Const(id(value))
+
+    def define(self, var: Var, value: Expr) -> None:
+        self._registers[var] = self._register(value)
+
+    def memory(self, values: Sequence[Operand]) -> Expr:
+        """The address of consecutive 64-bit words with these values."""
+        words = [build.index(value) for value in values]
+        registers = [self._allocate(int(word.value) if isinstance(word, Const) else 0) for word in words]
+        for register, word in zip(registers, words):
+            if not isinstance(word, Const):
+                self.emit(Opcode.ADD, word, 0, into=register)
+        return self._base + 8 * (registers[0] if registers else 0)
+
+    def finish(self, result: Expr) -> Program:
+        self.emit(Opcode.RETURN, result, into=0)
+        if len(self._initial) > dispatcher.MOST_REGISTERS or self._created > dispatcher.MOST_OBJECTS:
+            raise NotExpressible
+        return Program(self._instructions.tobytes(), self._initial.tobytes(), self._objects)
+
+    def _allocate(self, value: int = 0) -> int:
+        self._initial.append(value)
+        return len(self._initial) - 1
+
+    def _variable(self, register: int) -> Var:
+        var = Var(f"%{register}")
+        self._registers[var] = register
+        return var
+
+    def _register(self, expr: Expr) -> int:
+        if expr not in self._registers:
+            if isinstance(expr, Const) and not expr.dtype.is_float:
+                self._registers[expr] = self._allocate(int(INDEX.normalize(expr.value)))
+            else:
+                self._registers[expr] = self._register(self._compute(expr))
+        return self._registers[expr]
+
+    def _compute(self, expr: Expr) -> Expr:
+        """Registers hold every integer widened to 64 bits, and the arithmetic is that of int64."""
+        if isinstance(expr, Select):
+            return self.emit(Opcode.WHERE, expr.condition, expr.then, expr.otherwise)
+        if not isinstance(expr, Op) or expr.dtype not in (INDEX, BOOL):
+            raise NotExpressible
+        first, last = expr.args[0], expr.args[-1]
+        if last.dtype.is_float or last.dtype is DType.UINT64:
+            raise NotExpressible
+        match expr.name:
+            case name if name in _DIRECT:
+                return self.emit(_DIRECT[name], *expr.args)
+            case "cast" if expr.dtype is INDEX:
+                return first
+            case "ne":
+                return ~Op("eq", expr.args, BOOL)
+            case "not":
+                return self.emit(Opcode.XOR, first, 1 if expr.dtype is BOOL else -1)
+            case "neg":
+                return self.emit(Opcode.SUB, 0, first)
+            case "abs":
+                return self.emit(Opcode.MAX, first, -first)
+            case "floordiv" | "mod" if isinstance(last, Const) and last.value > 0:
+                quotient = self.emit(Opcode.FLOORDIV, first, last)
+                return quotient if expr.name == "floordiv" else first - quotient * last
+        raise NotExpressible

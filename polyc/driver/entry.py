@@ -1,0 +1,66 @@
+"""The base of the objects that users call: a native entry where that can serve, and Python behind it."""
+
+from __future__ import annotations
+
+import sys
+from collections import Counter
+from collections.abc import Callable, Sequence
+from functools import cache as memoize
+from typing import Any
+
+from polyc.backend import target
+from polyc.backend.dispatcher import Dispatcher
+from polyc.driver import cache, fast_path
+from polyc.driver.exclusive import compiling
+from polyc.driver.executable import Executable
+from polyc.driver.fingerprint import compiler_version, digest
+from polyc.driver.signature import Binder
+
+#: Each program that refuses a call delays it by some tens of nanoseconds.
+_MOST_PROGRAMS = 12
+
+#: The dispatcher reads objects as they lie in a 64-bit, little-endian CPython with a GIL.
+_IS_SUPPORTED = sys.implementation.name == "cpython" and sys.byteorder == "little" and object.__basicsize__ == 16
+
+
+class Entry:
+    """Subclasses make calls in `_call`, and tell `_expect` of each, so that the next one like it skips Python."""
+
+    # As a slot, `__call__` belongs to the instance, and Python reaches the native code with no frame in between.
+    __slots__ = ("__call__", "__dict__", "__weakref__")
+    __call__: Callable[..., Any]
+
+    def __init__(self) -> None:
+        self._forget()
+
+    def _call(self, /, *args: Any, **kwargs: Any) -> Any:
+        raise NotImplementedError
+
+    def _forget(self) -> None:
+        """Send every call through Python again."""
+        self.__call__ = self._call
+        self._table: list[Any] = [self.__call__]
+        self._misses: Counter[Any] = Counter()
+
+    def _expect(self, executable: Executable, binder: Binder, args: Sequence[Any], kwargs: dict[str, Any]) -> None:
+        kind = (id(executable), len(args), *kwargs)
+        self._misses[kind] += 1
+        # Some calls will never suit the dispatcher, so programs are written ever more seldom: at powers of two.
+        if not _IS_SUPPORTED or self._misses[kind].bit_count() > 1:
+            return
+        program = fast_path.assemble(executable, binder, args, kwargs)
+        if program is not None:
+            table = self._table
+            table[1:] = [program, *(old for old in table[1:_MOST_PROGRAMS] if old[:2] != program[:2])]
+            self.__call__ = _dispatcher().callable(table)
+
+
+@memoize
+def _dispatcher() -> Dispatcher:
+    with compiling():
+        key = "dispatcher-" + digest(compiler_version(), target.host())
+        image = cache.read(key)
+        if image is None:
+            image = Dispatcher.compile(target.host())
+            cache.write(key, image)
+        return Dispatcher(image)

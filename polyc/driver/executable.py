@@ -1,0 +1,46 @@
+"""A translation together with its loaded machine code."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+from polyc.backend import loader
+from polyc.driver.brevity import brevity
+from polyc.driver.compilation import Compiled
+from polyc.driver.contract import Contract
+from polyc.driver.invocation import Invoker
+from polyc.frontend.interface import Translation
+from polyc.ir import Var
+from polyc.ir.interpreter import evaluator
+
+
+class Executable:
+    """`is_brief` is a condition on the parameters. A brief call keeps the GIL, and runs on `threads_when_brief`."""
+
+    def __init__(self, translation: Translation, compiled: Compiled, threads: int, threads_when_brief: int) -> None:
+        self.translation = translation
+        self.compiled = compiled
+        self.threads = threads
+        self.threads_when_brief = threads_when_brief
+        self.contract = Contract(translation)
+        self.invoker = Invoker(self.contract)
+        self.native = compiled.load()
+        self.is_brief = brevity(translation.function)
+        self._is_brief = evaluator(self.is_brief)
+        #: Raises the exception for a result other than 0. Whoever holds it keeps the code loaded.
+        self.raise_for = partial(_raise_for, self.native)
+
+    def __call__(self, operands: Sequence[Any], originals: Sequence[Any]) -> Any:
+        """Make a call that meets the contract, through Python."""
+        return self.invoker(self._run, operands, originals)
+
+    def _run(self, args: list[Any]) -> None:
+        params = self.translation.function.params
+        brief = self._is_brief({param.name: arg for param, arg in zip(params, args) if isinstance(param, Var)})
+        self.native.run(args, self.threads_when_brief if brief else self.threads)
+
+
+def _raise_for(native: loader.Native, result: int) -> None:
+    loader.raise_for(result, native.faults)

@@ -1,0 +1,345 @@
+"""One kind of call, as a program for the native dispatcher.
+
+The program is written from a call that has just met its `Contract`. It accepts only calls that the contract accepts,
+and does what the `Invoker` would. Whatever it is unsure of, it leaves to those two.
+"""
+
+from __future__ import annotations
+
+import ctypes
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from polyc.backend import loader
+from polyc.backend.dispatcher import Opcode, Program
+from polyc.driver.assembler import Assembler, NotExpressible, python_api
+from polyc.driver.executable import Executable
+from polyc.driver.operands import ARRAY_TYPES, overlap
+from polyc.driver.signature import Binder
+from polyc.frontend.interface import (
+    MISSING,
+    Argument,
+    ArgumentResult,
+    ArrayArgument,
+    ArrayResult,
+    ChoiceResult,
+    ConstantResult,
+    Lookup,
+    Path,
+    Result,
+    ScalarArgument,
+    ScalarResult,
+    Size,
+    TupleArgument,
+    TupleResult,
+    numpy_dtype,
+    results_in,
+)
+from polyc.ir import BOOL, INDEX, Buffer, Const, DType, Expr, Var, build
+
+# Byte offsets in CPython's and NumPy's objects, which their stable binary interfaces fix.
+_TYPE, _CONTENTS, _ITEMS = 8, 16, 24
+_DATA, _NDIM, _SHAPE, _STRIDES, _DTYPE, _FLAGS = 16, 24, 32, 40, 56, 64
+#: The word of a dtype that has its kind, character, byte order and number, and the mask that leaves out its flags.
+_DTYPE_CODE, _DTYPE_CODE_MASK = 24, ~(0xFF << 24)
+_C_ORDER, _F_ORDER, _ALIGNED, _WRITABLE = 0x1, 0x2, 0x100, 0x400
+_NUMPY_API = {"PyArray_Scalar": 60, "PyArray_Empty": 184}
+
+
+def assemble(executable: Executable, binder: Binder, args: Sequence[Any], kwargs: dict[str, Any]) -> Program | None:
+    """The program for calls like this one, or None if they must go through Python."""
+    try:
+        return _Writer(executable).program(binder, args, kwargs)
+    except NotExpressible:
+        return None
+
+
+@dataclass(frozen=True)
+class _Passed:
+    """Stands for the argument at a position of the vectorcall."""
+
+    position: int
+
+
+@dataclass(frozen=True)
+class _Array:
+    """`strides` are in bytes."""
+
+    example: np.ndarray
+    data: Expr
+    shape: tuple[Expr, ...]
+    strides: tuple[Expr, ...]
+    is_contiguous: bool
+
+    def bounds(self) -> tuple[Expr, Expr]:
+        if self.is_contiguous:
+            return self.data, self.data + self.example.itemsize * build.product(self.shape)
+        reaches = [(extent - 1) * stride for extent, stride in zip(self.shape, self.strides)]
+        low = sum((build.minimum(reach, 0) for reach in reaches), self.data)
+        return low, sum((build.maximum(reach, 0) for reach in reaches), self.data + self.example.itemsize)
+
+    def is_apart_from(self, other: _Array) -> Expr:
+        (low, high), (other_low, other_high) = self.bounds(), other.bounds()
+        return build.le(high, other_low) | build.le(other_high, low)
+
+
+class _Writer:
+    def __init__(self, executable: Executable) -> None:
+        self._executable = executable
+        self._contract = executable.contract
+        self._translation = executable.translation
+        self._code = Assembler()
+        self._objects: dict[Path, Expr] = {}
+        self._arrays: dict[Path, _Array] = {}
+        self._numbers: dict[tuple[Path, int], Expr] = {}
+        self._sizes: dict[str, Expr] = {}
+        #: The address of each output's data, and the array if it is one.
+        self._output_data: dict[Buffer, Expr] = {}
+        self._output_arrays: dict[Buffer, Expr] = {}
+
+    def program(self, binder: Binder, args: Sequence[Any], kwargs: dict[str, Any]) -> Program:
+        self._require_form(len(args), list(kwargs))
+        captured = self._translation.captured
+        passed = [_Passed(position) for position in range(len(args) + len(kwargs))]
+        origins = binder.bind(passed[: len(args)], dict(zip(kwargs, passed[len(args) :]))) + captured
+        values = binder.bind(args, kwargs) + captured
+        for position, argument in enumerate(self._translation.arguments):
+            self._argument(argument, origins[position], values[position], (position,))
+        for lookup in (*self._translation.lookups, *binder.default_lookups(len(passed))):
+            self._require_unchanged(lookup)
+        self._define_variables()
+        self._require_conditions()
+        self._require_no_new_overlap()
+        self._run()
+        return self._code.finish(self._result(self._translation.result))
+
+    # The checks
+
+    def _require_form(self, count: int, keywords: list[str]) -> None:
+        code = self._code
+        code.require_equal(code.count, count)
+        if not keywords:
+            code.require_equal(code.keywords, 0)
+            return
+        code.require(build.ne(code.keywords, 0))
+        code.require_equal(code.load(code.keywords, _CONTENTS), len(keywords))
+        for position, keyword in enumerate(keywords):
+            code.require_equal(code.load(code.keywords, _ITEMS + 8 * position), code.reference(keyword))
+
+    def _require_unchanged(self, lookup: Lookup) -> None:
+        code, value = self._code, lookup.current()
+        owner, key = code.reference(lookup.owner), code.reference(lookup.key)
+        if type(lookup.owner) is dict and not lookup.is_attribute:
+            found = code.call("PyDict_GetItem", owner, key)
+        else:
+            getter = "PyObject_GetAttr" if lookup.is_attribute else "PyObject_GetItem"
+            found = code.emit(Opcode.PROBE, python_api(getter), owner, key)
+        if not lookup.admits(value):
+            raise NotExpressible
+        code.require_equal(found, 0 if value is MISSING else code.reference(value))
+
+    def _argument(self, argument: Argument, origin: Any, value: Any, path: Path) -> None:
+        """`origin` is a `_Passed`, a tuple of them for *args, the address of the object, or a default."""
+        code = self._code
+        if isinstance(argument, TupleArgument) and type(origin) is tuple and _Passed in map(type, origin):
+            for position, item in enumerate(argument.items):
+                self._argument(item, origin[position], value[position], (*path, position))
+            return
+        if isinstance(origin, _Passed):
+            origin = code.load(code.arguments, 8 * origin.position)
+        this = self._objects[path] = origin if isinstance(origin, Expr) else code.reference(origin)
+        if not isinstance(argument, ArrayArgument | ScalarArgument | TupleArgument):
+            code.require_equal(this, code.reference(value))
+            return
+        code.require_equal(code.load(this, _TYPE), code.reference(type(value)))
+        if isinstance(argument, ArrayArgument):
+            self._array(argument, this, value, path)
+        elif isinstance(argument, ScalarArgument):
+            self._scalar(argument, this, value, path)
+        else:
+            code.require_equal(code.load(this, _CONTENTS), len(argument.items))
+            for position, item in enumerate(argument.items):
+                self._argument(item, code.load(this, _ITEMS + 8 * position), value[position], (*path, position))
+
+    def _array(self, argument: ArrayArgument, this: Expr, example: Any, path: Path) -> None:
+        if type(example) not in ARRAY_TYPES or not example.flags.aligned:
+            raise NotExpressible
+        code = self._code
+        if argument.same_as is not None:
+            code.require_equal(this, self._objects[argument.same_as])
+        dtype_code = ctypes.c_int64.from_address(id(example.dtype) + _DTYPE_CODE).value & _DTYPE_CODE_MASK
+        code.require_equal(code.load(code.load(this, _DTYPE), _DTYPE_CODE) & _DTYPE_CODE_MASK, dtype_code)
+        code.require_equal(code.emit(Opcode.LOAD32, this, _NDIM), example.ndim)
+        # A contiguous array must not settle for a strided kernel: it has a faster one, or will get one.
+        order = {"C": _C_ORDER, "F": _F_ORDER}.get(argument.layout, 0)
+        flags = _ALIGNED | _WRITABLE * (path in self._contract.written)
+        code.require_equal(code.load(this, _FLAGS) & (flags | (order or _C_ORDER | _F_ORDER)), flags | order)
+
+        extents = code.load(this, _SHAPE)
+        shape: list[Expr] = []
+        for axis, extent in enumerate(argument.shape):
+            found = code.load(extents, 8 * axis)
+            shape.append(self._sizes.setdefault(extent.name, found) if isinstance(extent, Size) else Const(extent))
+            code.require_equal(found, shape[-1])
+        strides: tuple[Expr, ...] = ()
+        buffer = self._contract.buffers.get(path)
+        if not order or (buffer is not None and buffer.strides is not None):
+            address = code.load(this, _STRIDES)
+            strides = tuple(code.load(address, 8 * axis) for axis in range(example.ndim))
+        if not order and strides:
+            code.require((build.eq if argument.layout == "rows" else build.ne)(strides[-1], example.itemsize))
+        self._arrays[path] = _Array(example, code.load(this, _DATA), tuple(shape), strides, bool(order))
+
+    def _scalar(self, argument: ScalarArgument, this: Expr, example: Any, path: Path) -> None:
+        code, dtype = self._code, argument.dtype
+        for part in range(1 + argument.is_complex):
+            number: Expr
+            if type(example) is bool:
+                number = build.cast(build.eq(this, code.reference(True)), INDEX)
+            elif type(example) is int:
+                overflow = code.memory([0])
+                number = code.call("PyLong_AsLongLongAndOverflow", this, overflow)
+                code.require_equal(code.load(overflow, 0), 0)
+            else:
+                number = self._widened(code.emit(_load_of(dtype), this, _CONTENTS + part * dtype.size), dtype)
+            if argument.fixed:
+                bits = np.array(example.imag if part else example.real, dtype.numpy)
+                bits = bits.view(f"{'i' if dtype.is_signed or dtype.size == 8 else 'u'}{dtype.size}")
+                code.require_equal(number, bits.item())
+            self._numbers[path, part] = number
+
+    def _widened(self, word: Expr, dtype: DType) -> Expr:
+        """The low bits of a word, extended by their sign or with zeros."""
+        if dtype.size == 8:
+            return word
+        if not dtype.is_signed:
+            return word & (1 << dtype.bits) - 1
+        return self._code.emit(Opcode.SHR, self._code.emit(Opcode.SHL, word, 64 - dtype.bits), 64 - dtype.bits)
+
+    def _define_variables(self) -> None:
+        for var, source in self._contract.variables:
+            if source.kind == "value":
+                value = self._numbers[source.path, source.index]
+            elif source.kind == "extent":
+                value = self._arrays[source.path].shape[source.index]
+            else:
+                stride = self._arrays[source.path].strides[source.index]
+                value = self._code.emit(
+                    Opcode.SHR, stride, self._contract.arrays[source.path].dtype.size.bit_length() - 1
+                )
+            self._code.define(var, value)
+
+    def _require_conditions(self) -> None:
+        code = self._code
+        for path, buffer in self._contract.buffers.items():
+            array = self._arrays[path]
+            for found, extent in zip(array.shape, buffer.shape):
+                code.require_equal(found, extent)
+            for extent, found, stride in zip(array.shape, array.strides, build.strides(buffer)):
+                code.require(build.le(extent, 1) | build.eq(found, stride * buffer.dtype.size))
+        for assumption in self._translation.function.assumptions:
+            code.require(assumption)
+
+    def _require_no_new_overlap(self) -> None:
+        code, arrays = self._code, self._arrays
+        for first, second in self._contract.apart:
+            code.require(arrays[first].is_apart_from(arrays[second]))
+        for array in (arrays[path] for path in self._contract.written if not arrays[path].is_contiguous):
+            reach: Expr = Const(array.example.itemsize)
+            for axis in np.argsort(np.abs(array.example.strides)):
+                stride = build.op("abs", array.strides[axis])
+                code.require(build.le(array.shape[axis], 1) | build.le(reach, stride))
+                reach += (array.shape[axis] - 1) * stride
+        # Arrays that are apart must not settle for a kernel that allows for overlap.
+        grouped = [arrays[path] for path, argument in self._contract.arrays.items() if argument.overlap]
+        for position, array in enumerate(grouped):
+            for other in grouped[:position]:
+                if overlap(array.example, other.example):
+                    code.require(~array.is_apart_from(other))
+
+    # The call
+
+    def _run(self) -> None:
+        code, executable = self._code, self._executable
+        slots: list[Expr] = []
+        for param, source in zip(self._translation.function.params, self._translation.sources):
+            if isinstance(param, Var):
+                slots.append(param)
+            else:
+                slots.append(self._output(param) if source.kind == "output" else self._arrays[source.path].data)
+        brief = executable.is_brief
+        threads = build.where(brief, executable.threads_when_brief, executable.threads)
+        call = loader.runtime_address("polyc_call")
+        status = code.emit(Opcode.CALL, call, executable.native.entry, code.memory(slots), threads, brief)
+        code.emit(Opcode.CHECK, status, code.reference(executable.raise_for), into=0)
+
+    def _output(self, buffer: Buffer) -> Expr:
+        code = self._code
+        uses = [use for use in results_in(self._translation.result) if getattr(use, "buffer", None) == buffer]
+        forms = {use.is_complex for use in uses if isinstance(use, ArrayResult)}
+        if len(forms) > 1:
+            raise NotExpressible
+        if not forms and buffer.shape in ((), (Const(2),)):
+            self._output_data[buffer] = code.memory([0, 0])
+        else:
+            is_complex = True in forms
+            shape = buffer.shape[:-1] if is_complex else buffer.shape
+            extents, dtype = code.memory(shape), code.reference(numpy_dtype(buffer.dtype, is_complex))
+            code.call("Py_IncRef", dtype)  # the next call takes this reference
+            array = code.emit(Opcode.CREATE, _numpy_api("PyArray_Empty"), len(shape), extents, dtype, 0)
+            self._output_arrays[buffer], self._output_data[buffer] = array, code.load(array, _DATA)
+        return self._output_data[buffer]
+
+    def _result(self, result: Result) -> Expr:
+        code = self._code
+        match result:
+            case ConstantResult():
+                return code.reference(result.value)
+            case ArgumentResult() if result.path in self._objects:
+                return self._objects[result.path]
+            case ArrayResult():
+                return self._output_arrays[result.buffer]
+            case ScalarResult():
+                return self._boxed(result, self._output_data[result.buffer])
+            case TupleResult():
+                kind = "PyList" if result.as_list else "PyTuple"
+                items = [self._result(item) for item in result.items]
+                sequence = code.create(f"{kind}_New", len(items))
+                for position, item in enumerate(items):
+                    code.call("Py_IncRef", item)
+                    code.call(f"{kind}_SetItem", sequence, position, item)
+                return sequence
+            case ChoiceResult():
+                options = code.memory([self._result(option) for option in result.options])
+                return code.emit(Opcode.LOAD, options, 8 * code.load(self._output_data[result.selector], 0))
+        raise NotExpressible
+
+    def _boxed(self, result: ScalarResult, data: Expr) -> Expr:
+        code, dtype = self._code, result.buffer.dtype
+        if not result.weak:
+            descriptor = code.reference(numpy_dtype(dtype, result.is_complex))
+            return code.emit(Opcode.CREATE, _numpy_api("PyArray_Scalar"), data, descriptor, 0)
+        boxes: dict[DType, Callable[[Expr], Expr]] = {
+            BOOL: lambda word: code.create("PyBool_FromLong", word & 1),
+            INDEX: lambda word: code.create("PyLong_FromLongLong", word),
+            DType.FLOAT64: lambda word: code.emit(Opcode.FLOAT, word),
+        }
+        if result.is_complex or dtype not in boxes:
+            raise NotExpressible
+        return boxes[dtype](code.load(data, 0))
+
+
+def _load_of(dtype: DType) -> Opcode:
+    return Opcode.LOAD if dtype.size == 8 else Opcode.LOAD32
+
+
+@cache
+def _numpy_api(name: str) -> int:
+    """The address of a function of NumPy's C interface."""
+    signature = ctypes.PYFUNCTYPE(ctypes.POINTER(ctypes.c_void_p), ctypes.py_object, ctypes.c_char_p)
+    capsule = np._core._multiarray_umath._ARRAY_API  # type: ignore[attr-defined]
+    return signature(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, None)[_NUMPY_API[name]]

@@ -1,0 +1,138 @@
+"""The values of a call, and the memory behind them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import byte_bounds
+
+from polyc.errors import UnsupportedError
+from polyc.frontend.arguments import WEAK_TYPES, describe, map_leaves
+from polyc.frontend.interface import Argument, ArrayArgument, Path
+from polyc.ir import INDEX
+
+#: Other subclasses change what indexing and arithmetic mean.
+ARRAY_TYPES = (np.ndarray, np.memmap)
+
+#: Deciding exactly whether two strided arrays meet is NP-complete. Past this effort, they are taken to.
+_OVERLAP_EFFORT = 10_000
+
+
+def as_operands(values: Sequence[Any], names: Sequence[str]) -> tuple[Any, ...]:
+    """The values, with every buffer or DLPack object replaced by the array that views its memory."""
+    return tuple(map(_as_operand, values, names))
+
+
+def _as_operand(value: Any, name: str) -> Any:
+    kind = type(value)
+    if kind is int and not INDEX.limits[0] <= value <= INDEX.limits[1]:
+        raise OverflowError(f"{name} does not fit in 64 bits")
+    if kind in ARRAY_TYPES or kind in WEAK_TYPES or isinstance(value, np.generic | type):
+        return value
+    if isinstance(value, np.ndarray):
+        raise UnsupportedError(
+            f"{name} is a {kind.__name__}, whose operations differ from an ndarray's; pass np.asarray({name})"
+        )
+    if isinstance(value, tuple):
+        items = tuple(_as_operand(item, f"{name}[{position}]") for position, item in enumerate(value))
+        return value if all(new is old for new, old in zip(items, value)) else items
+    try:
+        return np.from_dlpack(value) if hasattr(value, "__dlpack__") else np.asarray(memoryview(value))
+    except TypeError:
+        return value
+    except (BufferError, RuntimeError, ValueError) as error:
+        raise UnsupportedError(f"{name} cannot be seen as an array in this process's memory: {error}") from None
+
+
+def arrays_in(values: Sequence[Any], prefix: Path = ()) -> Iterator[tuple[Path, np.ndarray]]:
+    for position, value in enumerate(values):
+        if isinstance(value, tuple):
+            yield from arrays_in(value, (*prefix, position))
+        elif isinstance(value, np.ndarray):
+            yield (*prefix, position), value
+
+
+def with_arrays(values: Sequence[Any], arrays: Mapping[Path, np.ndarray], prefix: Path = ()) -> tuple[Any, ...]:
+    """The values with other arrays at some paths."""
+    return tuple(
+        with_arrays(value, arrays, (*prefix, position))
+        if isinstance(value, tuple)
+        else arrays.get((*prefix, position), value)
+        for position, value in enumerate(values)
+    )
+
+
+def address(array: np.ndarray) -> int:
+    return array.__array_interface__["data"][0]
+
+
+def overlap(first: np.ndarray, second: np.ndarray) -> bool:
+    """May they share an element? Interleaved views, such as two columns of a matrix, do not."""
+    return np.may_share_memory(first, second, _OVERLAP_EFFORT)  # type: ignore[arg-type]
+
+
+def overlaps_itself(array: np.ndarray) -> bool:
+    """May two of its elements share memory? Not if each axis strides past all the axes with smaller strides."""
+    reach = array.itemsize
+    for stride, extent in sorted(zip(map(abs, array.strides), array.shape)):
+        if extent > 1 and stride < reach:
+            return array.size > 0
+        reach += (extent - 1) * stride
+    return False
+
+
+def same_elements(first: np.ndarray, second: np.ndarray) -> bool:
+    return first is second or first.__array_interface__ == second.__array_interface__
+
+
+def overlap_groups(arrays: Mapping[Path, np.ndarray]) -> list[list[Path]]:
+    """The paths, split into the smallest groups that share no memory with one another."""
+    groups = {path: [path] for path in arrays}
+    for first, second in combinations(arrays, 2):
+        if groups[first] is not groups[second] and overlap(arrays[first], arrays[second]):
+            merged = sorted(groups[first] + groups[second])
+            groups.update(dict.fromkeys(merged, merged))
+    return [group for path, group in groups.items() if path == group[0]]
+
+
+def describe_call(values: Sequence[Any], names: Sequence[str]) -> tuple[Argument, ...]:
+    """The descriptions of operands, taken to be apart in memory. An unaligned array is passed as a copy in C order."""
+    unaligned = {path for path, array in arrays_in(values) if not array.flags.aligned}
+    described = [describe(value, name) for value, name in zip(values, names)]
+    return map_leaves(described, lambda path, leaf: replace(leaf, layout="C") if path in unaligned else leaf)
+
+
+def mark_overlaps(arguments: Sequence[Argument], values: Sequence[Any]) -> tuple[Argument, ...]:
+    """The descriptions, with the ways in which these values share memory."""
+    arrays = dict(arrays_in(values))
+    marks: dict[Path, dict[str, Any]] = {}
+    for number, group in enumerate(overlap_groups(arrays)):
+        firsts = {path: next(first for first in group if same_elements(arrays[first], arrays[path])) for path in group}
+        name = f"memory{number}" if len(set(firsts.values())) > 1 else None
+        marks |= {
+            path: {"overlap": name, "same_as": None if first == path else first} for path, first in firsts.items()
+        }
+    return map_leaves(
+        arguments, lambda path, leaf: replace(leaf, **marks[path]) if isinstance(leaf, ArrayArgument) else leaf
+    )
+
+
+def copy_operands(values: Sequence[Any]) -> tuple[Any, ...]:
+    """Copies with the same strides, alignment, writability and overlaps."""
+    arrays = dict(arrays_in(values))
+    copies: dict[int, np.ndarray] = {}
+    for group in overlap_groups(arrays):
+        bounds = [byte_bounds(arrays[path]) for path in group]
+        low, high = min(low for low, _ in bounds), max(high for _, high in bounds)
+        memory = np.empty(max(high - low, 0) + 64, np.uint8)
+        origin = (low - address(memory)) % 64 - low
+        for array in (arrays[path] for path in group):
+            copy = np.ndarray(array.shape, array.dtype, memory, origin + address(array), array.strides)
+            copy[...] = array
+            copy.flags.writeable = array.flags.writeable
+            copies[id(array)] = copy
+    return with_arrays(values, {path: copies[id(array)] for path, array in arrays.items()})

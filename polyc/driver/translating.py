@@ -1,0 +1,52 @@
+"""From a Python function and the values of a call to a translation."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from types import FunctionType
+from typing import Any
+
+from polyc.driver import sizes
+from polyc.driver.contract import Contract
+from polyc.driver.exclusive import compiling
+from polyc.driver.operands import as_operands, describe_call, mark_overlaps
+from polyc.driver.signature import Binder
+from polyc.errors import UnsupportedError
+from polyc.frontend import python
+from polyc.frontend.interface import Argument, Translation
+
+
+def python_function(function: Any) -> FunctionType:
+    """The function itself, or the one behind a jitted function."""
+    function = getattr(function, "py_func", function)
+    if not isinstance(function, FunctionType):
+        raise UnsupportedError(f"polyc compiles functions written with def or lambda, not {function!r}")
+    return function
+
+
+def translate_call(
+    function: Callable[..., Any],
+    args: Sequence[Any],
+    kwargs: dict[str, Any] | None = None,
+    *,
+    strict: bool = False,
+    symbolic: bool = False,
+) -> Translation:
+    """The translation for calls like this one, with constant or with symbolic sizes."""
+    function = python_function(function)
+    binder = Binder(function.__name__, function=function)
+    operands = as_operands(binder.bind(args, kwargs or {}), binder.names)
+    arguments = describe_call(operands, binder.names)
+    return translate(function, operands, sizes.symbolic(arguments) if symbolic else arguments, strict)
+
+
+def translate(
+    function: FunctionType, operands: Sequence[Any], arguments: Sequence[Argument], strict: bool
+) -> Translation:
+    """Overlap among the operands is declared only if something is written to them, since it holds the scheduler back."""
+    with compiling():
+        translation = python.translate(function, tuple(arguments), strict=strict)
+        values = (*operands, *translation.captured)
+        if Contract(translation).forbidden_overlap(values):
+            translation = python.translate(function, mark_overlaps(arguments, operands), strict=strict)
+        return translation
