@@ -19,7 +19,7 @@ class Options:
     size: str = "LARGE"
     peers: tuple[str, ...] = PEERS
     #: Seconds that one run of a peer may take.
-    limit: float = 10.0
+    limit: float = 6.0
     #: Compile and fill the caches, but time nothing.
     build_only: bool = False
 
