@@ -44,7 +44,7 @@ from polyc.ir import (
     While,
     build,
 )
-from polyc.ir.traversal import is_pure, walk
+from polyc.ir.traversal import is_pure
 
 #: A local buffer goes on the stack if it is no larger than this, while the frame stays within its own limit.
 _STACK_BUFFER_BYTES, _FRAME_BYTES = 8 << 10, 64 << 10
@@ -179,7 +179,7 @@ class _Statements(Expressions):
         def run() -> None:
             # Counted without sign, the number of trips is right even where the bounds are 2^63 or more apart.
             trips = high - low if abs(loop.step) == 1 else (high - low - 1).binary("udiv", abs(loop.step)) + 1
-            if loop.parallel and self.parent is None and _stays_inside(loop):
+            if loop.parallel and self.parent is None:
                 self._parallel(loop, start, trips)
             else:
                 self._rounds(loop, start, trips)
@@ -291,10 +291,3 @@ def _storage_extents(buffer: Buffer) -> tuple[Expr, ...]:
     if buffer.strides is None:
         return buffer.shape
     return (build.offset(buffer, (build.maximum(extent - 1, 0) for extent in buffer.shape)) + 1,)
-
-
-def _stays_inside(loop: For) -> bool:
-    """Does no `Exit` leave the loop?"""
-    nodes = list(walk(loop.body))
-    labels = {node.label for node in nodes if isinstance(node, Block)}
-    return all(node.label in labels for node in nodes if isinstance(node, Exit))

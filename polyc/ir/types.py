@@ -46,7 +46,7 @@ class DType(Enum):
         """The type for a NumPy dtype or its name. Raises KeyError if there is none."""
         if isinstance(dtype, DType):
             return dtype
-        return DType[(dtype if dtype == "bfloat16" else np.dtype(dtype).name).upper()]
+        return DType[("bfloat16" if dtype == "bfloat16" else np.dtype(dtype).name).upper()]
 
     @property
     def numpy(self) -> np.dtype:
