@@ -1,4 +1,4 @@
-"""Math functions as inline vector code, for functions that are not strict. docs/floating-point.md gives their errors."""
+"""Math functions as inline vector code, where that is allowed. docs/floating-point.md gives their errors."""
 
 from collections.abc import Callable
 from math import inf

@@ -45,7 +45,7 @@ def nearest_integer(x: Value, factor: float, offset: int = 0) -> tuple[Value, Va
 
 
 def split(constant: Fraction, x: Value, parts: int = 2, spare_bits: int = 0) -> list[float]:
-    """Floats of x's type whose sum is the constant. The first ends in `spare_bits` zeros, so its multiples are exact."""
+    """Floats of x's type that sum to the constant. The first ends in `spare_bits` zeros, for exact multiples."""
     terms = []
     for _ in range(parts):
         ulp = Fraction(2) ** (frexp(constant)[1] - 1 - mantissa_bits(x) + spare_bits)
