@@ -3,7 +3,15 @@
 from importlib import import_module
 from typing import Any
 
-from polyc.errors import IllegalScheduleError, MismatchError, PolycError, ScheduleError, ShapeError, UnsupportedError
+from polyc.errors import (
+    IllegalScheduleError,
+    InvalidModelError,
+    MismatchError,
+    PolycError,
+    ScheduleError,
+    ShapeError,
+    UnsupportedError,
+)
 from polyc.version import VERSION as __version__
 
 # Public name -> the module that defines it. Each loads on first use, so `import polyc` pays for neither ISL nor LLVM.
@@ -16,6 +24,7 @@ _HOMES = {
     "Schedule": "polyc.api.schedule",
     "compile": "polyc.api.model",
     "from_c": "polyc.api.c_programs",
+    "from_onnx": "polyc.api.importing",
     "jit": "polyc.api.jitted",
     "machine": "polyc.driver.calibration",
     "optimize": "polyc.api.graph",
@@ -26,6 +35,7 @@ _SUBMODULES = ("ops",)
 
 __all__ = [
     "IllegalScheduleError",
+    "InvalidModelError",
     "MismatchError",
     "PolycError",
     "ScheduleError",

@@ -51,6 +51,10 @@ class ShapeError(PolycError, ValueError):
     """Shapes do not fit together."""
 
 
+class InvalidModelError(PolycError, ValueError):
+    """A model's file is damaged, or breaks the rules of its format."""
+
+
 class MismatchError(PolycError):
     """Compiled code and its reference disagree."""
 

@@ -1,6 +1,18 @@
 """The operator table, with every built-in operator declared. It needs no graph: loops use it on lazy tensors."""
 
-from polyc.graph.ops import contractions, elementwise, networks, reductions, views, windows  # noqa: F401 - they declare
+from polyc.graph.ops import (  # noqa: F401 - they declare
+    contractions,
+    einsum,
+    elementwise,
+    indexing,
+    networks,
+    ordering,
+    quantized,
+    reductions,
+    transposed,
+    views,
+    windows,
+)
 from polyc.graph.ops.lazy import Inference, Lazy, Lowering
 from polyc.graph.ops.table import OPERATORS, Kind, Operator, composite, lookup, primitive
 

@@ -1,0 +1,13 @@
+"""One converter for each ONNX operator. Those without one are built from the standard's own function body."""
+
+from polyc.frontend.onnx.converters import (  # noqa: F401 - they register themselves
+    arithmetic,
+    control,
+    layers,
+    movement,
+    quantization,
+    recurrent,
+    reductions,
+    resizing,
+    sampling,
+)

@@ -1,0 +1,177 @@
+"""Element-wise operators and products."""
+
+from __future__ import annotations
+
+import math
+from functools import reduce
+from typing import Any
+
+from polyc.errors import InvalidModelError, UnsupportedError
+from polyc.frontend.onnx.files import dtype_of
+from polyc.frontend.onnx.registry import Call, choose, converter
+from polyc.frontend.onnx.stored import Narrow
+from polyc.graph.dag import Tensor
+from polyc.graph.values import apply
+from polyc.ir import BOOL, DType
+
+_RENAMED = {
+    **{name: name.lower() for name in ("Abs", "Neg", "Ceil", "Floor", "Sqrt", "Exp", "Expm1", "Log", "Log1p", "Erf")},
+    **{name: name.lower() for name in ("Sin", "Cos", "Tan", "Asin", "Acos", "Atan")},
+    **{name: name.lower() for name in ("Sinh", "Cosh", "Tanh", "Asinh", "Acosh", "Atanh")},
+    **{name: name.lower() for name in ("Add", "Sub", "Mul", "MatMul", "Relu", "Sigmoid", "Where")},
+    **{prefix + name: name.lower() for prefix in ("", "Bitwise") for name in ("And", "Or", "Xor", "Not")},
+    **{"Round": "rint", "Equal": "eq", "Less": "lt", "LessOrEqual": "le"},
+}
+
+
+@converter(*_RENAMED)
+def renamed(call: Call, *inputs: Tensor) -> Tensor:
+    return apply(_RENAMED[call.op_type], *inputs)
+
+
+@converter("Greater", "GreaterOrEqual")
+def greater(call: Call, a: Tensor, b: Tensor) -> Tensor:
+    return apply("lt" if call.op_type == "Greater" else "le", b, a)
+
+
+@converter("Div")
+def divide(call: Call, a: Tensor, b: Tensor) -> Tensor:
+    return apply("div" if a.dtype.is_float else "truncdiv", a, b)
+
+
+@converter("Mod")
+def modulo(call: Call, a: Tensor, b: Tensor, *, fmod: int) -> Tensor:
+    return apply("rem" if fmod else "mod", a, b)
+
+
+@converter("Pow", wide=True)
+def power(call: Call, base: Tensor, exponent: Tensor) -> Tensor:
+    dtype = DType.FLOAT64 if exponent.dtype.is_float and not base.dtype.is_float else base.dtype
+    if not exponent.dtype.is_float and not base.dtype.is_float:
+        dtype = DType.INT64
+    return apply("pow", base.astype(dtype), exponent.astype(dtype)).astype(base.dtype)
+
+
+@converter("BitShift")
+def shift(call: Call, x: Tensor, amount: Tensor, *, direction: str) -> Tensor:
+    return apply(choose("direction", direction, {"LEFT": "shl", "RIGHT": "shr"}), x, amount)
+
+
+@converter("Max", "Min", "Sum", "Mean", wide=True)
+def variadic(call: Call, *inputs: Tensor) -> Tensor:
+    op = {"Max": "max", "Min": "min"}.get(call.op_type, "add")
+    total = reduce(lambda a, b: apply(op, a, b), inputs)
+    return total / len(inputs) if call.op_type == "Mean" else total
+
+
+@converter("Reciprocal")
+def reciprocal(call: Call, x: Tensor) -> Tensor:
+    return 1 / x
+
+
+@converter("Sign")
+def sign(call: Call, x: Tensor) -> Tensor:
+    return apply("where", x > 0, 1, apply("where", x < 0, -1, x) if x.dtype.kind != "u" else x)
+
+
+@converter("IsNaN")
+def is_nan(call: Call, x: Tensor) -> Tensor:
+    return apply("ne", x, x)
+
+
+@converter("IsInf")
+def is_infinite(call: Call, x: Tensor, *, detect_negative: int, detect_positive: int) -> Tensor:
+    sought = [bound for bound, wanted in ((-math.inf, detect_negative), (math.inf, detect_positive)) if wanted]
+    return reduce(lambda a, b: a | b, (apply("eq", x, bound) for bound in sought or [math.nan]))
+
+
+@converter("Clip")
+def clip(call: Call, x: Tensor, min: Any = None, max: Any = None) -> Tensor:
+    for op, bound in (("max", min), ("min", max)):
+        if bound is not None:
+            x = apply(op, x, bound.reshape(()) if isinstance(bound, Tensor) and bound.ndim else bound)
+    return x
+
+
+@converter("Cast")
+def cast(call: Call, x: Tensor | Narrow, *, to: int, saturate: int = 1, round_mode: str = "up") -> Tensor:
+    """The other attributes concern only the 8-bit floats."""
+    return (x.widened(call.graph) if isinstance(x, Narrow) else x).astype(dtype_of(to))
+
+
+@converter("CastLike")
+def cast_like(call: Call, x: Tensor, like: Tensor, *, saturate: int = 1, round_mode: str = "up") -> Tensor:
+    return x.astype(like.dtype)
+
+
+@converter("BitCast")
+def bit_cast(call: Call, x: Tensor, *, to: int) -> Tensor:
+    dtype = dtype_of(to)
+    if dtype.size != x.dtype.size:
+        raise InvalidModelError(f"{x.dtype} and {dtype} differ in size")
+    if dtype is BOOL and x.dtype is not BOOL:
+        raise UnsupportedError("the bits of an integer as a bool")
+    return x.astype(dtype) if x.dtype in (BOOL, dtype) else apply("bitcast", x, dtype=dtype)
+
+
+@converter("Gelu", "com.microsoft.Gelu")
+def gelu(call: Call, x: Tensor, *, approximate: str = "none") -> Tensor:
+    return apply("gelu", x, approximate=choose("approximate", approximate, {"none": False, "tanh": True}))
+
+
+@converter("Softplus", wide=True)
+def softplus(call: Call, x: Tensor) -> Tensor:
+    """log(1 + eˣ), in a form that does not overflow."""
+    return apply("max", x, 0) + apply("log1p", apply("exp", -abs(x)))
+
+
+@converter("Elu", wide=True)
+def elu(call: Call, x: Tensor, *, alpha: float) -> Tensor:
+    return apply("where", x < 0, alpha * apply("expm1", x), x)
+
+
+@converter("Selu", wide=True)
+def selu(call: Call, x: Tensor, *, alpha: float, gamma: float) -> Tensor:
+    return gamma * elu(call, x, alpha=alpha)
+
+
+@converter("LeakyRelu", "PRelu", wide=True)
+def leaky_relu(call: Call, x: Tensor, alpha: Any) -> Tensor:
+    return apply("where", x < 0, x * alpha, x)
+
+
+@converter("HardSigmoid", wide=True)
+def hard_sigmoid(call: Call, x: Tensor, *, alpha: float, beta: float) -> Tensor:
+    return clip(call, x * alpha + beta, 0, 1)
+
+
+@converter("ThresholdedRelu", wide=True)
+def thresholded_relu(call: Call, x: Tensor, *, alpha: float) -> Tensor:
+    return apply("where", x > alpha, x, 0)
+
+
+@converter("Softsign", wide=True)
+def softsign(call: Call, x: Tensor) -> Tensor:
+    return x / (1 + abs(x))
+
+
+@converter("Gemm", wide=True)
+def gemm(
+    call: Call, a: Tensor, b: Tensor, c: Tensor | None = None, *, alpha: float, beta: float, transA: int, transB: int
+) -> Tensor:
+    result = (a.swapaxes(-1, -2) if transA and a.ndim > 1 else a) @ (b.T if transB else b)
+    if alpha != 1:
+        result = result * alpha
+    if c is not None and beta != 0:
+        result = result + (c if beta == 1 else c * beta)
+    return result.astype(a.dtype)
+
+
+@converter("Einsum", wide=True)
+def einsum(call: Call, *operands: Tensor, equation: str) -> Tensor:
+    return apply("einsum", *operands, equation=equation)
+
+
+@converter("ai.onnx.ml.Binarizer")
+def binarizer(call: Call, x: Tensor, *, threshold: float) -> Tensor:
+    return (x > threshold).astype(x.dtype)

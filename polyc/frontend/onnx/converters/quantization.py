@@ -1,0 +1,192 @@
+"""Quantized tensors and the products of them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+
+from polyc.errors import UnsupportedError
+from polyc.frontend.onnx.converters.layers import per_channel, window
+from polyc.frontend.onnx.files import dtype_of
+from polyc.frontend.onnx.registry import Call, converter
+from polyc.frontend.onnx.stored import Narrow
+from polyc.graph import shapes
+from polyc.graph.dag import Tensor
+from polyc.graph.ops.indexing import along
+from polyc.graph.values import apply
+from polyc.ir import DType, Expr, build
+
+
+def _aligned(parameter: Tensor, shape: Sequence[Expr], axis: int, block_size: int = 0) -> Tensor:
+    """A scale or zero point, for the whole tensor, each slice or each block, shaped to broadcast against it."""
+    if shapes.volume(parameter.extents) == build.ONE:
+        return parameter.reshape(()) if parameter.ndim else parameter
+    axis = shapes.axis_in(axis, len(shape))
+    if not block_size:
+        return parameter.reshape(-1, *[1] * (len(shape) - 1 - axis))
+    blocks = parameter.extents[axis]
+    spread = parameter.reshape(shapes.replaced(parameter.extents, axis, blocks, 1))
+    repeated = spread.broadcast_to(shapes.replaced(parameter.extents, axis, blocks, block_size))
+    return along(repeated.reshape(shapes.replaced(parameter.extents, axis, blocks * block_size)), axis, 0, shape[axis])
+
+
+def _widened(call: Call, value: Any) -> Any:
+    return value.widened(call.graph) if isinstance(value, Narrow) else value
+
+
+@converter("QuantizeLinear", "com.microsoft.QuantizeLinear")
+def quantize(
+    call: Call,
+    x: Tensor,
+    scale: Tensor | Narrow,
+    zero: Tensor | Narrow | None = None,
+    *,
+    axis: int = 1,
+    block_size: int = 0,
+    output_dtype: int = 0,
+    precision: int = 0,
+    saturate: int = 1,
+) -> Tensor:
+    """Integers of 2 or 4 bits are held in 8."""
+    limits = None
+    if isinstance(zero, Narrow):
+        if not zero.is_integer:
+            raise UnsupportedError(f"the element type {zero.array.dtype}")
+        limits = ml_dtypes.iinfo(zero.array.dtype).min, ml_dtypes.iinfo(zero.array.dtype).max
+    zero = call.constant(0, dtype_of(output_dtype) if output_dtype else DType.UINT8) if zero is None else zero
+    step, offset = (_aligned(_widened(call, p), x.extents, axis, block_size) for p in (scale, zero))
+    real = dtype_of(precision) if precision else step.dtype if step.dtype.is_float else DType.FLOAT32
+    return apply("quantize", x.astype(real), step.astype(real), offset, limits=limits)
+
+
+@converter("DequantizeLinear", "com.microsoft.DequantizeLinear")
+def dequantize(
+    call: Call, x: Any, scale: Any, zero: Any = None, *, axis: int = 1, block_size: int = 0, output_dtype: int = 0
+) -> Tensor:
+    x = _widened(call, x)
+    scale = _aligned(_widened(call, scale), x.extents, axis, block_size)
+    zero = call.constant(0, x.dtype) if zero is None else _aligned(_widened(call, zero), x.extents, axis, block_size)
+    dtype = dtype_of(output_dtype) if output_dtype else scale.dtype
+    scale = scale if dtype is scale.dtype else scale.astype(DType.FLOAT32)
+    return ((x - zero) * scale if x.dtype.is_float else apply("dequantize", x, scale, zero)).astype(dtype)
+
+
+@converter("DynamicQuantizeLinear")
+def dynamic_quantize(call: Call, x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    low, high = apply("min", x.min(), 0), apply("max", x.max(), 0)
+    scale = apply("where", apply("eq", low, high), 1, (high - low) / 255)
+    zero = apply("quantize", -low, scale, call.constant(0, DType.UINT8))
+    return apply("quantize", x, scale, zero), scale, zero
+
+
+def _per_row(parameter: Tensor) -> Tensor:
+    return parameter[:, None] if parameter.ndim == 1 and parameter.shape != (1,) else _scalar_if_single(parameter)
+
+
+def _scalar_if_single(parameter: Tensor) -> Tensor:
+    return parameter.reshape(()) if parameter.shape == (1,) else parameter
+
+
+def _zero_or(call: Call, zero: Tensor | None, like: Tensor) -> Tensor:
+    return call.constant(0, like.dtype) if zero is None else _scalar_if_single(zero)
+
+
+@converter("MatMulInteger")
+def matmul_integer(call: Call, a: Tensor, b: Tensor, a_zero: Any = None, b_zero: Any = None) -> Tensor:
+    return apply("matmul_integer", a, b, _per_row(_zero_or(call, a_zero, a)), _zero_or(call, b_zero, b))
+
+
+@converter("ConvInteger")
+def conv_integer(
+    call: Call,
+    x: Tensor,
+    w: Tensor,
+    x_zero: Tensor | None = None,
+    w_zero: Tensor | None = None,
+    *,
+    group: int,
+    kernel_shape: Any = None,
+    **form: Any,
+) -> Tensor:
+    zeros = _zero_or(call, x_zero, x), _aligned(_zero_or(call, w_zero, w), w.extents, 0)
+    return apply("conv_integer", x, w, *zeros, groups=group, **window(x.extents[2:], w.extents[2:], **form))
+
+
+def _requantized(total: Tensor, scales: Sequence[Tensor], zero: Tensor) -> Tensor:
+    first, second, result = (_scalar_if_single(scale).astype(DType.FLOAT32) for scale in scales)
+    return apply(
+        "quantize", total.astype(DType.FLOAT32) * (first * second / result), np.float32(1), _scalar_if_single(zero)
+    )
+
+
+@converter("QLinearMatMul")
+def qlinear_matmul(call: Call, *inputs: Tensor) -> Tensor:
+    a, a_scale, a_zero, b, b_scale, b_zero, y_scale, y_zero = inputs
+    total = matmul_integer(call, a, b, a_zero, b_zero)
+    return _requantized(total, [_per_row(a_scale), b_scale, _per_row(y_scale)], _per_row(y_zero))
+
+
+@converter("QLinearConv")
+def qlinear_conv(call: Call, *inputs: Tensor, **form: Any) -> Tensor:
+    x, x_scale, x_zero, w, w_scale, w_zero, y_scale, y_zero, *bias = inputs
+    total = conv_integer(call, x, w, x_zero, w_zero, **form)
+    total = total + per_channel(bias[0], x.ndim) if bias else total
+    return _requantized(total, [x_scale, per_channel(w_scale, x.ndim), y_scale], y_zero)
+
+
+@converter("com.microsoft.QLinearAdd", "com.microsoft.QLinearMul")
+def qlinear_binary(call: Call, *inputs: Any) -> Tensor:
+    a, b, (scale, *zero) = dequantize(call, *inputs[:3]), dequantize(call, *inputs[3:6]), inputs[6:]
+    result = a + b if call.op_type == "QLinearAdd" else a * b
+    return quantize(call, result, scale, zero[0] if zero else call.constant(0, inputs[0].dtype))
+
+
+@converter("com.microsoft.QLinearGlobalAveragePool")
+def qlinear_global_average_pool(call: Call, *inputs: Tensor, channels_last: int = 0) -> Tensor:
+    x = dequantize(call, *inputs[:3])
+    return quantize(call, x.mean(range(1, x.ndim - 1) if channels_last else range(2, x.ndim), True), *inputs[3:])
+
+
+@converter("com.microsoft.QGemm")
+def qgemm(call: Call, *inputs: Any, alpha: float = 1.0, transA: int = 0, transB: int = 0) -> Tensor:
+    a, a_scale, a_zero, b, b_scale, b_zero, bias, y_scale, y_zero = (*inputs, None, None, None)[:9]
+    total = matmul_integer(call, a.T if transA else a, b.T if transB else b, a_zero, b_zero)
+    total = total if bias is None else total + bias
+    if y_scale is None:
+        return total.astype(DType.FLOAT32) * (a_scale * alpha * b_scale)
+    return _requantized(total, [a_scale * alpha, b_scale, y_scale], y_zero)
+
+
+@converter("com.microsoft.MatMulNBits")
+def matmul_n_bits(
+    call: Call,
+    a: Tensor,
+    packed: Tensor,
+    scales: Tensor,
+    zeros: Tensor | None = None,
+    groups: Tensor | None = None,
+    bias: Tensor | None = None,
+    *,
+    K: int,
+    N: int,
+    block_size: int,
+    bits: int = 4,
+    accuracy_level: int = 0,
+) -> Tensor:
+    """Weights [N, K] of a few bits, with a scale for each block of a row. `accuracy_level` only permits less."""
+    if groups is not None:
+        raise UnsupportedError("MatMulNBits with g_idx")
+    blocks = -(-K // block_size)
+    codes = apply("unpack_bits", packed.reshape(N, -1).T, bits=bits, axis=0, count=K)
+    if zeros is None:
+        zeros = call.full([N, blocks], 1 << bits - 1, DType.UINT8)
+    elif not zeros.dtype.is_float:
+        zeros = apply("unpack_bits", zeros.reshape(N, -1), bits=bits, axis=1, count=blocks)
+    scales, zeros = (_aligned(p.reshape(N, blocks).T, codes.extents, 0, block_size) for p in (scales, zeros))
+    weights = (
+        (codes.astype(a.dtype) - zeros) * scales if zeros.dtype.is_float else apply("dequantize", codes, scales, zeros)
+    )
+    return a @ weights if bias is None else a @ weights + bias

@@ -1,0 +1,117 @@
+"""Reading ONNX files, and the tensors in and beside them."""
+
+from __future__ import annotations
+
+import math
+import os
+from pathlib import Path
+
+import numpy as np
+import onnx
+from google.protobuf.message import DecodeError
+from onnx import TensorProto, numpy_helper
+
+from polyc.errors import InvalidModelError, UnsupportedError
+from polyc.ir import DType
+
+DTYPES = {
+    TensorProto.BOOL: DType.BOOL,
+    TensorProto.INT8: DType.INT8,
+    TensorProto.INT16: DType.INT16,
+    TensorProto.INT32: DType.INT32,
+    TensorProto.INT64: DType.INT64,
+    TensorProto.UINT8: DType.UINT8,
+    TensorProto.UINT16: DType.UINT16,
+    TensorProto.UINT32: DType.UINT32,
+    TensorProto.UINT64: DType.UINT64,
+    TensorProto.FLOAT16: DType.FLOAT16,
+    TensorProto.BFLOAT16: DType.BFLOAT16,
+    TensorProto.FLOAT: DType.FLOAT32,
+    TensorProto.DOUBLE: DType.FLOAT64,
+}
+
+
+def type_name(code: int) -> str:
+    """The name that operator schemas give an element type."""
+    if code not in TensorProto.DataType.values():
+        raise InvalidModelError(f"{code} is not an ONNX element type")
+    return TensorProto.DataType.Name(code).lower()
+
+
+def dtype_of(code: int) -> DType:
+    if code not in DTYPES:
+        raise UnsupportedError(f"the element type {type_name(code)}")
+    return DTYPES[code]
+
+
+def read_model(source: str | os.PathLike | onnx.ModelProto) -> tuple[onnx.ModelProto, Path | None]:
+    """The model, and the folder that its external data may come from."""
+    if isinstance(source, onnx.ModelProto):
+        model, folder, label = source, None, "the model"
+    elif isinstance(source, str | os.PathLike):
+        path = Path(source)
+        folder, label = path.absolute().parent, str(path)
+        try:
+            model = onnx.load_model_from_string(path.read_bytes())
+        except DecodeError as error:
+            raise InvalidModelError(f"{path} is truncated, or is not an ONNX file") from error
+    else:
+        raise TypeError(f"expected a path or an onnx.ModelProto, not {type(source).__name__}")
+    for part, present in (("outputs", model.graph.output), ("operator set", model.opset_import)):
+        if not present:
+            raise InvalidModelError(f"{label} is truncated, or is not an ONNX model: it has no {part}")
+    return model, folder
+
+
+def read_tensor(tensor: TensorProto | onnx.SparseTensorProto, folder: Path | None) -> np.ndarray:
+    """The values of a stored tensor, in the type that it is stored in. They are read-only, so graphs share them."""
+    try:
+        if isinstance(tensor, onnx.SparseTensorProto):
+            array = _densify(
+                read_tensor(tensor.values, folder), read_tensor(tensor.indices, folder), tuple(tensor.dims)
+            )
+        elif tensor.data_location == TensorProto.EXTERNAL:
+            array = _read_external(tensor, folder)
+        else:
+            array = numpy_helper.to_array(tensor)
+    except InvalidModelError:
+        raise
+    except (ValueError, TypeError, KeyError, IndexError) as error:
+        raise InvalidModelError(f"the tensor {getattr(tensor, 'name', '')!r} is damaged: {error}") from error
+    array.flags.writeable = False
+    return array
+
+
+def _densify(values: np.ndarray, positions: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    dense = np.zeros(shape, values.dtype)
+    dense.reshape(-1)[positions if positions.ndim == 1 else np.ravel_multi_index(tuple(positions.T), shape)] = values
+    return dense
+
+
+def _read_external(tensor: TensorProto, folder: Path | None) -> np.ndarray:
+    fields = {entry.key: entry.value for entry in tensor.external_data}
+    path = _external_path(tensor.name, fields.get("location", ""), folder)
+    start = int(fields.get("offset", 0))
+    available = path.stat().st_size - start
+    length = int(fields.get("length", available))
+    if start < 0 or not 0 <= length <= available:
+        raise InvalidModelError(f"{path} is too short to hold the tensor {tensor.name!r}")
+    if tensor.data_type in DTYPES:
+        dtype, count = DTYPES[tensor.data_type].numpy, math.prod(tensor.dims)
+        if count * dtype.itemsize > length:
+            raise InvalidModelError(f"{path} is too short to hold the tensor {tensor.name!r}")
+        return np.fromfile(path, dtype, count, offset=start).reshape(tuple(tensor.dims))
+    packed = np.fromfile(path, np.uint8, length, offset=start).tobytes()
+    return numpy_helper.to_array(TensorProto(dims=tensor.dims, data_type=tensor.data_type, raw_data=packed))
+
+
+def _external_path(name: str, location: str, folder: Path | None) -> Path:
+    """The file at `location`, which may not leave the model's folder, by its spelling or through a link."""
+    if folder is None:
+        raise InvalidModelError(f"the tensor {name!r} is stored in {location!r}: pass the model's path, not its proto")
+    path = (folder / location).resolve()
+    if Path(location).is_absolute() or not path.is_relative_to(folder.resolve()):
+        raise InvalidModelError(f"the tensor {name!r} is stored in {location!r}, outside the model's folder")
+    if not path.is_file():
+        raise InvalidModelError(f"the tensor {name!r} is stored in {path}, which is missing")
+    return path

@@ -1,0 +1,50 @@
+"""polyc as an ONNX backend: this module has the interface of `onnx.backend.base.Backend`."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from polyc.api.importing import from_onnx
+from polyc.api.model import compile as compile_graph
+from polyc.errors import UnsupportedError
+from polyc.extras import require
+
+_base = require("onnx.backend.base")
+
+__all__ = ["Prepared", "prepare", "run_model", "supports_device"]
+
+
+class Prepared(_base.BackendRep):  # type: ignore[name-defined]
+    """A compiled model. `model` is polyc's own."""
+
+    def __init__(self, model: Any, output_names: Sequence[str]) -> None:
+        self.model = model
+        self._outputs = _base.namedtupledict("Outputs", output_names)
+
+    def run(self, inputs: Any, **kwargs: Any) -> tuple[np.ndarray, ...]:
+        """`inputs` is a list, a dict by name, or one array. The outputs can be read by position or by name."""
+        if isinstance(inputs, Mapping):
+            result = self.model(**inputs)
+        else:
+            result = self.model(*(inputs if isinstance(inputs, list | tuple) else [inputs]))
+        return self._outputs(*(result if isinstance(result, tuple) else (result,)))
+
+
+def supports_device(device: str) -> bool:
+    return device.partition(":")[0].upper() == "CPU"
+
+
+def prepare(model: Any, device: str = "CPU", **kwargs: Any) -> Prepared:
+    """Compile a model. Of the keywords, `strict` and `threads` go to `polyc.compile`; a test runner's are ignored."""
+    if not supports_device(device):
+        raise UnsupportedError(f"polyc compiles for the CPU, not for {device}")
+    graph = from_onnx(model)
+    options = {key: kwargs[key] for key in ("strict", "threads") if key in kwargs}
+    return Prepared(compile_graph(graph, **options), graph.output_names)
+
+
+def run_model(model: Any, inputs: Any, device: str = "CPU", **kwargs: Any) -> tuple[np.ndarray, ...]:
+    return prepare(model, device, **kwargs).run(inputs)
