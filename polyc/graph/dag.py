@@ -11,7 +11,7 @@ import numpy as np
 
 from polyc.errors import ShapeError, UnsupportedError
 from polyc.graph import shapes
-from polyc.graph.ops import Inference
+from polyc.graph.ops import Inference, Kind, lookup
 from polyc.graph.shapes import Size
 from polyc.graph.values import Context, Value, element_type
 from polyc.ir import INDEX, Const, DType, Expr
@@ -54,11 +54,18 @@ class Node:
     inputs: tuple[Tensor, ...]
     attributes: Mapping[str, Any]
     origins: tuple[str, ...]
+    #: Its place in the graph's list of nodes.
+    position: int
     outputs: tuple[Tensor, ...] = field(default=())
 
     @property
     def output(self) -> Tensor:
         return self.outputs[0]
+
+    @property
+    def kind(self) -> Kind | None:
+        """None for an input or a constant."""
+        return None if self.op in ("input", "constant") else lookup(self.op).kind
 
     def __repr__(self) -> str:
         return f"<node {self.name}: {self.op}>"
@@ -130,12 +137,15 @@ class Dag(Context):
         name: str | None = None,
     ) -> Node:
         """Add a node whose result types are known."""
-        name = self._free_name(name or (self._origins[0] if self._origins else op))
+        name = self._free_name(name or self.default_name(op))
         self._uses_of_name[name] = 1
-        node = Node(op, name, tuple(inputs), attributes, self._origins or (name,))
+        node = Node(op, name, tuple(inputs), attributes, self._origins or (name,), len(self.nodes))
         node.outputs = tuple(Tensor(self, dtype, extents, node, n) for n, (dtype, extents) in enumerate(types))
         self.nodes.append(node)
         return node
+
+    def default_name(self, op: str) -> str:
+        return self._origins[0] if self._origins else op
 
     @contextmanager
     def named(self, *origins: str) -> Iterator[None]:
@@ -156,6 +166,22 @@ class Dag(Context):
                 result = context.apply(node.op, *(values[tensor] for tensor in node.inputs), **node.attributes)
                 values.update(zip(node.outputs, result if isinstance(result, tuple) else (result,)))
         return [values[tensor] for tensor in self.outputs]
+
+    def live_nodes(self) -> list[Node]:
+        """The inputs, and the nodes that some output depends on."""
+        live = {tensor.node for tensor in (*self.inputs, *self.outputs)}
+        for node in reversed(self.nodes):
+            if node in live:
+                live.update(tensor.node for tensor in node.inputs)
+        return [node for node in self.nodes if node in live]
+
+    def consumers(self) -> dict[Tensor, list[Node]]:
+        """The nodes that read each tensor, once for each time that they do."""
+        result: dict[Tensor, list[Node]] = {tensor: [] for node in self.nodes for tensor in node.outputs}
+        for node in self.nodes:
+            for tensor in node.inputs:
+                result[tensor].append(node)
+        return result
 
     def __getstate__(self) -> dict[str, Any]:
         # Flat, since pickle would recurse along every chain of nodes.

@@ -15,6 +15,8 @@ from polyc.graph.ops.windows import NO_PADS, Window, window_view
 from polyc.graph.shapes import describe
 from polyc.ir import BOOL, DType, Expr, build
 
+Labels = Sequence[str]
+
 
 def dot(lowering: Lowering, dtype: DType, extents: Sequence[Expr], labels: Sequence[str], factors: Any) -> Expr:
     """Emit the sum over a box of the product of the two elements `factors(indices)`."""
@@ -44,61 +46,74 @@ def matmul(lowering: Lowering, a: Lazy, b: Lazy) -> Lazy:
     return lowering.lazy(dtype, (*batch, *rows, *columns), element, labels, emits=True)
 
 
-def _conv_reference(
-    x: np.ndarray, w: np.ndarray, *, groups: int = 1, channels_last: bool = False, **window: Any
-) -> Any:
-    if channels_last:
-        x, w = np.moveaxis(x, -1, 1), np.moveaxis(w, (-1, -2), (0, 1))
+def _contract_reference(a: Any, b: Any, *, first: Labels, second: Labels, result: Labels, summed: Labels) -> Any:
+    numbers = [[[*result, *summed].index(label) for label in labels] for labels in (first, second, result)]
+    return np.einsum(a, numbers[0], b, numbers[1], numbers[2], optimize=True)
+
+
+@primitive("contract", Kind.CONTRACTION, _contract_reference)
+def contract(
+    lowering: Lowering, a: Lazy, b: Lazy, *, first: Labels, second: Labels, result: Labels, summed: Labels
+) -> Lazy:
+    """`result = Σ a[first] · b[second]` over the axes `summed`, outermost first. The labels also name the loops."""
+    message = f"shapes {describe(a.extents)} and {describe(b.extents)} do not fit the axes {first} and {second}"
+    if (len(first), len(second)) != (a.ndim, b.ndim) or sorted({*first, *second}) != sorted([*result, *summed]):
+        raise ShapeError(message)
+    sizes: dict[str, Expr] = {}
+    for label, size in zip((*first, *second), a.extents + b.extents):
+        sizes[label] = lowering.same(sizes.get(label, size), size, message)
+
+    def element(at: Indices) -> Expr:
+        def factors(inner: Indices) -> tuple[Expr, Expr]:
+            index = dict(zip((*result, *summed), at + inner))
+            return a.at([index[label] for label in first]), b.at([index[label] for label in second])
+
+        return dot(lowering, a.dtype, [sizes[label] for label in summed], summed, factors)
+
+    return lowering.lazy(same_type(a, b), [sizes[label] for label in result], element, result, emits=True)
+
+
+def spatial_labels(prefix: str, rank: int) -> list[str]:
+    return [prefix + name for name in ("dhw"[3 - rank :] if rank <= 3 else map(str, range(rank)))]
+
+
+def _conv_reference(x: np.ndarray, w: np.ndarray, *, groups: int = 1, **window: Any) -> Any:
     rank, geometry = x.ndim - 2, Window.of(w.shape[2:], **window)
     patches = window_view(np.pad(x, [NO_PADS, NO_PADS, *geometry.pads]), range(2, x.ndim), geometry)
     summed = [1, *range(2 + rank, 2 + 2 * rank)], list(range(1, 2 + rank))
     parts = [np.tensordot(p, f, summed) for p, f in zip(np.split(patches, groups, 1), np.split(w, groups))]
-    result = np.concatenate(parts, -1)
-    return result if channels_last else np.moveaxis(result, -1, 1)
+    return np.moveaxis(np.concatenate(parts, -1), -1, 1)
 
 
 @primitive("conv", Kind.CONTRACTION, _conv_reference)
-def conv(lowering: Lowering, x: Lazy, w: Lazy, *, groups: int = 1, channels_last: bool = False, **window: Any) -> Lazy:
-    """Cross-correlation in any number of dimensions. `window` takes strides, dilations and (before, after) pads.
+def conv(lowering: Lowering, x: Lazy, w: Lazy, *, groups: int = 1, **window: Any) -> Lazy:
+    """Cross-correlation of x[n, ci, *space] with w[co, ci / groups, *kernel], in any number of dimensions.
 
-    x is [n, ci, *space] and w is [co, ci / groups, *kernel]; with `channels_last` they are [n, *space, ci] and
-    [*kernel, ci / groups, co]. In two dimensions the loops are n, co, oh, ow, then ci, kh, kw.
+    `window` takes strides, dilations and (before, after) pads. In two dimensions the loops are n, co, oh, ow, then
+    ci, kh, kw.
     """
     dtype, rank = same_type(x, w), x.ndim - 2
     message = f"input {describe(x.extents)} does not fit weights {describe(w.extents)} in {groups} groups"
     if rank < 1 or w.ndim != x.ndim or groups < 1:
         raise ShapeError(message)
-
-    def activation(n: Any, c: Any, space: Sequence[Any]) -> tuple[Any, ...]:
-        return (n, *space, c) if channels_last else (n, c, *space)
-
-    def split(items: Sequence[Any]) -> tuple[Any, Any, Sequence[Any]]:
-        return (items[0], items[-1], items[1:-1]) if channels_last else (items[0], items[1], items[2:])
-
-    batch, channels, space = split(x.extents)
-    filters, depth, *kernel = (*w.extents[:-3:-1], *w.extents[:-2]) if channels_last else w.extents
+    (batch, channels, *space), (filters, depth, *kernel) = x.extents, w.extents
     lowering.same(channels, depth * groups, message)
     lowering.require(build.eq(filters % groups, 0), message)
     geometry = Window.of(kernel, **window)
     counts = geometry.counts(lowering, space)
     if geometry.is_padded:
-        x = lowering.materialize(lowering.apply("pad", x, pads=activation(NO_PADS, NO_PADS, geometry.pads)), "padded")
-    names = ["d", "h", "w"][-rank:] if rank <= 3 else [str(axis) for axis in range(rank)]
+        x = lowering.materialize(lowering.apply("pad", x, pads=(NO_PADS, NO_PADS, *geometry.pads)), "padded")
 
     def element(at: Indices) -> Expr:
-        n, co, position = split(at)
+        n, co, *position = at
         first = co // (filters // groups) * depth if groups > 1 else build.ZERO
 
         def factors(inner: Indices) -> tuple[Expr, Expr]:
-            ci, taps = (inner[-1], inner[:-1]) if channels_last else (inner[0], inner[1:])
-            source = activation(n, first + ci, geometry.source(position, taps))
-            return x.at(source), w.at((*inner, co) if channels_last else (co, *inner))
+            return x.at((n, first + inner[0], *geometry.source(position, inner[1:]))), w.at((co, *inner))
 
-        box, labels = activation(None, depth, kernel)[1:], activation(None, "ci", [f"k{name}" for name in names])[1:]
-        return dot(lowering, dtype, box, labels, factors)
+        return dot(lowering, dtype, [depth, *kernel], ["ci", *spatial_labels("k", rank)], factors)
 
-    labels = activation("n", "co", [f"o{name}" for name in names])
-    return lowering.lazy(dtype, activation(batch, filters, counts), element, labels, emits=True)
+    return lowering.lazy(dtype, (batch, filters, *counts), element, ["n", "co", *spatial_labels("o", rank)], emits=True)
 
 
 def _panels_reference(packed: np.ndarray, columns: int) -> np.ndarray:

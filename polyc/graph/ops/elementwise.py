@@ -19,13 +19,19 @@ from polyc.ir.operations import OPERATIONS
 def pointwise(lowering: Lowering, dtype: DType, function: Callable[..., Expr], *operands: Lazy) -> Lazy:
     """`function` of corresponding elements."""
     shape = lowering.broadcast(*(operand.extents for operand in operands))
-    labels = next((operand.labels for operand in operands if len(operand.labels) == len(shape)), ())
+    labels = next((operand.labels for operand in operands if operand.labels and operand.extents == shape), ())
     return lowering.lazy(dtype, shape, lambda at: function(*(x.broadcast_at(at) for x in operands)), labels)
 
 
 @primitive("cast", Kind.ELEMENTWISE, lambda x, dtype: x.astype(dtype.numpy))
 def cast(lowering: Lowering, x: Lazy, *, dtype: DType) -> Lazy:
     return pointwise(lowering, dtype, lambda element: build.cast(widened(element), dtype), x)
+
+
+@primitive("copy", Kind.ELEMENTWISE, np.copy)
+def copy(lowering: Lowering, x: Lazy) -> Lazy:
+    """The same elements in storage of their own."""
+    return pointwise(lowering, x.dtype, lambda element: element, x)
 
 
 @primitive("bitcast", Kind.ELEMENTWISE, lambda x, dtype: x.view(dtype.numpy))

@@ -65,7 +65,8 @@ def reshape(lowering: Lowering, x: Lazy, *, shape: Sequence[Size]) -> Lazy:
 
 
 def _slice_reference(x: np.ndarray, starts: Sequence[int], steps: Sequence[int], shape: Sequence[int]) -> np.ndarray:
-    return x[np.ix_(*(start + step * np.arange(count) for start, step, count in zip(starts, steps, shape)))]
+    strided = x[(*(slice(start, None, step) for start, step in zip(starts, steps)), ...)]
+    return strided[(*map(slice, shape), ...)]
 
 
 @primitive("slice", Kind.VIEW, _slice_reference)

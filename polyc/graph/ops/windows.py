@@ -87,29 +87,29 @@ def windows(
 
 
 @composite("max_pool")
-def max_pool(x: Value, *, channels_last: bool = False, **window: Any) -> Any:
-    """x is [n, c, *space], or [n, *space, c]. `window` takes kernel, strides, dilations and (before, after) pads."""
-    return _pooled("reduce_max", x, 1 if channels_last else 2, Window.of(**window), identity("max", x.dtype))
+def max_pool(x: Value, **window: Any) -> Any:
+    """x is [n, c, *space]. `window` takes kernel, strides, dilations and (before, after) pads."""
+    return _pooled("reduce_max", x, Window.of(**window), identity("max", x.dtype))
 
 
 @composite("avg_pool")
-def avg_pool(x: Value, *, channels_last: bool = False, count_pads: bool = False, **window: Any) -> Any:
+def avg_pool(x: Value, *, count_pads: bool = False, **window: Any) -> Any:
     """Like `max_pool`. Padding counts in the divisor only with `count_pads`."""
-    geometry, first, dtype = Window.of(**window), 1 if channels_last else 2, computing_type(x.dtype)
-    total = _pooled("reduce_sum", x.astype(dtype), first, geometry, 0)
+    geometry, dtype = Window.of(**window), computing_type(x.dtype)
+    total = _pooled("reduce_sum", x.astype(dtype), geometry, 0)
     count: Any = shapes.volume(shapes.extents(geometry.kernel))
     if geometry.is_padded and not count_pads:
-        shape = [size if 0 <= axis - first < x.ndim - 2 else 1 for axis, size in enumerate(x.extents)]
-        count = _pooled("reduce_sum", x.context.apply("full", shape=shape, value=1, dtype=dtype), first, geometry, 0)
+        shape = (1, 1, *x.extents[2:])
+        count = _pooled("reduce_sum", x.context.apply("full", shape=shape, value=1, dtype=dtype), geometry, 0)
     return apply("div", total, count).astype(x.dtype)
 
 
-def _pooled(reduction: str, x: Value, first: int, window: Window, fill: float) -> Any:
+def _pooled(reduction: str, x: Value, window: Window, fill: float) -> Any:
     rank = len(window.kernel)
     if x.ndim != rank + 2:
         raise ShapeError(f"a window of {describe(window.kernel)} does not fit shape {describe(x.extents)}")
     if window.is_padded:
-        x = apply("pad", x, pads=(*[NO_PADS] * first, *window.pads, *[NO_PADS] * (2 - first)), value=fill)
-    axes = tuple(range(first, first + rank))
+        x = apply("pad", x, pads=(NO_PADS, NO_PADS, *window.pads), value=fill)
+    axes = tuple(range(2, x.ndim))
     taps = apply("windows", x, axes=axes, kernel=window.kernel, strides=window.strides, dilations=window.dilations)
     return apply(reduction, taps, axes=tuple(range(x.ndim, taps.ndim)), keepdims=False)

@@ -1,0 +1,79 @@
+"""How an operator reads its operands. This is read off its lowering, so operators need not declare it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from polyc.graph.dag import Node
+from polyc.graph.ops import Inference, Kind
+from polyc.graph.shapes import Extents
+from polyc.ir import Buffer, Expr, For, Guard, Load, Select, Var, build
+from polyc.ir.linear import linear
+from polyc.ir.traversal import find, walk
+
+#: For each axis of a tensor, the axis of another whose index it always has, or None. Axes of extent 1 have None.
+Ties = tuple[int | None, ...]
+
+
+@dataclass(frozen=True)
+class Access:
+    """`ties` lead from the operand's axes to the result's. `repeated` says that an element may be read again."""
+
+    ties: Ties
+    repeated: bool
+
+
+@dataclass(frozen=True)
+class Pattern:
+    """The access to each operand. It is `affine` if no subscript divides, chooses or depends on data."""
+
+    accesses: tuple[Access, ...]
+    affine: bool
+
+
+def pattern(node: Node) -> Pattern:
+    shape = node.output.extents
+    if node.kind is Kind.ELEMENTWISE:
+        return Pattern(tuple(_broadcast(x.extents, shape) for x in node.inputs), True)
+    if node.kind is Kind.OPAQUE:
+        return Pattern(tuple(Access((None,) * x.ndim, True) for x in node.inputs), False)
+    probe = Inference()
+    buffers = [Buffer(f"operand {n}", x.dtype, x.extents) for n, x in enumerate(node.inputs)]
+    counters = [Var(f"axis {n}") for n in range(len(shape))]
+    indices = [build.ZERO if size == build.ONE else counter for counter, size in zip(counters, shape)]
+    element = probe.lower(node.op, *map(probe.view, buffers), **node.attributes).at(indices)
+    code = (element, *probe.builder.finish())
+    loops = {loop.var for loop in find(code, For) if loop.stop != build.ONE} | {*indices} - {build.ZERO}
+    loads = [load for load in find(code, Load) if load.buffer in buffers]
+    accesses = []
+    for buffer in buffers:
+        own = [load for load in loads if load.buffer == buffer]
+        ties = tuple(
+            _tie({load.indices[n] for load in own}, size, counters, shape) for n, size in enumerate(buffer.shape)
+        )
+        once = len(own) == 1 and (node.op == "reshape" or _visits_once(own[0], loops))
+        accesses.append(Access(ties, not once))
+    atoms = [atom for load in loads for index in load.indices for atom in linear(index).terms]
+    affine = all(
+        isinstance(atom, Var) or not loops.intersection(find(atom, Var)) and not find(atom, Load) for atom in atoms
+    )
+    return Pattern(tuple(accesses), affine and not any(isinstance(part, Select | Guard) for part in walk(code)))
+
+
+def identity_ties(shape: Extents) -> Ties:
+    return tuple(None if size == build.ONE else axis for axis, size in enumerate(shape))
+
+
+def _broadcast(operand: Extents, result: Extents) -> Access:
+    ties = tuple(None if axis is None else axis + len(result) - len(operand) for axis in identity_ties(operand))
+    return Access(ties, not {*identity_ties(result)} <= {None, *ties})
+
+
+def _tie(subscripts: set[Expr], size: Expr, counters: list[Var], shape: Extents) -> int | None:
+    return next((n for n, counter in enumerate(counters) if subscripts == {counter} and shape[n] == size), None)
+
+
+def _visits_once(load: Load, loops: set[Expr]) -> bool:
+    """Each loop moves a subscript of its own."""
+    moved = [[atom for atom in linear(index).terms if atom in loops] for index in load.indices]
+    return {atoms[0] for atoms in moved if len(atoms) == 1} == loops

@@ -1,0 +1,38 @@
+"""The arguments of a call to a graph, checked against its inputs."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from polyc.graph.dag import Dag, Tensor
+
+
+def input_arrays(graph: Dag, args: Sequence[Any], named: Mapping[str, Any]) -> list[np.ndarray]:
+    """An array of the right type for each input, given by position or by name. Shapes are not checked here."""
+    if named or len(args) != len(graph.inputs):
+        names = [tensor.name for tensor in graph.inputs]
+        if len(args) > len(names) or named.keys() != set(names[len(args) :]):
+            given = ", ".join([f"{len(args)} by position", *named])
+            raise TypeError(f"{graph.name} takes the inputs ({', '.join(names)}), but was given {given}")
+        args = [*args, *(named[name] for name in names[len(args) :])]
+    return [_converted(value, tensor) for value, tensor in zip(args, graph.inputs)]
+
+
+def results(arrays: Sequence[np.ndarray]) -> Any:
+    return arrays[0] if len(arrays) == 1 else tuple(arrays)
+
+
+def _converted(value: Any, tensor: Tensor) -> np.ndarray:
+    """Arrays are only widened. Python's numbers and lists have no width of their own."""
+    array, dtype = np.asarray(value), tensor.dtype.numpy
+    if array.dtype == dtype:
+        return array
+    is_plain = isinstance(value, bool | int | float | list | tuple) and not isinstance(value, np.generic)
+    if is_plain and array.dtype.kind in {"b": "b", "f": "biuf"}.get(tensor.dtype.kind, "biu"):
+        return np.asarray(value, dtype)
+    if array.dtype.kind == dtype.kind and np.can_cast(array.dtype, dtype):
+        return array.astype(dtype)
+    raise TypeError(f"input {tensor.name} must be {tensor.dtype}, not {array.dtype}")

@@ -1,0 +1,85 @@
+"""The graph passes, and the order that they run in."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+from polyc.graph.dag import Dag
+from polyc.graph.passes import (
+    canonicalize,
+    cse,
+    decompose,
+    fold_batch_norm,
+    fold_constants,
+    layout,
+    pack_weights,
+    simplify,
+    sink_views,
+)
+from polyc.graph.passes.engine import Rule, rewrite
+from polyc.graph.verifier import verify
+from polyc.hardware import Machine
+
+G = TypeVar("G", bound=Dag)
+
+
+@dataclass(frozen=True)
+class Settings:
+    """What passes may depend on. `layouts` pins the layouts of convolutions, by name."""
+
+    strict: bool = False
+    machine: Machine = Machine()
+    layouts: Mapping[str, str] = field(default_factory=dict)
+
+
+#: Rewrites that users have registered.
+REGISTERED: list[Rule] = []
+
+#: Name -> the rules of the pass. Every sweep ends by dropping dead nodes, so that pass needs no rule.
+PASSES: dict[str, Callable[[Settings], Iterable[Rule]]] = {
+    "registered": lambda _: REGISTERED,
+    "decompose": lambda _: decompose.RULES,
+    "canonicalize": lambda _: canonicalize.RULES,
+    "fold_constants": lambda _: fold_constants.RULES,
+    "simplify": lambda _: simplify.RULES,
+    "cse": lambda _: cse.rules(),
+    "dce": lambda _: (),
+    "fold_batch_norm": lambda _: fold_batch_norm.RULES,
+    "layout": lambda settings: layout.rules(settings.machine, settings.layouts, settings.strict),
+    "sink_views": lambda _: sink_views.RULES,
+    "pack_weights": lambda settings: pack_weights.rules(settings.machine),
+}
+
+#: Passes that share one sweep, and so reach a normal form together.
+Sweep = tuple[str | Rule, ...]
+
+_CLEANUP: Sweep = ("canonicalize", "fold_constants", "simplify", "cse")
+
+#: What `optimize` runs: the passes that suit any machine.
+OPTIMIZATION: tuple[Sweep, ...] = (
+    ("registered", *_CLEANUP, "decompose"),
+    ("registered", *_CLEANUP, "fold_batch_norm"),
+)
+
+#: What `compile` runs after that.
+SPECIALIZATION: tuple[Sweep, ...] = (
+    ("decompose", *_CLEANUP, "layout", "sink_views"),
+    ("pack_weights",),
+)
+
+
+def run_passes(graph: G, sweeps: Iterable[Sweep], settings: Settings) -> G:
+    for sweep in sweeps:
+        graph = rewrite(graph, [rule for item in sweep for rule in _rules(item, settings)], settings.strict)
+        verify(graph)
+    return graph
+
+
+def _rules(item: str | Rule, settings: Settings) -> Iterable[Rule]:
+    if isinstance(item, Rule):
+        return (item,)
+    if item not in PASSES:
+        raise ValueError(f"there is no pass {item!r}; the passes are {', '.join(PASSES)}")
+    return PASSES[item](settings)

@@ -1,0 +1,43 @@
+"""What depends on constants and static shapes alone is computed at compile time."""
+
+from typing import Any
+
+from polyc.graph import shapes
+from polyc.graph.dag import Node, Tensor
+from polyc.graph.evaluation import Evaluation
+from polyc.graph.passes.engine import frozen_constant, rule
+from polyc.ir import Expr
+
+#: A result with more elements than this, and than its operands, is cheaper to compute than to store and load.
+_LARGEST_GROWTH = 1 << 16
+
+
+@rule()
+def fold(node: Node) -> Any:
+    if (
+        node.kind is None
+        or any(x.op != "constant" for x in node.inputs)
+        or _is_symbolic(tuple(node.attributes.values()))
+    ):
+        return None
+    sizes = [_size(tensor) for tensor in node.outputs]
+    if None in sizes or sum(sizes) > max(_LARGEST_GROWTH, sum(map(_size, node.inputs))):
+        return None
+    context = Evaluation()
+    try:
+        result = context.apply(node.op, *(context.constant(x.array) for x in node.inputs), **node.attributes)
+    except (IndexError, ZeroDivisionError):
+        return None  # the call will raise it
+    values = result if isinstance(result, tuple) else (result,)
+    return tuple(frozen_constant(node.output.context, value.array) for value in values)
+
+
+def _size(tensor: Tensor) -> Any:
+    return shapes.static(shapes.volume(tensor.extents))
+
+
+def _is_symbolic(attribute: Any) -> bool:
+    return isinstance(attribute, Expr) or isinstance(attribute, tuple) and any(map(_is_symbolic, attribute))
+
+
+RULES = (fold,)

@@ -1,0 +1,51 @@
+"""Constant weights are stored, once, in the panels that register tiles read."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from polyc.graph.dag import Node, Tensor
+from polyc.graph.ops.lazy import computing_type
+from polyc.graph.passes.engine import Rule, frozen_constant, rebuilt
+from polyc.graph.storage import aligned_empty
+from polyc.graph.values import apply
+from polyc.hardware import Machine
+
+
+def rules(machine: Machine) -> tuple[Rule, ...]:
+    packed: dict[Tensor, Tensor] = {}
+
+    def pack(node: Node) -> Any:
+        x, weights = node.inputs
+        if weights.array is None or weights.ndim < 2 or not weights.array.size or not _has_columns(node):
+            return None
+        width, columns = machine.panel_width(computing_type(weights.dtype).size), weights.array.shape[-1]
+        if columns <= width or weights.ndim == 2 and weights.array.shape[0] == 1:
+            return None
+        if weights not in packed:
+            stored = frozen_constant(weights.context, panels(weights.array, width))
+            packed[weights] = apply("from_panels", stored, columns=columns)
+        return rebuilt(node, x, packed[weights])
+
+    return (Rule(("matmul", "contract"), pack),)
+
+
+def panels(weights: np.ndarray, width: int) -> np.ndarray:
+    """`result[j // width, ..., j % width] = weights[..., j]`, with zeros past the last column."""
+    whole, rest = divmod(weights.shape[-1], width)
+    result = aligned_empty((whole + bool(rest), *weights.shape[:-1], width), weights.dtype)
+    result[:whole] = np.moveaxis(weights[..., : whole * width].reshape(*weights.shape[:-1], whole, width), -2, 0)
+    if rest:
+        result[whole] = 0
+        result[whole, ..., :rest] = weights[..., whole * width :]
+    return result
+
+
+def _has_columns(node: Node) -> bool:
+    """Is the last axis of the weights the last of the result, and shared by the other operand's elements?"""
+    if node.op == "matmul":
+        return True
+    column = node.attributes["second"][-1]
+    return node.attributes["result"][-1:] == (column,) and column not in node.attributes["first"]

@@ -1,0 +1,147 @@
+"""Algebraic identities. The exact ones hold for every operand: NaN, infinities and both zeros included."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from polyc.graph.dag import Node, Tensor
+from polyc.graph.passes.engine import either_order, rebuilt, rule, uniform_value, used_once
+from polyc.graph.values import apply
+from polyc.ir import BOOL, DType
+
+
+def _as_result(x: Tensor, node: Node) -> Tensor:
+    return x if x.extents == node.output.extents else x.broadcast_to(node.output.extents)
+
+
+def _is_neutral(op: str, value: Any, dtype: DType) -> bool:
+    """Is `x op value` always x? Among floats, -0.0 + 0.0 is 0.0, so adding 0.0 is not neutral and adding -0.0 is."""
+    if op in ("add", "sub"):
+        return value == 0 and (not dtype.is_float or (math.copysign(1, value) < 0) == (op == "add"))
+    if op in ("and", "or"):
+        return dtype is BOOL and value == (op == "and")
+    return value == 1
+
+
+@rule("add", "sub", "mul", "div", "truncdiv", "pow", "and", "or")
+def drop_neutral(node: Node) -> Any:
+    for x, other in either_order(node.inputs)[: 2 if node.op in ("add", "mul", "and", "or") else 1]:
+        value = uniform_value(other)
+        if value is not None and _is_neutral(node.op, value, x.dtype):
+            return _as_result(x, node)
+    return None
+
+
+@rule("neg", "not")
+def drop_involution(node: Node) -> Any:
+    (x,) = node.inputs
+    return x.node.inputs[0] if x.op == node.op else None
+
+
+@rule("abs", "relu", "floor", "ceil", "trunc", "rint", "round")
+def drop_repetition(node: Node) -> Any:
+    (x,) = node.inputs
+    return x if x.op == node.op else None
+
+
+@rule("add", "sub")
+def cancel(node: Node) -> Any:
+    """(a + b) - b and (a - b) + b are a for integers, which wrap. Floats round, so for them it is not so."""
+    if not node.output.dtype.is_integer:
+        return None
+    for first, second in either_order(node.inputs)[: 2 if node.op == "add" else 1]:
+        if {first.op, node.op} == {"add", "sub"}:
+            for a, b in either_order(first.node.inputs)[: 2 if first.op == "add" else 1]:
+                if b is second:
+                    return _as_result(a, node)
+    return None
+
+
+@rule("where")
+def choose(node: Node) -> Any:
+    condition, then, otherwise = node.inputs
+    known = True if then is otherwise else uniform_value(condition)
+    return None if known is None else _as_result(then if known else otherwise, node)
+
+
+@rule("cast")
+def merge_casts(node: Node) -> Any:
+    """A cast that widens within one kind loses nothing."""
+    (x,) = node.inputs
+    if x.op != "cast":
+        return None
+    source = x.node.inputs[0]
+    widens = source.dtype is BOOL or source.dtype.kind == x.dtype.kind and source.dtype.size < x.dtype.size
+    return source.astype(node.output.dtype) if widens else None
+
+
+@rule("pow")
+def square(node: Node) -> Any:
+    x, exponent = node.inputs
+    return _as_result(x * x, node) if uniform_value(exponent) == 2 else None
+
+
+@rule("pow", exact=False)
+def cube(node: Node) -> Any:
+    x, exponent = node.inputs
+    return _as_result(x * x * x, node) if uniform_value(exponent) == 3 and not x.dtype.is_storage_only else None
+
+
+@rule("div", exact=False)
+def multiply_by_reciprocal(node: Node) -> Any:
+    """A divisor that is reused is inverted once, where its reciprocal is sure to be a normal number (or 0, ∞, NaN)."""
+    x, divisor = node.inputs
+    if x.dtype.is_storage_only or divisor.extents == node.output.extents or uniform_value(x) == 1:
+        return None
+    if divisor.array is not None:
+        tiny, magnitude = np.finfo(divisor.array.dtype).tiny, np.abs(divisor.array)
+        safe = bool(((magnitude >= tiny) & (magnitude <= 1 / tiny)).all())
+    else:
+        safe = divisor.op == "sqrt" or _is_softmax_total(divisor)
+    return x * (1 / divisor) if safe else None
+
+
+def _is_softmax_total(total: Tensor) -> bool:
+    """Σ exp(x - max x) along the same axes lies between 1 and the number of terms."""
+    if total.op != "reduce_sum" or (weights := total.node.inputs[0]).op != "exp":
+        return False
+    if (shifted := weights.node.inputs[0]).op != "sub" or not total.node.attributes.get("keepdims"):
+        return False
+    x, peak = shifted.node.inputs
+    return peak.op == "reduce_max" and peak.node.inputs[0] is x and peak.node.attributes == total.node.attributes
+
+
+@rule("matmul", exact=False)
+def scale_product(node: Node) -> Any:
+    """(c a) b = c (a b): the factor moves to the epilogue, and the operand need not be stored."""
+    if node.output.dtype not in (DType.FLOAT32, DType.FLOAT64):
+        return None
+    for position, operand in enumerate(node.inputs):
+        if operand.op == "mul" and used_once(operand):
+            x, factor = operand.node.inputs
+            value = uniform_value(factor)
+            # A factor far from 1 may be what keeps the sum from overflowing.
+            if (
+                value is not None
+                and 1 / 32 <= abs(value) <= 32
+                and x.extents == operand.extents
+                and x.op == "transpose"
+            ):
+                with x.context.named(*node.origins, *operand.node.origins):
+                    return apply("mul", rebuilt(node, *node.inputs[:position], x, *node.inputs[position + 1 :]), value)
+    return None
+
+
+RULES = (
+    drop_neutral,
+    drop_involution,
+    drop_repetition,
+    cancel,
+    choose,
+    merge_casts,
+    square,
+    cube,
+    multiply_by_reciprocal,
+    scale_product,
+)
