@@ -89,5 +89,9 @@ def _parse(text: str, context: llvm.ContextRef) -> llvm.ModuleRef:
 def _optimize(module: llvm.ModuleRef, generator: llvm.TargetMachine) -> None:
     options = llvm.create_pipeline_tuning_options(speed_level=2)
     options.loop_vectorization = options.slp_vectorization = options.loop_unrolling = options.loop_interleaving = False
-    with options, llvm.create_pass_builder(generator, options) as builder, builder.getModulePassManager() as passes:
+    with options, llvm.create_pass_builder(generator, options) as builder:
+        passes = builder.getModulePassManager()
         passes.run(module, builder)
+        # `close` frees nothing in llvmlite 0.50, whose pass managers inherit an empty `_dispose` first.
+        llvm.NewPassManager._dispose(passes)
+        passes.detach()

@@ -1,10 +1,11 @@
 """Loading object code into this process, and calling it."""
 
+from __future__ import annotations
+
 import ctypes
 import os
 import threading
 from collections.abc import Mapping, Sequence
-from functools import cache
 from itertools import count
 from typing import Any
 
@@ -20,7 +21,8 @@ from polyc.ir import Buffer, Fault, Status, Var
 from polyc.ir.faults import exception_for
 
 _library_numbers = count()
-_startup = threading.RLock()
+_startup = threading.Lock()
+_started: list[_Runtime] = []
 
 
 class Library:
@@ -113,11 +115,11 @@ class _Runtime:
 
 
 def _runtime() -> _Runtime:
-    with _startup:
-        return _start_runtime()
-
-
-_start_runtime = cache(_Runtime)
+    if not _started:  # Only the first use takes the lock, so a fork hardly ever finds it held.
+        with _startup:
+            if not _started:
+                _started.append(_Runtime())
+    return _started[0]
 
 
 def _link(engine: llvm.LLJIT, image: bytes, exports: Sequence[str], imports: Mapping[str, int]) -> Library:
