@@ -86,8 +86,8 @@ def outcomes(cases):
 def table(groups, results):
     total = Counter(status for status, _ in results.values())
     lines = [
-        f"Of the {len(results)} node tests in onnx {onnx.__version__}, {total[PASSED]} pass, {total[UNSUPPORTED]} raise "
-        f"`UnsupportedError`, {total[WRONG]} give a wrong result and {total[CRASHED]} crash.",
+        f"Of the {len(results)} node tests in onnx {onnx.__version__}, {total[PASSED]} pass, "
+        f"{total[UNSUPPORTED]} raise `UnsupportedError`, {total[WRONG]} give a wrong result and {total[CRASHED]} crash.",
         "",
         "| operator | tests passed | what the others need |",
         "|---|---|---|",

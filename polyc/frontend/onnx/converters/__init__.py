@@ -10,4 +10,5 @@ from polyc.frontend.onnx.converters import (  # noqa: F401 - they register thems
     reductions,
     resizing,
     sampling,
+    signals,
 )

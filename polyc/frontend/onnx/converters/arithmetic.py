@@ -11,11 +11,13 @@ from polyc.frontend.onnx.files import dtype_of
 from polyc.frontend.onnx.registry import Call, choose, converter
 from polyc.frontend.onnx.stored import Narrow
 from polyc.graph.dag import Tensor
+from polyc.graph.ops.lazy import computing_type
+from polyc.graph.ops.networks import log_sum_exp
 from polyc.graph.values import apply
 from polyc.ir import BOOL, DType
 
 _RENAMED = {
-    **{name: name.lower() for name in ("Abs", "Neg", "Ceil", "Floor", "Sqrt", "Exp", "Expm1", "Log", "Log1p", "Erf")},
+    **{name: name.lower() for name in ("Abs", "Neg", "Ceil", "Floor", "Sqrt", "Exp", "Expm1", "Log1p", "Erf")},
     **{name: name.lower() for name in ("Sin", "Cos", "Tan", "Asin", "Acos", "Atan")},
     **{name: name.lower() for name in ("Sinh", "Cosh", "Tanh", "Asinh", "Acosh", "Atanh")},
     **{name: name.lower() for name in ("Add", "Sub", "Mul", "MatMul", "Relu", "Sigmoid", "Where")},
@@ -62,6 +64,17 @@ def variadic(call: Call, *inputs: Tensor) -> Tensor:
     op = {"Max": "max", "Min": "min"}.get(call.op_type, "add")
     total = reduce(lambda a, b: apply(op, a, b), inputs)
     return total / len(inputs) if call.op_type == "Mean" else total
+
+
+@converter("Log")
+def logarithm(call: Call, x: Tensor) -> Tensor:
+    """The normalizer of a log-softmax that was written out gets the same accuracy as that of the operator."""
+    if x.op == "reduce_sum" and x.node.inputs[0].op == "exp" and x.node.inputs[0].node.inputs[0].op == "sub":
+        shifted, form = x.node.inputs[0].node.inputs[0], x.node.attributes
+        scores, peak = shifted.node.inputs
+        if (peak.op, peak.node.inputs, peak.node.attributes) == ("reduce_max", (scores,), {**form, "keepdims": True}):
+            return log_sum_exp(shifted.astype(computing_type(x.dtype)), **form).astype(x.dtype)
+    return apply("log", x)
 
 
 @converter("Reciprocal")

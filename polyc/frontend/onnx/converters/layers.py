@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from polyc.errors import InvalidModelError
+from polyc.errors import InvalidModelError, UnsupportedError
 from polyc.frontend.onnx.files import dtype_of
 from polyc.frontend.onnx.registry import Call, choose, converter
 from polyc.graph import shapes
@@ -143,12 +143,15 @@ def max_pool(call: Call, x: Tensor, *, storage_order: int = 0, **form: Any) -> A
 
 @converter("AveragePool", wide=True)
 def average_pool(call: Call, x: Tensor, *, count_include_pad: int, **form: Any) -> Tensor:
+    """What `ceil_mode` adds past the pads never counts in the divisor, as in PyTorch and ONNX Runtime."""
     geometry, declared = _pool_window(x, **form)
     if not count_include_pad or not form.get("ceil_mode"):
         return apply("avg_pool", x, count_pads=bool(count_include_pad), **geometry)
     pairs = list(zip(declared, geometry["pads"]))
     kept = [(before, build.minimum(build.index(after), needed)) for (before, after), (_, needed) in pairs]
     geometry["pads"] = [(0, needed - after) for (_, after), (_, needed) in zip(kept, geometry["pads"])]
+    if max(geometry["dilations"]) > 1 and any(after != build.ZERO for _, after in geometry["pads"]):
+        raise UnsupportedError("a divisor for dilated windows past the pads, on which ONNX and ONNX Runtime disagree")
     return apply("avg_pool", apply("pad", x, pads=[NO_PADS, NO_PADS, *kept]), **geometry)
 
 

@@ -195,18 +195,23 @@ def pad(call: Call, x: Tensor, pads: Any, value: Any = None, axes: Any = None, *
     if len(amounts) != 2 * len(chosen):
         raise InvalidModelError(f"{len(amounts)} pads do not fit {len(chosen)} axes")
     margins: list[tuple[Expr, Expr]] = [(build.ZERO, build.ZERO)] * x.ndim
-    for axis, pair in zip(chosen, zip(amounts, amounts[len(chosen) :])):
-        before, after = (size if shapes.never_negative(size) else build.maximum(size, 0) for size in pair)
-        if (before, after) != pair:
-            x = along(x, axis, before - pair[0], x.extents[axis] - (before - pair[0]) - (after - pair[1]))
-        margins[axis] = before, after
+    cuts = list(margins)
+    for axis, (before, after) in zip(chosen, zip(amounts, amounts[len(chosen) :])):
+        added = [size if shapes.never_negative(size) else build.maximum(size, 0) for size in (before, after)]
+        margins[axis], cuts[axis] = (added[0], added[1]), (added[0] - before, added[1] - after)
     if mode != "constant":
-        return apply("pad", x, pads=margins, mode=mode)
+        return apply("pad", _cut(x, cuts), pads=margins, mode=mode)
     fill = call.scope.knowledge.constant(value) if isinstance(value, Tensor) else np.asarray(value or 0)
     if fill is not None:
-        return apply("pad", x, pads=margins, value=fill.item() if fill.size else 0)
+        return _cut(apply("pad", x, pads=margins, value=fill.item() if fill.size else 0), cuts)
     inside = apply("pad", call.full(x.extents, True, BOOL), pads=margins, value=False)
-    return apply("where", inside, apply("pad", x, pads=margins), value.reshape(()))
+    return _cut(apply("where", inside, apply("pad", x, pads=margins), value.reshape(())), cuts)
+
+
+def _cut(x: Tensor, amounts: Sequence[tuple[Expr, Expr]]) -> Tensor:
+    for axis, (before, after) in enumerate(amounts):
+        x = x if before == after == build.ZERO else along(x, axis, before, x.extents[axis] - before - after)
+    return x
 
 
 @converter("DepthToSpace")

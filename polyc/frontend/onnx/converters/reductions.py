@@ -8,13 +8,14 @@ from typing import Any
 from polyc.frontend.onnx.registry import Call, choose, converter
 from polyc.graph import shapes
 from polyc.graph.dag import Tensor
+from polyc.graph.ops.lazy import computing_type
 from polyc.graph.values import apply
 from polyc.ir import INDEX, DType
 
 _PLAIN = {f"Reduce{name}": f"reduce_{name.lower()}" for name in ("Sum", "Prod", "Max", "Min", "Mean")}
 
 
-@converter(*_PLAIN, "ReduceL1", "ReduceL2", "ReduceSumSquare", "ReduceLogSum", "ReduceLogSumExp", wide=True)
+@converter(*_PLAIN, "ReduceL1", "ReduceL2", "ReduceSumSquare", "ReduceLogSum", "ReduceLogSumExp")
 def reduce(call: Call, x: Tensor, axes: Any = None, *, keepdims: int, noop_with_empty_axes: int = 0) -> Tensor:
     folded = sorted({shapes.axis_in(axis, x.ndim) for axis in call.integers(axes)})
     if not folded and not noop_with_empty_axes:
@@ -25,9 +26,10 @@ def reduce(call: Call, x: Tensor, axes: Any = None, *, keepdims: int, noop_with_
 
     if call.op_type in _PLAIN:
         return total(x, _PLAIN[call.op_type])
+    wide = x.astype(computing_type(x.dtype))
     if call.op_type in ("ReduceL1", "ReduceSumSquare"):
-        return total(abs(x) if call.op_type == "ReduceL1" else x * x)
-    real = x if x.dtype.is_float else x.astype(DType.FLOAT64)
+        return total(abs(wide) if call.op_type == "ReduceL1" else wide * wide).astype(x.dtype)
+    real = wide if x.dtype.is_float else x.astype(DType.FLOAT64)
     if call.op_type == "ReduceL2":
         return apply("sqrt", total(real * real)).astype(x.dtype)
     if call.op_type == "ReduceLogSum":
@@ -58,6 +60,10 @@ def softmax(call: Call, x: Tensor, *, axis: int) -> Tensor:
     if call.op_type == "Hardmax":
         winner = apply("argmax", rows, axis=axis, keepdims=True)
         result = apply("eq", call.iota(rows.extents, axis), winner).astype(x.dtype)
+    elif call.op_type == "Softmax" and x.dtype is DType.FLOAT16:
+        # The standard's function body, which rounds each step. Its tests allow less than the difference that makes.
+        weights = apply("exp", rows - rows.max(axis, keepdims=True))
+        result = weights / weights.sum(axis, keepdims=True)
     else:
         result = apply("softmax" if call.op_type == "Softmax" else "log_softmax", rows, axis=axis)
     return result.reshape(x.extents) if merged else result
