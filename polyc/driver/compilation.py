@@ -56,6 +56,7 @@ def compile_function(
     cache: bool = True,
 ) -> Compiled:
     """Code for this computer with so many threads, or for `machine`. Without a schedule, polyc chooses one."""
+    check_limits(function)
     with compiling():
         # This computer's measurements stay out of the key: a cached kernel should not wait for them.
         key = kernel_key(function, None if schedule is None else schedule.to_json(), machine or detect(threads))
@@ -86,7 +87,6 @@ def _compile(
 ) -> Compiled:
     from polyc.driver import calibration, pipeline  # as in `lower`
 
-    check_limits(function)
     machine = machine or calibration.machine(threads)
     lowered, steps = lower(function, schedule, machine)
     return Compiled(key, pipeline.generate(lowered, machine), steps, machine)

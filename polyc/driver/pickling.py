@@ -14,7 +14,7 @@ import cloudpickle
 
 
 class _SourcePickler(cloudpickle.Pickler):
-    """Closures, lambdas and functions of a script or a notebook go by value. This notes the text that they came from."""
+    """Closures, lambdas and functions of a script or a notebook go by value. This notes their source text."""
 
     def __init__(self, file: io.BytesIO) -> None:
         super().__init__(file)

@@ -43,7 +43,7 @@ def translate_call(
 def translate(
     function: FunctionType, operands: Sequence[Any], arguments: Sequence[Argument], strict: bool
 ) -> Translation:
-    """Overlap among the operands is declared only if something is written to them, since it holds the scheduler back."""
+    """Overlap holds the scheduler back, so it is declared only if it involves an array that is written."""
     with compiling():
         translation = python.translate(function, tuple(arguments), strict=strict)
         values = (*operands, *translation.captured)
