@@ -26,6 +26,7 @@ $(BIN)/python:
 
 $(VENV)/.core: setup.cfg | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable .
+	$(BIN)/python -m compileall -q polyc
 	touch $@
 
 $(VENV)/.test $(VENV)/.lint: $(VENV)/.%: setup.cfg | $(BIN)/python

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ctypes
 import os
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import count
 from typing import Any
 
@@ -65,6 +65,15 @@ def link(image: bytes, exports: Sequence[str], imports: Mapping[str, int] | None
     return _link(runtime.engine, image, exports, {**runtime.addresses, **(imports or {})})
 
 
+def runtime_image() -> bytes:
+    return compile_text([python_runtime_text(host())], host(), PYTHON_EXPORTS, optimize=False)
+
+
+def start(image: Callable[[], bytes]) -> None:
+    """Load the runtime from a stored `runtime_image`, unless it is loaded already. Otherwise first use compiles it."""
+    _runtime(image)
+
+
 def runtime_address(name: str) -> int:
     return _runtime().addresses[name]
 
@@ -95,9 +104,8 @@ def raise_for(result: int, faults: Sequence[Fault]) -> None:
 class _Runtime:
     """The JIT engine, and the one copy of the runtime that all kernels of the process share."""
 
-    def __init__(self) -> None:
+    def __init__(self, image: bytes) -> None:
         self.engine = llvm.create_lljit_compiler(target_machine(host(), 0), use_jit_link=True, suppress_errors=True)
-        image = compile_text([python_runtime_text(host())], host(), PYTHON_EXPORTS, optimize=False)
         library = _link(self.engine, image, PYTHON_EXPORTS, {})
         self.addresses = {name: library[name] for name in PYTHON_EXPORTS}
         # Worker threads run this code until the process ends, so it must outlive even the interpreter's shutdown.
@@ -114,11 +122,11 @@ class _Runtime:
         self._start(threading.main_thread().ident)
 
 
-def _runtime() -> _Runtime:
+def _runtime(image: Callable[[], bytes] = runtime_image) -> _Runtime:
     if not _started:  # Only the first use takes the lock, so a fork hardly ever finds it held.
         with _startup:
             if not _started:
-                _started.append(_Runtime())
+                _started.append(_Runtime(image()))
     return _started[0]
 
 

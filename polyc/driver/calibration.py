@@ -7,6 +7,7 @@ from functools import cache as memoize
 
 from polyc.backend import target
 from polyc.driver import cache, probes
+from polyc.driver.compilation import start_runtime
 from polyc.driver.exclusive import compiling
 from polyc.driver.fingerprint import digest
 from polyc.driver.topology import detect, usable_cpus
@@ -41,6 +42,7 @@ def _measure_and_store(detected: Machine) -> Machine:
     if not target.runs_here(detected):
         # Code for export: all that is known is the vector width. Two multiply-adds a cycle are usual.
         return replace(detected, core_flops=4 * detected.lanes(8) * detected.frequency)
+    start_runtime()
     measured = probes.measure(detected)
     cache.write(_key(detected), measured.to_json().encode())
     return measured

@@ -6,8 +6,9 @@ The key is the function itself, so whatever a front end read to make it (source,
 from __future__ import annotations
 
 import json
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from polyc.backend import loader, target
 from polyc.backend.codegen import ObjectCode
@@ -20,6 +21,9 @@ from polyc.errors import UnsupportedError
 from polyc.hardware import Machine
 from polyc.ir import Fault, Function, Status
 from polyc.source import Location
+
+if TYPE_CHECKING:
+    from polyc.driver.pipeline import Scheduled
 
 
 class ChosenSchedule(Protocol):
@@ -44,6 +48,7 @@ class Compiled:
         if not target.runs_here(self.machine):
             raise UnsupportedError(f"this computer cannot run code for {self.machine.cpu}; is POLYC_CPU set?")
         with compiling():
+            start_runtime()
             return loader.load(self.code)
 
 
@@ -69,12 +74,26 @@ def compile_function(
         return compiled
 
 
+def start_runtime() -> None:
+    loader.start(lambda: host_image("runtime", loader.runtime_image))
+
+
+def host_image(name: str, generate: Callable[[], bytes]) -> bytes:
+    """An object image of polyc's own for this CPU, from the cache if it is there."""
+    key = f"{name}-{digest(compiler_version(), target.host())}"
+    image = store.read(key)
+    if image is None:
+        image = generate()
+        store.write(key, image)
+    return image
+
+
 def kernel_key(function: Function, steps: str | None, machine: Machine) -> str:
     return "kernel-" + digest(compiler_version(), function, steps, machine)
 
 
-def lower(function: Function, schedule: ChosenSchedule | None, machine: Machine) -> Any:
-    """The `pipeline.Scheduled` function that goes to the back end."""
+def lower(function: Function, schedule: ChosenSchedule | None, machine: Machine) -> Scheduled:
+    """The function that goes to the back end."""
     from polyc.driver import pipeline  # it brings in ISL, which a kernel from the cache never needs
 
     if schedule is None:

@@ -5,15 +5,15 @@ from __future__ import annotations
 import sys
 from collections import Counter
 from collections.abc import Callable, Sequence
-from functools import cache as memoize
+from functools import cache
 from typing import Any
 
 from polyc.backend import target
 from polyc.backend.dispatcher import Dispatcher
-from polyc.driver import cache, fast_path
+from polyc.driver import fast_path
+from polyc.driver.compilation import host_image
 from polyc.driver.exclusive import compiling
 from polyc.driver.executable import Executable
-from polyc.driver.fingerprint import compiler_version, digest
 from polyc.driver.signature import Binder
 
 #: Each program that refuses a call delays it by some tens of nanoseconds.
@@ -55,12 +55,7 @@ class Entry:
             self.__call__ = _dispatcher().callable(table)
 
 
-@memoize
+@cache
 def _dispatcher() -> Dispatcher:
     with compiling():
-        key = "dispatcher-" + digest(compiler_version(), target.host())
-        image = cache.read(key)
-        if image is None:
-            image = Dispatcher.compile(target.host())
-            cache.write(key, image)
-        return Dispatcher(image)
+        return Dispatcher(host_image("dispatcher", lambda: Dispatcher.compile(target.host())))

@@ -33,7 +33,7 @@ def digest(*parts: Any) -> str:
 def compiler_version() -> str:
     """Changes whenever polyc's source does, or the ISL or LLVM beneath it, with or without a new version number."""
     package = os.path.dirname(os.path.dirname(__file__))
-    files = [os.path.join(home, name) for home, _, names in os.walk(package) for name in names if name.endswith(".py")]
+    files = [os.path.join(home, name) for home, _, names in os.walk(package) for name in names if ".pyc" not in name]
     files += [spec.origin for spec in map(find_spec, ("islpy", "llvmlite")) if spec and spec.origin]
     return digest(VERSION, [(status.st_size, status.st_mtime_ns) for status in map(os.stat, sorted(files))])
 
