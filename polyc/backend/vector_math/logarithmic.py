@@ -124,5 +124,4 @@ def _precise_log(x: Value) -> tuple[Value, Value]:
 
 def _at_limits(x: Value, result: Value) -> Value:
     """The logarithm `result` for a positive and finite x, and the proper answer for any other."""
-    special = x.eq(0).choose(-math.inf, (x < 0).choose(math.nan, x))
-    return ((x > 0) & (x < math.inf)).choose(result, special)
+    return (x <= 0).choose(x.eq(0).choose(x.like(-math.inf), math.nan), (x < math.inf).choose(result, x))
