@@ -25,15 +25,26 @@ from polyc.ir import (
     build,
 )
 from polyc.ir.linear import linear
-from polyc.ir.traversal import Tree, children, find, is_pure, rewrite
+from polyc.ir.traversal import children, find, is_pure, rewrite
 from polyc.vector.bounds import divisor_of, runs
-from polyc.vector.effects import Region, certain_loads, element, is_alone, mentions
+from polyc.vector.effects import (
+    Region,
+    aliases,
+    are_neighbours,
+    certain_loads,
+    element,
+    has_permissions,
+    is_alone,
+    is_isolated,
+    mentions,
+    statements,
+)
 from polyc.vector.emitter import Emitter
 from polyc.vector.stores import combine, neutral
 
 
-def _stores(tree: Tree, target: Load) -> list[Store]:
-    return [store for store in find(tree, Store) if element(store) == target]
+def _stores(tree: Body, target: Load) -> list[Store]:
+    return [store for store in statements(tree, Store) if element(store) == target]
 
 
 def _redirect(tree: Any, target: Load, register: Buffer, then: Body = ()) -> Any:
@@ -74,7 +85,7 @@ def _reached(body: Body, wanted: Callable[[Stmt], bool | None], region: Region) 
             cases += within(statement.condition, statement.then), within(~statement.condition, statement.otherwise)
         elif isinstance(statement, Let | Allocate):
             cases.append(_reached(statement.body, wanted, region))
-        elif any(wanted(inner) is not False for inner in find(statement, Stmt)):
+        elif any(wanted(inner) is not False for inner in statements(statement, Stmt)):
             cases.append(None)
     known = build.any_of(dict.fromkeys(case for case in cases if case is not None))
     return known if known == build.TRUE or all(case is not None for case in cases) else None
@@ -105,16 +116,16 @@ def promote(out: Emitter, body: Body, counters: Sequence[tuple[Var, Region]] = (
 
 
 def _promote_inside(out: Emitter, statement: Any, counters: Sequence[tuple[Var, Region]]) -> Stmt:
-    if isinstance(statement, For) and statement.lanes * statement.unroll > 1:
+    if isinstance(statement, For) and has_permissions(statement):
         counters = [*counters, (statement.var, Region(statement))]
     bodies = [name for name in ("body", "then", "otherwise") if name in statement.field_names]
     return replace(statement, **{name: promote(out, getattr(statement, name), counters) for name in bodies})
 
 
 def _updated_in_loops(body: Body) -> Iterator[Store]:
-    loops = find(body, For)
+    loops = list(statements(body, For))
     if all(loop.lanes == 1 and not loop.parallel for loop in loops):
-        yield from find(tuple(loops), Store)
+        yield from dict.fromkeys(statements(tuple(loops), Store))
 
 
 def _promote_element(out: Emitter, body: Body, target: Load, counters: Sequence[tuple[Var, Region]]) -> Body | None:
@@ -168,16 +179,16 @@ def _tells_apart(target: Load, wanted: Sequence[Var], counters: Sequence[tuple[V
 
 def reduced_element(out: Emitter, loop: For) -> Store | None:
     """A store by which vector loops, this one or those inside it, fold terms into one element and do nothing else."""
-    loops = find(loop, For)
+    loops = list(statements(loop, For))
     if any(inner.parallel for inner in loops):
         return None
     region = Region(loop)
-    # That a store is isolated says nothing about the loops around the outermost one with permissions.
-    is_permitted = loop.lanes * loop.unroll > 1
-    for store in find(tuple(inner for inner in loops if inner.lanes > 1), Store):
+    for store in statements(tuple(inner for inner in loops if inner.lanes > 1), Store):
         target = element(store)
         if store.reduction and store.buffer not in out.partials and region.is_fixed(target):
-            alone = is_alone(target, loop, trust_marks=is_permitted)
+            # That a store is isolated says nothing about the loops around the outermost one with permissions.
+            alone = has_permissions(loop) and is_isolated(target, loop)
+            alone = alone or all(are_neighbours(target, other) for other in aliases(target, loop))
             if alone and all(map(is_pure, target.indices)) and _reduction((loop,), target):
                 return store
     return None

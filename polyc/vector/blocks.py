@@ -84,8 +84,9 @@ class Blocks:
         else:
             low = build.maximum(block * self.loop.unroll, (self.start - self.origin) // self.loop.lanes)
             high = build.minimum((block + 1) * self.loop.unroll, ceil_div(self.stop - self.origin, self.loop.lanes))
-            parts = (block, block + 1) if self.loop.unroll == 1 else (low, high)
-            rest = partial(out.repeat, self.loop, *parts, self._write_edge)
+            if self.loop.unroll == 1:
+                low, high = block, block + 1
+            rest = partial(out.repeat, self.loop, low, high, self._write_edge)
         out.branch(whole, partial(_write_vectors, out, self.loop, first, self.size, self.rows), rest)
 
     def _write_edge(self, vector: Expr) -> None:

@@ -3,17 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import TypeVar
 
 from polyc.ir import (
     Allocate,
+    Body,
     Buffer,
+    Check,
+    Const,
+    Exit,
     Expr,
     For,
     Guard,
+    If,
     Let,
     Load,
     Op,
     Select,
+    Stmt,
     Store,
     Var,
     VectorLoad,
@@ -21,7 +28,9 @@ from polyc.ir import (
     While,
 )
 from polyc.ir.node import Node
-from polyc.ir.traversal import Tree, buffers_read, buffers_written, children, walk
+from polyc.ir.traversal import Tree, buffers_read, children, is_pure, walk
+
+S = TypeVar("S", bound=Stmt)
 
 Access = Load | Store | VectorLoad | VectorStore
 
@@ -35,22 +44,46 @@ def element(store: Store) -> Load:
     return Load(store.buffer, store.indices)
 
 
-def accesses(tree: Tree, buffer: Buffer) -> list[Access]:
-    """The loads and stores that may touch this buffer's memory."""
-    return [node for node in walk(tree) if isinstance(node, Access) and storage(node.buffer) == storage(buffer)]
+def aliases(target: Load, tree: Tree) -> list[Access]:
+    """The accesses that may touch this buffer's memory, other than those spelled just like the target."""
+    found = (node for node in walk(tree) if isinstance(node, Access) and storage(node.buffer) == storage(target.buffer))
+    return [a for a in found if not isinstance(a, Load | Store) or Load(a.buffer, a.indices) != target]
 
 
-def is_alone(target: Load, tree: Tree, trust_marks: bool = True) -> bool:
-    """Is this element touched only under this name?"""
-    found = accesses(tree, target.buffer)
-    same = [
-        a for a in found if isinstance(a, Load | Store) and (a.buffer, a.indices) == (target.buffer, target.indices)
-    ]
-    return len(same) == len(found) or trust_marks and any(isinstance(a, Store) and a.isolated for a in same)
+def is_isolated(target: Load, tree: Stmt | Body) -> bool:
+    return any(store.isolated and element(store) == target for store in statements(tree, Store))
 
 
-def has_loops(tree: Tree) -> bool:
-    return any(isinstance(node, For | While) for node in walk(tree))
+def is_alone(target: Load, tree: Stmt | Body) -> bool:
+    """In all iterations that run in lock step, is this element touched only under this name?"""
+    return is_isolated(target, tree) or not aliases(target, tree)
+
+
+def are_neighbours(first: Access, second: Access) -> bool:
+    """Are these single elements of one array, a constant distance apart along some axis?"""
+    if not (isinstance(first, Load | Store) and isinstance(second, Load | Store)) or first.buffer.overlap:
+        return False
+    distances = (a - b for a, b in zip(first.indices, second.indices) if is_pure(a) and is_pure(b))
+    return first.buffer == second.buffer and any(isinstance(d, Const) and d.value for d in distances)
+
+
+def statements(tree: Stmt | Body, kind: type[S]) -> Iterator[S]:
+    """The statements of one class, parents first. This is much quicker than a walk, as it skips expressions."""
+    pending = list(reversed(tree)) if isinstance(tree, tuple) else [tree]
+    while pending:
+        statement = pending.pop()
+        if isinstance(statement, kind):
+            yield statement
+        inner = statement.then + statement.otherwise if isinstance(statement, If) else getattr(statement, "body", ())
+        pending.extend(reversed(inner))
+
+
+def has_loops(tree: Stmt | Body) -> bool:
+    return any(isinstance(statement, For | While) for statement in statements(tree, Stmt))
+
+
+def has_permissions(loop: For) -> bool:
+    return loop.lanes * loop.unroll > 1
 
 
 def mentions(tree: Tree, wanted: Node) -> bool:
@@ -62,7 +95,7 @@ def size(tree: Tree) -> int:
     return sum(isinstance(node, Access) or isinstance(node, Op) and node.dtype.is_float for node in walk(tree))
 
 
-def certain_loads(expr: Expr) -> Iterator[Load]:
+def certain_loads(expr: Expr) -> Iterator[Load | VectorLoad]:
     """The loads that every evaluation makes."""
     pending, seen = [expr], set()
     while pending:
@@ -70,11 +103,12 @@ def certain_loads(expr: Expr) -> Iterator[Load]:
         if node in seen:
             continue
         seen.add(node)
-        if isinstance(node, Load):
+        if isinstance(node, Load | VectorLoad):
             yield node
         if isinstance(node, Select):
             pending.append(node.condition)
-            yield from set(certain_loads(node.then)).intersection(certain_loads(node.otherwise))
+            otherwise = set(certain_loads(node.otherwise))
+            yield from (load for load in certain_loads(node.then) if load in otherwise)
         else:
             pending.extend(child for child in children(node) if isinstance(child, Expr))
 
@@ -82,12 +116,19 @@ def certain_loads(expr: Expr) -> Iterator[Load]:
 class Region:
     """A piece of code, asked what stays the same throughout it."""
 
-    def __init__(self, tree: Tree) -> None:
-        nodes = list(walk(tree))
+    def __init__(self, tree: Stmt | Body) -> None:
+        self.tree = tree
+        nodes = list(statements(tree, Stmt))
         self.bound = {node.var for node in nodes if isinstance(node, For | Let)}
         self.named = {node.var for node in nodes if isinstance(node, Let)}
         self.local = {node.buffer for node in nodes if isinstance(node, Allocate)}
-        self.written = {storage(buffer) for buffer in buffers_written(tree) | self.local}
+        self.stores = [node for node in nodes if isinstance(node, Store | VectorStore)]
+        self.written = {storage(buffer) for buffer in {store.buffer for store in self.stores} | self.local}
+
+    @property
+    def may_stop(self) -> bool:
+        """May it fail or be left early, so that what comes later in it need not be valid?"""
+        return any(isinstance(node, Check | Guard | Exit) for node in walk(self.tree))
 
     def changes(self, tree: Tree) -> bool:
         """May the region write something that `tree` reads?"""

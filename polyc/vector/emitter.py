@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from polyc.hardware import Machine
-from polyc.ir import Allocate, Body, Buffer, Const, DType, Expr, For, Function, If, Var
+from polyc.ir import Allocate, Body, Buffer, Const, DType, Expr, For, Function, If, Let, Stmt, Var
 from polyc.ir.builder import Builder
-from polyc.ir.traversal import walk
+from polyc.ir.traversal import is_pure, walk
 
 #: Emits some statements when called.
 Writer = Callable[[], object]
@@ -63,6 +64,15 @@ class Emitter(Builder):
         location, arms = self.location, (self.collect(then), self.collect(otherwise))
         if any(arms):
             self.emit(If(condition, *arms, location))
+
+    def with_pure_bounds(self, loop: For) -> Stmt:
+        """The loop, inside a `Let` for each bound that loads or may fail."""
+        bounds = [bound if is_pure(bound) else self.var("bound") for bound in (loop.start, loop.stop)]
+        result: Stmt = replace(loop, start=bounds[0], stop=bounds[1])
+        for name, bound in ((bounds[1], loop.stop), (bounds[0], loop.start)):
+            if isinstance(name, Var) and name != bound:
+                result = Let(name, bound, (result,), loop.location)
+        return result
 
     def repeat(
         self, model: For, start: Expr, stop: Expr, write: Callable[[Expr], object], parallel: bool = False

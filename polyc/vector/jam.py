@@ -8,10 +8,10 @@ from functools import partial
 from typing import Any
 
 from polyc.ir import INDEX, Allocate, Body, Expr, For, If, Let, Stmt, While, build
-from polyc.ir.traversal import is_pure, substitute, walk
+from polyc.ir.traversal import is_pure, substitute
 from polyc.vector.blocks import plain
 from polyc.vector.bounds import ascending, ceil_div, ceiling, greatest, has_pure_bounds, least, less, residue
-from polyc.vector.effects import has_loops
+from polyc.vector.effects import has_loops, statements
 from polyc.vector.emitter import Emitter
 
 #: What each variable and local buffer is called in one copy of the body.
@@ -76,12 +76,12 @@ def _write_shared(out: Emitter, statement: Stmt, copies: Sequence[Copy]) -> None
             conditions = dict.fromkeys(substitute(statement.condition, copy) for copy in copies)
             together = partial(_write_body, out, statement.then, copies)
             if len(conditions) == 1:
-                out.branch(*conditions, together, partial(_write_body, out, statement.otherwise, copies))
+                out.branch(next(iter(conditions)), together, partial(_write_body, out, statement.otherwise, copies))
             elif is_pure(statement.condition):
                 out.branch(build.all_of(conditions), together, partial(_write_in_turn, out, (statement,), copies))
             else:
                 _write_in_turn(out, (statement,), copies)
-        case For() if not any(isinstance(node, While) for node in walk(statement)):
+        case For() if not any(statements(statement, While)):
             _write_loop(out, statement, copies)
         case _:
             _write_in_turn(out, (statement,), copies)

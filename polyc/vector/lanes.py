@@ -95,8 +95,8 @@ class Lanes:
     def under(self, mask: Mask) -> Lanes:
         return replace(self, mask=mask)
 
-    def touching(self, loads: Iterable[Load]) -> Lanes:
-        fixed = (load for load in loads if all(map(is_pure, load.indices)))
+    def touching(self, loads: Iterable[Load | VectorLoad]) -> Lanes:
+        fixed = (load for load in loads if isinstance(load, Load) and all(map(is_pure, load.indices)))
         return replace(self, touched={**dict.fromkeys(fixed, self.mask), **self.touched})
 
     def value(self, expr: Expr) -> Value:

@@ -30,7 +30,7 @@ from polyc.ir import (
     build,
 )
 from polyc.ir.traversal import find, is_pure, substitute
-from polyc.vector.bounds import Range, ascending, extremes, greatest, least, less
+from polyc.vector.bounds import Range, ascending, extremes, greatest, has_pure_bounds, least, less
 from polyc.vector.effects import certain_loads, has_loops, size
 from polyc.vector.emitter import Emitter, Unvectorizable
 from polyc.vector.lanes import Lanes, Ramp, Value, is_uniform
@@ -99,10 +99,10 @@ def _allocate(out: Emitter, buffer: Buffer, lanes: Lanes) -> Lanes:
 
 
 def _write_prefetch(out: Emitter, hint: Prefetch, gang: Gang) -> None:
-    """One hint for each cache line."""
+    """One hint for each cache line, and none at the edges."""
     per_line = max(1, out.machine.caches[0].line // (hint.buffer.dtype.size * gang[0].count))
     for lanes in gang:
-        if lanes.part % per_line == 0 and hint.buffer not in lanes.private:
+        if lanes.mask.is_full and lanes.part % per_line == 0 and hint.buffer not in lanes.private:
             out.emit(replace(hint, indices=lanes.address(hint.buffer[hint.indices]).indices))
 
 
@@ -153,12 +153,9 @@ def _write_arm(out: Emitter, arm: Body, lanes: Lanes, mask: Mask) -> None:
 
 def _write_loop(out: Emitter, loop: For, gang: Gang) -> None:
     """The gang runs the iterations that all its lanes have without a test, and those before and after under masks."""
-    for name in ("start", "stop"):
-        bound = getattr(loop, name)
-        if not is_pure(bound):
-            var = out.var(name)
-            _write_let(out, Let(var, bound, (replace(loop, **{name: var}),)), gang)
-            return
+    if not has_pure_bounds(loop):
+        _write(out, out.with_pure_bounds(loop), gang)
+        return
     starts, stops = ({lanes.value(bound) for lanes in gang} for bound in (loop.start, loop.stop))
     same_start, same_stop = (len(values) == 1 and all(map(is_uniform, values)) for values in (starts, stops))
     if not (same_start and same_stop):

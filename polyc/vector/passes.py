@@ -8,53 +8,72 @@ from functools import partial
 from typing import Any
 
 from polyc.hardware import Machine
-from polyc.ir import Allocate, Block, Body, Buffer, Exit, Expr, For, Function, Let, Stmt
-from polyc.ir.traversal import find, is_pure, map_children, substitute
+from polyc.ir import Allocate, Block, Body, Exit, For, Function, Stmt
+from polyc.ir.traversal import map_children, substitute
 from polyc.vector.accumulators import promote, reduced_element, write_reduction
 from polyc.vector.blocks import plain, write_vector_loop
-from polyc.vector.bounds import in_unit_steps
+from polyc.vector.bounds import has_pure_bounds, in_unit_steps
+from polyc.vector.effects import has_loops, has_permissions, statements
 from polyc.vector.emitter import Emitter, Unvectorizable
+from polyc.vector.invariants import hoisted, with_constant_reciprocals
 from polyc.vector.jam import write_jammed
+from polyc.vector.recurrences import with_values_in_registers
+from polyc.vector.simplify import simplify
 from polyc.vector.tiles import is_tiled, write_tiles
 
 
 def vectorize(function: Function, machine: Machine) -> Function:
     """An equivalent function in which no loop has `lanes` or `unroll`: they are spelled out, or given up."""
     out = Emitter(function, machine)
-    body = promote(out, function.body)
+    body = simplify(out, function.body)
+    body = body if function.strict else with_constant_reciprocals(body)
+    body = promote(out, body)
     body = _lower(out, body)
+    body = _each_loop(body, lambda loop: None if has_loops(loop.body) else with_values_in_registers(out, loop))
     return replace(function, body=_with_unique_buffers(out, body))
 
 
+def _each_loop(body: Body, change: Callable[[For], Body | None]) -> Body:
+    """Replace loops, from the outside in. Where `change` returns None, it is asked about the loops inside."""
+
+    def visit(node: Any) -> Any:
+        if not isinstance(node, Stmt) or not (hasattr(node, "body") or hasattr(node, "then")):
+            return node
+        changed = change(node) if isinstance(node, For) else None
+        return map_children(node, visit) if changed is None else changed
+
+    return tuple(part for changed in map(visit, body) for part in (changed if type(changed) is tuple else (changed,)))
+
+
 def _lower(out: Emitter, body: Body) -> Body:
-    return tuple(lowered for statement in body for lowered in _lower_statement(out, statement))
+    return _each_loop(body, partial(_lower_loop, out))
 
 
-def _lower_statement(out: Emitter, statement: Any) -> Any:
-    """Work from the outside in: each step spends the permissions of one loop or one tile."""
-    if not isinstance(statement, Stmt):
-        return statement
-    if isinstance(statement, For) and not _leaves_early(statement):
-        out.location = statement.location
-        if store := reduced_element(out, statement):
-            return out.collect(partial(write_reduction, out, statement, store, partial(_lower, out)))
-        if statement.lanes * statement.unroll > 1:
-            return _lower(out, _spend(out, statement))
-    if isinstance(statement, For):
-        statement = plain(statement)
-    return (map_children(statement, partial(_lower_statement, out)),)
+def _lower_loop(out: Emitter, loop: For, may_hoist: bool = True) -> Body | None:
+    """Each step spends the permissions of one loop or one tile, and hands the result back for more."""
+    out.location = loop.location
+    if not {exit.label for exit in statements(loop, Exit)} <= {block.label for block in statements(loop, Block)}:
+        return _lower(out, (plain(loop),)) if has_permissions(loop) else None
+    if may_hoist and (has_permissions(loop) or not has_loops(loop.body)):
+        if (result := hoisted(out, loop, _without_permissions, partial(_lower_hoisted, out))) is not None:
+            return result
+    if store := reduced_element(out, loop):
+        return out.collect(partial(write_reduction, out, loop, store, partial(_lower, out)))
+    return _lower(out, _spend(out, loop)) if has_permissions(loop) else None
 
 
-def _leaves_early(loop: For) -> bool:
-    return not {exit.label for exit in find(loop, Exit)} <= {block.label for block in find(loop, Block)}
+def _lower_hoisted(out: Emitter, loop: For) -> Body:
+    lowered = _lower_loop(out, loop, may_hoist=False)
+    return (loop,) if lowered is None else lowered
+
+
+def _without_permissions(loop: For) -> For:
+    return replace(plain(loop), body=_each_loop(loop.body, lambda inner: (_without_permissions(inner),)))
 
 
 def _spend(out: Emitter, loop: For) -> Body:
-    for name in ("start", "stop"):
-        bound: Expr = getattr(loop, name)
-        if not is_pure(bound):
-            var = out.var(name)
-            return (Let(var, bound, (replace(loop, **{name: var}),), loop.location),)
+    if not has_pure_bounds(loop):
+        return (out.with_pure_bounds(loop),)
     loop = in_unit_steps(loop)
     ways: list[Callable[[Emitter, For], None]] = [write_vector_loop]
     if loop.lanes == 1:
@@ -76,8 +95,7 @@ def _with_unique_buffers(out: Emitter, body: Body) -> Body:
             return node
         if isinstance(node, Allocate):
             if node.buffer.name in seen:
-                renamed: Buffer = replace(node.buffer, name=out.name(node.buffer.name))
-                node = substitute(node, {node.buffer: renamed})
+                node = substitute(node, {node.buffer: replace(node.buffer, name=out.name(node.buffer.name))})
             seen.add(node.buffer.name)
         return map_children(node, visit)
 

@@ -15,6 +15,7 @@ from polyc.vector.blocks import Blocks, Row, plain
 from polyc.vector.bounds import ceil_div, ceiling, has_pure_bounds, residue
 from polyc.vector.effects import Region, has_loops, mentions
 from polyc.vector.emitter import Emitter
+from polyc.vector.prefetch import with_prefetches
 
 
 def is_tiled(loop: For) -> bool:
@@ -111,4 +112,4 @@ def _write_rows(out: Emitter, loop: For, body: Body, first: Expr, count: int, li
                 statement.condition, *(partial(_write_rows, out, loop, arm, first, count, limits) for arm in arms)
             )
         elif isinstance(statement, For):
-            Blocks(out, statement, rows).write()
+            Blocks(out, with_prefetches(out, loop, statement), rows).write()

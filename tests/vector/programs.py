@@ -118,3 +118,29 @@ class RandomNest:
         else:
             body = self.body(inner, places, depth - 1, names)
         return self.loop(inner[-1], counters, body, {"unroll": self.pick(1, 1, 2) if kind == "sum" else 1})
+
+
+def random_recurrence(seed):
+    """A serial loop along rows that reads and writes its own row at nearby places, maybe transposed or skewed."""
+    choose = random.Random(seed).choice
+    i, j, skew = Var("i"), Var("j"), choose([0, 0, 0, 3, 5])
+    dtype, side = choose([DType.FLOAT32, DType.FLOAT64, DType.INT16]), choose([Const(40), m + 36])
+    rows, columns, source = (array(name, side, side, dtype=dtype) for name in ("rows", "columns", "source"))
+    position = j - skew * i
+
+    def own(shift):
+        return choose([rows[i + 1, position + shift], rows[i + 1, position + shift], columns[position + shift, i]])
+
+    def term():
+        shift = choose([-2, -1, -1, 0, 1])
+        above = [rows[i, position + shift]] * 2 if skew else []
+        return choose([own(shift), own(shift), source[i + choose([0, 1]), position + shift], rows[i + 1, 0], *above])
+
+    def update():
+        value = build.op("min", build.op("abs", term() - term()) + term(), 9)
+        return put(own(choose([0, 0, 0, 1])), choose([value, value, build.select(build.lt(term(), 1), value, term())]))
+
+    body, last = tuple(update() for _ in range(choose([1, 2, 3]))), choose([n, Const(13)]) + skew * i
+    inner = For(j, 2 + skew * i, last + 2, body) if skew or choose([0, 1]) else For(j, last + 1, Const(1), body, -1)
+    outer = For(i, Const(0), choose([n, Const(17)]), (inner,), lanes=choose([1, 2, 4, 8]), unroll=choose([1, 2]))
+    return Function("recurrence", (m, n, rows, columns, source), (outer,))

@@ -1,0 +1,99 @@
+"""The memory that one access of a finished innermost loop covers, and whether two such places can meet."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from polyc.ir import Buffer, Expr, For, Load, Stmt, Store, Var, VectorLoad, VectorStore, build
+from polyc.ir.linear import Linear, linear
+from polyc.ir.traversal import is_pure, substitute
+from polyc.source import Location
+from polyc.vector.bounds import constant
+from polyc.vector.effects import Access, Region, are_neighbours, storage
+
+
+@dataclass(frozen=True)
+class Place:
+    """`lanes` elements, `step` apart, from `buffer[indices]` on. It is `exact` if no mask or loaded value hides it."""
+
+    buffer: Buffer
+    indices: tuple[Expr, ...]
+    step: Expr
+    lanes: int
+    exact: bool
+
+    @staticmethod
+    def of(access: Access) -> Place:
+        is_known = all(map(is_pure, access.indices)) and access.buffer.lanes == 1
+        if isinstance(access, Load | Store):
+            return Place(access.buffer, access.indices, build.ZERO, 1, is_known)
+        lanes = access.lanes if isinstance(access, VectorLoad) else access.value.lanes
+        is_known = is_known and access.mask is None and access.step.lanes == 1 and is_pure(access.step)
+        return Place(access.buffer, access.indices, access.step, lanes, is_known)
+
+    @cached_property
+    def offset(self) -> Linear:
+        """The distance from the buffer's first element. Products are multiplied out, so that differences cancel."""
+        total = Linear({})
+        for index, stride in zip(self.indices, build.strides(self.buffer)):
+            form = linear(index)
+            total += linear(stride) * form.constant
+            for atom, coefficient in form.terms.items():
+                total += linear(atom * stride) * coefficient
+        return total
+
+    @property
+    def is_strided(self) -> bool:
+        return self.lanes > 1 and constant(self.step) not in (1, -1)
+
+    def at(self, counter: Var, value: Expr) -> Place:
+        return replace(
+            self, indices=substitute(self.indices, {counter: value}), step=substitute(self.step, {counter: value})
+        )
+
+    def later(self, loop: For, iterations: int) -> Place:
+        return self.at(loop.var, loop.var + iterations * loop.step) if iterations else self
+
+    def load(self) -> Load | VectorLoad:
+        if self.lanes == 1:
+            return Load(self.buffer, self.indices)
+        return VectorLoad(self.buffer, self.indices, self.step, self.lanes)
+
+    def store(self, value: Expr, location: Location) -> Stmt:
+        if self.lanes == 1:
+            return Store(self.buffer, self.indices, value, location)
+        return VectorStore(self.buffer, self.indices, self.step, value, None, location)
+
+
+def apart(first: Place, second: Place, loop: Region) -> Expr:
+    """A condition, which can be tested before the loop, under which two places share no element."""
+    if storage(first.buffer) != storage(second.buffer):
+        return build.TRUE
+    if first.buffer != second.buffer or not (first.exact and second.exact):
+        return build.FALSE
+    if are_neighbours(first.load(), second.load()):
+        return build.TRUE
+    step = first.step if first.lanes > 1 else second.step
+    if second.lanes > 1 and second.step != step:
+        return build.FALSE
+    # Lane a of the first is lane b of the second if distance = (b - a) * step.
+    distance, multiples = first.offset - second.offset, range(1 - first.lanes, second.lanes)
+    if not loop.is_invariant((distance.expr(), step)):
+        return build.FALSE
+    if distance.terms or constant(step) is None:
+        return _apart_at_run_time(distance, step, multiples)
+    return build.TRUE if all(distance.constant != m * linear(step).constant for m in multiples) else build.FALSE
+
+
+def _apart_at_run_time(distance: Linear, step: Expr, multiples: range) -> Expr:
+    if terms := linear(step).terms:
+        atom = next(iter(terms))
+        multiple = distance.terms.get(atom, 0) // terms[atom]
+        rest = distance - linear(step) * multiple
+        if not rest.terms and (rest.constant or multiple not in multiples):
+            return build.lt(abs(rest.constant), build.op("abs", step))
+        if not rest.terms:
+            return build.FALSE
+    reach = max(-multiples[0], multiples[-1]) * build.op("abs", step)
+    return build.lt(reach, build.op("abs", distance.expr()))

@@ -1,0 +1,205 @@
+"""Single loops: how they are cut, masked and reduced."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from polyc.ir import (
+    INDEX,
+    Allocate,
+    Block,
+    Check,
+    Const,
+    DType,
+    Exit,
+    Fault,
+    For,
+    Function,
+    If,
+    Let,
+    Load,
+    Op,
+    Reduce,
+    Status,
+    Var,
+    VectorLoad,
+    VectorStore,
+    build,
+)
+from polyc.ir.interpreter import interpret
+from polyc.ir.traversal import find
+from polyc.source import NOWHERE
+from polyc.vector import vectorize
+from tests.vector.harness import AVX2, AVX512, F32, I32, MACHINES, arguments, array, check, i, j, loop, m, n, put
+
+x, y, total = array("x", n), array("y", n), array("total")
+
+
+def kernel(*body, params=(n, x, y, total), **options):
+    return Function("kernel", params, body, **options)
+
+
+def masked(function):
+    return [access for kind in (VectorLoad, VectorStore) for access in find(function, kind) if access.mask is not None]
+
+
+def operations(tree):
+    return {op.name for op in find(tree, Op)}
+
+
+@pytest.mark.parametrize("machine", MACHINES)
+@pytest.mark.parametrize("unroll", [1, 3])
+@pytest.mark.parametrize("value", [x[i] * 2, y[i] + x[i]], ids=["idempotent", "update"])
+def test_every_trip_count_is_right(machine, unroll, value):
+    function = kernel(loop(i, 1, n, put(y[i], value), lanes=4, unroll=unroll))
+    for size in range(18):
+        assert find(check(function, machine, n=size), VectorStore)
+
+
+def test_an_idempotent_loop_ends_with_an_overlapping_vector_unless_masks_are_cheap():
+    function = kernel(loop(i, 0, n, put(y[i], x[i] * 2), lanes=4))
+    assert not masked(check(function, AVX2, n=7))
+    assert masked(check(function, AVX512, n=7))
+
+
+def test_a_known_trip_count_needs_no_masked_store_and_no_scalar_loop():
+    result = check(kernel(loop(i, 0, 11, put(y[i], y[i] + x[i]), lanes=4)), n=11)
+    assert sorted((store.value.lanes, store.mask) for store in find(result, VectorStore)) == [(3, None), (4, None)]
+    assert len(find(result, For)) == 1
+
+
+def test_a_descending_loop_reads_reversed_vectors():
+    result = check(kernel(loop(i, n - 1, -1, put(y[i], x[i]), step=-1, lanes=4)), n=9)
+    assert {load.step for load in find(result, VectorLoad)} == {Const(-1)}
+
+
+def test_lanes_load_before_they_store():
+    check(kernel(loop(i, 0, n - 1, put(y[i], y[i + 1] + 1), lanes=4, unroll=2)), n=23)
+
+
+def test_unrolled_vectors_keep_their_order():
+    check(kernel(loop(i, 4, n, put(y[i], y[i - 4] + 1), lanes=4, unroll=3)), n=31)
+
+
+def test_a_load_that_the_condition_makes_is_not_masked():
+    result = check(kernel(loop(i, 0, 16, If(build.lt(x[i], y[i]), (put(y[i], x[i]),)), lanes=4)), n=16)
+    assert find(result, VectorStore) and not masked(result)
+
+
+def test_padding_is_not_read():
+    padded = build.select(build.le(2, i) & build.lt(i, m + 2), x[i - 2], 0.0)
+    check(kernel(loop(i, 0, n, put(y[i], padded), lanes=4), params=(m, n, x, y)), m=5, n=13)
+
+
+@pytest.mark.parametrize("limit", [-(1 << 63), -1, 5, (1 << 63) - 1])
+@pytest.mark.parametrize("compare", [build.lt, build.le, build.eq])
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_counter_compares_rightly_with_any_integer(limit, compare, sign):
+    body = put(y[i], build.where(compare(sign * (i - 3), m), x[i], 0.0) + build.where(compare(m, sign * i), x[i], 9.0))
+    check(kernel(loop(i, 0, n, body, lanes=4), params=(m, n, x, y)), m=limit, n=12)
+
+
+@pytest.mark.parametrize("offset", [0, 1 << 31, -(1 << 35)])
+def test_a_counter_converts_to_a_float_at_any_size(offset):
+    check(kernel(loop(i, 0, n, put(y[i], build.cast(i + m, y.dtype)), lanes=4), params=(m, n, y)), m=offset, n=9)
+
+
+def test_only_active_lanes_fail():
+    where = array("where", n, dtype=INDEX)
+    source = x[build.python_subscript(where[i], n, "x", NOWHERE)]
+    body = If(build.lt(where[i], 50), (put(y[i], source),))
+    function = kernel(loop(i, 0, n, body, lanes=4), params=(n, x, y, where))
+    args = arguments(function, n=10)
+    args[-1][[2, 9]] = 99
+    check(function, args=args)
+    args[-1][5] = 10
+    with pytest.raises(IndexError):
+        interpret(vectorize(function, AVX2), args)
+
+
+def test_a_check_fails_in_the_last_lane():
+    function = kernel(loop(i, 0, n, Check(build.lt(i, 6), Fault(Status.INDEX, "too far")), put(y[i], 1), lanes=4))
+    check(function, AVX512, n=6)
+    with pytest.raises(IndexError):
+        interpret(vectorize(function, AVX512), arguments(function, n=7))
+
+
+def test_a_loop_that_can_be_left_runs_plainly():
+    search = loop(i, 0, n, If(build.lt(x[i], -2), (Exit("found"),)), put(y[i], 1), lanes=4, unroll=2)
+    assert not find(check(kernel(Block("found", (search,))), n=20), VectorStore)
+
+
+def test_accumulators_are_combined_once_after_the_outermost_loop():
+    add = put(total[()], total[()] + x[i] * y[j], reduction="add")
+    result = check(kernel(loop(i, 0, n, loop(j, 0, n, add, lanes=4, unroll=3))), n=29)
+    assert len([local for local in find(result, Allocate) if local.buffer.lanes == 4]) == 3
+    assert len(find(result, Reduce)) == 1 and not find(tuple(find(result, For)), Reduce)
+
+
+@pytest.mark.parametrize("operation", ["min", "max", "fmin", "fmax", "keep_min", "keep_max", "mul"])
+@pytest.mark.parametrize("nan_at", [None, 0, 9])
+def test_reductions_keep_the_meaning_of_nan(operation, nan_at):
+    fold = put(total[()], build.op(operation, total[()], x[i]), reduction=operation)
+    function = kernel(loop(i, 0, n, fold, lanes=4, unroll=2))
+    args = arguments(function, n=11)
+    if nan_at is not None:
+        args[1][nan_at] = np.nan
+    check(function, args=args)
+
+
+def test_a_reduction_that_never_runs_leaves_its_element_alone():
+    add = If(build.lt(9.0, x[i]), (put(y[n], y[n] + x[i], reduction="add"),))
+    check(kernel(loop(i, 0, n, add, lanes=4)), n=9)
+
+
+def test_a_histogram_loses_no_update():
+    bins, counts = array("bins", n, dtype=I32), array("counts", 9, dtype=I32)
+    cell = counts[build.cast(bins[i], INDEX) + 4]
+    check(kernel(loop(i, 0, n, put(cell, cell + 1, reduction="add"), lanes=8), params=(n, bins, counts)), n=37)
+
+
+def test_narrow_products_are_summed_in_a_wide_type():
+    a, s = array("a", n, dtype=DType.INT8), array("s", dtype=I32)
+    square = build.cast(a[i], I32) * build.cast(a[n - 1 - i], I32)
+    check(kernel(loop(i, 0, n, put(s[()], s[()] + square, reduction="add"), lanes=16), params=(n, a, s)), n=41)
+
+
+def test_an_index_held_in_a_scalar_stays_contiguous():
+    held = array("held", dtype=INDEX)
+    result = check(kernel(loop(i, 1, n, Allocate(held, (put(held[()], i - 1), put(y[i], x[held[()]]))), lanes=4)), n=9)
+    assert {load.step for load in find(result, VectorLoad)} == {build.ONE}
+
+
+def test_a_named_value_is_not_read_again_after_a_store():
+    old = Var("old", x.dtype)
+    check(kernel(loop(i, 0, n, Let(old, x[i], (put(x[i], y[i]), put(y[i], old))), lanes=4, unroll=2)), n=19)
+
+
+def test_division_by_a_constant_is_a_multiplication_unless_strict():
+    function = kernel(loop(i, 0, n, put(y[i], x[i] / 4), lanes=4))
+    assert "div" not in operations(check(function, n=9))
+    assert "div" in operations(check(replace(function, strict=True), n=9))
+
+
+def test_a_quotient_that_is_rounded_stays_exact():
+    function = kernel(loop(i, 0, n, put(y[i], build.op("floor", x[i] * 49 / 49)), lanes=4))
+    assert "div" in operations(check(function, n=30))
+
+
+@pytest.mark.parametrize("divisor", [8.0, 0.0, np.inf, np.nan, 2.0**-140, 2.0**127])
+def test_a_reciprocal_is_used_only_if_it_is_a_normal_number(divisor):
+    a, b, d = array("a", n, dtype=F32), array("b", n, dtype=F32), Var("d", F32)
+    function = kernel(loop(i, 0, n, put(b[i], a[i] / d), lanes=8), params=(n, d, a, b))
+    args = arguments(function, n=20, d=divisor)
+    args[2] *= np.float32(2.0**-140 if divisor == 2.0**-140 else 1)
+    assert "div" not in operations(tuple(find(check(function, args=args), VectorStore)))
+
+
+def test_a_pivot_is_loaded_once_only_if_the_store_is_isolated():
+    def pivots_in_loops(isolated, start):
+        result = check(kernel(loop(i, start, n, put(y[i], y[i] * y[0], isolated=isolated), lanes=4)), n=14)
+        return y[0] in find(tuple(find(result, For)), Load)
+
+    assert not pivots_in_loops(True, 1)
+    assert pivots_in_loops(False, 1)

@@ -1,0 +1,53 @@
+"""Sliding windows and transposed blocks."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from polyc.ir import DType, For, Function, Load, VectorLoad, VectorStore, build
+from polyc.ir.interpreter import interpret
+from polyc.ir.traversal import buffers_read, find
+from polyc.vector import vectorize
+from polyc.vector.effects import has_loops
+from tests.vector.harness import AVX2, array, check, i, j, loop, m, n, put
+
+
+def first_innermost(function):
+    return next(each for each in find(function, For) if not has_loops(each.body))
+
+
+@pytest.mark.parametrize("size", [0, 2, 3, 9])
+def test_a_recurrence_does_not_go_through_memory(size):
+    x, y = array("x", n), array("y", n)
+    function = Function("filter", (n, x, y), (loop(j, 2, n, put(y[j], x[j] + x[j - 1] + y[j - 1] - y[j - 2])),))
+    loads = find(first_innermost(check(function, n=size)), Load)
+    assert [load for load in loads if load.buffer in (x, y)] == [x[j]]
+
+
+def test_nothing_is_carried_past_a_store_that_may_overlap():
+    x, y = (replace(array(name, n), overlap="shared") for name in "xy")
+    function = Function("filter", (n, x, y), (loop(j, 1, n, put(y[j], y[j - 1] + 1), put(x[j], 0)),))
+    memory = np.ones(5)
+    interpret(vectorize(function, AVX2), [5, memory, memory])
+    assert memory.tolist() == [1, 0, 0, 0, 0] and y in buffers_read(first_innermost(vectorize(function, AVX2)))
+
+
+@pytest.mark.parametrize("dtype, lanes", [(DType.FLOAT64, 4), (DType.FLOAT32, 8), (DType.INT8, 16), (DType.INT16, 4)])
+@pytest.mark.parametrize("bounds", [(1, n, 1), (n - 2, -1, -1)])
+def test_recurrences_along_rows_move_contiguous_blocks(dtype, lanes, bounds):
+    x, y = array("x", m, n, dtype=dtype), array("y", m, n, dtype=dtype)
+    start, stop, step = bounds
+    scan = loop(j, start, stop, put(y[i, j], y[i, j - step] + x[i, j]), step=step)
+    inner = first_innermost(check(Function("scan", (m, n, x, y), (loop(i, 0, m, scan, lanes=lanes),)), m=19, n=22))
+    assert {access.step for kind in (VectorLoad, VectorStore) for access in find(inner, kind)} == {build.ONE}
+    assert {load.buffer for load in find(inner, VectorLoad)} == {x}
+
+
+@pytest.mark.parametrize("skew", [1, 2, 4, 5, 6])
+def test_a_wavefront_is_right_whether_or_not_its_skew_allows_blocks(skew):
+    table, at = array("table", n, n, dtype=DType.INT32), j - skew * i
+    best = build.maximum(table[i - 1, at - 1] + table[i, at], table[i - 1, at] - 1, table[i, at - 1] - 1)
+    sweep = loop(i, 1, n, loop(j, skew * i + 1, skew * i + n, put(table[i, at], best)), lanes=4, unroll=2)
+    for size in (6, 59):
+        assert find(check(Function("align", (n, table), (sweep,)), n=size), VectorStore)
