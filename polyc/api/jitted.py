@@ -63,7 +63,9 @@ class Jitted(Entry):
 
     def kernel(self, /, *args: Any, **kwargs: Any) -> Kernel:
         """The kernel that these arguments would run."""
-        return self._kernel_for(self._bind(args, kwargs)[0])
+        kernel = self._kernel_for(self._bind(args, kwargs)[0])
+        self._expect(kernel._executable, self._binder, args, kwargs)
+        return kernel
 
     def check(self, /, *args: Any, **kwargs: Any) -> None:
         """Run the kernel and Python on copies of the arguments. Raises MismatchError if they differ."""

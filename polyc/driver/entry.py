@@ -6,10 +6,11 @@ import sys
 from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import cache
+from operator import itemgetter
 from typing import Any
 
 from polyc.backend import target
-from polyc.backend.dispatcher import Dispatcher
+from polyc.backend.dispatcher import Dispatcher, Program
 from polyc.driver import fast_path
 from polyc.driver.compilation import host_image
 from polyc.driver.exclusive import compiling
@@ -40,6 +41,8 @@ class Entry:
         """Send every call through Python again."""
         self.__call__ = self._call
         self._table: list[Any] = [self.__call__]
+        #: The newest first, each with the number of its executable.
+        self._programs: list[tuple[int, Program]] = []
         self._misses: Counter[Any] = Counter()
 
     def _expect(self, executable: Executable, binder: Binder, args: Sequence[Any], kwargs: dict[str, Any]) -> None:
@@ -50,9 +53,11 @@ class Entry:
             return
         program = fast_path.assemble(executable, binder, args, kwargs)
         if program is not None:
-            table = self._table
-            table[1:] = [program, *(old for old in table[1:_MOST_PROGRAMS] if old[:2] != program[:2])]
-            self.__call__ = _dispatcher().callable(table)
+            others = [pair for pair in self._programs if pair[1][:2] != program[:2]]
+            self._programs = [(executable.number, program), *others][:_MOST_PROGRAMS]
+            # The oldest kernel that is right for a call takes it, here as in Python.
+            self._table[1:] = [program for _, program in sorted(self._programs, key=itemgetter(0))]
+            self.__call__ = _dispatcher().callable(self._table)
 
 
 @cache

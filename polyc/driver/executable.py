@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import partial
+from itertools import count
 from typing import Any
 
 from polyc.backend import loader
@@ -15,11 +16,14 @@ from polyc.frontend.interface import Translation
 from polyc.ir import Var
 from polyc.ir.interpreter import evaluator
 
+_numbers = count()
+
 
 class Executable:
     """`is_brief` is a condition on the parameters. A brief call keeps the GIL, and runs on `threads_when_brief`."""
 
     def __init__(self, translation: Translation, compiled: Compiled, threads: int, threads_when_brief: int) -> None:
+        self.number = next(_numbers)
         self.translation = translation
         self.compiled = compiled
         self.threads = threads

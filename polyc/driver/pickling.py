@@ -6,7 +6,6 @@ import io
 import linecache
 import pickle
 import sys
-from functools import reduce
 from types import CodeType
 from typing import Any
 
@@ -62,4 +61,7 @@ def is_importable(value: Any) -> bool:
     module = sys.modules.get(value.__module__) if value.__module__ != "__main__" else None
     if module is None or getattr(module, "__spec__", None) is None:
         return False
-    return reduce(lambda owner, name: getattr(owner, name, None), value.__qualname__.split("."), module) is value
+    found: Any = module
+    for name in value.__qualname__.split("."):
+        found = getattr(found, name, None)
+    return found is value

@@ -56,7 +56,7 @@ class Binder:
         """Arguments that bind to these values."""
         if self._signature is None:
             return tuple(values), {}
-        bound = inspect.BoundArguments(self._signature, dict(zip(self.names, values)))  # type: ignore[arg-type]
+        bound = inspect.BoundArguments(self._signature, dict(zip(self.names, values)))
         return bound.args, bound.kwargs
 
     def default_lookups(self, passed: int) -> list[Lookup]:
