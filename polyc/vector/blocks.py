@@ -8,11 +8,11 @@ from functools import partial
 
 from polyc.ir import Allocate, Body, Const, Expr, For, Let, Load, Stmt, Store, Var, build
 from polyc.ir.traversal import buffers_read, buffers_written, substitute
-from polyc.vector.bounds import ceil_div, ceiling, greatest, least, residue
-from polyc.vector.effects import Region, element, has_loops, is_alone, size, storage
-from polyc.vector.emitter import Emitter
+from polyc.vector.bounds import ceil_div, ceiling, constant, greatest, least, residue
+from polyc.vector.effects import Region, element, has_loops, is_alone, size, statements, storage
+from polyc.vector.emitter import Emitter, Writer
 from polyc.vector.lanes import Lanes, Ramp
-from polyc.vector.lockstep import write_body
+from polyc.vector.lockstep import scatters, write_body
 from polyc.vector.masks import Mask, lanes_below
 
 #: A masked store costs about this many plain instructions where the processor has no mask registers.
@@ -80,7 +80,10 @@ class Blocks:
         if longest is not None and longest < self.size:
             whole = build.FALSE
         if self.starts_whole and self.leftover and self.all_exist == build.TRUE:
-            rest = partial(_write_vectors, out, self.loop, first, self.leftover, self.rows)
+            rest: Writer = partial(_write_vectors, out, self.loop, first, self.leftover, self.rows)
+        elif list(self.rows) == [Row()] and self._scatters():
+            low, high = build.maximum(first, self.start), build.minimum(first + self.size, self.stop)
+            rest = partial(out.emit, replace(plain(self.loop), start=low, stop=high, parallel=False))
         else:
             low = build.maximum(block * self.loop.unroll, (self.start - self.origin) // self.loop.lanes)
             high = build.minimum((block + 1) * self.loop.unroll, ceil_div(self.stop - self.origin, self.loop.lanes))
@@ -88,6 +91,10 @@ class Blocks:
                 low, high = block, block + 1
             rest = partial(out.repeat, self.loop, low, high, self._write_edge)
         out.branch(whole, partial(_write_vectors, out, self.loop, first, self.size, self.rows), rest)
+
+    def _scatters(self) -> bool:
+        lanes = Lanes(Mask.full(self.loop.lanes), {self.loop.var: Ramp(self.loop.var * self.size, build.ONE)})
+        return scatters(self.out, tuple(statements(self.loop.body, For)), lanes)
 
     def _write_edge(self, vector: Expr) -> None:
         """A row with no iteration here repeats one that has, so that the inner loops need not tell them apart."""
@@ -134,16 +141,19 @@ def _write_innermost(out: Emitter, loop: For) -> None:
     def write_blocks(origin: Expr, count: Expr, length: int, parallel: bool = False) -> None:
         out.repeat(loop, build.ZERO, count, lambda n: _write_vectors(out, loop, origin + n * length, length), parallel)
 
+    may_overlap = not out.has_cheap_masked_stores and is_idempotent(loop.body)
     leftover = residue(trips, block)
     if leftover is not None:
         write_blocks(start, trips // block, block, loop.parallel)
+        if leftover % lanes and (constant(trips) or 0) > lanes and may_overlap:
+            leftover += -leftover % lanes
         if leftover:
             out.branch(build.lt(start, stop), partial(_write_vectors, out, loop, stop - leftover, leftover))
         return
 
     trips = out.bind("trips", build.maximum(trips, 0))
     done = trips // block * block
-    if is_idempotent(loop.body) and not out.has_cheap_masked_stores and (longest is None or longest >= 2 * lanes):
+    if may_overlap and (longest is None or longest >= 2 * lanes):
 
         def overlapping() -> None:
             # The last vector is moved back to end with the loop, and so does some iterations again.

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import TypeVar
 
 from polyc.ir import (
+    INDEX,
     Allocate,
     Body,
     Buffer,
@@ -28,7 +29,11 @@ from polyc.ir import (
     While,
 )
 from polyc.ir.node import Node
+from polyc.ir.operations import MATH_FUNCTIONS
 from polyc.ir.traversal import Tree, buffers_read, children, is_pure, walk
+
+_LONG_OPERATIONS = {*MATH_FUNCTIONS, "pow", "atan2", "hypot"} - {"sqrt", "floor", "ceil", "trunc", "rint"}
+_MATH_FUNCTION_SIZE = 25
 
 S = TypeVar("S", bound=Stmt)
 
@@ -91,8 +96,14 @@ def mentions(tree: Tree, wanted: Node) -> bool:
 
 
 def size(tree: Tree) -> int:
-    """About how many instructions this is."""
-    return sum(isinstance(node, Access) or isinstance(node, Op) and node.dtype.is_float for node in walk(tree))
+    """About how many instructions this is, leaving out subscripts."""
+    total = 0
+    for node in walk(tree):
+        if isinstance(node, Access):
+            total += bool(node.indices)
+        elif isinstance(node, Op) and node.args[0].dtype is not INDEX:
+            total += _MATH_FUNCTION_SIZE if node.name in _LONG_OPERATIONS else 1
+    return total
 
 
 def certain_loads(expr: Expr) -> Iterator[Load | VectorLoad]:

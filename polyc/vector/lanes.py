@@ -86,6 +86,19 @@ class Lanes:
     def count(self) -> int:
         return self.mask.lanes
 
+    @property
+    def is_affine(self) -> bool:
+        """Can any one lane be described by scalars, as `in_lane` does?"""
+        return self.mask.is_run and not self.private and len(self.in_lane(build.ZERO)) == len(self.values)
+
+    def in_lane(self, lane: Expr) -> dict[Var, Expr]:
+        """The values in one lane of the variables that are uniform or ramps."""
+        return {
+            var: value.first + value.stride * lane if isinstance(value, Ramp) else value
+            for var, value in self.values.items()
+            if isinstance(value, Ramp) or isinstance(value, Expr) and value.lanes == 1
+        }
+
     def binding(self, var: Var, value: Value) -> Lanes:
         return replace(self, values={**self.values, var: value})
 

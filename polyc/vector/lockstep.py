@@ -30,8 +30,8 @@ from polyc.ir import (
     build,
 )
 from polyc.ir.traversal import find, is_pure, substitute
-from polyc.vector.bounds import Range, ascending, extremes, greatest, has_pure_bounds, least, less
-from polyc.vector.effects import certain_loads, has_loops, size
+from polyc.vector.bounds import Range, ascending, constant, extremes, greatest, has_pure_bounds, least, less
+from polyc.vector.effects import certain_loads, element, has_loops, size, statements
 from polyc.vector.emitter import Emitter, Unvectorizable
 from polyc.vector.lanes import Lanes, Ramp, Value, is_uniform
 from polyc.vector.masks import Mask
@@ -167,6 +167,10 @@ def _write_loop(out: Emitter, loop: For, gang: Gang) -> None:
 
     def write(start: Expr, stop: Expr, test: Expr) -> None:
         is_bulk = test == build.TRUE
+        if not is_bulk and all(lanes.is_affine for lanes in gang) and scatters(out, loop.body, gang[0]):
+            for lanes in gang:
+                _write_lane_by_lane(out, loop, start, stop, lanes)
+            return
         body = out.collect(partial(write_body, out, loop.body if is_bulk else (If(test, loop.body),), gang))
         worth_unrolling = is_bulk and loop.lanes == 1 and (has_loops(body) or all(g.mask.is_full for g in gang))
         unroll = loop.unroll if worth_unrolling else 1
@@ -181,6 +185,24 @@ def _write_loop(out: Emitter, loop: For, gang: Gang) -> None:
         write(build.maximum(last_start, first_stop), last_stop, unfinished)
 
 
+def scatters(out: Emitter, body: Body, lanes: Lanes) -> bool:
+    """Does the body store a lane at a time? Under a mask, that is slower and much longer than scalar code."""
+    targets = (element(store) for store in statements(body, Store) if all(map(is_pure, store.indices)))
+    steps = (lanes.address(target).step for target in targets if target.indices)
+    return not out.has_cheap_masked_stores and any(constant(step) not in (-1, 0, 1) for step in steps)
+
+
+def _write_lane_by_lane(out: Emitter, loop: For, start: Expr, stop: Expr, lanes: Lanes) -> None:
+    """The part of the loop between two counter values, for each active lane in turn."""
+
+    def write(lane: Expr) -> None:
+        own = substitute(loop, lanes.in_lane(lane))
+        low, high = build.maximum(own.start, start), build.minimum(own.stop, stop)
+        out.emit(For(loop.var, low, high, own.body, 1, loop.label, loop.location))
+
+    out.branch(lanes.live, partial(out.repeat, loop, lanes.mask.low, lanes.mask.high, write))
+
+
 def _span(out: Emitter, bound: Expr, gang: Gang) -> Range:
     """The least and the greatest value that a loop bound may have in an active lane."""
     spans = [_span_of_vector(bound, lanes) for lanes in gang]
@@ -192,16 +214,9 @@ def _span_of_vector(bound: Expr, lanes: Lanes) -> Range:
     value = lanes.value(bound)
     if isinstance(value, Expr) and value.lanes == 1:
         return value, value
-    lane, positions = Var("%lane"), {}
-    for var in find(bound, Var):
-        known = lanes.value(var)
-        if isinstance(known, Ramp):
-            positions[var] = known.first + known.stride * lane
-        elif isinstance(known, Expr) and known.lanes == 1:
-            positions[var] = known
-        else:
-            break
-    else:
+    lane = Var("%lane")
+    positions = lanes.in_lane(lane)
+    if all(var in positions or var not in lanes.values for var in find(bound, Var)):
         if span := extremes(substitute(bound, positions), {lane: (build.ZERO, Const(lanes.count - 1))}):
             return span
     vector, (smallest, largest) = lanes.spread(value), INDEX.limits

@@ -18,6 +18,7 @@ from polyc.vector.emitter import Emitter, Unvectorizable
 from polyc.vector.invariants import hoisted, with_constant_reciprocals
 from polyc.vector.jam import write_jammed
 from polyc.vector.recurrences import with_values_in_registers
+from polyc.vector.short_loops import without_short_loops
 from polyc.vector.simplify import simplify
 from polyc.vector.tiles import is_tiled, write_tiles
 
@@ -28,6 +29,7 @@ def vectorize(function: Function, machine: Machine) -> Function:
     body = simplify(out, function.body)
     body = body if function.strict else with_constant_reciprocals(body)
     body = promote(out, body)
+    body = without_short_loops(body)
     body = _lower(out, body)
     body = _each_loop(body, lambda loop: None if has_loops(loop.body) else with_values_in_registers(out, loop))
     return replace(function, body=_with_unique_buffers(out, body))

@@ -87,13 +87,27 @@ def apart(first: Place, second: Place, loop: Region) -> Expr:
 
 
 def _apart_at_run_time(distance: Linear, step: Expr, multiples: range) -> Expr:
-    if terms := linear(step).terms:
-        atom = next(iter(terms))
-        multiple = distance.terms.get(atom, 0) // terms[atom]
-        rest = distance - linear(step) * multiple
-        if not rest.terms and (rest.constant or multiple not in multiples):
-            return build.lt(abs(rest.constant), build.op("abs", step))
-        if not rest.terms:
-            return build.FALSE
+    multiple, rest = _in_steps(distance, linear(step))
+    if linear(step).terms and not rest.terms:
+        meets = not rest.constant and multiple in multiples
+        return build.FALSE if meets else build.lt(abs(rest.constant), build.op("abs", step))
     reach = max(-multiples[0], multiples[-1]) * build.op("abs", step)
     return build.lt(reach, build.op("abs", distance.expr()))
+
+
+def _in_steps(distance: Linear, step: Linear) -> tuple[int, Linear]:
+    """A whole number of steps near the distance, and what is left over."""
+    if step.terms:
+        atom = next(iter(step.terms))
+        multiple = distance.terms.get(atom, 0) // step.terms[atom]
+    else:
+        multiple = step.constant and distance.constant // step.constant
+    return multiple, distance - step * multiple
+
+
+def lane_shift(first: Place, second: Place) -> int | None:
+    """The s for which lane l of the first place is lane l + s of the second, if they lie on one line."""
+    if first.buffer != second.buffer or first.step != second.step:
+        return None
+    multiple, rest = _in_steps(first.offset - second.offset, linear(first.step))
+    return None if rest.terms or rest.constant else multiple

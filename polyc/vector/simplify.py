@@ -8,7 +8,7 @@ from typing import Any
 
 from polyc.ir import INDEX, Allocate, Body, Expr, For, If, Let, Load, Op, Stmt, Store, Var, build
 from polyc.ir.traversal import is_pure, rewrite, substitute
-from polyc.vector.effects import element, mentions, statements
+from polyc.vector.effects import aliases, element, mentions, statements
 from polyc.vector.emitter import Emitter
 
 
@@ -37,7 +37,8 @@ def _merge_arms(branch: If) -> Stmt | None:
     """`if c: x = a else: x = b` is `x = a if c else b`, which needs no masked store."""
     match branch.then, branch.otherwise:
         case (Store() as then,), (Store() as otherwise,) if element(then) == element(otherwise):
-            if then.reduction == otherwise.reduction:
+            # The second arm may read what other lanes have stored in the first.
+            if then.reduction == otherwise.reduction and not aliases(element(then), otherwise):
                 return replace(then, value=build.select(branch.condition, then.value, otherwise.value))
     return None
 

@@ -123,7 +123,7 @@ class RandomNest:
 def random_recurrence(seed):
     """A serial loop along rows that reads and writes its own row at nearby places, maybe transposed or skewed."""
     choose = random.Random(seed).choice
-    i, j, skew = Var("i"), Var("j"), choose([0, 0, 0, 3, 5])
+    i, j, skew = Var("i"), Var("j"), choose([0, 0, 0, 2, 3, 5])
     dtype, side = choose([DType.FLOAT32, DType.FLOAT64, DType.INT16]), choose([Const(40), m + 36])
     rows, columns, source = (array(name, side, side, dtype=dtype) for name in ("rows", "columns", "source"))
     position = j - skew * i

@@ -203,3 +203,19 @@ def test_a_pivot_is_loaded_once_only_if_the_store_is_isolated():
 
     assert not pivots_in_loops(True, 1)
     assert pivots_in_loops(False, 1)
+
+
+def test_the_second_arm_of_a_branch_sees_the_first_arm_of_other_lanes():
+    pairs = If(build.eq(i % 2, 0), (put(y[i], x[i]),), (put(y[i], y[i - 1] + 1),))
+    check(kernel(loop(i, 0, n, pairs, lanes=4)), n=14)
+
+
+def test_arms_that_store_to_one_element_need_no_mask():
+    clip = If(build.lt(x[i], 0), (put(y[i], 0),), (put(y[i], x[i]),))
+    assert not masked(check(kernel(loop(i, 0, 16, clip, lanes=4)), n=16))
+
+
+def test_a_few_taps_are_written_out():
+    blur = loop(j, 0, 3, put(y[i], y[i] + x[i + j], reduction="add"))
+    result = check(kernel(loop(i, 0, 16, put(y[i], 0), blur, lanes=4)), n=18)
+    assert len(find(result, For)) == 1

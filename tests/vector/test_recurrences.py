@@ -51,3 +51,17 @@ def test_a_wavefront_is_right_whether_or_not_its_skew_allows_blocks(skew):
     sweep = loop(i, 1, n, loop(j, skew * i + 1, skew * i + n, put(table[i, at], best)), lanes=4, unroll=2)
     for size in (6, 59):
         assert find(check(Function("align", (n, table), (sweep,)), n=size), VectorStore)
+
+
+def test_a_short_skewed_loop_keeps_its_wavefront():
+    table, at = array("table", 9, 6), j - i
+    sweep = loop(j, i + 1, i + 5, put(table[i, at], table[i - 1, at] + table[i, at - 1]))
+    check(Function("paths", (table,), (loop(i, 1, 9, sweep, lanes=4),)))
+
+
+def test_a_wavefront_takes_its_neighbours_from_the_lanes_of_the_step_before():
+    table, at = array("table", 9, 40, dtype=DType.INT32), j - i
+    best = build.maximum(table[i - 1, at - 1] + 1, table[i - 1, at] - 1, table[i, at - 1] - 1)
+    sweep = loop(i, 1, 9, loop(j, i + 1, i + 40, put(table[i, at], best)), lanes=4, unroll=2)
+    steady = [each for each in find(check(Function("align", (table,), (sweep,))), For) if find(each, VectorStore)]
+    assert steady and not find(tuple(steady), VectorLoad)
