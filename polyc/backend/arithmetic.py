@@ -4,16 +4,20 @@ import operator
 from collections.abc import Callable
 from math import isnan
 
+from polyc.backend.dot_products import dot_product
 from polyc.backend.libm import call_libm
 from polyc.backend.target import architecture
 from polyc.backend.vector_math import approximate
 from polyc.backend.writer import UNSIGNED, Value
+from polyc.ir.operations import DOT_PRODUCTS
 
 
 def operate(name: str, args: list[Value], strict: bool) -> Value:
     """Any operation but the two casts."""
     if name in _ANY_TYPE:
         return _ANY_TYPE[name](*args)
+    if name in DOT_PRODUCTS:
+        return dot_product(name, *args)
     if not args[0].dtype.is_float:
         return _INTEGER[name](*args)
     if not strict and name in _RELAXED:

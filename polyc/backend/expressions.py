@@ -10,6 +10,7 @@ from typing import Any
 from polyc.backend.access import Mask, Pointer, load_vector
 from polyc.backend.arithmetic import operate, reduce_lanes
 from polyc.backend.conversions import cast
+from polyc.backend.dot_products import dot_product
 from polyc.backend.lanes import known_lanes, shuffle
 from polyc.backend.module import Module
 from polyc.backend.writer import Value, Writer
@@ -32,6 +33,7 @@ from polyc.ir import (
     VectorLoad,
 )
 from polyc.ir.linear import Linear, linear
+from polyc.ir.operations import DOT_PRODUCTS
 
 #: The room for each value that an outlined loop takes from the function around it is a multiple of this.
 _CAPTURE_BYTES = 8
@@ -134,6 +136,8 @@ class Expressions:
                 return cast(self.value(expr.args[0]), expr.dtype)
             case Op(name="bitcast"):
                 return self.value(expr.args[0]).view(expr.dtype)
+            case Op(name="add", args=(total, Op() as term)) if term.name in DOT_PRODUCTS:
+                return dot_product(term.name, *map(self.value, (*term.args, total)))
             case Op():
                 return operate(expr.name, list(map(self.value, expr.args)), self.module.strict)
             case Const():

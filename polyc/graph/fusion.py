@@ -146,7 +146,9 @@ class _Fusion:
             return False
         if any(len(stage.nodes) >= _MOST_NODES or stage.root.kind is Kind.OPAQUE for stage in readers):
             return False
-        is_free = node.kind is Kind.VIEW and (self.patterns[node].affine or node.op == "from_panels")
+        is_free = node.kind is Kind.VIEW and (
+            self.patterns[node].affine or node.op in ("from_panels", "unpack_weights")
+        )
         if is_free and not self._is_better_stored(node) or result in self.scalars:
             for stage, reads in readers.items():
                 self._add(node, stage, reads)

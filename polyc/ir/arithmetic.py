@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from polyc.ir.operations import OPERATIONS
+from polyc.ir.operations import DOT_PRODUCTS, OPERATIONS
 from polyc.ir.types import BOOL, DType
 
 Meaning = Callable[..., Any]
@@ -31,6 +31,8 @@ def meaning(name: str, operand: DType, result: DType) -> Meaning:
         return getattr(operator, name)
     if operand is BOOL:
         return operator.not_ if name == "not" else _INTEGER[name]
+    if name in DOT_PRODUCTS:
+        return _wrapped(lambda a, b: dot_of_fields(name, operand.bits, a, b), result)
     if operand.is_integer:
         return _wrapped(_shift(name, operand.bits) if name in ("shl", "shr") else _INTEGER[name], result)
     if name in ("floordiv", "mod"):
@@ -41,6 +43,18 @@ def meaning(name: str, operand: DType, result: DType) -> Meaning:
     exact = _FLOAT.get(name) or _total(getattr(math, name), getattr(np, name))
     # Rounding first to float64 does not change the float32 result of + - * / or sqrt.
     return exact if result is DType.FLOAT64 else lambda *args: c_float(exact(*args)).value
+
+
+def dot_of_fields(name: str, bits: int, a: Any, b: Any, multiply: Meaning = operator.mul) -> Any:
+    """One of `DOT_PRODUCTS`, on numbers or arrays of `bits` bits."""
+    fields, unsigned = DOT_PRODUCTS[name]
+    width = bits // fields
+
+    def field(word: Any, position: int, signed: bool) -> Any:
+        sign = 1 << width - 1 if signed else 0
+        return ((word >> position * width & (1 << width) - 1) ^ sign) - sign
+
+    return sum(multiply(field(a, n, not unsigned), field(b, n, True)) for n in range(fields))
 
 
 def _wrapped(exact: Meaning, dtype: DType) -> Meaning:

@@ -23,6 +23,9 @@ MATH_FUNCTIONS = (
     *("floor", "ceil", "trunc", "rint", "round"),
 )
 
+#: Dot products of two integers, each cut into this many signed fields; and whether the first's are unsigned instead.
+DOT_PRODUCTS = {"dot2": (2, False), "dot4": (4, False), "dot4u": (4, True)}
+
 OPERATIONS: dict[str, Operation] = {
     "add": Operation(2, "iuf", "a + b; integers wrap, here and below"),
     "sub": Operation(2, "iuf", "a - b"),
@@ -55,6 +58,7 @@ OPERATIONS: dict[str, Operation] = {
     "cast": Operation(1, "biuf", "a.astype(dtype); a float that no integer of the type is near gives any value"),
     "bitcast": Operation(1, "iuf", "the same bits, as another type of the same size"),
     "fma": Operation(3, "f", "a * b + c, rounded once"),
+    **{name: Operation(2, "i", "the sum of the products of the fields of a and b") for name in DOT_PRODUCTS},
     "atan2": Operation(2, "f", "C's atan2"),
     "hypot": Operation(2, "f", "C's hypot"),
     "copysign": Operation(2, "f", "C's copysign"),

@@ -8,11 +8,10 @@ import numpy as np
 
 from polyc.errors import UnsupportedError
 from polyc.graph.dag import Dag, Tensor
-from polyc.graph.values import apply
 from polyc.ir import DType
 
-#: Name -> bits, and whether it is signed.
-_INTEGERS = {"int4": (4, True), "uint4": (4, False), "int2": (2, True), "uint2": (2, False)}
+#: Name -> the least and greatest value.
+_INTEGERS = {"int4": (-8, 7), "uint4": (0, 15), "int2": (-2, 1), "uint2": (0, 3)}
 
 
 @dataclass(frozen=True)
@@ -23,18 +22,14 @@ class Narrow:
     def is_integer(self) -> bool:
         return self.array.dtype.name in _INTEGERS
 
+    @property
+    def limits(self) -> tuple[int, int]:
+        return _INTEGERS[self.array.dtype.name]
+
     def widened(self, graph: Dag) -> Tensor:
-        """The same values as 8-bit integers or float32. A matrix of integers stays packed in memory."""
-        if not self.is_integer:
-            return graph.constant(self.array.astype(np.float32))
-        bits, signed = _INTEGERS[self.array.dtype.name]
-        values = self.array.astype(np.int8 if signed else np.uint8)
-        if values.ndim != 2:
-            return graph.constant(values)
-        per_byte, rows = 8 // bits, values.shape[0]
-        codes = np.pad(values.view(np.uint8) & ((1 << bits) - 1), ((0, -rows % per_byte), (0, 0)))
-        packed = sum(codes[field::per_byte] << (field * bits) for field in range(per_byte))
-        return apply("unpack_bits", graph.constant(packed), bits=bits, axis=0, count=rows, signed=signed)
+        """The same values as 8-bit integers or float32."""
+        dtype = np.float32 if not self.is_integer else np.int8 if self.limits[0] else np.uint8
+        return graph.constant(self.array.astype(dtype))
 
 
 def stored_value(graph: Dag, array: np.ndarray, name: str | None = None) -> Tensor | Narrow:

@@ -14,13 +14,16 @@ from polyc.graph.ops.table import Kind, primitive
 from polyc.graph.ops.windows import NO_PADS, Window, window_view
 from polyc.graph.shapes import describe
 from polyc.ir import BOOL, DType, Expr, build
+from polyc.ir.arithmetic import dot_of_fields
 
 Labels = Sequence[str]
 
 
-def dot(lowering: Lowering, dtype: DType, extents: Sequence[Expr], labels: Sequence[str], factors: Any) -> Expr:
+def dot(
+    lowering: Lowering, dtype: DType, extents: Sequence[Expr], labels: Sequence[str], factors: Any, product: str = "mul"
+) -> Expr:
     """Emit the sum over a box of the product of the two elements `factors(indices)`."""
-    add, mul = ("or", "and") if dtype is BOOL else ("add", "mul")
+    add, mul = ("or", "and") if dtype is BOOL else ("add", product)
     return lowering.fold(add, dtype, extents, labels, lambda at: build.op(mul, *map(widened, factors(at))))
 
 
@@ -46,16 +49,33 @@ def matmul(lowering: Lowering, a: Lazy, b: Lazy) -> Lazy:
     return lowering.lazy(dtype, (*batch, *rows, *columns), element, labels, emits=True)
 
 
-def _contract_reference(a: Any, b: Any, *, first: Labels, second: Labels, result: Labels, summed: Labels) -> Any:
+def _contract_reference(
+    a: Any, b: Any, *, first: Labels, second: Labels, result: Labels, summed: Labels, product: str = "mul"
+) -> Any:
     numbers = [[[*result, *summed].index(label) for label in labels] for labels in (first, second, result)]
-    return np.einsum(a, numbers[0], b, numbers[1], numbers[2], optimize=True)
+
+    def multiply(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+        return np.einsum(x, numbers[0], y, numbers[1], numbers[2], optimize=True)
+
+    return multiply(a, b) if product == "mul" else dot_of_fields(product, 8 * a.itemsize, a, b, multiply)
 
 
 @primitive("contract", Kind.CONTRACTION, _contract_reference)
 def contract(
-    lowering: Lowering, a: Lazy, b: Lazy, *, first: Labels, second: Labels, result: Labels, summed: Labels
+    lowering: Lowering,
+    a: Lazy,
+    b: Lazy,
+    *,
+    first: Labels,
+    second: Labels,
+    result: Labels,
+    summed: Labels,
+    product: str = "mul",
 ) -> Lazy:
-    """`result = Σ a[first] · b[second]` over the axes `summed`, outermost first. The labels also name the loops."""
+    """`result = Σ a[first] · b[second]` over the axes `summed`, outermost first. The labels also name the loops.
+
+    For integers, `product` may be one of the loop IR's `DOT_PRODUCTS`.
+    """
     message = f"shapes {describe(a.extents)} and {describe(b.extents)} do not fit the axes {first} and {second}"
     if (len(first), len(second)) != (a.ndim, b.ndim) or sorted({*first, *second}) != sorted([*result, *summed]):
         raise ShapeError(message)
@@ -68,7 +88,7 @@ def contract(
             index = dict(zip((*result, *summed), at + inner))
             return a.at([index[label] for label in first]), b.at([index[label] for label in second])
 
-        return dot(lowering, a.dtype, [sizes[label] for label in summed], summed, factors)
+        return dot(lowering, a.dtype, [sizes[label] for label in summed], summed, factors, product)
 
     return lowering.lazy(same_type(a, b), [sizes[label] for label in result], element, result, emits=True)
 

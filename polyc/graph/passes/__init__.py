@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import TypeVar
 
+from polyc.graph.cost import Costs
 from polyc.graph.dag import Dag
 from polyc.graph.passes import (
     canonicalize,
@@ -13,10 +14,13 @@ from polyc.graph.passes import (
     decompose,
     fold_batch_norm,
     fold_constants,
+    fold_quantization,
+    integer_products,
     layout,
     pack_weights,
     simplify,
     sink_views,
+    sparsify,
 )
 from polyc.graph.passes.engine import Rule, rewrite
 from polyc.graph.verifier import verify
@@ -47,8 +51,11 @@ PASSES: dict[str, Callable[[Settings], Iterable[Rule]]] = {
     "cse": lambda _: cse.rules(),
     "dce": lambda _: (),
     "fold_batch_norm": lambda _: fold_batch_norm.RULES,
+    "fold_quantization": lambda _: fold_quantization.RULES,
+    "integer_products": lambda settings: integer_products.rules(settings.machine),
     "layout": lambda settings: layout.rules(settings.machine, settings.layouts, settings.strict),
     "sink_views": lambda _: sink_views.RULES,
+    "sparsify": lambda settings: sparsify.rules(Costs(settings.machine)),
     "pack_weights": lambda settings: pack_weights.rules(settings.machine),
 }
 
@@ -57,23 +64,29 @@ Sweep = tuple[str | Rule, ...]
 
 _CLEANUP: Sweep = ("canonicalize", "fold_constants", "simplify", "cse")
 
-#: What `optimize` runs: the passes that suit any machine.
+#: What `optimize` runs. These passes suit any machine, and leave composite operators as they are.
 OPTIMIZATION: tuple[Sweep, ...] = (
-    ("registered", *_CLEANUP, "decompose"),
+    ("fold_quantization",),
+    ("registered",),
+    _CLEANUP,
     ("registered", *_CLEANUP, "fold_batch_norm"),
 )
 
-#: What `compile` runs after that.
-SPECIALIZATION: tuple[Sweep, ...] = (
-    ("decompose", *_CLEANUP, "layout", "sink_views"),
+#: What `compile` runs.
+COMPILATION: tuple[Sweep, ...] = (
+    ("registered",),
+    (*_CLEANUP, "decompose"),
+    ("registered", *_CLEANUP, "decompose", "fold_batch_norm"),
+    (*_CLEANUP, "decompose", "integer_products", "layout", "sparsify", "sink_views"),
     ("pack_weights",),
 )
 
 
 def run_passes(graph: G, sweeps: Iterable[Sweep], settings: Settings) -> G:
     for sweep in sweeps:
-        graph = rewrite(graph, [rule for item in sweep for rule in _rules(item, settings)], settings.strict)
-        verify(graph)
+        if sweep != ("registered",) or REGISTERED:
+            graph = rewrite(graph, [rule for item in sweep for rule in _rules(item, settings)], settings.strict)
+            verify(graph)
     return graph
 
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from polyc.errors import UnsupportedError
@@ -16,6 +15,7 @@ from polyc.frontend.onnx.stored import Narrow
 from polyc.graph import shapes
 from polyc.graph.dag import Tensor
 from polyc.graph.ops.indexing import along
+from polyc.graph.ops.quantized import packed_rows
 from polyc.graph.values import apply
 from polyc.ir import DType, Expr, build
 
@@ -55,7 +55,7 @@ def quantize(
     if isinstance(zero, Narrow):
         if not zero.is_integer:
             raise UnsupportedError(f"the element type {zero.array.dtype}")
-        limits = ml_dtypes.iinfo(zero.array.dtype).min, ml_dtypes.iinfo(zero.array.dtype).max
+        limits = zero.limits
     zero = call.constant(0, dtype_of(output_dtype) if output_dtype else DType.UINT8) if zero is None else zero
     step, offset = (_aligned(_widened(call, p), x.extents, axis, block_size) for p in (scale, zero))
     real = dtype_of(precision) if precision else step.dtype if step.dtype.is_float else DType.FLOAT32
@@ -66,12 +66,25 @@ def quantize(
 def dequantize(
     call: Call, x: Any, scale: Any, zero: Any = None, *, axis: int = 1, block_size: int = 0, output_dtype: int = 0
 ) -> Tensor:
+    is_matrix = isinstance(x, Narrow) and x.is_integer and x.array.ndim == 2 and x.array.size
+    if is_matrix and isinstance(scale, Tensor) and not output_dtype and axis % 2 == (0 if block_size else 1):
+        return _packed_weights(call, x, scale, _widened(call, zero), block_size or len(x.array))
     x = _widened(call, x)
     scale = _aligned(_widened(call, scale), x.extents, axis, block_size)
     zero = call.constant(0, x.dtype) if zero is None else _aligned(_widened(call, zero), x.extents, axis, block_size)
     dtype = dtype_of(output_dtype) if output_dtype else scale.dtype
     scale = scale if dtype is scale.dtype else scale.astype(DType.FLOAT32)
     return ((x - zero) * scale if x.dtype.is_float else apply("dequantize", x, scale, zero)).astype(dtype)
+
+
+def _packed_weights(call: Call, x: Narrow, scale: Tensor, zero: Tensor | None, block: int) -> Tensor:
+    """Weights of 2 or 4 bits stay packed, as unsigned codes."""
+    (low, high), (rows, columns) = x.limits, x.array.shape
+    bits, shape = (high - low).bit_length(), (-(-rows // block), columns)
+    words = call.constant(packed_rows(x.array.astype(np.int8) - low, bits))
+    zero = (call.constant(0, scale.dtype) if zero is None else zero.astype(scale.dtype)) - low
+    parameters = scale.broadcast_to(shape), zero.broadcast_to(shape)
+    return apply("unpack_weights", words, *parameters, bits=bits, block=block, rows=rows)
 
 
 @converter("DynamicQuantizeLinear")
@@ -179,14 +192,21 @@ def matmul_n_bits(
     """Weights [N, K] of a few bits, with a scale for each block of a row. `accuracy_level` only permits less."""
     if groups is not None:
         raise UnsupportedError("MatMulNBits with g_idx")
+    if bits not in (2, 4, 8):
+        raise UnsupportedError(f"MatMulNBits with {bits} bits")
     blocks = -(-K // block_size)
-    codes = apply("unpack_bits", packed.reshape(N, -1).T, bits=bits, axis=0, count=K)
+
+    def codes(tensor: Tensor, count: int) -> np.ndarray:
+        stored = call.scope.knowledge.constant(tensor)
+        if stored is None:
+            raise UnsupportedError("MatMulNBits with weights that are not constant")
+        fields = stored.reshape(N, -1, 1) >> np.arange(0, 8, bits, np.uint8) & (1 << bits) - 1
+        return fields.reshape(N, -1)[:, :count].T
+
     if zeros is None:
-        zeros = call.full([N, blocks], 1 << bits - 1, DType.UINT8)
-    elif not zeros.dtype.is_float:
-        zeros = apply("unpack_bits", zeros.reshape(N, -1), bits=bits, axis=1, count=blocks)
-    scales, zeros = (_aligned(p.reshape(N, blocks).T, codes.extents, 0, block_size) for p in (scales, zeros))
-    weights = (
-        (codes.astype(a.dtype) - zeros) * scales if zeros.dtype.is_float else apply("dequantize", codes, scales, zeros)
-    )
+        zeros = call.full([blocks, N], 1 << bits - 1, a.dtype)
+    else:
+        zeros = zeros.reshape(N, blocks).T if zeros.dtype.is_float else call.constant(codes(zeros, blocks), a.dtype)
+    words = call.constant(packed_rows(codes(packed, K), bits))
+    weights = apply("unpack_weights", words, scales.reshape(N, blocks).T, zeros, bits=bits, block=block_size, rows=K)
     return a @ weights if bias is None else a @ weights + bias
