@@ -52,7 +52,7 @@ class Opcode(IntEnum):
     PROBE = auto()
     #: Go on to the next program unless a == b. It comes before any instruction that follows here.
     REQUIRE = auto()
-    #: The new reference that a(b, c, d, e) returns, held until the program ends. If that raises, so does the call.
+    #: The new reference that a returns for the eight words at b, held until the end. If a raises, so does the call.
     CREATE = auto()
     #: The same, for the Python float with the bits a.
     FLOAT = auto()
@@ -108,6 +108,13 @@ def _call() -> str:
     return f"{operands}\n  %@.value = call i64 %a.pointer(i64 %b, i64 %@.c, i64 %@.d, i64 %@.e)"
 
 
+def _call_with_words() -> str:
+    lines = ["%@.address = inttoptr i64 %b to ptr", "%@.words = load [8 x i64], ptr %@.address"]
+    lines += [f"%@.{word} = extractvalue [8 x i64] %@.words, {word}" for word in range(8)]
+    lines += [f"%@.value = call i64 %a.pointer({', '.join(f'i64 %@.{word}' for word in range(8))})"]
+    return "\n  ".join(lines)
+
+
 def _text() -> str:
     """The LLVM text. In the body of an opcode, `@` after `%` stands for its name."""
     address = "%@.address = getelementptr i8, ptr %a.pointer, i64 %b\n  "
@@ -127,7 +134,7 @@ def _text() -> str:
         "PROBE": f"{_call()}\n  call void @forget(i64 %@.value)",
     }
     objects = {
-        "CREATE": _call(),
+        "CREATE": _call_with_words(),
         "FLOAT": "%@.bits = bitcast i64 %a to double\n  %@.value = call i64 @PyFloat_FromDouble(double %@.bits)",
     }
     blocks = [

@@ -6,6 +6,7 @@ import ctypes
 from array import array
 from collections.abc import Sequence
 from functools import cache
+from importlib import import_module
 from typing import Any
 
 from polyc.backend import dispatcher
@@ -13,6 +14,9 @@ from polyc.backend.dispatcher import Opcode, Program
 from polyc.ir import BOOL, INDEX, Const, DType, Expr, Op, Select, Var, build
 
 Operand = Expr | int
+
+#: Positions in NumPy's table of C functions, which its binary interface fixes.
+_NUMPY_API = {"PyArray_Scalar": 60, "PyArray_NewFromDescr": 94, "PyArray_Empty": 184, "PyArray_SetBaseObject": 282}
 
 _DIRECT = {name: Opcode[name.upper()] for name in "add sub mul and or xor min max eq lt le where".split()}
 
@@ -22,9 +26,13 @@ class NotExpressible(Exception):
 
 
 @cache
-def python_api(name: str) -> int:
-    """The address of a function of CPython's C interface."""
-    return ctypes.cast(getattr(ctypes.pythonapi, name), ctypes.c_void_p).value or 0
+def address_of(function: str) -> int:
+    """The address of a function of CPython's or NumPy's C interface."""
+    if function not in _NUMPY_API:
+        return ctypes.cast(getattr(ctypes.pythonapi, function), ctypes.c_void_p).value or 0
+    signature = ctypes.PYFUNCTYPE(ctypes.POINTER(ctypes.c_void_p), ctypes.py_object, ctypes.c_char_p)
+    capsule = import_module("numpy._core._multiarray_umath")._ARRAY_API
+    return signature(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, None)[_NUMPY_API[function]]
 
 
 class Assembler:
@@ -51,10 +59,11 @@ class Assembler:
         return self.emit(Opcode.LOAD, address, offset)
 
     def call(self, function: str, *arguments: Operand) -> Var:
-        return self.emit(Opcode.CALL, python_api(function), *arguments)
+        return self.emit(Opcode.CALL, address_of(function), *arguments)
 
     def create(self, function: str, *arguments: Operand) -> Var:
-        return self.emit(Opcode.CREATE, python_api(function), *arguments)
+        words = self.memory([*arguments, *[0] * (8 - len(arguments))])
+        return self.emit(Opcode.CREATE, address_of(function), words)
 
     def require(self, condition: Expr) -> None:
         if isinstance(condition, Op) and condition.name == "eq":
@@ -64,6 +73,20 @@ class Assembler:
 
     def require_equal(self, first: Operand, second: Operand) -> None:
         self.require(build.eq(first, second))
+
+    def give(self, reference: Expr) -> Expr:
+        """A new reference to an object, for a function that takes it over."""
+        self.call("Py_IncRef", reference)
+        return reference
+
+    def widened(self, address: Expr, offset: int, dtype: DType) -> Expr:
+        """The bits of a number in memory, extended by their sign or with zeros. At least 32 bits are read."""
+        if dtype.size == 8:
+            return self.load(address, offset)
+        word = self.emit(Opcode.LOAD32, address, offset)
+        if not dtype.is_signed:
+            return word & (1 << dtype.bits) - 1
+        return self.emit(Opcode.SHR, self.emit(Opcode.SHL, word, 64 - dtype.bits), 64 - dtype.bits)
 
     def reference(self, value: Any) -> Const:
         """The address of a Python object, which the program keeps alive."""

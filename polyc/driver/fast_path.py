@@ -9,14 +9,13 @@ from __future__ import annotations
 import ctypes
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache
 from typing import Any
 
 import numpy as np
 
 from polyc.backend import loader
 from polyc.backend.dispatcher import Opcode, Program
-from polyc.driver.assembler import Assembler, NotExpressible, python_api
+from polyc.driver.assembler import Assembler, NotExpressible, address_of
 from polyc.driver.executable import Executable
 from polyc.driver.operands import ARRAY_TYPES, overlap
 from polyc.driver.signature import Binder
@@ -36,10 +35,12 @@ from polyc.frontend.interface import (
     Size,
     TupleArgument,
     TupleResult,
+    ViewResult,
     numpy_dtype,
     results_in,
 )
-from polyc.ir import BOOL, INDEX, Buffer, Const, DType, Expr, Var, build
+from polyc.ir import BOOL, INDEX, Buffer, Const, DType, Expr, Load, Var, build
+from polyc.ir.traversal import rewrite
 
 # Byte offsets in CPython's and NumPy's objects, which their stable binary interfaces fix.
 _TYPE, _CONTENTS, _ITEMS = 8, 16, 24
@@ -47,7 +48,6 @@ _DATA, _NDIM, _SHAPE, _STRIDES, _DTYPE, _FLAGS = 16, 24, 32, 40, 56, 64
 #: The word of a dtype that has its kind, character, byte order and number, and the mask that leaves out its flags.
 _DTYPE_CODE, _DTYPE_CODE_MASK = 24, ~(0xFF << 24)
 _C_ORDER, _F_ORDER, _ALIGNED, _WRITABLE = 0x1, 0x2, 0x100, 0x400
-_NUMPY_API = {"PyArray_Scalar": 60, "PyArray_Empty": 184}
 
 
 def assemble(executable: Executable, binder: Binder, args: Sequence[Any], kwargs: dict[str, Any]) -> Program | None:
@@ -137,7 +137,7 @@ class _Writer:
             found = code.call("PyDict_GetItem", owner, key)
         else:
             getter = "PyObject_GetAttr" if lookup.is_attribute else "PyObject_GetItem"
-            found = code.emit(Opcode.PROBE, python_api(getter), owner, key)
+            found = code.emit(Opcode.PROBE, address_of(getter), owner, key)
         if not lookup.admits(value):
             raise NotExpressible
         code.require_equal(found, 0 if value is MISSING else code.reference(value))
@@ -205,20 +205,12 @@ class _Writer:
                 number = code.call("PyLong_AsLongLongAndOverflow", this, overflow)
                 code.require_equal(code.load(overflow, 0), 0)
             else:
-                number = self._widened(code.emit(_load_of(dtype), this, _CONTENTS + part * dtype.size), dtype)
+                number = code.widened(this, _CONTENTS + part * dtype.size, dtype)
             if argument.fixed:
                 bits = np.array(example.imag if part else example.real, dtype.numpy)
                 bits = bits.view(f"{'i' if dtype.is_signed or dtype.size == 8 else 'u'}{dtype.size}")
                 code.require_equal(number, bits.item())
             self._numbers[path, part] = number
-
-    def _widened(self, word: Expr, dtype: DType) -> Expr:
-        """The low bits of a word, extended by their sign or with zeros."""
-        if dtype.size == 8:
-            return word
-        if not dtype.is_signed:
-            return word & (1 << dtype.bits) - 1
-        return self._code.emit(Opcode.SHR, self._code.emit(Opcode.SHL, word, 64 - dtype.bits), 64 - dtype.bits)
 
     def _define_variables(self) -> None:
         for var, source in self._contract.variables:
@@ -283,14 +275,13 @@ class _Writer:
         forms = {use.is_complex for use in uses if isinstance(use, ArrayResult)}
         if len(forms) > 1:
             raise NotExpressible
-        if not forms and buffer.shape in ((), (Const(2),)):
+        if all(isinstance(use, ScalarResult) for use in uses) and buffer.shape in ((), (Const(2),)):
             self._output_data[buffer] = code.memory([0, 0])
         else:
             is_complex = True in forms
             shape = buffer.shape[:-1] if is_complex else buffer.shape
-            extents, dtype = code.memory(shape), code.reference(numpy_dtype(buffer.dtype, is_complex))
-            code.call("Py_IncRef", dtype)  # the next call takes this reference
-            array = code.emit(Opcode.CREATE, _numpy_api("PyArray_Empty"), len(shape), extents, dtype, 0)
+            dtype = code.give(code.reference(numpy_dtype(buffer.dtype, is_complex)))
+            array = code.create("PyArray_Empty", len(shape), code.memory(shape), dtype)
             self._output_arrays[buffer], self._output_data[buffer] = array, code.load(array, _DATA)
         return self._output_data[buffer]
 
@@ -303,6 +294,8 @@ class _Writer:
                 return self._objects[result.path]
             case ArrayResult():
                 return self._output_arrays[result.buffer]
+            case ViewResult():
+                return self._view(result)
             case ScalarResult():
                 return self._boxed(result, self._output_data[result.buffer])
             case TupleResult():
@@ -310,19 +303,41 @@ class _Writer:
                 items = [self._result(item) for item in result.items]
                 sequence = code.create(f"{kind}_New", len(items))
                 for position, item in enumerate(items):
-                    code.call("Py_IncRef", item)
-                    code.call(f"{kind}_SetItem", sequence, position, item)
+                    code.call(f"{kind}_SetItem", sequence, position, code.give(item))
                 return sequence
             case ChoiceResult():
                 options = code.memory([self._result(option) for option in result.options])
                 return code.emit(Opcode.LOAD, options, 8 * code.load(self._output_data[result.selector], 0))
         raise NotExpressible
 
+    def _view(self, view: ViewResult) -> Expr:
+        code, size = self._code, view.buffer.dtype.size
+        paths = {buffer: path for path, buffer in self._contract.buffers.items()}
+        base = self._objects[paths[view.buffer]] if view.buffer in paths else self._output_arrays[view.buffer]
+        offset = rewrite(view.offset, self._loaded)
+        # Every option of a choice is built, and those that were not chosen may have any extents.
+        shape = [build.maximum(extent, 0) for extent in rewrite(view.shape, self._loaded)]
+        steps = [size * stride for stride in rewrite(view.strides, self._loaded)]
+        data = code.load(base, _DATA) + build.where(build.lt(0, build.product(shape)), size * offset, 0)
+        dtype = code.give(code.reference(numpy_dtype(view.buffer.dtype, view.is_complex)))
+        layout = len(shape), code.memory(shape), code.memory(steps), data, code.load(base, _FLAGS) & _WRITABLE
+        array = code.create("PyArray_NewFromDescr", code.reference(np.ndarray), dtype, *layout)
+        code.call("PyArray_SetBaseObject", array, code.give(base))
+        return array
+
+    def _loaded(self, node: Any) -> Expr | None:
+        """What the kernel has left in a scalar output."""
+        if not isinstance(node, Load):
+            return None
+        if node.buffer not in self._output_data or node.indices or node.dtype is not INDEX:
+            raise NotExpressible
+        return self._code.load(self._output_data[node.buffer], 0)
+
     def _boxed(self, result: ScalarResult, data: Expr) -> Expr:
         code, dtype = self._code, result.buffer.dtype
         if not result.weak:
             descriptor = code.reference(numpy_dtype(dtype, result.is_complex))
-            return code.emit(Opcode.CREATE, _numpy_api("PyArray_Scalar"), data, descriptor, 0)
+            return code.create("PyArray_Scalar", data, descriptor)
         boxes: dict[DType, Callable[[Expr], Expr]] = {
             BOOL: lambda word: code.create("PyBool_FromLong", word & 1),
             INDEX: lambda word: code.create("PyLong_FromLongLong", word),
@@ -331,15 +346,3 @@ class _Writer:
         if result.is_complex or dtype not in boxes:
             raise NotExpressible
         return boxes[dtype](code.load(data, 0))
-
-
-def _load_of(dtype: DType) -> Opcode:
-    return Opcode.LOAD if dtype.size == 8 else Opcode.LOAD32
-
-
-@cache
-def _numpy_api(name: str) -> int:
-    """The address of a function of NumPy's C interface."""
-    signature = ctypes.PYFUNCTYPE(ctypes.POINTER(ctypes.c_void_p), ctypes.py_object, ctypes.c_char_p)
-    capsule = np._core._multiarray_umath._ARRAY_API  # type: ignore[attr-defined]
-    return signature(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, None)[_NUMPY_API[name]]

@@ -10,6 +10,8 @@ from polyc.driver.exclusive import compiling, interruptibly
 from polyc.hardware import Machine
 from polyc.ir import Function
 from polyc.ir.verifier import verify
+from polyc.poly import auto, lowering, records
+from polyc.poly.extraction import model_of
 from polyc.vector import vectorize
 
 
@@ -24,7 +26,9 @@ Scheduler = Callable[[Function, Machine], Scheduled]
 
 
 def autoschedule(function: Function, machine: Machine) -> Scheduled:
-    return Scheduled(function, None)
+    model = model_of(function)
+    plan = auto.autoschedule(model, machine).plan
+    return Scheduled(lowering.lower(function, plan, machine), records.to_json(model, plan.steps))
 
 
 def lower(function: Function, machine: Machine, scheduler: Scheduler | None = None) -> Scheduled:
