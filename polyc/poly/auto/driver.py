@@ -1,0 +1,57 @@
+"""The scheduler's entry."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+from math import inf, prod
+
+from polyc.hardware import Machine
+from polyc.poly.auto.arrangement import arrange
+from polyc.poly.auto.preparation import prepare
+from polyc.poly.auto.search import CostFunction, Decision, Room, Search, rough_work
+from polyc.poly.cost.sizes import typical_shape
+from polyc.poly.model import Model, is_private_axis
+from polyc.poly.plan import Plan
+
+#: Seconds of searching, after which the remaining nests get a simple schedule.
+DEFAULT_BUDGET = 8.0
+
+#: Scratch memory may be as large as the program's own arrays, and this much more for each thread.
+_SCRATCH_PER_THREAD = 16 << 20
+
+
+@dataclass(frozen=True)
+class Outcome:
+    plan: Plan
+    decisions: tuple[Decision, ...] = ()
+    ran_out_of_time: bool = False
+
+
+def autoschedule(
+    model: Model,
+    machine: Machine,
+    cost: CostFunction | None = None,
+    budget: float | None = DEFAULT_BUDGET,
+    overrides: Mapping[str, str] | None = None,
+) -> Outcome:
+    """A schedule for a model. `overrides` names, by a decision's subject, the candidate to take whatever its cost."""
+    plan = Plan.source_order(model)
+    if not plan.tree.nests:
+        return Outcome(plan)
+    deadline = inf if budget is None else time.thread_time() + budget
+    limit = _own_bytes(model) + _SCRATCH_PER_THREAD * machine.cores
+    search = Search(machine, rough_work(model, plan.tree.leaves), limit, arrange, cost, overrides or {}, deadline)
+    plan = arrange(search, prepare(search, plan), Room())
+    plan.verify()
+    return Outcome(plan, search.decisions(plan), search.ran_out)
+
+
+def _own_bytes(model: Model) -> int:
+    """The arrays as the source declares them."""
+    buffers = {access.buffer for statement in model.statements.values() for access in statement.accesses}
+    declared = (
+        (b, [n for n, extent in zip(typical_shape(b, model), b.shape) if not is_private_axis(extent)]) for b in buffers
+    )
+    return sum(buffer.dtype.size * prod(shape) for buffer, shape in declared)

@@ -1,0 +1,154 @@
+"""Fuse sibling loops that walk the same data, where that costs no parallelism."""
+
+from __future__ import annotations
+
+from polyc.ir import Expr, Var
+from polyc.ir.linear import linear
+from polyc.ir.traversal import free_vars
+from polyc.poly.auto.products import Product, product_of
+from polyc.poly.auto.rows import iterator_of
+from polyc.poly.auto.search import Room, Search, reference
+from polyc.poly.cost.geometry import geometry
+from polyc.poly.cost.sizes import slopes
+from polyc.poly.legality import carried_by
+from polyc.poly.model import Model
+from polyc.poly.plan import Plan
+from polyc.poly.steps import Fuse, Reorder
+from polyc.poly.tree import Leaf, Nest, Tree, group
+
+#: How many loops back a partner is looked for, and the most statements that are gathered in one loop.
+_REACH, _LARGEST_GROUP = 4, 24
+
+
+def fuse_siblings(search: Search, plan: Plan, room: Room) -> Plan:
+    """Give each product its initialization and epilogue; then fuse the other loops greedily, from first to last."""
+    if search.is_late():
+        return plan
+    taken: set[str] = set()
+    for nest in _siblings(plan, room):
+        product = (
+            product_of(plan, nest.leaves[0], room)
+            if len(nest.leaves) == 1 and nest.statements[0] not in taken
+            else None
+        )
+        if product and list(product.order) == sorted(product.order):
+            plan = _gather(plan, nest.statements[0], product, room, taken)
+    for name in [nest.statements[0] for nest in _siblings(plan, room) if nest.statements[0] not in taken]:
+        nests = _siblings(plan, room)
+        position = next(k for k, nest in enumerate(nests) if name in nest.statements)
+        for earlier in reversed(nests[max(0, position - _REACH) : position]):
+            if earlier.statements[0] not in taken and (fused := _fused(plan, earlier, nests[position], room)):
+                plan = fused
+                break
+    return plan
+
+
+def is_free(model: Model, nest: Nest) -> bool:
+    """Are the loop's iterations independent, reductions aside?"""
+    return all(dependence.reduction for dependence, _ in carried_by(model, nest))
+
+
+def same_shape(a: Tree, b: Tree) -> bool:
+    def shape(tree: Tree) -> list[tuple[str, int, tuple[Expr, ...]]]:
+        before = (Leaf(""), *tree.leaves)
+        return [
+            (x.statement, x.shared_depth(y), tuple(lv.value for lv in x.levels)) for x, y in zip(tree.leaves, before)
+        ]
+
+    return shape(a) == shape(b)
+
+
+def _siblings(plan: Plan, room: Room) -> list[Nest]:
+    return [node for node in group(plan.tree.leaves, room.depth) if isinstance(node, Nest)]
+
+
+def _fused(plan: Plan, first: Nest, second: Nest, room: Room) -> Plan | None:
+    model = plan.model
+    if len(first.leaves) + len(second.leaves) > _LARGEST_GROUP or _walked(model, first).isdisjoint(
+        _walked(model, second)
+    ):
+        return None
+    innermost = all(len(leaf.levels) == room.depth + 1 for leaf in first.leaves + second.leaves)
+    if not _same_range(model, first, second, slack=0 if innermost else 2):
+        return None
+    free = is_free(model, first), is_free(model, second)
+    # Serial loops gain from running side by side only at the bottom of a nest, where their latencies overlap.
+    if not all(free) and not (innermost and (not any(free) or not room.lanes)):
+        return None
+    fused = plan.attempt(Fuse(first.reference, second.reference))
+    if (
+        fused
+        and all(free)
+        and (room.lanes or not innermost)
+        and not is_free(model, fused.tree.nest(first.statements[0], room.depth))
+    ):
+        return None
+    return fused
+
+
+def _walked(model: Model, nest: Nest) -> set[tuple[str, int]]:
+    """The (array, axis) pairs that the loop moves along."""
+    walked = set()
+    for leaf in nest.leaves:
+        var = iterator_of(model, leaf, nest.depth)
+        for access in model.statements[leaf.statement].accesses:
+            walked |= {
+                (access.memory, axis) for axis, index in enumerate(access.indices) if var in slopes(index, False)
+            }
+    return walked
+
+
+def _same_range(model: Model, first: Nest, second: Nest, slack: int) -> bool:
+    def ends(nest: Nest) -> tuple[float, float]:
+        values = [geometry(model, leaf).corners[nest.depth, :, nest.depth] for leaf in nest.leaves]
+        return min(each.min() for each in values), max(each.max() for each in values)
+
+    return all(abs(a - b) <= slack for a, b in zip(ends(first), ends(second)))
+
+
+def _gather(plan: Plan, name: str, product: Product, room: Room, taken: set[str]) -> Plan:
+    """Fuse into a product's outer loops the statements that touch its elements one for one."""
+    members = [name]
+    taken.add(name)
+    nests = _siblings(plan, room)
+    position = next(k for k, nest in enumerate(nests) if name in nest.statements)
+    before, after = nests[max(0, position - _REACH) : position], nests[position + 1 : position + 1 + _LARGEST_GROUP]
+    outer = range(room.depth, room.depth + len(product.order) - len(product.reductions))
+    for nest in (*reversed(before), *after):
+        leaf = nest.leaves[0]
+        if len(nest.leaves) > 1 or leaf.statement in taken or len(leaf.levels) != outer.stop:
+            continue
+        order = next(filter(None, (_matching(plan, plan.tree.leaf(member), leaf, outer) for member in members)), None)
+        if order is None:
+            continue
+        steps = [Reorder(tuple(reference(leaf, depth) for depth in order))] if order != list(outer) else []
+        fuses = [Fuse(reference(plan.tree.leaf(name), mine), reference(leaf, its)) for mine, its in zip(outer, order)]
+        fused = plan.attempt(*steps, *fuses)
+        if fused and all(
+            is_free(plan.model, fused.tree.nest(name, d)) >= is_free(plan.model, plan.tree.nest(name, d)) for d in outer
+        ):
+            plan = fused
+            members.append(leaf.statement)
+            taken.add(leaf.statement)
+    return plan
+
+
+def _matching(plan: Plan, member: Leaf, other: Leaf, outer: range) -> list[int] | None:
+    """For each outer loop of a member, the loop of `other` that walks the same axis of the array that it writes."""
+    model = plan.model
+    write = next(access for access in model.statements[member.statement].accesses if access.writes)
+    mine: list[Var | None] = [iterator_of(model, member, depth) for depth in outer]
+    its = {iterator_of(model, other, depth): depth for depth in outer}
+    for access in model.statements[other.statement].accesses:
+        if access.buffer != write.buffer or not access.exact:
+            continue
+        pairs = {}
+        for a, b in zip(write.indices, access.indices):
+            left, right = [var for var in free_vars(a) if var in mine], [var for var in free_vars(b) if var in its]
+            if len(left) == len(right) and linear(a).constant == linear(b).constant:
+                pairs.update(zip(left, right))
+        unmatched = [var for var in its if var not in pairs.values()]  # loops of one iteration appear in no subscript
+        order = [its[pairs[var]] if var in pairs else its[unmatched.pop(0)] if unmatched else -1 for var in mine]
+        if pairs and sorted(order) == list(outer):
+            return order
+    return None

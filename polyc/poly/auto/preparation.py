@@ -1,0 +1,63 @@
+"""Steps that remove obstacles before any loop is moved."""
+
+from __future__ import annotations
+
+from polyc.ir import Select
+from polyc.ir.traversal import find, free_vars
+from polyc.poly.auto.search import Search
+from polyc.poly.control import is_affine
+from polyc.poly.model import Statement
+from polyc.poly.plan import Plan
+from polyc.poly.privatization import shared_source_depth
+from polyc.poly.steps import Privatize, Split
+from polyc.poly.steps.arguments import write_index
+from polyc.poly.tree import Nest
+
+#: A statement is split on no more conditions than this.
+_MOST_EDGES = 4
+
+
+def prepare(search: Search, plan: Plan) -> Plan:
+    for root in plan.tree.roots:
+        if isinstance(root, Nest) and len(root.leaves) > 1 and not search.is_negligible(plan.focus(root.statements)):
+            plan = _privatize_workspaces(plan, root)
+    for name in list(plan.tree.positions):
+        plan = _split_edges(search, plan, plan.model.statements[name])
+    return plan
+
+
+def _privatize_workspaces(plan: Plan, root: Nest) -> Plan:
+    """An argument that each iteration of a data-parallel loop fills afresh is a workspace, and need not be shared."""
+    statements = [plan.model.statements[name] for name in root.statements]
+    writes = [(statement, access) for statement in statements for access in statement.accesses if access.writes]
+    for buffer in dict.fromkeys(access.buffer for _, access in writes if access.buffer not in plan.model.temporaries):
+        users = [statement for statement in statements if buffer.name in statement.touched]
+        depth = shared_source_depth(users)
+        if len(users) < 2 or depth == 0:
+            continue
+        moved = {access.buffer for _, access in writes if users[0].iterators[depth - 1] in free_vars(access.indices)}
+        if buffer not in moved and moved - plan.model.temporaries:
+            plan = plan.attempt(Privatize(buffer.name, f"{users[0].name}.{users[0].labels[depth - 1]}")) or plan
+    return plan
+
+
+def _split_edges(search: Search, plan: Plan, statement: Statement) -> Plan:
+    """Subscripts that wrap round at a boundary are plain in the interior, which can then be vectorized."""
+    if statement.is_opaque or not statement.iterators:
+        return plan
+    choices = (choice for access in statement.accesses for choice in find(access.indices, Select))
+    tests = [
+        test
+        for test in dict.fromkeys(choice.condition for choice in choices)
+        if is_affine(test, statement.iterators) and statement.iterators[-1] in free_vars(test)
+    ]
+    if not 0 < len(tests) <= _MOST_EDGES or search.is_negligible(plan.focus([statement.name])):
+        return plan
+    names = [statement.name]
+    for test in tests:
+        for name in list(names):
+            split = plan.attempt(Split(name, (write_index(test, statement),)))
+            parts = split.tree.parts(name) if split else []
+            if split and len(parts) > 1:
+                plan, names = split, [*(other for other in names if other != name), *parts]
+    return plan

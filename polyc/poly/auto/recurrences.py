@@ -1,0 +1,106 @@
+"""Nests whose statements feed one another, such as factorizations and triangular solves."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import product as combinations
+
+from polyc.ir import Expr, build
+from polyc.ir.linear import linear
+from polyc.ir.traversal import free_vars
+from polyc.poly import sets
+from polyc.poly.auto import loops
+from polyc.poly.auto.fusion import is_free
+from polyc.poly.auto.products import product_of
+from polyc.poly.auto.rows import Row, find_row, hoisted
+from polyc.poly.auto.search import Candidate, Room, Search, heaviest, reference
+from polyc.poly.cost.geometry import geometry
+from polyc.poly.model import Model, Statement
+from polyc.poly.ordering import components
+from polyc.poly.plan import Plan
+from polyc.poly.steps import Split, Tile
+from polyc.poly.steps.arguments import write_index
+
+#: Each level of blocking is this many times finer than the one outside it, down to the smallest block.
+_REFINEMENT, _SMALLEST_BLOCK = 8, 16
+
+#: A fringe with less than this share of the program's work is not blocked again.
+_WORTH_BLOCKING = 0.015
+
+
+def blocked(search: Search, plan: Plan, room: Room) -> Iterator[Candidate]:
+    """Delay the updates that nothing waits for.
+
+    With the reduction loop k outermost and cut into blocks, an element whose subscripts all lie past the block is
+    only accumulated into while the block runs. Those updates (the bulk) are split off, and become a register tile
+    of their own. The rest (the fringe) is a thinner problem of the same kind.
+    """
+    leaf = heaviest(plan)
+    product = product_of(plan, leaf, room)
+    if product is None or len(product.reductions) > 1 or search.is_negligible(plan, _WORTH_BLOCKING):
+        return
+    depth = product.reductions[0]
+    if (
+        len(plan.tree.leaves) == 1
+        and list(product.order) == sorted(product.order)
+        and is_free(plan.model, plan.tree.nests[room.depth])
+    ):
+        return
+    sizes = [size for size in (_SMALLEST_BLOCK * _REFINEMENT, _SMALLEST_BLOCK) if product.extents[depth] > 2.5 * size]
+    level = leaf.levels[depth]
+    for value in (level.value, -level.value) if sizes else ():
+        row = find_row(plan, room.depth, leaf, value)
+        if row and _later_subscripts(plan.model, plan.model.statements[leaf.statement], value):
+            outer = hoisted(plan, room.depth, leaf, level.name, row)
+            tiled = outer and outer.attempt(Tile(((reference(outer.tree.leaf(leaf.statement), room.depth), sizes[0]),)))
+            parts = tiled and _split_by_block(tiled, row, sizes[0])
+            if tiled and parts and len(parts.tree.leaves) > len(plan.tree.leaves):
+                yield f"bulk and fringe in blocks of {sizes[0]}", search.inner(parts, room.inside())
+                return
+
+
+def other_outer_loops(search: Search, plan: Plan, room: Room) -> Iterator[Candidate]:
+    """The statements of a cycle cannot be permuted one by one, but another of their loops may go outermost."""
+    leaf = heaviest(plan)
+    nest = plan.tree.nest(leaf.statement, room.depth)
+    if (
+        not 2 <= len(leaf.levels) - room.depth <= 3
+        or len(plan.tree.leaves) > 12
+        or search.is_negligible(plan, _WORTH_BLOCKING)
+    ):
+        return
+    if is_free(plan.model, nest) and len(components(plan.model, plan.tree.leaves, room.depth)) == len(plan.tree.leaves):
+        return
+    for depth in range(room.depth + 1, len(leaf.levels)):
+        level = leaf.levels[depth]
+        row = geometry(plan.model, leaf).extent(room.depth, depth) > 1 and find_row(plan, room.depth, leaf, level.value)
+        other = row and hoisted(plan, room.depth, leaf, level.name, row)
+        if other:
+            yield from loops.candidates(search, other, room)
+
+
+def _later_subscripts(model: Model, statement: Statement, value: Expr) -> list[Expr]:
+    """The subscripts of the element written that never come before the reduction counter, signed to run with it."""
+    subscripts = (index for access in statement.accesses if access.writes and access.exact for index in access.indices)
+    sign = -1 if min(linear(value).terms.values(), default=1) < 0 else 1
+    signed = dict.fromkeys(sign * index for index in subscripts if set(free_vars(index)) & set(statement.iterators))
+    domain = statement.domain & model.context
+    return [index for index in signed if index != value and domain.is_subset(sets.where(build.le(value, index)))]
+
+
+def _split_by_block(plan: Plan, row: Row, size: int) -> Plan | None:
+    for name, value in row.items():
+        statement = plan.model.statements[name]
+        end = size * (value // size) + size
+        domain = statement.domain & plan.model.context
+        tests = [
+            (build.lt(index, end), build.le(end, index)) for index in _later_subscripts(plan.model, statement, value)
+        ]
+        tests = [pair for pair in tests if not any((domain & sets.where(test)).is_empty() for test in pair)]
+        cases = [build.all_of(case) for case in combinations(*tests) if not (domain & sets.where(*case)).is_empty()]
+        if len(cases) > 1:
+            split = plan.attempt(Split(name, tuple(write_index(case, statement) for case in cases)))
+            if split is None:
+                return None
+            plan = split
+    return plan

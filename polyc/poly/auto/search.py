@@ -1,0 +1,155 @@
+"""What the strategies share: the choice among candidates, and the record of it."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from math import inf
+
+from polyc.hardware import Machine
+from polyc.poly.cost import estimate
+from polyc.poly.cost.core import work
+from polyc.poly.cost.geometry import geometry
+from polyc.poly.model import Model
+from polyc.poly.plan import Plan, Step
+from polyc.poly.tree import Leaf
+
+#: The seconds that a plan would take, or anything else to minimize.
+CostFunction = Callable[[Plan], float]
+
+#: A way to schedule a nest, with a few words on it. None stands for one that turned out to be illegal.
+Candidate = tuple[str, Plan | None]
+
+#: A later candidate must win by this factor, so that the simpler one is kept when the estimate cannot tell them apart.
+_MARGIN = 0.98
+
+#: A nest with less than this share of the work, or fewer cycles than this, is not worth compile time.
+_NEGLIGIBLE_SHARE, _NEGLIGIBLE_CYCLES = 0.002, 1500
+
+
+@dataclass(frozen=True)
+class Decision:
+    """The candidates for one nest with their costs, the chosen one first."""
+
+    subject: str
+    options: tuple[tuple[str, float], ...]
+
+
+@dataclass(frozen=True)
+class Room:
+    """What is left to decide: the loops from `depth` inwards, which may use `threads` and vector `lanes`.
+
+    Inside `tiled` loops, the data is in cache already.
+    """
+
+    depth: int = 0
+    threads: bool = True
+    lanes: bool = True
+    tiled: bool = False
+
+    def inside(self, loops: int = 1, **changes: bool) -> Room:
+        return replace(self, depth=self.depth + loops, **changes)
+
+
+@dataclass
+class Search:
+    """`overrides` forces the candidate for a subject. Past the `deadline`, in thread time, choices are the quickest."""
+
+    machine: Machine
+    total_work: float
+    scratch_limit: float
+    arrange: Callable[[Search, Plan, Room], Plan]
+    cost: CostFunction | None = None
+    overrides: Mapping[str, str] = field(default_factory=dict)
+    deadline: float = inf
+    ran_out: bool = False
+    _decisions: list[tuple[Step | None, Decision]] = field(default_factory=list)
+
+    def is_late(self) -> bool:
+        self.ran_out = self.ran_out or time.thread_time() > self.deadline
+        return self.ran_out
+
+    def is_negligible(self, plan: Plan, share: float = _NEGLIGIBLE_SHARE) -> bool:
+        return rough_work(plan.model, plan.tree.leaves) < max(share * self.total_work, _NEGLIGIBLE_CYCLES)
+
+    def could_use_threads(self, plan: Plan, room: Room) -> bool:
+        """Is each run of these loops long enough to pay for a dispatch, and are all together worth a wake-up?"""
+        machine, leaves = self.machine, plan.tree.leaves
+        seconds = rough_work(plan.model, leaves) / machine.frequency / 4
+        runs = max(geometry(plan.model, leaf).runs(min(room.depth, len(leaf.levels))) for leaf in leaves)
+        return (
+            room.threads
+            and machine.cores > 1
+            and seconds > machine.wake_seconds / 2 + 2 * runs * machine.dispatch_seconds
+        )
+
+    def best(self, plan: Plan, room: Room, candidates: Iterable[Candidate]) -> Plan:
+        """The cheapest candidate, or `plan` itself if there is none."""
+        found = list(self._in_time(candidates))
+        if len(found) < 2:
+            return found[0][1] if found else plan
+        costs = [self._cost(candidate) for _, candidate in found]
+        winner = 0
+        for position, cost in enumerate(costs):
+            winner = position if cost < costs[winner] * _MARGIN else winner
+        subject = ", ".join(plan.tree.positions)
+        subject += f" inside {plan.tree.leaves[0].levels[room.depth - 1].name}" if room.depth else ""
+        labels = [label for label, _ in found]
+        winner = labels.index(self.overrides[subject]) if self.overrides.get(subject) in labels else winner
+        ranked = sorted(range(len(found)), key=lambda position: (position != winner, costs[position]))
+        steps = found[winner][1].steps
+        self._decisions.append(
+            (steps[-1] if steps else None, Decision(subject, tuple((labels[k], costs[k]) for k in ranked)))
+        )
+        return found[winner][1]
+
+    def decisions(self, plan: Plan) -> tuple[Decision, ...]:
+        """Those that led to this plan, and not to candidates that lost."""
+        taken = {id(step) for step in plan.steps}
+        return tuple({d.subject: d for step, d in self._decisions if step is None or id(step) in taken}.values())
+
+    def within(self, plan: Plan, statements: Sequence[str], room: Room) -> Plan:
+        """The plan with some neighbouring statements scheduled."""
+        return plan.merge(statements, self.arrange(self, plan.focus(statements), room))
+
+    def inner(self, plan: Plan, room: Room) -> Plan:
+        return self.within(plan, list(plan.tree.positions), room)
+
+    def _in_time(self, candidates: Iterable[Candidate]) -> Iterator[tuple[str, Plan]]:
+        for label, candidate in candidates:
+            if candidate is not None:
+                yield label, candidate
+                if self.is_late():
+                    return
+
+    def _cost(self, plan: Plan) -> float:
+        if self.cost:
+            return self.cost(plan)
+        result = estimate(plan, self.machine)
+        return result.seconds * (1 if result.scratch <= self.scratch_limit else 1 + result.scratch / self.scratch_limit)
+
+
+def rough_work(model: Model, leaves: Iterable[Leaf]) -> float:
+    """Scalar cycles, give or take."""
+    return sum(
+        geometry(model, leaf).instances * (1 + work(model, statement).slots + len(statement.accesses)) / 3
+        for leaf in leaves
+        for statement in [model.statements[leaf.statement]]
+    )
+
+
+def heaviest(plan: Plan) -> Leaf:
+    return max(plan.tree.leaves, key=lambda leaf: rough_work(plan.model, [leaf]))
+
+
+def reference(leaf: Leaf, depth: int) -> str:
+    return f"{leaf.statement}.{leaf.levels[depth].name}"
+
+
+def even_size(extent: float, largest: float, multiple: int = 1, tiles_multiple: int = 1) -> int:
+    """The size of the fewest equal tiles that are no larger than `largest`, each count rounded up to its multiple."""
+    extent = max(round(extent), 1)
+    tiles = -(-extent // max(int(largest) // multiple * multiple, multiple))
+    tiles = -(-tiles // tiles_multiple) * tiles_multiple
+    return -(-extent // (tiles * multiple)) * multiple

@@ -1,0 +1,222 @@
+"""Walk the tree, and write a loop for each of its loops."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from polyc.hardware import Machine
+from polyc.ir import Allocate, Body, Buffer, Expr, For, Stmt, Store, Var
+from polyc.ir.linear import linear
+from polyc.ir.node import Node
+from polyc.ir.traversal import rewrite, substitute
+from polyc.poly import sets
+from polyc.poly.codegen.packing import Panel, pack_cells, pack_operand
+from polyc.poly.codegen.scanning import guarded, guarded_by, named, range_of, splits_counter
+from polyc.poly.codegen.site import Site
+from polyc.poly.codegen.temporaries import allocate
+from polyc.poly.codegen.threads import collapse, with_private_sums
+from polyc.poly.dependences import same_cell, same_iteration
+from polyc.poly.legality import carried_reductions, element_bytes
+from polyc.poly.lifetimes import private_depth, users_of_temporaries
+from polyc.poly.model import Statement
+from polyc.poly.operands import operands
+from polyc.poly.placement import Placement, place
+from polyc.poly.plan import Plan
+from polyc.poly.reductions import reduction_of
+from polyc.poly.tree import Leaf, Nest, leaves_of
+
+#: Optimizes the loops inside an opaque statement, given where it stands.
+InnerOptimizer = Callable[[Stmt, Site], Stmt]
+
+
+def generate(plan: Plan, machine: Machine, names: set[str], inner: InnerOptimizer | None = None) -> Body:
+    """The code for a plan. `names` are those in scope around it, and gains the names of the buffers made."""
+    return plan.model.prologue + _Generator(plan, machine, names, inner).run()
+
+
+class _Generator:
+    def __init__(self, plan: Plan, machine: Machine, names: set[str], inner: InnerOptimizer | None) -> None:
+        self.model, self.tree, self.inner = plan.model, plan.tree, inner
+        # Counters are placeholders until their loop is closed; those of an enclosing region may still be open.
+        prefix = "@" * (1 + max((name.count("@") for name in names), default=0))
+        self.counters = [
+            Var(f"{prefix}{depth}") for depth in range(max((len(leaf.levels) for leaf in self.tree.leaves), default=0))
+        ]
+        self.descending = {nest.loop.serial for nest in self.tree.nests if _counts_down(nest)}
+        placed = ((leaf.statement, self._place(leaf)) for leaf in self.tree.leaves)
+        placements = {name: placement for name, placement in placed if not placement.image.is_empty()}
+        names |= {buffer.name for buffer in self.model.temporaries}
+        self.root = Site(self.model, machine, placements, names, self.model.context)
+        self.users = users_of_temporaries(self.model, self.tree)
+        self.homes = {buffer: private_depth(self.model, buffer, users) for buffer, users in self.users.items()}
+        self.panels: list[Panel] = []
+
+    def run(self) -> Body:
+        return self._sequence(self.tree.roots, self.root)
+
+    def _place(self, leaf: Leaf) -> Placement:
+        values = [-level.value if level.loop.serial in self.descending else level.value for level in leaf.levels]
+        return place(self.model.statements[leaf.statement], self.counters[: len(values)], values, self.model.context)
+
+    def _sequence(self, nodes: Sequence[Nest | Leaf], site: Site) -> Body:
+        """The children of a loop, with each temporary that lives here allocated around those that use it."""
+        position = {leaf.statement: k for k, node in enumerate(nodes) for leaf in leaves_of(node)}
+        spans = {
+            buffer: (position[users[0].statement], position[users[-1].statement])
+            for buffer, users in self.users.items()
+            if self.homes[buffer] == site.depth and users[0].statement in position
+        }
+        result: Body = ()
+        pending: Body = ()
+        live: list[Buffer] = []
+        for k, node in enumerate(nodes):
+            pending += self._loop(node, site) if isinstance(node, Nest) else self._statement(node, site)
+            live += (buffer for buffer, (first, _) in spans.items() if first == k)
+            if all(spans[buffer][1] <= k for buffer in live):
+                for buffer in reversed(live):
+                    pending = allocate(site, buffer, self.users[buffer], pending) if pending else ()
+                result, pending, live = result + pending, (), []
+        return result
+
+    def _loop(self, nest: Nest, site: Site) -> Body:
+        counter, marks = self.counters[nest.depth], nest.loop
+        placements = [site.placements[name] for name in nest.statements if name in site.placements]
+        shadows = [placement.shadows[nest.depth] for placement in placements]
+        if nest.depth and nest.leaves[0].levels[nest.depth - 1].loop.collapsed:
+            shadows = [sets.shadow(shadow & site.context, [self.counters[nest.depth - 1]]) for shadow in shadows]
+            extent = range_of(counter, shadows, sets.shadow(site.context, [self.counters[nest.depth - 1]]))
+        else:
+            extent = range_of(counter, shadows, site.context)
+        if extent is None:
+            return ()
+        once = extent.only_value
+        threaded, lock_step = marks.parallel and (once is None or marks.collapsed), marks.lock_step and once is None
+        inside = replace(site, context=extent.context & site.context, depth=site.depth + 1)
+        body = self._packed(
+            nest, replace(inside, threaded=site.threaded or threaded, lock_step=site.lock_step or lock_step)
+        )
+        if not body or (once is not None and not threaded):
+            return guarded(extent.condition, substitute(body, {counter: once}))
+        loop = For(counter, extent.first, extent.stop, body, location=placements[0].statement.location)
+        if marks.serial in self.descending:
+            loop = replace(loop, start=extent.stop - 1, stop=extent.first - 1, step=-1)
+        aligned = lock_step and loop.step == 1 and splits_counter(body, counter)
+        loop = replace(loop, parallel=threaded, lanes=self._lanes(nest), unroll=marks.unroll, aligned=aligned)
+        loop = named(loop, nest.name, site.names)
+        loop = collapse(loop, site.names) if marks.collapsed else loop
+        return guarded(extent.condition, self._threaded(nest, loop, site) if threaded else (loop,))
+
+    def _lanes(self, nest: Nest) -> int:
+        size = element_bytes([self.model.statements[name] for name in nest.statements])
+        return self.root.machine.lanes(size) if nest.loop.vector else 1
+
+    def _threaded(self, nest: Nest, loop: For, site: Site) -> Body:
+        reductions, inner = carried_reductions(self.model, nest), nest
+        while inner.loop.collapsed and isinstance(child := inner.children[0], Nest):
+            inner = child
+            reductions |= carried_reductions(self.model, inner)
+        if not reductions:
+            return (loop,)
+        # Within a lock-step loop or a pair that could not be collapsed, the sums have no place to go.
+        outlive = all(self.homes.get(buffer, 0) <= nest.depth for buffer in reductions)
+        if site.threaded or site.lock_step or site.machine.cores == 1 or not outlive:
+            return (replace(loop, parallel=False),)
+        return with_private_sums(site, nest, loop, reductions)
+
+    def _packed(self, nest: Nest, site: Site) -> Body:
+        """One iteration of a loop, with its copies."""
+        panels: list[Panel] = []
+        dense: list[Buffer] = []
+        for packing in nest.loop.packings:
+            found = operands(self.model, nest, packing)
+            if found is None:
+                buffers = self.model.buffers_named(packing.array, nest.statements)
+                dense += (buffer for buffer in buffers if self.homes.get(buffer, 0) <= nest.depth)
+            for operand in found or ():
+                if operand.leaf.statement in site.placements and not any(
+                    p.operand == operand for p in self.panels + panels
+                ):
+                    panel = pack_operand(site, operand, f"{packing.array}_packed", self._blocks(operand.leaf))
+                    panels += [panel] if panel else []
+        self.panels += panels
+        body = self._sequence(nest.children, site)
+        for panel in reversed(panels):
+            self.panels.remove(panel)
+            body = (Allocate(panel.load.buffer, panel.fill + body),)
+        for buffer in dict.fromkeys(dense):
+            body = pack_cells(site, buffer, nest.leaves, body)
+        return body
+
+    def _blocks(self, leaf: Leaf) -> dict[int, int]:
+        nests = (
+            self.tree.nest(leaf.statement, depth) for depth, level in enumerate(leaf.levels) if level.loop.lock_step
+        )
+        return {n.depth: self._lanes(n) * n.loop.unroll for n in nests if n.loop.serial not in self.descending}
+
+    def _statement(self, leaf: Leaf, site: Site) -> Body:
+        if leaf.statement not in site.placements:
+            return ()
+        placement = site.placements[leaf.statement]
+        if (placement.image & site.context).is_empty():
+            return ()
+        statement = placement.statement
+        copies: dict[Expr, Expr] = {
+            p.operand.value: p.load for p in self.panels if p.operand.leaf.statement == leaf.statement
+        }
+        body = substitute(self._with_facts(leaf, statement), {**placement.solution, **copies})
+        if statement.is_opaque and self.inner and not site.lock_step:
+            site.names.add(f"{self.counters[0].name if self.counters else ''}")
+            body = self.inner(body, site)
+        return guarded_by(placement.image, site.context, (body,))
+
+    def _with_facts(self, leaf: Leaf, statement: Statement) -> Stmt:
+        """The body, with its stores marked as reductions and as isolated, where they are."""
+        marked = [
+            self.tree.nest(leaf.statement, d)
+            for d, level in enumerate(leaf.levels)
+            if level.loop.lock_step or level.loop.parallel
+        ]
+        lock_step = next((nest for nest in marked if nest.loop.lock_step), None)
+        summed = {
+            buffer
+            for nest in marked[:1]
+            for inner in self.tree.nests
+            if nest.contains(inner) and leaf.statement in inner.statements
+            for buffer in carried_reductions(self.model, inner)
+        }
+        isolated = lock_step is not None and not statement.is_opaque and self._is_isolated(leaf, statement, lock_step)
+
+        def mark(node: Node) -> Store | None:
+            if not isinstance(node, Store):
+                return None
+            reduction = reduction_of(node, statement.strict) if node.buffer in summed else None
+            return replace(node, reduction=reduction, isolated=isolated)
+
+        return rewrite(statement.body, mark) if marked else statement.body
+
+    def _is_isolated(self, leaf: Leaf, statement: Statement, nest: Nest) -> bool:
+        (write,) = (access for access in statement.accesses if access.writes)
+        if not write.exact:
+            return False
+        spelling = substitute(write.indices, self.root.placements[leaf.statement].solution)
+        for other in nest.leaves:
+            for placement, access in self.root.accesses([other], write.buffer):
+                if (
+                    access.exact
+                    and substitute(access.indices, placement.solution) == spelling
+                    and other.shared_depth(leaf) >= min(len(other.levels), len(leaf.levels))
+                ):
+                    continue
+                together = sets.where(*same_iteration(leaf, other, placement.statement, nest.depth))
+                if not (
+                    same_cell(statement, [write], placement.statement, [access]) & together & self.model.context
+                ).is_empty():
+                    return False
+        return True
+
+
+def _counts_down(nest: Nest) -> bool:
+    """Is the loop better written with its values negated, as one that came from a downward loop is?"""
+    coefficients = [c for leaf in nest.leaves for c in linear(leaf.levels[nest.depth].value).terms.values()]
+    return bool(coefficients) and max(coefficients) < 0

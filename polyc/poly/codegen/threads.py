@@ -1,0 +1,83 @@
+"""Loops that need more than a mark to run in parallel: collapsed ones, and reductions."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from polyc.ir import Allocate, Body, Buffer, Expr, For, Let, Load, Store, Var, build
+from polyc.ir.node import Node
+from polyc.ir.operations import identity
+from polyc.ir.traversal import free_vars, rewrite, substitute
+from polyc.poly.codegen.scanning import bounding_box, named
+from polyc.poly.codegen.site import Site
+from polyc.poly.model import label_of, subscript_vars
+from polyc.poly.tree import Nest
+
+_SHARE = Var("#share")
+
+
+def collapse(outer: For, names: set[str]) -> For:
+    """One loop over all iterations of a rectangular pair. A pair of any other shape is left as it is."""
+    inner = outer.body[0] if len(outer.body) == 1 else None
+    if not isinstance(inner, For) or outer.var in free_vars((inner.start, inner.stop)):
+        return outer
+    if any(loop.step != 1 or loop.lanes > 1 or loop.unroll > 1 for loop in (outer, inner)):
+        return outer
+    rows, columns = (build.maximum(loop.stop - loop.start, 0) for loop in (outer, inner))
+    flat = Var("#flat")
+    body = (Let(outer.var, outer.start + flat // columns, (Let(inner.var, inner.start + flat % columns, inner.body),)),)
+    return named(
+        replace(outer, var=flat, start=build.ZERO, stop=rows * columns, body=body),
+        f"{outer.label}_{inner.label}",
+        names,
+    )
+
+
+def with_private_sums(site: Site, nest: Nest, loop: For, reductions: Mapping[Buffer, str]) -> Body:
+    """Cut a parallel loop into one fixed share for each thread, with accumulators of its own, and combine them in
+    order. The result then depends on the number of threads, but not on their timing.
+    """
+    shares = site.machine.cores
+    block = loop.lanes * loop.unroll
+    length = (build.maximum((loop.stop - loop.start) * loop.step, 0) + shares * block - 1) // (shares * block) * block
+    start = loop.start + _SHARE * length * loop.step
+    stop = (build.minimum if loop.step > 0 else build.maximum)(start + length * loop.step, loop.stop)
+    work: Body = (replace(loop, start=start, stop=stop, parallel=False),)
+    partials, combine = [], []
+    for buffer, operation in reductions.items():
+        partial, work, addition = _private_sum(site, nest, buffer, operation, work)
+        partials.append(partial)
+        combine += addition
+    each = For(_SHARE, build.ZERO, build.const(shares), work, location=loop.location, parallel=True)
+    body: Body = tuple(
+        named(phase, "thread", site.names) for phase in (each, replace(each, body=tuple(combine), parallel=False))
+    )
+    for partial in partials:
+        body = (Allocate(partial, body),)
+    return body
+
+
+def _private_sum(site: Site, nest: Nest, buffer: Buffer, operation: str, work: Body) -> tuple[Buffer, Body, Body]:
+    """The partial results for one array, a share's work on them, and the code that adds a share to the array."""
+    subscripts = subscript_vars(len(buffer.shape))
+    cells = site.cells(pair for pair in site.accesses(nest.leaves, buffer) if pair[1].reduction == operation)
+    box = bounding_box(cells, subscripts, site.context)
+    shape = [size for _, size in box] or [build.ONE]
+    shape[-1] += site.machine.caches[0].line // buffer.dtype.size  # keeps the threads off one another's lines
+    partial = site.buffer(f"{label_of(buffer)}_partial", buffer.dtype, [build.const(site.machine.cores), *shape])
+
+    def own(indices: tuple[Expr, ...]) -> Load:
+        return partial[(_SHARE, *([position - offset for position, (offset, _) in zip(indices, box)] or [build.ZERO]))]
+
+    def private(node: Node) -> Store | None:
+        if not isinstance(node, Store) or node.buffer.name != buffer.name or node.reduction != operation:
+            return None
+        value = substitute(node.value, {Load(node.buffer, node.indices): own(node.indices)})
+        return replace(node, buffer=partial, indices=own(node.indices).indices, value=value)
+
+    inside = replace(site, threaded=True)
+    clear = Store(partial, own(subscripts).indices, build.const(identity(operation, buffer.dtype), buffer.dtype))
+    add = Store(buffer, subscripts, build.op(operation, buffer[subscripts], own(subscripts)))
+    work = inside.copy_nest(cells, subscripts, clear, buffer.dtype) + rewrite(work, private)
+    return partial, work, inside.copy_nest(cells, subscripts, add, buffer.dtype)

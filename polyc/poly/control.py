@@ -1,0 +1,64 @@
+"""Which control flow and which expressions the polyhedral model can describe."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator
+
+from polyc.ir import BOOL, Block, Body, Exit, Expr, For, Op, Stmt, Var, build
+from polyc.ir.traversal import children, free_vars
+from polyc.poly import sets
+
+
+def is_affine(expr: Expr, counters: Collection[Var]) -> bool:
+    """Is this condition or index quasi-affine in the counters? It may be any pure function of other variables."""
+    converted = sets.to_set(expr) if expr.dtype is BOOL else sets.to_affine(expr)
+    if converted is None:
+        return False
+    return not any(var in counters for unknown in sets.unknowns(converted) for var in free_vars(unknown))
+
+
+def is_affine_loop(loop: For, counters: Collection[Var]) -> bool:
+    return is_affine(loop.start, counters) and is_affine(loop.stop, counters) and not escapes(loop)
+
+
+def loop_conditions(loop: For) -> tuple[Expr, ...]:
+    """What holds for exactly the values that the counter takes."""
+    var, start, stop = loop.var, loop.start, loop.stop
+    inside = (
+        (build.le(start, var), build.lt(var, stop)) if loop.step > 0 else (build.le(var, start), build.lt(stop, var))
+    )
+    return inside if abs(loop.step) == 1 else (*inside, build.eq((var - start) % abs(loop.step), 0))
+
+
+def conjuncts(condition: Expr) -> Iterator[Expr]:
+    if isinstance(condition, Op) and condition.name == "and":
+        for part in condition.args:
+            yield from conjuncts(part)
+    elif condition != build.TRUE:
+        yield condition
+
+
+def statements_in(statement: Stmt) -> Iterator[Stmt]:
+    """The statement and all those inside it."""
+    pending = [statement]
+    while pending:
+        current = pending.pop()
+        yield current
+        pending += reversed([child for child in children(current) if isinstance(child, Stmt)])
+
+
+def escapes(statement: Stmt) -> bool:
+    """May it jump to the end of a block outside itself?"""
+    inside = list(statements_in(statement))
+    labels = {block.label for block in inside if isinstance(block, Block)}
+    return any(isinstance(jump, Exit) and jump.label not in labels for jump in inside)
+
+
+def straight_runs(body: Body) -> Iterator[tuple[Body, Stmt | None]]:
+    """Cut a body into runs that are entered and left whole, each with the statement after it that may jump away."""
+    start = 0
+    for position, statement in enumerate(body):
+        if escapes(statement):
+            yield body[start:position], statement
+            start = position + 1
+    yield body[start:], None

@@ -1,0 +1,209 @@
+"""Put the core, the caches and the threads together."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from math import prod
+
+from polyc.hardware import Machine
+from polyc.ir import Buffer, Expr, Load, build
+from polyc.ir.traversal import find
+from polyc.poly.cost.core import core_time, work
+from polyc.poly.cost.geometry import geometry
+from polyc.poly.cost.streams import Stream, streams
+from polyc.poly.cost.traffic import Use, fitting, room, traffic
+from polyc.poly.legality import carried_reductions
+from polyc.poly.lifetimes import private_depth, users_of_temporaries
+from polyc.poly.model import Model
+from polyc.poly.operands import operands
+from polyc.poly.plan import Plan
+from polyc.poly.tree import Leaf, Nest
+
+#: The share of the lesser limits that is not hidden behind the greatest.
+_UNHIDDEN = 0.3
+
+#: Cycles to copy one element into a panel: in contiguous vectors, and transposed.
+_COPY_CYCLES, _TRANSPOSE_CYCLES = 1.6, 4.0
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """`bytes` is what the core takes from each level of memory, and `bound` the limit that costs the most time:
+    "compute", "latency", "threads" or one of those levels. `scratch` is the memory of temporaries and copies.
+    """
+
+    seconds: float
+    flops: float
+    bytes: Mapping[str, float]
+    bound: str
+    limits: Mapping[str, float]
+    scratch: float = 0.0
+
+    @property
+    def intensity(self) -> float:
+        """Operations for each byte from main memory."""
+        return self.flops / max(self.bytes["memory"], 1.0)
+
+
+def estimate(plan: Plan, machine: Machine) -> Estimate:
+    return _Estimator(plan, machine).run()
+
+
+class _Estimator:
+    def __init__(self, plan: Plan, machine: Machine) -> None:
+        self.model, self.tree, self.machine = plan.model, plan.tree, machine
+        self.shapes = {leaf.statement: geometry(self.model, leaf) for leaf in self.tree.leaves}
+        self.homes = _homes(self.model, plan)
+        self.packed = self._packed()
+        self.uses = {leaf.statement: self._uses(leaf) for leaf in self.tree.leaves}
+
+    def run(self) -> Estimate:
+        machine = self.machine
+        levels = [*(cache.name for cache in machine.caches), "memory"]
+        everything = [use for uses in self.uses.values() for use in uses]
+        moved = dict.fromkeys(levels, 0.0)
+        # Statements of one nest on the same number of threads overlap their computing with one another's waiting.
+        phases: dict[tuple[int, bool], dict[str, float]] = defaultdict(lambda: defaultdict(float))
+        phase_of, speedups = {}, {}
+        for leaf in self.tree.leaves:
+            speedups[leaf.statement] = speedup = self._speedup(leaf)
+            phase_of[leaf.statement] = phase = phases[leaf.levels[0].loop.serial if leaf.levels else -1, speedup > 1]
+            cycles, latency_bound, first_level = self._core(leaf)
+            phase["latency" if latency_bound else "compute"] += cycles / machine.frequency / speedup
+            moved[levels[0]] += first_level
+        for cache, source, name in zip(machine.caches, (*machine.caches[1:], None), levels[1:]):
+            capacity = cache.size / (machine.cores if cache.shared and max(speedups.values(), default=1) > 1 else 1)
+            crossing = traffic(self.tree.roots, self.uses, capacity)
+            cold = 1 - fitting(room(everything, 0), cache.size)
+            moved[name] = sum(crossing.bytes.values())
+            for statement, effort in crossing.effort.items():
+                speedup = speedups[statement]
+                rate = (
+                    source.bandwidth * speedup
+                    if source
+                    else min(machine.core_memory_bandwidth * speedup, machine.memory_bandwidth)
+                )
+                phase_of[statement][name] += cold * effort / rate
+        limits: dict[str, float] = defaultdict(float, threads=self._thread_seconds())
+        seconds = limits["threads"]
+        for phase in phases.values():
+            parts = [phase["compute"] + phase["latency"], max(phase[name] for name in levels)]
+            seconds += (
+                max(parts) + _UNHIDDEN * min(parts) + _UNHIDDEN * (sum(phase[name] for name in levels) - parts[1])
+            )
+            for name, part in phase.items():
+                limits[name] += part
+        flops = sum(
+            work(self.model, self.model.statements[s]).operations * shape.instances for s, shape in self.shapes.items()
+        )
+        bound = max(limits, key=lambda name: (limits[name], name == "compute"))
+        return Estimate(seconds, flops, moved, bound, dict(limits), self._scratch(everything))
+
+    def _packed(self) -> dict[tuple[str, Stream], tuple[int, Expr]]:
+        """For each stream that is read from a copy: the depth inside the loop that makes it, and what is copied."""
+        packed: dict[tuple[str, Stream], tuple[int, Expr]] = {}
+        for nest in self.tree.nests:
+            for packing in nest.loop.packings:
+                found = operands(self.model, nest, packing)
+                buffers = self.model.buffers_named(packing.array, nest.statements) if found is None else []
+                for leaf in nest.leaves:
+                    for stream in streams(self.model, self.shapes[leaf.statement]):
+                        values = [
+                            o.value
+                            for o in found or ()
+                            if o.leaf.statement == leaf.statement and set(find(o.value, Load)) & set(stream.loads)
+                        ]
+                        if values or stream.buffer in buffers:
+                            packed[leaf.statement, stream] = (nest.depth + 1, values[0] if values else build.ZERO)
+        return packed
+
+    def _uses(self, leaf: Leaf) -> list[Use]:
+        shape, uses = self.shapes[leaf.statement], []
+        for stream in streams(self.model, shape):
+            if (leaf.statement, stream) in self.packed:
+                uses.append(Use(leaf, shape, stream, self.packed[leaf.statement, stream][0], dense=True))
+                continue
+            home = self.homes.get(stream.buffer, 0)
+            if stream.buffer.shape and not (home and stream.elements[home] == 1):  # else it is a register
+                uses.append(Use(leaf, shape, stream, home))
+        return uses
+
+    def _core(self, leaf: Leaf) -> tuple[float, bool, float]:
+        """Cycles, whether a recurrence sets them, and the bytes of all loads and stores."""
+        shape, uses = self.shapes[leaf.statement], self.uses[leaf.statement]
+        packed = {use.stream: self.packed[leaf.statement, use.stream][1] for use in uses if use.dense}
+        time = core_time(self.model, self.tree, leaf, shape, [use.stream for use in uses], packed, self.machine)
+        cycles = time.cycles
+        for use in (use for use in uses if use.dense):
+            vector = next(
+                (d for d, level in enumerate(leaf.levels) if level.loop.vector and use.stream.varies[d]), None
+            )
+            each = _COPY_CYCLES if vector is None or use.stream.steps[vector] == 1 else _TRANSPOSE_CYCLES
+            copied = shape.runs(use.start) * float(use.stream.elements[use.start])
+            cycles += each * copied / self.machine.lanes(use.stream.buffer.dtype.size)
+        accessed = sum((len(use.stream.loads) + use.stream.writes) * use.stream.buffer.dtype.size for use in uses)
+        return cycles, time.latency_bound, accessed * shape.instances
+
+    def _speedup(self, leaf: Leaf) -> float:
+        depth = next((d for d, level in enumerate(leaf.levels) if level.loop.parallel), None)
+        if depth is None:
+            return 1.0
+        shape, cores, last = self.shapes[leaf.statement], self.machine.cores, depth
+        while leaf.levels[last].loop.collapsed:
+            last += 1
+        if last > depth:
+            tasks = prod(shape.trip(d) for d in range(depth, last + 1))
+            return tasks / -(-tasks // cores) if tasks else 1.0
+        return max(1.0, cores / max(shape.padding(depth, cores), 1.0))
+
+    def _thread_seconds(self) -> float:
+        nests = [
+            n
+            for n in self.tree.nests
+            if n.loop.parallel and not any(lv.loop.parallel for lv in n.leaves[0].levels[: n.depth])
+        ]
+        if not nests or self.machine.cores == 1:
+            return 0.0
+        return self.machine.wake_seconds + sum(self._dispatch_seconds(nest) for nest in nests)
+
+    def _dispatch_seconds(self, nest: Nest) -> float:
+        """Starting and joining the threads; handing them what was last in another core's cache; combining sums."""
+        machine, uses = self.machine, [use for leaf in nest.leaves for use in self.uses[leaf.statement]]
+        runs = max(self.shapes[name].runs(nest.depth) for name in nest.statements)
+        shared = [use.footprint(nest.depth)[0] for use in uses if use.start <= nest.depth]
+        private = max((cache for cache in machine.caches if not cache.shared), key=lambda cache: cache.size)
+        handed = 0.1 * min(sum(shared), private.size) / machine.core_memory_bandwidth
+        summed = carried_reductions(self.model, nest)
+        sums = max((use.footprint(nest.depth)[0] for use in uses if use.stream.buffer in summed), default=0.0)
+        return runs * (2 * machine.dispatch_seconds + handed + 3 * machine.cores * sums / machine.core_memory_bandwidth)
+
+    def _scratch(self, uses: Sequence[Use]) -> float:
+        sizes: dict[object, float] = defaultdict(float)
+        for use in uses:
+            if use.dense or use.stream.buffer in self.model.temporaries:
+                key = use.stream.key if use.dense else use.stream.buffer
+                sizes[key] = max(sizes[key], use.footprint(use.start)[0])
+        return sum(sizes.values())
+
+
+def _homes(model: Model, plan: Plan) -> dict[Buffer, int]:
+    """The depth at which each temporary is allocated. One that is also used outside a focused plan lives outside it."""
+    users = users_of_temporaries(model, plan.tree)
+    outside = (
+        {m for name, s in model.statements.items() if name not in plan.tree.positions for m in s.touched}
+        if users
+        else set()
+    )
+    return {
+        buffer: _home_outside(model, buffer, leaves) if buffer.name in outside else private_depth(model, buffer, leaves)
+        for buffer, leaves in users.items()
+    }
+
+
+def _home_outside(model: Model, buffer: Buffer, leaves: Sequence[Leaf]) -> int:
+    """At best it is private to the loops that all its users shared in the source, as far as those still stand."""
+    sources = [statement.source for statement in model.statements.values() if buffer.name in statement.touched]
+    shared = min(leaves[0].shared_depth(source) for source in sources)
+    return min(shared, private_depth(model, buffer, leaves))

@@ -1,0 +1,74 @@
+"""Typical sizes, and the strides that accesses have at those sizes."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from polyc.ir import Buffer, Const, Expr, Guard, Op, Select, Var, build
+from polyc.ir.linear import linear
+from polyc.ir.traversal import free_vars, substitute
+from polyc.poly.model import Model, is_private_axis
+
+#: Stands for a size, or a number of iterations, that nothing is known about.
+UNKNOWN_SIZE = 200
+
+#: The slope of a subscript that is read from memory.
+IRREGULAR = 1e5
+
+
+def typical(expr: Expr, model: Model) -> int | None:
+    """The value of an expression of the sizes, at their estimates."""
+    if not isinstance(expr, Const):
+        known = {
+            var: build.const(model.estimates[var.name], var.dtype)
+            for var in free_vars(expr)
+            if var.name in model.estimates
+        }
+        expr = substitute(expr, known)
+    return int(expr.value) if isinstance(expr, Const) else None
+
+
+def typical_shape(buffer: Buffer, model: Model) -> list[int]:
+    """The axes that make a temporary private have no extent until code is generated."""
+    return [
+        UNKNOWN_SIZE if is_private_axis(extent) else typical(extent, model) or UNKNOWN_SIZE for extent in buffer.shape
+    ]
+
+
+def typical_strides(buffer: Buffer, model: Model) -> list[int]:
+    if buffer.strides is not None:
+        return [UNKNOWN_SIZE if (value := typical(stride, model)) is None else value for stride in buffer.strides]
+    strides = [1]
+    for extent in reversed(typical_shape(buffer, model)[1:]):
+        strides.append(strides[-1] * extent)
+    return strides[::-1][: len(buffer.shape)]
+
+
+def slopes(index: Expr, local: bool) -> Mapping[Var, float]:
+    """How an index changes with each variable: from one iteration to the next if `local`, else over many."""
+    total: dict[Var, float] = {}
+    for atom, coefficient in linear(index).terms.items():
+        for var, slope in _atom_slopes(atom, local).items():
+            total[var] = total.get(var, 0) + coefficient * slope
+    return total
+
+
+def stride(buffer: Buffer, indices: tuple[Expr, ...], var: Var, model: Model) -> float:
+    """The distance in elements between what consecutive values of a variable access."""
+    pairs = zip(indices, typical_strides(buffer, model))
+    return abs(sum(slopes(index, local=True).get(var, 0) * step for index, step in pairs))
+
+
+def _atom_slopes(atom: Expr, local: bool) -> Mapping[Var, float]:
+    if isinstance(atom, Var):
+        return {atom: 1}
+    if isinstance(atom, Guard):
+        return slopes(atom.value, local)
+    if isinstance(atom, Select):
+        return {**slopes(atom.then, local), **slopes(atom.otherwise, local)}
+    if isinstance(atom, Op) and atom.name in ("min", "max", "where"):
+        return {**slopes(atom.args[-1], local), **slopes(atom.args[-2], local)}
+    if isinstance(atom, Op) and atom.name in ("floordiv", "mod") and isinstance(divisor := atom.args[1], Const):
+        scale = (0 if local else 1 / (divisor.value or 1)) if atom.name == "floordiv" else 1
+        return {var: slope * scale for var, slope in slopes(atom.args[0], local).items()}
+    return dict.fromkeys(free_vars(atom), IRREGULAR)

@@ -1,0 +1,106 @@
+"""Bytes that cross into each cache.
+
+If what one iteration of a loop touches fits in a cache, all reuse across that loop is caught, and each run of it
+loads its footprint once. If not, its children each pay for themselves.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+from polyc.ir import Buffer
+from polyc.poly.cost.geometry import Geometry
+from polyc.poly.cost.streams import LINE, Stream
+from polyc.poly.tree import Leaf, Nest, leaves_of
+
+#: A footprint of this share of a cache stays in it, and from the second share on nothing does.
+_FITS, _THRASHES = 0.6, 1.4
+
+#: Contiguous runs shorter than this many bytes defeat the prefetcher, and cost up to the factor more for each line.
+_STREAMING_BYTES, _SCATTER_FACTOR = 1024.0, 4.0
+
+
+@dataclass(frozen=True)
+class Use:
+    """A statement's stream, as it behaves from depth `start` inwards.
+
+    A temporary or a packed copy is used over and over in the loops outside `start`. A copy is `dense`, and it is
+    filled from the original stream once for each run of the loop at `start`.
+    """
+
+    leaf: Leaf
+    shape: Geometry
+    stream: Stream
+    start: int = 0
+    dense: bool = False
+
+    def footprint(self, depth: int) -> tuple[float, float, float]:
+        """In one run of a loop: the bytes touched, the room they take, and the cost of each byte against streaming."""
+        stream = self.stream
+        if self.dense and depth >= self.start:
+            size = float(stream.elements[depth]) * stream.buffer.dtype.size
+            return size, size, 1.0
+        depth = depth if self.dense else max(depth, self.start)
+        scatter = min(_SCATTER_FACTOR, max(1.0, _STREAMING_BYTES / max(stream.run_bytes[depth], LINE)) ** 0.5)
+        return float(stream.bytes[depth]), float(stream.room[depth]), scatter
+
+
+@dataclass
+class Traffic:
+    """By statement: the `bytes` moved, and their `effort`, the streamed bytes that would take as long."""
+
+    bytes: dict[str, float]
+    effort: dict[str, float]
+
+
+def traffic(roots: Sequence[Nest | Leaf], uses: Mapping[str, Sequence[Use]], capacity: float) -> Traffic:
+    result = Traffic(defaultdict(float), defaultdict(float))
+
+    def charge(use: Use, depth: int, share: float) -> None:
+        size, _, scatter = use.footprint(depth)
+        moved = share * use.shape.runs(depth) * size * (2 if use.stream.writes else 1)
+        result.bytes[use.leaf.statement] += moved
+        result.effort[use.leaf.statement] += moved * scatter
+
+    def visit(node: Nest | Leaf, depth: int, share: float) -> None:
+        inside = [use for leaf in leaves_of(node) for use in uses[leaf.statement]]
+        caught = 1.0 if isinstance(node, Leaf) else fitting(room(inside, depth + 1), capacity)
+        for use in _distinct(inside, depth) if caught else ():
+            if use.dense or depth >= use.start:
+                charge(use, depth, share * caught)
+        if isinstance(node, Nest) and caught < 1:
+            for use in inside:
+                if use.dense and use.start == depth + 1:  # the copy is read from the original
+                    charge(Use(use.leaf, use.shape, use.stream), depth + 1, share * (1 - caught))
+            for child in node.children:
+                visit(child, depth + 1, share * (1 - caught))
+
+    for root in roots:
+        visit(root, 0, 1.0)
+    return result
+
+
+def fitting(size: float, capacity: float) -> float:
+    """The share of a footprint that is still there when it is used again."""
+    return min(1.0, max(0.0, (_THRASHES - size / capacity) / (_THRASHES - _FITS)))
+
+
+def room(uses: Iterable[Use], depth: int) -> float:
+    return sum(use.footprint(depth)[1] for use in _distinct(uses, depth))
+
+
+def _distinct(uses: Iterable[Use], depth: int) -> list[Use]:
+    """One use for each piece of memory. Streams of one array that move alike, or that cover as much, are one."""
+    largest: dict[tuple[Buffer, object], Use] = {}
+    for use in uses:
+        outer = use.stream.steps[:depth]
+        key = (use.stream.buffer, use.stream.key if use.dense and depth >= use.start else outer)
+        if key not in largest or _weight(use, depth) > _weight(largest[key], depth):
+            largest[key] = use
+    return list(largest.values())
+
+
+def _weight(use: Use, depth: int) -> float:
+    return use.footprint(depth)[0] * (2 if use.stream.writes else 1)

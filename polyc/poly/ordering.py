@@ -1,0 +1,52 @@
+"""Orders of statements that respect their dependences."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import networkx as nx
+
+from polyc.poly.dependences import between, may_depend
+from polyc.poly.model import Model
+from polyc.poly.tree import Leaf, Nest, group, leaves_of
+
+
+def must_precede(model: Model, first: Leaf, second: Leaf, depth: int) -> bool:
+    """Within one iteration of the `depth` outer loops, does some instance of `second` depend on one of `first`?"""
+    source, sink = model.statements[first.statement], model.statements[second.statement]
+    return may_depend(source, sink) and any(
+        not dependence.reduction and dependence.where(dependence.together(first, second, depth)) is not None
+        for dependence in between(model, source, sink)
+    )
+
+
+def precedence(model: Model, parts: Sequence[Sequence[Leaf]], depth: int) -> nx.DiGraph:
+    """The graph on positions in `parts`, with an edge from each to those that depend on it."""
+    graph = nx.DiGraph()
+    graph.add_nodes_from(range(len(parts)))
+    for a, first in enumerate(parts):
+        for b, second in enumerate(parts):
+            if a != b and any(must_precede(model, x, y, depth) for x in first for y in second):
+                graph.add_edge(a, b)
+    return graph
+
+
+def components(model: Model, leaves: Sequence[Leaf], depth: int) -> list[tuple[Leaf, ...]]:
+    """The finest groups that can run one after another, in such an order, as near to the present one as may be."""
+    if len(leaves) == 1:
+        return [tuple(leaves)]
+    condensed = nx.condensation(precedence(model, [(leaf,) for leaf in leaves], depth))
+    members = {node: sorted(condensed.nodes[node]["members"]) for node in condensed}
+    order = nx.lexicographical_topological_sort(condensed, key=lambda node: members[node][0])
+    return [tuple(leaves[position] for position in members[node]) for node in order]
+
+
+def sorted_by_dependence(model: Model, leaves: Sequence[Leaf], depth: int) -> list[Leaf]:
+    """The same loops, with the children of each put in an order that their dependences allow, if there is one."""
+    nodes = group(leaves, depth)
+    graph = precedence(model, [leaves_of(node) for node in nodes], depth)
+    order = nx.lexicographical_topological_sort(graph) if nx.is_directed_acyclic_graph(graph) else range(len(nodes))
+    result: list[Leaf] = []
+    for node in (nodes[position] for position in order):
+        result += sorted_by_dependence(model, node.leaves, depth + 1) if isinstance(node, Nest) else [node]
+    return result

@@ -1,0 +1,69 @@
+"""Recognize a store that folds new terms into the element it writes."""
+
+from __future__ import annotations
+
+from polyc.ir import Expr, Load, Op, Select, Store, build
+from polyc.ir.operations import REDUCTIONS, identity
+from polyc.ir.traversal import is_pure, substitute, walk
+
+#: Python's `min(x, e)` skips a NaN `e`, and is associative. `min(e, x)` takes it on, and drops it again later.
+_RUNNING_VALUE_FIRST = ("keep_min", "keep_max", "sub")
+
+
+def reduction_of(store: Store, strict: bool) -> str | None:
+    """The operation with which the store accumulates, if its terms may be combined in any order."""
+    if store.buffer.overlap or (strict and store.buffer.dtype.is_float):
+        return None
+    return accumulation_of(store)
+
+
+def accumulation_of(store: Store) -> str | None:
+    """The operation in `x = x op terms`, however that is bracketed."""
+    value = store.value
+    if not isinstance(value, Op):
+        return None
+    operation = "add" if value.name == "sub" else value.name
+    running = Load(store.buffer, store.indices)
+    if operation not in REDUCTIONS or any(_mentions(position, store) for position in store.indices):
+        return None
+    return operation if _folds(value, running, operation) else None
+
+
+def with_plain_accumulation(store: Store) -> Store:
+    """Spell `x = x op e if c else x` as `x = x op (e if c else identity)`, which has the same value."""
+    value, running = store.value, Load(store.buffer, store.indices)
+    if isinstance(value, Select):
+        condition, then, otherwise = value.condition, value.then, value.otherwise
+    elif isinstance(value, Op) and value.name == "where":
+        condition, then, otherwise = value.args
+    else:
+        return store
+    if then == running:
+        condition, then, otherwise = ~condition, otherwise, then
+    if otherwise != running or _contains(condition, running) or not isinstance(then, Op) or then.name not in REDUCTIONS:
+        return store
+    first, term = then.args
+    if first != running or _contains(term, running):
+        return store
+    choose = build.select if isinstance(value, Select) and not is_pure(term) else build.where
+    neutral = build.const(identity(then.name, term.dtype), term.dtype)
+    return substitute(store, {value: build.op(then.name, running, choose(condition, term, neutral))})
+
+
+def _folds(expr: Expr, running: Load, operation: str) -> bool:
+    while expr != running:
+        if not isinstance(expr, Op) or ("add" if expr.name == "sub" else expr.name) != operation:
+            return False
+        left, right = (_contains(operand, running) for operand in expr.args)
+        if left == right or (right and expr.name in _RUNNING_VALUE_FIRST):
+            return False
+        expr = expr.args[0 if left else 1]
+    return True
+
+
+def _contains(expr: Expr, load: Load) -> bool:
+    return any(node == load for node in walk(expr))
+
+
+def _mentions(expr: Expr, store: Store) -> bool:
+    return any(isinstance(node, Load) and node.buffer == store.buffer for node in walk(expr))

@@ -1,0 +1,105 @@
+"""Steps that say how a loop is executed."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from polyc.errors import ScheduleError
+from polyc.poly.model import Model
+from polyc.poly.plan import State, Step
+from polyc.poly.steps.affine import Skew
+from polyc.poly.steps.arguments import whole_number
+from polyc.poly.tree import Tree
+
+#: Beyond this, unrolling only costs compile time.
+LARGEST_UNROLL = 64
+
+
+def marked(tree: Tree, name: str, **marks: object) -> Tree:
+    for nest in tree.resolve(name):
+        tree = tree.mark(nest, **marks)
+    return tree
+
+
+@dataclass(frozen=True)
+class Parallel(Step):
+    """Share a loop's iterations among threads. Each thread gets its own accumulators for a reduction."""
+
+    kind = "parallel"
+    loop: str
+
+    def outcomes(self, model: Model, tree: Tree) -> Iterator[State]:
+        yield model, marked(tree, self.loop, parallel=True)
+
+    def action(self) -> str:
+        return f"run {self.loop} in parallel"
+
+
+@dataclass(frozen=True)
+class Vectorize(Step):
+    """Run consecutive iterations in the lanes of a vector. The loop may have loops inside it."""
+
+    kind = "vectorize"
+    loop: str
+
+    def outcomes(self, model: Model, tree: Tree) -> Iterator[State]:
+        yield model, marked(tree, self.loop, vector=True)
+
+    def action(self) -> str:
+        return f"vectorize {self.loop}"
+
+
+@dataclass(frozen=True)
+class Unroll(Step):
+    """Run `factor` iterations, or vectors of them, at once. Loops inside are jammed."""
+
+    kind = "unroll"
+    loop: str
+    factor: int
+
+    def outcomes(self, model: Model, tree: Tree) -> Iterator[State]:
+        yield model, marked(tree, self.loop, unroll=whole_number(self.factor, "an unroll factor", 1, LARGEST_UNROLL))
+
+    def action(self) -> str:
+        return f"unroll and jam {self.loop} by {self.factor}"
+
+
+@dataclass(frozen=True)
+class Wavefront(Step):
+    """The outer loop walks the diagonals `first + second`, and the inner one runs along each in parallel."""
+
+    kind = "wavefront"
+    first: str
+    second: str
+
+    def outcomes(self, model: Model, tree: Tree) -> Iterator[State]:
+        outer, inner = sorted(
+            (self.first, self.second), key=lambda name: max(nest.depth for nest in tree.resolve(name))
+        )
+        for _, skewed in Skew(outer, inner).outcomes(model, tree):
+            yield model, marked(skewed, inner, parallel=True)
+
+    def action(self) -> str:
+        return f"run the diagonals of {self.first} and {self.second} in parallel"
+
+
+@dataclass(frozen=True)
+class Collapse(Step):
+    """Run a loop and its only child as one flat loop, so that `parallel` on the outer shares out both."""
+
+    kind = "collapse"
+    outer: str
+    inner: str
+
+    def outcomes(self, model: Model, tree: Tree) -> Iterator[State]:
+        inner = tree.resolve(self.inner)
+        outer = [nest for nest in tree.resolve(self.outer) if len(nest.children) == 1 and nest.children[0] in inner]
+        if not outer:
+            raise ScheduleError(f"cannot {self.action()}: {self.inner} must be all that is inside {self.outer}")
+        for nest in outer:
+            tree = tree.mark(nest, collapsed=True)
+        yield model, tree
+
+    def action(self) -> str:
+        return f"collapse {self.outer} and {self.inner}"
