@@ -5,8 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+from polyc.frontend.operators import composite_operator, index_operator, loop_operator
 from polyc.frontend.trace import FUNCTIONS, UFUNCS, accepting_tracers
 from polyc.graph import functions, values
+from polyc.graph.passes import REGISTERED
+from polyc.graph.passes.engine import Rule, rule
 
 _NUMPY_UFUNCS = (
     *("add", "subtract", "multiply", "divide", "floor_divide", "remainder", "power", "negative", "minimum", "maximum"),
@@ -50,4 +53,26 @@ _DEFINITIONS: dict[str, Callable[..., Any]] = {
 
 globals().update({name: accepting_tracers(function) for name, function in _DEFINITIONS.items()})
 
-__all__ = sorted(_DEFINITIONS)
+
+def rewrite(*operators: str, exact: bool = True) -> Callable[[Callable[[Any], Any]], Rule]:
+    """A pass for `polyc.optimize`, from a function that gets each node of these operators.
+
+    The function returns a tensor to stand for the node, or None. Unless `exact`, it does not run under `strict`.
+    """
+    return rule(*operators, exact=exact)
+
+
+def register(rewrite: Rule) -> Rule:
+    """Have every `polyc.optimize` and `polyc.compile` apply this rewrite, until it is unregistered."""
+    if not isinstance(rewrite, Rule):
+        raise TypeError("only what polyc.ops.rewrite returns can be registered")
+    REGISTERED.append(rewrite)
+    return rewrite
+
+
+def unregister(rewrite: Rule) -> None:
+    REGISTERED.remove(rewrite)
+
+
+__all__ = ["composite_operator", "index_operator", "loop_operator", "register", "rewrite", "unregister"]
+__all__ += sorted(_DEFINITIONS)

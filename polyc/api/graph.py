@@ -70,4 +70,4 @@ def optimize(graph: Graph, passes: Iterable[str | Rule] | None = None, *, strict
     if passes is None:
         return run_passes(graph, OPTIMIZATION, Settings(strict))
     sweeps = [(item,) for item in ([passes] if isinstance(passes, str) else passes)]
-    return run_passes(graph, sweeps or [()], Settings(strict, detect(None)))
+    return run_passes(graph, [*sweeps, ("dce",)], Settings(strict, detect(None)))

@@ -24,7 +24,7 @@ from polyc.graph.arguments import input_arrays, results
 from polyc.graph.cost import Costs
 from polyc.graph.dag import Dag
 from polyc.graph.evaluation import bind_sizes
-from polyc.graph.passes import OPTIMIZATION, SPECIALIZATION, Settings, run_passes
+from polyc.graph.passes import COMPILATION, Settings, run_passes
 from polyc.graph.passes.layout import LAYOUTS
 from polyc.graph.plan import Plan, Step, make_plan
 from polyc.graph.storage import aligned_empty, in_c_order
@@ -86,7 +86,7 @@ class ModelKernel(Kernel):
 class Model:
     """A compiled graph. Call it with the inputs, by position or by name, from any number of threads."""
 
-    def __init__(self, plan: Plan, options: Options) -> None:
+    def __init__(self, plan: Plan, options: Options, eager: bool = True) -> None:
         self.plan = plan
         self.options = options
         self.threads = thread_count(options.threads)
@@ -95,7 +95,7 @@ class Model:
         self._bindings: dict[tuple[tuple[int, ...], ...], Binding] = {}
         self._latest: Binding | None = None
         self._idle_frames: list[Frame] = []
-        if not plan.sizes:
+        if eager and not plan.sizes:
             self._latest = self._binding(tuple(x.shape for x in plan.graph.inputs))  # type: ignore[misc]
 
     def __call__(self, /, *args: Any, **named: Any) -> Any:
@@ -111,7 +111,7 @@ class Model:
     @property
     def kernels(self) -> tuple[ModelKernel, ...]:
         """One for each fused group, in the order that they run, at the sizes last run."""
-        code = self._latest.code if self._latest else self._code(None)
+        code = self._latest.code if self._latest else self._code(None if self.plan.sizes else ())
         if code not in self._kernels:
             pairs = enumerate(zip(code.steps, code.compiled))
             self._kernels[code] = tuple(ModelKernel(step, n, compiled, self.options) for n, (step, compiled) in pairs)
@@ -257,11 +257,13 @@ def compile(
     cache: bool = True,
     groups: Iterable[Iterable[str]] = (),
     layouts: Mapping[str, str] | None = None,
+    machine: Machine | None = None,
 ) -> Model:
     """Optimize a graph, fuse it into kernels and compile them. Those with symbolic sizes wait for the first call.
 
     Each of `groups` names nodes that must be one kernel, apart from all others. `layouts` gives convolutions, by
-    name, the layout "nchw", "nhwc" or "blocked".
+    name, the layout "nchw", "nhwc" or "blocked". With `machine`, the model is laid out for export to that computer,
+    and no code is generated yet.
     """
     if hasattr(graph, "__polyc_compile__"):
         return graph.__polyc_compile__(strict=strict, threads=threads)
@@ -269,15 +271,15 @@ def compile(
         raise TypeError(f"expected a Graph, not {type(graph).__name__}; polyc.trace makes one from a function")
     if not graph.outputs:
         raise PolycError(f"{graph.name} has no outputs; name them with Graph.output")
-    options = Options(detect(threads), bool(strict), threads, cache, tuple(map(tuple, groups)), {})
+    options = Options(machine or detect(threads), bool(strict), threads, cache, tuple(map(tuple, groups)), {})
     _check_pins(graph, options.groups, layouts or {})
     settings = Settings(options.strict, options.machine, layouts or {})
-    return _planned(run_passes(graph, (*OPTIMIZATION, *SPECIALIZATION), settings), options)
+    return _planned(run_passes(graph, COMPILATION, settings), options, eager=machine is None)
 
 
-def _planned(graph: Dag, options: Options) -> Model:
+def _planned(graph: Dag, options: Options, eager: bool = True) -> Model:
     with compiling():
-        return Model(make_plan(graph, Costs(options.machine), options.strict, options.groups), options)
+        return Model(make_plan(graph, Costs(options.machine), options.strict, options.groups), options, eager)
 
 
 def _check_pins(graph: Dag, groups: Sequence[Sequence[str]], layouts: Mapping[str, str]) -> None:

@@ -75,5 +75,5 @@ def _tie(subscripts: set[Expr], size: Expr, counters: list[Var], shape: Extents)
 
 def _visits_once(load: Load, loops: set[Expr]) -> bool:
     """Each loop moves a subscript of its own."""
-    moved = [[atom for atom in linear(index).terms if atom in loops] for index in load.indices]
+    moved = [[var for var in find(index, Var) if var in loops] for index in load.indices if not find(index, Load)]
     return {atoms[0] for atoms in moved if len(atoms) == 1} == loops

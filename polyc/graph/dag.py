@@ -96,7 +96,13 @@ class Dag(Context):
         return self.inputs[-1]
 
     def constant(self, array: Any, name: str | None = None) -> Tensor:
-        """The graph keeps a copy of the array, unless the array is read-only."""
+        """The graph keeps a copy of the array, unless the array is read-only. It may be from scipy.sparse."""
+        if hasattr(array, "tocsc"):
+            matrix = array.tocsc(copy=True)
+            matrix.check_format()
+            matrix.sum_duplicates()
+            parts = map(self.constant, (matrix.data[:, None], matrix.indices, matrix.indptr))
+            return self.apply("sparse", *parts, shape=matrix.shape, name=name)
         value = np.asarray(array)
         dtype = element_type(value.dtype)
         if value.flags.writeable or not value.dtype.isnative:

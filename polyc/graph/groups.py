@@ -78,7 +78,7 @@ def _preparations(stage: Stage, private: Mapping[Tensor, Stage]) -> list[Stage]:
 
 
 def _batched_chain(last: Stage, private: Mapping[Tensor, Stage], costs: Costs) -> Group | None:
-    """Batched product, work on its rows, batched product: attention. One matrix of the batch at a time stays in cache."""
+    """Attention: a batched product, work on its rows, and another product, with one matrix at a time in cache."""
     product = last.contraction
     if (
         product is None

@@ -1,4 +1,4 @@
-"""From a group to a function of the loop IR. Groups of the same structure give equal functions, whatever their names."""
+"""From a group to a function of the loop IR. Groups of one structure give equal functions, whatever their names."""
 
 from __future__ import annotations
 
@@ -17,9 +17,9 @@ from polyc.graph.fusion import Site, Stage, is_literal, storage_of
 from polyc.graph.groups import Group
 from polyc.graph.ops import Kind, Lazy, Lowering
 from polyc.graph.ops.lazy import Indices, literal
-from polyc.ir import Buffer, Expr, Function, Var, build
+from polyc.ir import Allocate, Buffer, Expr, Function, Var, build
 from polyc.ir.builder import Builder
-from polyc.ir.traversal import find, free_buffers, free_vars, is_pure, substitute
+from polyc.ir.traversal import find, free_buffers, free_vars, is_pure, rewrite, substitute
 from polyc.source import Location
 
 _LONGEST_NAME = 4
@@ -46,6 +46,7 @@ class _GroupLowering(Lowering):
         for size in self.sizes:
             self.builder.name(size.name)
         self.assumptions: dict[Expr, None] = {}
+        self.adopted: dict[Any, Buffer] = {}
         users = {x: [node for node in group.nodes if x in node.inputs] for x in group.inputs}
         #: An input that is read only through one reshape is passed in that shape.
         self.reshaped = {x: nodes[0].output for x, nodes in users.items() if [n.op for n in nodes] == ["reshape"]}
@@ -63,6 +64,9 @@ class _GroupLowering(Lowering):
             for stage in self.group.stages:
                 self._stage(stage, dict(zip(self.group.shared.get(stage, ()), counters)))
         body = self.builder.finish()
+        if self.adopted:
+            body = rewrite(body, lambda s: s.body if isinstance(s, Allocate) and s.buffer in self.adopted else None)
+            body = substitute(body, self.adopted)
         operands: dict[Any, Any] = {buffer: tensor for tensor, buffer in self.buffers.items()} | self.tables
         used = set(free_buffers(body))
         operands = {buffer: operand for buffer, operand in operands.items() if buffer in used}
@@ -89,7 +93,9 @@ class _GroupLowering(Lowering):
             super().require(condition, message)
 
     def _parameter(self, name: str, tensor: Tensor) -> Buffer:
-        return Buffer(self.builder.name(name), tensor.dtype, _kept(tensor.extents, tensor.extents))
+        is_opaque = any(stage.root.kind is Kind.OPAQUE for stage in self.group.stages)
+        shape = tensor.extents if is_opaque else _kept(tensor.extents, tensor.extents)
+        return Buffer(self.builder.name(name), tensor.dtype, shape)
 
     def _view(self, tensor: Tensor, buffer: Buffer) -> Lazy:
         if buffer.shape == tensor.extents:
@@ -119,10 +125,19 @@ class _GroupLowering(Lowering):
         if root.kind is Kind.OPAQUE:
             results = self.lower(root.op, *(values[x] for x in root.inputs), **root.attributes)
             for tensor, value in zip(root.outputs, results if isinstance(results, tuple) else (results,)):
-                if tensor in self.stored:
+                if self._can_adopt(value, tensor):
+                    self.adopted[value.buffer] = self.buffers[tensor]
+                elif tensor in self.stored:
                     self._copy(value, self.stored[tensor], [build.ZERO] * value.ndim)
         else:
             _Nest(self, stage, values).emit(self.stored[root.output], fixed)
+
+    def _can_adopt(self, value: Lazy, tensor: Tensor) -> bool:
+        """Can the local in which an operator made its result be replaced by the output, to save the copy?"""
+        local, output = value.buffer, self.buffers.get(tensor)
+        if local is None or output is None or local in (*self.buffers.values(), *self.tables, *self.adopted):
+            return False
+        return local.shape == output.shape and len(self.group.stages) == 1
 
     def _copy(self, value: Lazy, target: Lazy, corner: Sequence[Expr]) -> None:
         with self.loops(value.extents, value.labels) as at:

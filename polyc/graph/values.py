@@ -184,8 +184,9 @@ def promoted(op: str, *operands: Any) -> Any:
 
 
 def common_type(*operands: Any) -> DType:
-    """The type that NumPy computes in. Python numbers are weak."""
-    types = [x.dtype.numpy if isinstance(x, Value) else x if type(x) in _NUMBERS else np.asarray(x) for x in operands]
+    """The type that NumPy computes in. Python numbers are weak, and so are sizes."""
+    operands = tuple(0 if isinstance(x, Expr) else x for x in operands)
+    types = [x if type(x) in _NUMBERS else _numpy_type(x) for x in operands]
     if DType.BFLOAT16 in [x.dtype for x in operands if isinstance(x, Value)]:
         types = [x for x in types if type(x) not in _NUMBERS]
     return element_type(np.result_type(*types))
@@ -206,13 +207,19 @@ def element_type(dtype: Any) -> DType:
         raise UnsupportedError(f"elements of type {dtype} are not supported") from None
 
 
+def _numpy_type(operand: Any) -> np.dtype:
+    if isinstance(operand, Value):
+        return operand.dtype.numpy
+    return operand.dtype if hasattr(operand, "tocsc") else np.asarray(operand).dtype
+
+
 def _operand(context: Context, value: Any, dtype: DType | None = None) -> Any:
     if isinstance(value, Value):
         return value
     if isinstance(value, Expr):
         return context.apply("scalar", value=value).astype(dtype or value.dtype)
     with np.errstate(over="ignore"):
-        return context.constant(np.asarray(value, dtype.numpy if dtype and type(value) in _NUMBERS else None))
+        return context.constant(np.asarray(value, dtype.numpy) if dtype and type(value) in _NUMBERS else value)
 
 
 def _spread(arguments: tuple[Any, ...]) -> Sequence[Any]:

@@ -9,6 +9,7 @@ from polyc.graph.ops import (  # noqa: F401 - they declare
     ordering,
     quantized,
     reductions,
+    sparse,
     transposed,
     views,
     windows,

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from polyc.graph.dag import Node, Tensor
+from polyc.graph.passes import decompose
 from polyc.graph.passes.engine import frozen_constant, rebuilt, rule, used_once
 from polyc.ir import DType
 
@@ -68,4 +69,9 @@ def fold_scale(node: Node) -> Any:
         return result if bias is None else result + bias * scale
 
 
-RULES = (fold_shift, fold_scale)
+@rule("batch_norm")
+def expand(node: Node) -> Any:
+    return decompose.expand.replace(node) if all(x.array is not None for x in node.inputs[1:]) else None
+
+
+RULES = (expand, fold_shift, fold_scale)

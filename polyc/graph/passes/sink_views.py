@@ -10,6 +10,7 @@ from polyc.graph.dag import Node, Tensor
 from polyc.graph.ops import Kind
 from polyc.graph.ops.reductions import COMBINERS
 from polyc.graph.ops.views import inverse, matching_runs, permuted
+from polyc.graph.passes.canonicalize import drop_unchanged, merge_reshapes, merge_transposes
 from polyc.graph.passes.engine import rebuilt, rule
 from polyc.graph.shapes import Extents
 from polyc.ir import build
@@ -126,6 +127,9 @@ def reshape_after_reduction(node: Node) -> Any:
 
 
 RULES = (
+    drop_unchanged,
+    merge_reshapes,
+    merge_transposes,
     transpose_after_elementwise,
     transpose_after_axes,
     transpose_after_reshape,
