@@ -17,6 +17,7 @@ from polyc.backend.writer import Value, Writer
 from polyc.errors import InternalError
 from polyc.ir import (
     INDEX,
+    Address,
     Broadcast,
     Buffer,
     Const,
@@ -151,6 +152,8 @@ class Expressions:
                 return load_vector(pointer, self.step(expr.step), expr.lanes, self.mask(expr.mask))
             case Broadcast():
                 return self.value(expr.value).broadcast(expr.lanes)
+            case Address():
+                return self.writer.value(f"ptrtoint {self.address(expr.buffer, expr.indices)} to i64", expr.dtype)
             case Iota():
                 return self.writer.constants(range(expr.lanes), expr.dtype)
             case Shuffle():

@@ -1,6 +1,7 @@
 """The loop IR: what every front end produces, the polyhedral core transforms, and the back end compiles."""
 
 from polyc.ir.expr import (
+    Address,
     Broadcast,
     Buffer,
     Const,
@@ -36,6 +37,7 @@ from polyc.ir.stmt import (
 from polyc.ir.types import BOOL, INDEX, DType
 
 __all__ = [
+    "Address",
     "Allocate",
     "BOOL",
     "Block",

@@ -226,6 +226,22 @@ class Reduce(Expr):
 
 
 @node
+class Address(Expr):
+    """The byte at which `buffer[indices]` lies, in bounds or not. It is for aligning: no result may depend on it."""
+
+    buffer: Buffer
+    indices: tuple[Expr, ...]
+
+    @property
+    def dtype(self) -> DType:  # type: ignore[override]
+        return INDEX
+
+    @property
+    def lanes(self) -> int:  # type: ignore[override]
+        return 1
+
+
+@node
 class VectorLoad(Expr):
     """Lane l reads `step * l` elements past `buffer[indices]`; a `step` with lanes gives each lane's offset itself.
 

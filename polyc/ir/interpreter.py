@@ -18,6 +18,7 @@ from numpy.lib.stride_tricks import as_strided
 from polyc.errors import InternalError
 from polyc.ir.arithmetic import meaning
 from polyc.ir.expr import (
+    Address,
     Broadcast,
     Buffer,
     Const,
@@ -130,6 +131,10 @@ class _Memory:
             at += index * stride
         return at
 
+    def address(self, indices: list[int]) -> int:
+        at = self.origin + sum(index * stride for index, stride in zip(indices, self.strides))
+        return self.flat.ctypes.data + at * self.flat.itemsize
+
     def lane_positions(self, indices: list[int], step: Any, mask: list[bool]) -> list[int | None]:
         first = self.origin + sum(index * stride for index, stride in zip(indices, self.strides))
         offsets = step if isinstance(step, list) else [step * lane for lane in range(len(mask))]
@@ -183,6 +188,9 @@ class _Closures:
                 if expr.lanes > 1:
                     return lambda env: env[name].flat[env[name].position(indices(env))].tolist()
                 return lambda env: env[name].flat.item(env[name].position(indices(env)))
+            case Address():
+                name, indices = expr.buffer.name, self._list(expr.indices)
+                return lambda env: env[name].address(indices(env))
             case Select():
                 condition, then, otherwise = map(self.expr, (expr.condition, expr.then, expr.otherwise))
                 return lambda env: then(env) if condition(env) else otherwise(env)

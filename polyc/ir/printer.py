@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from polyc.ir.expr import (
+    Address,
     Broadcast,
     Buffer,
     Const,
@@ -229,6 +230,8 @@ def _other(expr: Expr) -> tuple[str, int]:
             text = f"checked({_list((expr.value, expr.condition))})"
         case Broadcast():
             text = f"broadcast({_expr(expr.value)}, {expr.lanes})"
+        case Address():
+            text = f"address({_element(expr.buffer, expr.indices)})"
         case Iota():
             text = f"iota({expr.lanes})"
         case Shuffle():

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 
 from polyc.errors import InternalError
 from polyc.ir.expr import (
+    Address,
     Broadcast,
     Buffer,
     Const,
@@ -152,7 +153,7 @@ class _Verifier:
         for size in (*buffer.shape, *(buffer.strides or ())):
             self._typed(size, INDEX)
 
-    def _element(self, access: Load | Store | VectorLoad | VectorStore | Prefetch) -> None:
+    def _element(self, access: Load | Address | Store | VectorLoad | VectorStore | Prefetch) -> None:
         buffer = access.buffer
         self._require(buffer.name in self._scope, f"{buffer.name} is not in scope", access)
         self._require(self._scope[buffer.name] == buffer, f"{buffer.name} differs from its declaration", access)
@@ -183,7 +184,7 @@ class _Verifier:
                 self._require(self._scope.get(expr.name) == expr, "not in scope, or not of the declared type", expr)
             case Op():
                 self._operation(expr)
-            case Load():
+            case Load() | Address():
                 self._element(expr)
             case Select():
                 self._typed(expr.condition, BOOL)

@@ -6,9 +6,10 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from polyc.hardware import Machine
-from polyc.ir import Allocate, Body, Buffer, Const, DType, Expr, For, Function, If, Let, Stmt, Var
+from polyc.ir import Allocate, Body, Buffer, Const, DType, Expr, For, Function, If, Let, Stmt, Store, Var
 from polyc.ir.builder import Builder
-from polyc.ir.traversal import is_pure, walk
+from polyc.ir.traversal import buffers_read, is_pure, walk
+from polyc.vector.effects import has_loops, statements
 
 #: Emits some statements when called.
 Writer = Callable[[], object]
@@ -25,6 +26,8 @@ class Emitter(Builder):
         self.strict = function.strict
         #: For each scalar that gathers a partial result, the vectors that help it, by their lanes and place in a block.
         self.partials: dict[Buffer, dict[tuple[int, int], Buffer]] = {}
+        #: The arrays that a loop nest reads as well as writes, and so probably goes over many times.
+        self.revisited = _revisited(function.body)
         self._names.update(node.name for node in walk(function) if isinstance(node, Var | Buffer))
 
     @property
@@ -86,3 +89,13 @@ class Emitter(Builder):
         counter = self.var(model.var.name)
         body = self.collect(lambda: write(counter))
         self.emit(For(counter, start, stop, body, 1, model.label, model.location, parallel))
+
+
+def _revisited(body: Body) -> set[Buffer]:
+    found: set[Buffer] = set()
+    inner: set[int] = set()
+    for loop in statements(body, For):
+        if id(loop) not in inner and has_loops(loop.body):
+            inner.update(map(id, statements(loop, For)))
+            found |= buffers_read(loop) & {store.buffer for store in statements(loop, Store)}
+    return found

@@ -49,7 +49,7 @@ Value = Expr | Ramp | Mask
 
 
 @dataclass(frozen=True)
-class Address:
+class Reach:
     """Where the lanes of an access lie, as `VectorLoad` takes it. `distinct` says that no two of them meet."""
 
     buffer: Buffer
@@ -135,7 +135,7 @@ class Lanes:
         steps = Iota(self.count, dtype)
         return first + (steps if value.stride == build.ONE else steps * stride)
 
-    def address(self, target: Load) -> Address:
+    def address(self, target: Load) -> Reach:
         buffer, positions = target.buffer, [self.value(index) for index in target.indices]
         if buffer in self.private:
             buffer = self.private[buffer][0]
@@ -157,7 +157,7 @@ class Lanes:
             even = [] if step == build.ZERO else [self.spread(Ramp(build.ZERO, step))]
             step = sum(scattered[1:] + even, scattered[0])
         distinct = step != build.ZERO and any(isinstance(p, Ramp) and isinstance(p.stride, Const) for p in positions)
-        return Address(buffer, tuple(indices), step, distinct)
+        return Reach(buffer, tuple(indices), step, distinct)
 
     def _evaluate(self, expr: Expr) -> Value:
         match expr:

@@ -11,10 +11,11 @@ from polyc.hardware import Machine
 from polyc.ir import Allocate, Block, Body, Exit, For, Function, Stmt
 from polyc.ir.traversal import map_children, substitute
 from polyc.vector.accumulators import promote, reduced_element, write_reduction
-from polyc.vector.blocks import plain, write_vector_loop
+from polyc.vector.blocks import plain, write_blocks
 from polyc.vector.bounds import has_pure_bounds, in_unit_steps
 from polyc.vector.effects import has_loops, has_permissions, statements
 from polyc.vector.emitter import Emitter, Unvectorizable
+from polyc.vector.innermost import write_innermost
 from polyc.vector.invariants import hoisted, with_constant_reciprocals
 from polyc.vector.jam import write_jammed
 from polyc.vector.recurrences import with_values_in_registers
@@ -77,7 +78,9 @@ def _spend(out: Emitter, loop: For) -> Body:
     if not has_pure_bounds(loop):
         return (out.with_pure_bounds(loop),)
     loop = in_unit_steps(loop)
-    ways: list[Callable[[Emitter, For], None]] = [write_vector_loop]
+    ways: list[Callable[[Emitter, For], None]] = [
+        write_blocks if has_loops(loop.body) or loop.aligned else write_innermost
+    ]
     if loop.lanes == 1:
         ways = [write_tiles, write_jammed] if is_tiled(loop) else [write_jammed]
     for write in ways:

@@ -11,7 +11,7 @@ from functools import partial
 
 from polyc.ir import Body, Check, Expr, For, Guard, If, Let, Load, Select, Stmt, Store, build
 from polyc.ir.traversal import find, rewrite, walk
-from polyc.vector.blocks import Blocks, Row, plain
+from polyc.vector.blocks import Row, plain, write_blocks
 from polyc.vector.bounds import ceil_div, ceiling, has_pure_bounds, residue
 from polyc.vector.effects import Region, has_loops, mentions
 from polyc.vector.emitter import Emitter
@@ -112,4 +112,4 @@ def _write_rows(out: Emitter, loop: For, body: Body, first: Expr, count: int, li
                 statement.condition, *(partial(_write_rows, out, loop, arm, first, count, limits) for arm in arms)
             )
         elif isinstance(statement, For):
-            Blocks(out, with_prefetches(out, loop, statement), rows).write()
+            write_blocks(out, with_prefetches(out, loop, statement), rows)

@@ -7,6 +7,7 @@ import pytest
 
 from polyc.ir import (
     INDEX,
+    Address,
     Allocate,
     Block,
     Check,
@@ -219,3 +220,18 @@ def test_a_few_taps_are_written_out():
     blur = loop(j, 0, 3, put(y[i], y[i] + x[i + j], reduction="add"))
     result = check(kernel(loop(i, 0, 16, put(y[i], 0), blur, lanes=4)), n=18)
     assert len(find(result, For)) == 1
+
+
+@pytest.mark.parametrize("machine", [AVX2, AVX512])
+@pytest.mark.parametrize("in_place", [False, True])
+@pytest.mark.parametrize("size", [3, 9, 61, 62, 63, 64])
+def test_repeated_sweeps_align_their_stores(machine, in_place, size):
+    forth = loop(i, m, n, put(y[i], (y if in_place else x)[i] + 1), lanes=4, unroll=2)
+    function = kernel(loop(j, 0, 2, forth, put(x[0], y[n - 1])), params=(m, n, x, y))
+    for start in range(4):
+        assert find(check(function, machine, m=start, n=size), Address)
+
+
+def test_the_order_of_a_sum_does_not_depend_on_alignment():
+    sweep = loop(i, 0, n, put(y[i], y[i] + 1), put(total[()], total[()] + x[i], reduction="add"), lanes=4)
+    assert not find(check(kernel(loop(j, 0, 2, sweep)), n=60), Address)

@@ -50,7 +50,9 @@ def test_triangles_and_bands(columns, depth):
 
 
 def test_an_update_in_place_stays_in_registers_if_it_is_isolated():
-    update = loop(k, 0, 4, put(B[i + 4, j], B[i + 4, j] - B[i + 4, k] * B[k, j], reduction="add", isolated=True))
+    update = loop(
+        k, 0, build.minimum(n, 4), put(B[i + 4, j], B[i + 4, j] - B[i + 4, k] * B[k, j], reduction="add", isolated=True)
+    )
     result = check(tile(update, columns=(4, n)), m=13, n=21)
     assert not find(tuple(innermost(result)), VectorStore)
 
