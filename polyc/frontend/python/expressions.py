@@ -1,0 +1,372 @@
+"""Evaluating expressions to values, while writing what they do to the draft."""
+
+from __future__ import annotations
+
+import ast
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+from polyc.errors import ShapeError, UnsupportedError
+from polyc.frontend.python import library
+from polyc.frontend.python.conversions import held, truth
+from polyc.frontend.python.draft import Branch, Items, Require, is_empty
+from polyc.frontend.python.facts import facts_of
+from polyc.frontend.python.frames import Closure, Edge, Frame
+from polyc.frontend.python.generators import ITEMS, TEMPLATES, loop_form
+from polyc.frontend.python.merging import merge
+from polyc.frontend.python.operators import equals, operate
+from polyc.frontend.python.sequences import items_of
+from polyc.frontend.python.sources import FunctionNode
+from polyc.frontend.python.surroundings import global_value
+from polyc.frontend.python.syntax import Definition, definition_of
+from polyc.frontend.python.values import (
+    NUMERIC,
+    List,
+    Maybe,
+    Number,
+    Series,
+    Unusable,
+    describe,
+    is_array,
+    is_scalar,
+    literal,
+    python_type,
+    refuse,
+)
+from polyc.frontend.python.workspace import Fails, Workspace
+from polyc.ir import BOOL, Const, Expr, Guard, Status, build
+from polyc.ir.traversal import find, free_vars, is_pure
+from polyc.source import NOWHERE, Location
+
+#: The variable that carries the value of a conditional expression out of its arms.
+_VALUE = "$value"
+
+_CONSTRUCTS = {
+    "Dict": "a dict",
+    "Set": "a set",
+    "DictComp": "a dict",
+    "SetComp": "a set",
+    "JoinedStr": "an f-string",
+    "GeneratorExp": "a generator, other than as the argument of sum, any, all, min, max, tuple or math.prod,",
+    "YieldFrom": "yield",
+    "Starred": "a starred expression here",
+}
+
+
+class Evaluator(ABC):
+    ws: Workspace
+    frame: Frame
+
+    @abstractmethod
+    def call(self, function: Any, /, *args: Any, **keywords: Any) -> Any: ...
+
+    @abstractmethod
+    def assign(self, target: ast.expr, value: Any) -> None: ...
+
+    def location_of(self, node: ast.stmt | ast.expr) -> Location:
+        """Inside polyc's own routines, that of the user's call."""
+        lines = self.frame.lines
+        if lines is None:
+            return self.ws.location
+        return Location(self.frame.function.__code__.co_filename, node.lineno, lines[node.lineno - 1].strip())
+
+    @contextmanager
+    def blaming(self, node: ast.stmt | ast.expr) -> Iterator[None]:
+        """Give the node's line to an error that has none."""
+        try:
+            yield
+        except UnsupportedError as error:
+            if error.location != NOWHERE or self.frame.lines is None:
+                raise
+            raise UnsupportedError(error.cause, self.location_of(node)) from None
+
+    def evaluate(self, node: ast.expr, stem: str = "tmp") -> Any:
+        """`stem` is the name for the result, if it is a new array."""
+        kind = type(node).__name__
+        with self.blaming(node):
+            if not hasattr(self, f"_on_{kind}"):
+                refuse(f"{_CONSTRUCTS.get(kind, kind.lower())} is not supported")
+            return getattr(self, f"_on_{kind}")(node, stem)
+
+    def in_order(self, *actions: Callable[[], Any]) -> list[Any]:
+        """The values of the actions. Each is held where it was computed, if a later one writes anything."""
+        ws, values, marks = self.ws, [], []
+        for action in actions:
+            values.append(action())
+            marks.append((len(ws.items), ws.epoch))
+        for position in reversed(range(len(values))):
+            index, epoch = marks[position]
+            if epoch != marks[-1][1]:
+                with ws.inside([]) as holds:
+                    values[position] = held(ws, values[position])
+                ws.items[index:index] = holds
+        return values
+
+    def evaluate_all(self, nodes: Iterable[ast.expr]) -> list[Any]:
+        """Starred ones are spread."""
+
+        def spread(node: ast.expr) -> tuple[Any, ...]:
+            return (
+                items_of(self.ws, self.evaluate(node.value))
+                if isinstance(node, ast.Starred)
+                else (self.evaluate(node),)
+            )
+
+        return [value for values in self.in_order(*(partial(spread, node) for node in nodes)) for value in values]
+
+    def condition(self, node: ast.expr) -> Expr:
+        """The truth of an expression. A flag among the arguments is fixed, so that only one path is translated."""
+        if isinstance(node, ast.BoolOp):
+            tests = [partial(self._truth_value, operand) for operand in node.values]
+            return self._short_circuit(tests, isinstance(node.op, ast.And)).expr
+        with self.blaming(node):
+            result = truth(self.ws, self.evaluate(node))
+        if is_pure(result) and all(var.dtype is BOOL for var in free_vars(result)):
+            known = self.ws.known(Number(result))
+            return result if known is None else Const(known, BOOL)
+        return result
+
+    def fork(
+        self, condition: Expr, then: Callable[[], Any], otherwise: Callable[[], Any], live: Container[str]
+    ) -> None:
+        """Translate both arms of a branch, and merge the variables that are `live` after it."""
+        ws, frame, before, location = self.ws, self.frame, dict(self.frame.env), self.ws.location
+        if isinstance(condition, Const):
+            (then if condition.value else otherwise)()
+            return
+
+        def arm(action: Callable[[], Any], is_taken: bool) -> tuple[Items, list[Edge]]:
+            frame.env, frame.is_reachable = dict(before), True
+            with ws.inside([], facts_of(condition, is_taken)) as items:
+                try:
+                    action()
+                except Fails:
+                    frame.is_reachable = False
+            ws.builder.location = location
+            return items, [Edge(frame.env, items)] if frame.is_reachable else []
+
+        first, edges = arm(then, True)
+        if not edges:
+            failure = first[0] if len(first) == 1 else None
+            is_check = isinstance(failure, Require) and failure.condition == build.FALSE
+            ws.emit(Require(location, ~condition, failure.fault) if is_check else Branch(location, condition, first))  # type: ignore[union-attr]
+            ws.facts += facts_of(condition, False)
+            frame.env, frame.is_reachable = before, True
+            otherwise()
+            return
+        second, more = arm(otherwise, False)
+        ws.emit(Branch(location, condition, first, second))
+        merge(frame, before, edges + more, live, condition)
+        results = tuple(x.expr for name, x in frame.env.items() if name.startswith("$") and isinstance(x, Number))
+        if is_empty(first + second) and set(find(condition, Guard)) <= set(find(results, Guard)):
+            ws.items.pop()
+
+    def choose(self, condition: Expr, then: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
+        """`then() if condition else otherwise()`."""
+        if isinstance(condition, Const):
+            return then() if condition.value else otherwise()
+        frame = self.frame
+
+        def keep(action: Callable[[], Any]) -> None:
+            value = action()
+            frame.env[_VALUE] = value
+
+        self.fork(condition, partial(keep, then), partial(keep, otherwise), frame.locals)
+        if not frame.is_reachable:
+            raise Fails
+        return self.usable(frame.env.pop(_VALUE))
+
+    def usable(self, value: Any) -> Any:
+        return refuse(value.cause) if isinstance(value, Unusable) else value
+
+    def variable(self, name: str) -> Any:
+        ws, message = self.ws, f"the variable '{name}' is read before it has a value"
+        frame: Frame | None = self.frame
+        while frame is not None and name not in frame.env and name not in frame.locals:
+            frame = frame.parent
+        if frame is None:
+            return global_value(ws, self.frame.function, name)
+        if name not in frame.env:
+            ws.fail(Status.UNBOUND, message)
+        value = frame.env[name]
+        if isinstance(value, Maybe):
+            ws.check(value.bound.expr, Status.UNBOUND, message)
+            value = value.value
+        if isinstance(value, Number):
+            return Number(ws.current(value.expr), value.weak, first=value.first)
+        return self.usable(value)
+
+    def closure(self, node: FunctionNode | Definition) -> Closure:
+        definition = node if isinstance(node, Definition) else definition_of(node)
+        spec = definition.node.args
+        names = [arg.arg for arg in (*spec.posonlyargs, *spec.args)][::-1]
+        given = [
+            *reversed(list(zip(names, spec.defaults[::-1]))),
+            *zip((x.arg for x in spec.kwonlyargs), spec.kw_defaults),
+        ]
+        defaults = {name: held(self.ws, self.evaluate(default)) for name, default in given if default is not None}
+        return Closure(definition, self.frame, defaults)
+
+    def apply(self, stem: str, action: Callable[..., Any], *args: Any, **keywords: Any) -> Any:
+        """Run an operation of the library, whose new arrays are named after `stem`."""
+        outer, self.ws.stem = self.ws.stem, stem
+        try:
+            return action(self.ws, *args, **keywords)
+        except ShapeError as error:
+            if str(error).endswith(f"({self.ws.location})"):
+                raise
+            self.ws.fail(Status.SHAPE, str(error))
+        finally:
+            self.ws.stem = outer
+
+    def _truth_value(self, node: ast.expr) -> Number:
+        return Number(self.condition(node), weak=True)
+
+    def _short_circuit(self, operands: Sequence[Callable[[], Any]], is_and: bool) -> Any:
+        first = operands[0]()
+        if len(operands) == 1:
+            return first
+        test, rest = truth(self.ws, first), partial(self._short_circuit, operands[1:], is_and)
+        decided = (
+            Number(Const(not is_and, BOOL), first.weak)
+            if getattr(first, "dtype", None) is BOOL and is_scalar(first)
+            else first
+        )
+        return self.choose(test, rest, lambda: decided) if is_and else self.choose(test, lambda: decided, rest)
+
+    def _on_Constant(self, node: ast.Constant, _: str) -> Any:
+        return literal(node.value) if isinstance(node.value, int | float | complex) else node.value
+
+    def _on_Name(self, node: ast.Name, _: str) -> Any:
+        return self.variable(node.id)
+
+    def _on_Tuple(self, node: ast.Tuple, _: str) -> Any:
+        return tuple(self.evaluate_all(node.elts))
+
+    def _on_List(self, node: ast.List, _: str) -> Any:
+        return List(self.evaluate_all(node.elts))
+
+    def _on_Slice(self, node: ast.Slice, _: str) -> Any:
+        bounds = (node.lower, node.upper, node.step)
+        return slice(*self.evaluate_all(bound or ast.copy_location(ast.Constant(None), node) for bound in bounds))
+
+    def _on_Lambda(self, node: ast.Lambda, _: str) -> Any:
+        return self.closure(node)
+
+    def _on_NamedExpr(self, node: ast.NamedExpr, _: str) -> Any:
+        if node.target.id not in self.frame.locals:
+            refuse(":= inside a comprehension is not supported")
+        self.assign(node.target, self.evaluate(node.value, node.target.id))
+        self.ws.epoch += 1
+        return self.variable(node.target.id)
+
+    def _on_Attribute(self, node: ast.Attribute, stem: str) -> Any:
+        return self.apply(stem, library.attribute, self.evaluate(node.value), node.attr)
+
+    def _on_Subscript(self, node: ast.Subscript, stem: str) -> Any:
+        return self.apply(stem, library.item, *self.evaluate_all([node.value, node.slice]))
+
+    def _on_UnaryOp(self, node: ast.UnaryOp, stem: str) -> Any:
+        if isinstance(node.op, ast.Not):
+            return Number(~self.condition(node.operand), weak=True)
+        return self.apply(stem, operate, type(node.op), self.evaluate(node.operand))
+
+    def _on_BinOp(self, node: ast.BinOp, stem: str) -> Any:
+        return self.apply(stem, operate, type(node.op), *self.evaluate_all([node.left, node.right]))
+
+    def _on_BoolOp(self, node: ast.BoolOp, _: str) -> Any:
+        return self._short_circuit(
+            [partial(self.evaluate, operand) for operand in node.values], isinstance(node.op, ast.And)
+        )
+
+    def _on_IfExp(self, node: ast.IfExp, stem: str) -> Any:
+        arms = (partial(self.evaluate, arm, stem) for arm in (node.body, node.orelse))
+        return self.choose(self.condition(node.test), *arms)
+
+    def _on_Compare(self, node: ast.Compare, stem: str) -> Any:
+        left = self.evaluate(node.left)
+
+        def link(op: ast.cmpop, operand: ast.expr) -> Any:
+            nonlocal left
+            first, left = self.in_order(lambda: left, partial(self.evaluate, operand))
+            return self._compare(op, first, left, stem)
+
+        return self._short_circuit([partial(link, *pair) for pair in zip(node.ops, node.comparators)], is_and=True)
+
+    def _compare(self, op: ast.cmpop, first: Any, second: Any, stem: str) -> Any:
+        if isinstance(op, ast.Is | ast.IsNot):
+            result = _identical(self.ws, first, second)
+        elif isinstance(op, ast.In | ast.NotIn):
+            result = self._contains(second, first)
+        else:
+            return self.apply(stem, operate, type(op), first, second)
+        return Number(~result if isinstance(op, ast.IsNot | ast.NotIn) else result, weak=True)
+
+    def _contains(self, items: Any, item: Any) -> Expr:
+        if isinstance(items, tuple):
+            return build.any_of(equals(self.ws, item, other) for other in items)
+        if isinstance(items, str) and isinstance(item, str):
+            return Const(item in items, BOOL)
+        if isinstance(items, Series) and items.is_range:
+            offset = (self.ws.position(item, "an item of a range") - items.start) * (1 if items.step > 0 else -1)
+            return build.le(0, offset) & build.lt(offset, items.span) & build.eq(offset % abs(items.step), 0)
+        refuse(f"'in' is not supported on {describe(items)}")
+
+    def _on_ListComp(self, node: ast.ListComp | ast.GeneratorExp, _: str) -> Any:
+        items: list[Any] = []
+
+        def unroll(clauses: Sequence[ast.comprehension]) -> None:
+            if not clauses:
+                items.append(held(self.ws, self.evaluate(node.elt)))
+                return
+            for item in items_of(self.ws, self.evaluate(clauses[0].iter)):
+                self.assign(clauses[0].target, item)
+                tests = (self.ws.static(self._truth_value(test), "the condition of a list") for test in clauses[0].ifs)
+                if all(tests):
+                    unroll(clauses[1:])
+
+        with self._inner_scope():
+            unroll(node.generators)
+        return List(items)
+
+    @contextmanager
+    def _inner_scope(self) -> Iterator[None]:
+        outer = self.frame
+        self.frame = Frame(self.ws, outer.definition, outer.function, outer.lines, outer)
+        self.frame.locals = frozenset()
+        try:
+            yield
+        finally:
+            self.frame = outer
+
+    def _on_Call(self, node: ast.Call, stem: str) -> Any:
+        function, first = self.evaluate(node.func), node.args[0] if node.args else None
+        is_comprehension = isinstance(first, ast.GeneratorExp | ast.ListComp)
+        if any(keyword.arg is None for keyword in node.keywords):
+            refuse("** in a call is not supported")
+        if isinstance(first, ast.GeneratorExp) and function in (tuple, list):
+            return function(self._on_ListComp(first, stem)) if function is tuple else self._on_ListComp(first, stem)
+        is_fold = any(function is builtin for builtin in TEMPLATES) and not node.keywords and first is not None
+        if is_fold and is_comprehension and len(node.args) <= 1 + (function is sum):
+            return self.call(self.closure(loop_form(function, first)), function, *self.evaluate_all(node.args[1:]))
+        values = self.evaluate_all([*node.args, *(keyword.value for keyword in node.keywords)])
+        count = len(values) - len(node.keywords)
+        args, keywords = values[:count], {str(keyword.arg): x for keyword, x in zip(node.keywords, values[count:])}
+        if is_fold and 0 < count <= 1 + (function is sum) and (is_array(args[0]) or isinstance(args[0], Series)):
+            with self._inner_scope():
+                self.frame.env[ITEMS] = args[0]
+                return self.call(self.closure(loop_form(function, first)), function, *args[1:])
+        return self.apply(stem, lambda _: self.call(function, *args, **keywords))
+
+
+def _identical(ws: Workspace, first: Any, second: Any) -> Expr:
+    """`first is second`, where Python promises the answer."""
+    if python_type(first) is bool and python_type(second) is bool:
+        return equals(ws, first, second)
+    if all(isinstance(value, (*NUMERIC, tuple, str, Series)) for value in (first, second)):
+        if python_type(first) is python_type(second):
+            refuse(f"'is' is not supported on {describe(first)}")
+    return Const(first is second, BOOL)

@@ -1,0 +1,319 @@
+"""Running statements and calls on abstract values. Every call is inlined."""
+
+from __future__ import annotations
+
+import ast
+import sys
+from collections.abc import Hashable, Sequence
+from functools import partial
+from importlib import import_module
+from types import FunctionType, MethodType
+from typing import Any
+
+import numpy as np
+
+from polyc.frontend.python import library
+from polyc.frontend.python.conversions import held
+from polyc.frontend.python.draft import Deliver
+from polyc.frontend.python.expressions import Evaluator
+from polyc.frontend.python.frames import Closure, Frame
+from polyc.frontend.python.indexing import assign, set_item
+from polyc.frontend.python.loops import LoopTranslation
+from polyc.frontend.python.masks import compressed
+from polyc.frontend.python.merging import merge
+from polyc.frontend.python.operators import operate
+from polyc.frontend.python.sequences import items_of, iterable
+from polyc.frontend.python.sources import read_function
+from polyc.frontend.python.surroundings import from_python
+from polyc.frontend.python.syntax import RESULT, Finish, assigned_in, definition_of
+from polyc.frontend.python.values import List, Number, Series, describe, dtype_of, is_array, leaves, refuse
+from polyc.frontend.python.workspace import Fails, Workspace
+from polyc.ir import Guard, Status
+from polyc.ir.traversal import find
+
+MAX_CALL_DEPTH = 32
+#: Statements translated, counting each inlined copy and each trial of a loop.
+MAX_STEPS = 20_000
+
+_STATUS_OF = {
+    ValueError: Status.VALUE,
+    IndexError: Status.INDEX,
+    ZeroDivisionError: Status.ZERO_DIVISION,
+    OverflowError: Status.OVERFLOW,
+    AssertionError: Status.ASSERTION,
+}
+_KEYWORDS = {
+    "ClassDef": "class",
+    "TryStar": "try",
+    "AsyncFunctionDef": "async",
+    "AsyncFor": "async",
+    "AsyncWith": "async",
+}
+
+
+class Interpreter(Evaluator):
+    def __init__(self, ws: Workspace) -> None:
+        self.ws = ws
+        self.settled_types: dict[Hashable, Any] = {}
+        self._frames: list[Frame] = []
+        self._steps = 0
+        ws.call = self.call
+
+    # Calls
+
+    def call(self, function: Any, /, *args: Any, **keywords: Any) -> Any:
+        ws = self.ws
+        if isinstance(function, Closure):
+            parent = function.parent
+            frame = Frame(ws, function.definition, parent.function, parent.lines, parent)
+            return self._inline(frame, args, keywords, function.defaults)
+        if self._frames and (handler := library.handler_for(function)) is not None:
+            return handler(ws, *args, **keywords)
+        if isinstance(function, partial):
+            stored = {name: from_python(ws, value, name) for name, value in function.keywords.items()}
+            return self.call(function.func, *from_python(ws, function.args, "args"), *args, **stored | keywords)
+        if isinstance(function, MethodType):
+            return self.call(function.__func__, function.__self__, *args, **keywords)
+        if not isinstance(function, FunctionType) and isinstance(getattr(function, "py_func", None), FunctionType):
+            function = function.py_func
+        if not isinstance(function, FunctionType) or library.is_foreign(function):
+            refuse(
+                f"{library.name_of(function)} is not supported"
+                if callable(function)
+                else f"cannot call {describe(function)}"
+            )
+        is_own = library.is_routine(function)
+        look_up = getattr if is_own else partial(ws.parameters.look_up, is_attribute=True)
+        code, positional, named = (look_up(function, name) for name in ("__code__", "__defaults__", "__kwdefaults__"))
+        node, lines = read_function(function)
+        defaults = dict(zip(code.co_varnames[: code.co_argcount][::-1], (positional or ())[::-1])) | (named or {})
+        frame = Frame(ws, definition_of(node, code.co_filename), function, None if is_own else lines)
+        return self._inline(frame, args, keywords, defaults, convert=True)
+
+    def _inline(
+        self,
+        frame: Frame,
+        args: Sequence[Any],
+        keywords: dict[str, Any],
+        defaults: dict[str, Any],
+        convert: bool = False,
+    ) -> Any:
+        ws, location = self.ws, self.ws.location
+        if len(self._frames) == MAX_CALL_DEPTH:
+            refuse(f"calls are nested more than {MAX_CALL_DEPTH} deep; recursion must end at compile time")
+        given = _bound_arguments(frame, args, keywords, defaults)
+        for name in frame.definition.parameters:
+            value = (
+                given[name] if name in given else from_python(ws, defaults[name], name) if convert else defaults[name]
+            )
+            frame.env[name] = held(ws, value if frame.lines is None else _storable(value))
+        before, mark = dict(frame.env), ws.mark()
+        self._frames.append(frame)
+        outer, self.frame = getattr(self, "frame", frame), frame
+        try:
+            self.run(frame.definition.body)
+            if frame.returns.edges:
+                edges = frame.returns.edges + ([frame.edge()] if frame.is_reachable else [])
+                ws.enclose(mark, frame.returns.label)
+                merge(frame, before, edges, frame.definition.captured)
+        finally:
+            self._frames.pop()
+            self.frame, ws.builder.location = outer, location
+        if not frame.is_reachable:
+            raise Fails
+        return self.usable(frame.env.pop(RESULT, None))
+
+    # Statements
+
+    def run(self, body: Sequence[ast.stmt]) -> None:
+        frame = self.frame
+        for statement in body:
+            if not frame.is_reachable:
+                return
+            kind = type(statement).__name__
+            self.ws.builder.location = self.location_of(statement)
+            self._steps += 1
+            with self.blaming(statement):
+                if self._steps > MAX_STEPS:
+                    refuse(f"the function grows past {MAX_STEPS} statements as its calls are inlined")
+                if not hasattr(self, f"_do_{kind}"):
+                    refuse(f"'{_KEYWORDS.get(kind, kind.lower())}' is not supported")
+                try:
+                    getattr(self, f"_do_{kind}")(statement)
+                except Fails:
+                    frame.is_reachable = False
+
+    def assign(self, target: ast.expr, value: Any) -> None:
+        ws = self.ws
+        if isinstance(target, ast.Name):
+            self.frame.bind(target.id, _storable(value))
+        elif isinstance(target, ast.Subscript):
+            thunks = (partial(self.evaluate, node) for node in (target.value, target.slice))
+            self._store(*self.in_order(lambda: value, *thunks))
+        elif isinstance(target, ast.Tuple | ast.List):
+            stars = [n for n, inner in enumerate(target.elts) if isinstance(inner, ast.Starred)]
+            items = list(items_of(ws, value, None if stars else len(target.elts)))
+            if stars and (stop := stars[0] + len(items) - len(target.elts) + 1) >= stars[0]:
+                items[stars[0] : stop] = [List(items[stars[0] : stop])]
+            elif len(items) != len(target.elts):
+                ws.fail(Status.VALUE, f"expected {len(target.elts)} values to unpack, not {len(items)}")
+            for inner, item in zip(target.elts, items):
+                self.assign(inner.value if isinstance(inner, ast.Starred) else inner, item)
+        elif isinstance(target, ast.Attribute) and target.attr in ("real", "imag"):
+            self._store(*self.in_order(lambda: value, partial(self.evaluate, target)), Ellipsis)
+        else:
+            refuse("assigning to an attribute is not supported")
+
+    def _store(self, value: Any, array: Any, key: Any) -> None:
+        if not is_array(array):
+            refuse(f"cannot assign to an item of {describe(array)}; only arrays can be changed")
+        self.apply("tmp", set_item, array, key, value)
+
+    def _do_Assign(self, node: ast.Assign) -> None:
+        first = node.targets[0]
+        value = self.evaluate(node.value, first.id if isinstance(first, ast.Name) else "tmp")
+        value = held(self.ws, value) if len(node.targets) > 1 else value
+        for target in node.targets:
+            self.assign(target, value)
+
+    def _do_AnnAssign(self, node: ast.AnnAssign) -> None:
+        if node.value is not None:
+            self.assign(node.target, self.evaluate(node.value))
+
+    def _do_AugAssign(self, node: ast.AugAssign) -> None:
+        target, operand = node.target, partial(self.evaluate, node.value)
+        if isinstance(target, ast.Subscript):
+            array, key = self.evaluate_all([target.value, target.slice])
+            key, old, other = self.in_order(lambda: key, lambda: self.apply("tmp", library.item, array, key), operand)
+        else:
+            old, other = self.in_order(partial(self.evaluate, target), operand)
+        if isinstance(old, List):
+            refuse("a list cannot be changed")
+        new = self.apply("tmp", operate, type(node.op), old, other)
+        if is_array(old) and not np.can_cast(dtype_of(new), dtype_of(old), "same_kind"):
+            refuse(f"NumPy cannot put this {dtype_of(new)} result back in an array of {dtype_of(old)}")
+        if isinstance(target, ast.Subscript):
+            self._store(new, array, key)
+        elif is_array(old):
+            self.apply("tmp", assign, compressed(self.ws, old), new, is_basic=False)
+        else:
+            self.assign(target, new)
+
+    def _do_Expr(self, node: ast.Expr) -> None:
+        for part in leaves((), self.evaluate(node.value)).values():
+            if isinstance(part, Number) and find(part.expr, Guard):
+                self.ws.hold(part)
+
+    def _do_Pass(self, node: ast.Pass) -> None:
+        pass
+
+    def _do_Delete(self, node: ast.Delete) -> None:
+        for target in node.targets:
+            if not isinstance(target, ast.Name):
+                refuse("only a variable can be deleted")
+            self.variable(target.id)
+            del self.frame.env[target.id]
+
+    def _do_FunctionDef(self, node: ast.FunctionDef) -> None:
+        if node.decorator_list:
+            refuse("a decorator on an inner function is not supported")
+        self.frame.bind(node.name, self.closure(node))
+
+    def _do_Import(self, node: ast.Import) -> None:
+        for alias in node.names:
+            top = alias.name.partition(".")[0]
+            module = self._module(alias.name)
+            self.frame.bind(alias.asname or top, module if alias.asname else sys.modules[top])
+
+    def _do_ImportFrom(self, node: ast.ImportFrom) -> None:
+        module = self._module("." * node.level + (node.module or ""))
+        for alias in node.names:
+            self.frame.bind(alias.asname or alias.name, library.attribute(self.ws, module, alias.name))
+
+    def _module(self, name: str) -> Any:
+        try:
+            return import_module(name, self.frame.function.__globals__.get("__package__"))
+        except (ImportError, TypeError):
+            refuse(f"cannot import {name}")
+
+    def _do_With(self, node: ast.With) -> None:
+        for item in node.items:
+            manager = item.context_expr
+            if not isinstance(manager, ast.Call) or self.evaluate(manager.func) is not np.errstate:
+                refuse("'with' is supported only for np.errstate")
+            if any(self.evaluate(keyword.value) not in ("ignore", "warn") for keyword in manager.keywords):
+                refuse("np.errstate can only ignore or warn")
+        self.run(node.body)
+
+    def _do_If(self, node: ast.If) -> None:
+        live, condition = self.frame.definition.live_after[node], self.condition(node.test)
+        with self.frame.pinned(assigned_in(node) & live):
+            self.fork(condition, partial(self.run, node.body), partial(self.run, node.orelse), live)
+
+    def _do_For(self, node: ast.For) -> None:
+        items = iterable(self.ws, self.evaluate(node.iter))
+        LoopTranslation(self, node).translate(items)
+
+    def _do_While(self, node: ast.While) -> None:
+        LoopTranslation(self, node).translate(None)
+
+    def _do_Break(self, node: ast.Break) -> None:
+        self.frame.jump(self.frame.loops[-1][0])
+
+    def _do_Continue(self, node: ast.Continue) -> None:
+        self.frame.jump(self.frame.loops[-1][1])
+
+    def _do_Finish(self, node: Finish | ast.Return) -> None:
+        ws = self.ws
+        value = self.evaluate(node.value, "result") if node.value else None
+        if len(self._frames) > 1:
+            self.frame.env[RESULT] = value
+        else:
+            ws.emit(Deliver(ws.location, [], compressed(ws, value), ws.facts))
+
+    def _do_Return(self, node: ast.Return) -> None:
+        self._do_Finish(node)
+        self.frame.jump(self.frame.returns)
+
+    def _do_Assert(self, node: ast.Assert) -> None:
+        if not sys.flags.optimize:
+            message = self._message(node.msg) if node.msg else f"assert {ast.unparse(node.test)}"
+            self.ws.check(self.condition(node.test), Status.ASSERTION, message)
+
+    def _do_Raise(self, node: ast.Raise) -> None:
+        call = node.exc if isinstance(node.exc, ast.Call) else None
+        kind = self.evaluate(call.func if call else node.exc) if node.exc else None
+        if not isinstance(kind, type) or kind not in _STATUS_OF:
+            refuse(f"only {', '.join(error.__name__ for error in _STATUS_OF)} can be raised")
+        self.ws.fail(_STATUS_OF[kind], self._message(call.args[0]) if call and call.args else kind.__name__)
+
+    def _message(self, node: ast.expr) -> str:
+        """A message that is computed at run time is given as its source."""
+        return str(node.value) if isinstance(node, ast.Constant) else ast.unparse(node)
+
+
+def _storable(value: Any) -> Any:
+    if isinstance(value, Series) and not value.is_range:
+        refuse("an iterator can be used only where it is made")
+    return value
+
+
+def _bound_arguments(
+    frame: Frame, args: Sequence[Any], keywords: dict[str, Any], defaults: dict[str, Any]
+) -> dict[str, Any]:
+    spec, name = frame.definition.node.args, frame.definition.name
+    positional = [arg.arg for arg in (*spec.posonlyargs, *spec.args)]
+    given = dict(zip(positional, args))
+    if spec.kwarg:
+        refuse(f"**{spec.kwarg.arg} in the definition of {name} is not supported")
+    if spec.vararg:
+        given[spec.vararg.arg] = tuple(args[len(positional) :])
+    elif len(args) > len(positional):
+        refuse(f"{name} is supported with at most {len(positional)} positional arguments")
+    for keyword, value in keywords.items():
+        if keyword in given or keyword not in (arg.arg for arg in (*spec.args, *spec.kwonlyargs)):
+            refuse(f"{name} does not take '{keyword}' here")
+        given[keyword] = value
+    if missing := [parameter for parameter in frame.definition.parameters if parameter not in given | defaults]:
+        refuse(f"{name} needs the argument '{missing[0]}'")
+    return given

@@ -1,0 +1,16 @@
+"""The parts of Python's builtins, `math` and NumPy that compiled code may use."""
+
+from polyc.frontend.python.library import (  # noqa: F401 - they declare handlers
+    arrangement,
+    creation,
+    elementwise,
+    linalg,
+    products,
+    python_functions,
+    reductions,
+    routines,
+)
+from polyc.frontend.python.library.objects import attribute, handler_for, is_foreign, item
+from polyc.frontend.python.library.registry import is_routine, name_of
+
+__all__ = ["attribute", "handler_for", "is_foreign", "is_routine", "item", "name_of"]

@@ -1,0 +1,143 @@
+"""Calls of ufuncs, and the other functions that work element by element."""
+
+from __future__ import annotations
+
+import ast
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from polyc.frontend.python.conversions import cast, dtype_argument, promotion_key
+from polyc.frontend.python.indexing import assign, get_item, set_item
+from polyc.frontend.python.library.registry import array, handles, operand, tensor
+from polyc.frontend.python.masks import compressed
+from polyc.frontend.python.operators import operate
+from polyc.frontend.python.ufuncs import apply_ufunc, pointwise
+from polyc.frontend.python.values import (
+    Complex,
+    Number,
+    axis_vars,
+    describe,
+    dtype_of,
+    each_part,
+    integer,
+    is_array,
+    is_weak,
+    literal,
+    refuse,
+)
+from polyc.frontend.python.workspace import Workspace
+from polyc.graph.values import apply
+from polyc.ir import DType, build
+
+
+def call_ufunc(
+    ws: Workspace, /, *args: Any, ufunc: np.ufunc, out: Any = None, where: Any = None, dtype: Any = None, **others: Any
+) -> Any:
+    if others or not ufunc.nin <= len(args) <= ufunc.nin + (out is None):
+        refuse(f"np.{ufunc.__name__} is not supported with {next(iter(others), 'this number of arguments')}")
+    operands, out = [operand(ws, value) for value in args[: ufunc.nin]], args[ufunc.nin] if args[ufunc.nin :] else out
+    if dtype is not None:
+        operands = [ws.call(dtype_argument(ws, dtype).type, value) for value in operands]
+    result = operate(ws, ast.MatMult, *operands) if ufunc is np.matmul else apply_ufunc(ws, ufunc, *operands)
+    if dtype is not None and dtype_of(result) != dtype_argument(ws, dtype):
+        refuse(f"np.{ufunc.__name__} is not supported with this dtype")
+    if where is None:
+        return into(ws, out, result)
+    if out is None:
+        refuse("where= needs out=")
+    return into(ws, out, result, where)
+
+
+def into(ws: Workspace, out: Any, result: Any, where: Any = None) -> Any:
+    """What a function returns, given its `out` argument."""
+    if out is None:
+        return result
+    out = compressed(ws, out[0] if isinstance(out, tuple) and len(out) == 1 else out)
+    if not is_array(out):
+        refuse(f"out must be an array, not {describe(out)}")
+    if not np.can_cast(dtype_of(result), dtype_of(out), "same_kind"):
+        refuse(f"NumPy cannot put this {dtype_of(result)} result in an array of {dtype_of(out)}")
+    shape = tuple(map(integer, out.shape))
+    mask = where and ws.call(np.broadcast_to, ws.call(np.asarray, where, bool), shape)
+    assign(ws, out, result, mask, is_basic=False)
+    return out
+
+
+def outer(ws: Workspace, ufunc: np.ufunc, a: Any, b: Any, /, *, out: Any = None) -> Any:
+    a, b = array(ws, a), array(ws, b)
+    shape = (*a.shape, *[build.ONE] * len(b.shape))
+    return into(
+        ws, out, apply_ufunc(ws, ufunc, each_part(a, lambda part: part.view(shape, axis_vars(len(a.shape)))), b)
+    )
+
+
+def at(ws: Workspace, ufunc: np.ufunc, a: Any, indices: Any, b: Any, /) -> None:
+    """`ufunc.at`: one element after the other, so that repeated indices add up."""
+    keys = [array(ws, key) for key in (indices if type(indices) is tuple else (indices,))]
+    if not is_array(a) or not all(dtype_of(key).kind in "iu" for key in keys):
+        refuse(f"np.{ufunc.__name__}.at is supported on an array and arrays of integers")
+    common = tuple(map(integer, ws.broadcast(*(key.shape for key in keys))))
+    keys = [ws.call(np.broadcast_to, ws.copy_of(key), common) for key in keys]
+    rest = tuple(map(integer, a.shape[len(keys) :]))
+    values = ws.call(np.broadcast_to, ws.call(np.array, b), common + rest)
+
+    def update(position: tuple[Number, ...]) -> None:
+        if len(position) < len(common):
+            with ws.loop(f"ax{len(position)}", common[len(position)].expr) as counter:
+                return update((*position, integer(counter)))
+        key = tuple(get_item(ws, key, position) for key in keys)
+        new = apply_ufunc(ws, ufunc, get_item(ws, a, key), get_item(ws, values, position))
+        set_item(ws, a, key, ws.call(dtype_of(a).type, new))
+
+    update(())
+
+
+@handles(np.where, masks=True)
+def _where(ws: Workspace, condition: Any, x: Any = None, y: Any = None, /) -> Any:
+    if x is None and y is None:
+        return ws.call(np.nonzero, condition)
+    condition, x, y = (operand(ws, value) for value in (condition, x, y))
+    dtype = np.result_type(promotion_key(x), promotion_key(y))
+    if dtype.kind in "iu":
+        x, y = (Number(cast(arm.expr, DType.of(dtype))) if is_weak(arm) else arm for arm in (x, y))
+
+    def rule(mask: Any, a: Any, b: Any) -> Any:
+        return tuple(map(partial(apply, "where", mask), a, b)) if dtype.kind == "c" else apply("where", mask, a, b)
+
+    return array(ws, pointwise(ws, rule, (condition, x, y), (np.dtype(bool), dtype, dtype)))
+
+
+@handles(np.clip, masks=True)
+def _clip(
+    ws: Workspace, a: Any, a_min: Any = None, a_max: Any = None, out: Any = None, *, min: Any = None, max: Any = None
+) -> Any:
+    result = tensor(ws, a)
+    bounds = {np.maximum: a_min or min, np.minimum: a_max or max}
+    bounds = {ufunc: operand(ws, bound) for ufunc, bound in bounds.items() if bound is not None}
+    dtype = np.result_type(dtype_of(result), *map(promotion_key, bounds.values()))
+    for ufunc, bound in bounds.items():
+        if dtype.kind in "iu" and is_weak(bound) and dtype_of(bound).kind == "i" and dtype.itemsize < 8:
+            # A Python int beyond the type's range bounds nothing.
+            limits = np.iinfo(dtype)
+            loosest = (
+                build.maximum(bound.expr, limits.min) if ufunc is np.maximum else build.minimum(bound.expr, limits.max)
+            )
+            bound = integer(loosest)
+        result = pointwise(ws, partial(apply, "max" if ufunc is np.maximum else "min"), (result, bound), (dtype, dtype))
+    return into(ws, out, result if bounds else apply_ufunc(ws, np.positive, result))
+
+
+@handles(np.round, np.around, masks=True)
+def _round(ws: Workspace, a: Any, decimals: Any = None, out: Any = None) -> Any:
+    a, digits = tensor(ws, a), 0 if decimals is None else ws.static(decimals, "decimals")
+    if isinstance(a, Complex):
+        return into(ws, out, each_part(a, lambda part: _round(ws, part, decimals)))
+    if dtype_of(a).kind != "f" and (digits < 0 or dtype_of(a).kind == "b"):
+        refuse("np.round of booleans, or of integers to negative decimals, is not supported")
+    if dtype_of(a).kind != "f" or not digits:
+        return into(ws, out, apply_ufunc(ws, np.rint if dtype_of(a).kind == "f" else np.positive, a))
+    forth, back = (np.multiply, np.divide)[:: 1 if digits > 0 else -1]
+    scale = literal(10.0 ** abs(digits))
+    return into(ws, out, apply_ufunc(ws, back, apply_ufunc(ws, np.rint, apply_ufunc(ws, forth, a, scale)), scale))

@@ -1,0 +1,115 @@
+"""`np.linalg`, as plain loops in the supported part of Python. The scheduler tiles them like any others."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from polyc.frontend.python.library.registry import routine, unsupported
+
+
+def _inexact(*arrays: Any) -> Any:
+    """The dtype of a result."""
+    return np.result_type(*[a.dtype if a.dtype.kind in "fc" else np.float64 for a in arrays])
+
+
+def _working_copy(a: Any, dtype: Any) -> Any:
+    """NumPy factorizes in double precision, whatever the input."""
+    if a.ndim != 2:
+        unsupported("np.linalg is supported on single matrices")
+    if a.shape[0] != a.shape[1]:
+        raise ValueError("the matrix must be square")
+    return np.array(a, np.result_type(dtype, np.float64), order="C")
+
+
+@routine(np.linalg.cholesky)
+def cholesky(a: Any, /, *, upper: Any = False) -> Any:
+    a = np.asarray(a)
+    dtype = _inexact(a)
+    low = _working_copy(np.tril(a.T if upper else a), dtype)
+    for i in range(len(low)):
+        for j in range(i):
+            low[i, j] -= low[i, :j] @ np.conj(low[j, :j])
+            low[i, j] /= low[j, j].real
+        low[i, i] -= low[i, :i] @ np.conj(low[i, :i])
+        low[i, i] = np.sqrt(low[i, i].real)
+    # A pivot that was not positive has left a zero or a NaN. Testing afterwards keeps the loops above affine.
+    if not np.all(np.diagonal(low).real > 0):
+        raise ValueError("Matrix is not positive definite")
+    return np.asarray(low.T if upper else low, dtype)
+
+
+def _eliminate(a: Any, b: Any) -> Any:
+    """Gaussian elimination with partial pivoting, of `a` to an upper triangle. Returns the permutation's sign."""
+    sign = 1.0
+    for k in range(len(a)):
+        pivot = k + np.argmax(abs(a[k:, k].real) + abs(a[k:, k].imag))
+        if pivot != k:
+            sign = -sign
+            for j in range(k, len(a)):
+                a[k, j], a[pivot, j] = a[pivot, j], a[k, j]
+            for j in range(b.shape[1]):
+                b[k, j], b[pivot, j] = b[pivot, j], b[k, j]
+        if a[k, k] != 0:
+            for i in range(k + 1, len(a)):
+                factor = a[i, k] / a[k, k]
+                for j in range(k + 1, len(a)):
+                    a[i, j] -= factor * a[k, j]
+                for j in range(b.shape[1]):
+                    b[i, j] -= factor * b[k, j]
+    return sign
+
+
+@routine(np.linalg.solve)
+def solve(a: Any, b: Any) -> Any:
+    a, b = np.asarray(a), np.asarray(b)
+    dtype = _inexact(a, b)
+    upper = _working_copy(a, dtype)
+    if b.ndim not in (1, 2):
+        unsupported("np.linalg.solve is supported on a vector or a matrix of right-hand sides")
+    if len(b) != len(a):
+        raise ValueError("the right-hand side does not fit the matrix")
+    solution = np.array(b, upper.dtype, order="C")
+    x = solution[:, None] if b.ndim == 1 else solution
+    _eliminate(upper, x)
+    if np.any(np.diagonal(upper) == 0):
+        raise ValueError("Singular matrix")
+    for i in range(len(x) - 1, -1, -1):
+        x[i] -= upper[i, i + 1 :] @ x[i + 1 :]
+        x[i] /= upper[i, i]
+    return np.asarray(solution, dtype)
+
+
+@routine(np.linalg.inv)
+def inv(a: Any) -> Any:
+    a = np.asarray(a)
+    return np.linalg.solve(a, np.eye(len(a), dtype=a.dtype))
+
+
+@routine(np.linalg.det)
+def det(a: Any) -> Any:
+    a = np.asarray(a)
+    dtype = _inexact(a)
+    upper = _working_copy(a, dtype)
+    result = upper.dtype.type(_eliminate(upper, np.empty((len(a), 0), upper.dtype)))
+    for i in range(len(a)):
+        result *= upper[i, i]
+    return dtype.type(result)
+
+
+@routine(np.linalg.norm)
+def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> Any:
+    x = np.asarray(x)
+    x = np.asarray(x, _inexact(x))
+    is_vector = x.ndim == 1 if axis is None else not isinstance(axis, tuple)
+    if ord is None or ord == (2 if is_vector else "fro"):
+        return np.sqrt(np.sum((np.conj(x) * x).real, axis, keepdims=keepdims))
+    if not is_vector:
+        unsupported("the only norm of a matrix that is supported is Frobenius's")
+    sizes = abs(x)
+    if ord == np.inf or ord == -np.inf:
+        return np.max(sizes, axis, keepdims=keepdims) if ord > 0 else np.min(sizes, axis, keepdims=keepdims)
+    if ord == 0:
+        return np.sum(sizes != 0, axis, sizes.dtype, keepdims=keepdims)
+    return np.sum(sizes**ord, axis, keepdims=keepdims) ** (1.0 / ord)

@@ -1,0 +1,175 @@
+"""Attributes, methods and subscripts of values."""
+
+from __future__ import annotations
+
+import ast
+import sys
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from types import FunctionType
+from typing import Any
+
+import numpy as np
+
+from polyc.frontend.interface import MISSING
+from polyc.frontend.python.frames import Closure
+from polyc.frontend.python.indexing import get_item
+from polyc.frontend.python.library import arrangement, creation, elementwise, reductions
+from polyc.frontend.python.library.registry import HANDLERS, checked, name_of, tensor
+from polyc.frontend.python.masks import compressed
+from polyc.frontend.python.operators import operate
+from polyc.frontend.python.sequences import sequence_item
+from polyc.frontend.python.surroundings import from_python
+from polyc.frontend.python.values import (
+    NUMERIC,
+    Complex,
+    Method,
+    Number,
+    Series,
+    describe,
+    dtype_of,
+    integer,
+    is_array,
+    is_masked,
+    is_weak,
+    parts,
+    refuse,
+)
+from polyc.frontend.python.workspace import Workspace
+from polyc.graph import shapes
+from polyc.graph.ops.lazy import literal
+
+#: Methods of arrays that do what the NumPy function of the same name does.
+_AS_FUNCTIONS = frozenset(
+    "all any argmax argmin clip conj conjugate cumprod cumsum diagonal dot max mean min nonzero prod ravel repeat "
+    "round squeeze std sum swapaxes take trace var".split()
+)
+_METHODS: dict[str, Callable[..., Any]] = {
+    "astype": creation.astype,
+    "copy": creation.copy_method,
+    "fill": creation.fill,
+    "flatten": arrangement.flatten,
+    "item": creation.item,
+    "python_conjugate": lambda ws, z: Complex(z.real, operate(ws, ast.USub, z.imag)) if isinstance(z, Complex) else z,
+    "reshape": arrangement.reshape_method,
+    "transpose": arrangement.transpose_method,
+}
+_UFUNC_METHODS: dict[str, Callable[..., Any]] = {
+    "outer": elementwise.outer,
+    "at": elementwise.at,
+    "reduce": reductions.reduce_by,
+    "accumulate": reductions.accumulate_by,
+}
+_IMMUTABLE = (np.dtype, np.finfo, np.iinfo, np.ufunc, str)
+
+
+def handler_for(function: Any) -> Callable[..., Any] | None:
+    if isinstance(function, Method):
+        owner, name = function.owner, function.name
+        if isinstance(owner, np.ufunc):
+            handler = checked(_UFUNC_METHODS[name], f"{name_of(owner)}.{name}")
+        else:
+            handler = HANDLERS[id(getattr(np, name))] if name in _AS_FUNCTIONS else checked(_METHODS[name], f".{name}")
+        return lambda ws, /, *args, **keywords: handler(ws, owner, *args, **keywords)
+    if id(function) in HANDLERS:
+        return HANDLERS[id(function)]
+    if isinstance(function, np.ufunc):
+        return partial(elementwise.call_ufunc, ufunc=function)
+    if isinstance(function, type) and issubclass(function, np.number | np.bool_):
+        return lambda ws, *args: checked(creation.scalar_of_type, name_of(function))(ws, function, *args)
+    return None
+
+
+def is_foreign(function: FunctionType) -> bool:
+    """Is it part of NumPy, SciPy or the standard library? An error is more useful at the call than inside those."""
+    package = (function.__module__ or "").partition(".")[0]
+    is_standard = package in sys.stdlib_module_names and function.__code__.co_filename.startswith(
+        (sys.base_prefix, "<frozen")
+    )
+    return is_standard or package in ("numpy", "scipy")
+
+
+def attribute(ws: Workspace, owner: Any, name: str) -> Any:
+    if isinstance(owner, NUMERIC):
+        return _numeric_attribute(ws, owner, name)
+    if isinstance(owner, np.ufunc) and name in _UFUNC_METHODS:
+        return Method(owner, name)
+    if isinstance(owner, tuple) and name in getattr(owner, "_fields", ()):
+        return owner[owner._fields.index(name)]  # type: ignore[attr-defined]
+    if isinstance(owner, slice) and name in ("start", "stop", "step"):
+        return getattr(owner, name)
+    if isinstance(owner, tuple | slice | Series | Closure | Method):
+        refuse(f".{name} is not supported on {describe(owner)}")
+    if isinstance(owner, _IMMUTABLE):
+        value = getattr(owner, name, MISSING)
+    elif isinstance(getattr(type(owner), name, None), FunctionType) and name not in getattr(owner, "__dict__", ()):
+        # A bound method is a new object each time, so it is the function that has to stay the same.
+        return partial(ws.parameters.look_up(type(owner), name, is_attribute=True), owner)
+    else:
+        value = ws.parameters.look_up(owner, name, is_attribute=True)
+    if value is MISSING:
+        refuse(f"{getattr(owner, '__name__', describe(owner))} has no attribute '{name}'")
+    return from_python(ws, value, name)
+
+
+def item(ws: Workspace, owner: Any, key: Any) -> Any:
+    if is_array(owner):
+        return get_item(ws, owner, key)
+    if isinstance(owner, tuple | Series):
+        return sequence_item(ws, owner, key)
+    if owner is np.mgrid or owner is np.ogrid:
+        return creation.grid(ws, key, is_sparse=owner is np.ogrid)
+    if owner is np.s_:
+        return key
+    if isinstance(owner, dict):
+        known = ws.static(key, "the key of a dict")
+        value = ws.parameters.look_up(owner, known)
+        return refuse(f"the dict has no key {known!r}") if value is MISSING else from_python(ws, value, str(known))
+    refuse(f"cannot subscript {describe(owner)}")
+
+
+def _numeric_attribute(ws: Workspace, value: Any, name: str) -> Any:
+    if name == "real" or name == "imag":
+        return getattr(value, name) if isinstance(value, Complex) else value if name == "real" else _zeros(ws, value)
+    if name == "conjugate" and is_weak(value):
+        return Method(value, "python_conjugate")
+    if is_weak(value):
+        refuse(f".{name} is not supported on {describe(value)}")
+    if name in _AS_FUNCTIONS or name in _METHODS:
+        return Method(value, name)
+    if name == "dtype":
+        return dtype_of(value)
+    if name == "itemsize":
+        return integer(dtype_of(value).itemsize)
+    if name in ("shape", "size") and is_masked(value):
+        count = integer(reductions.count_selected(ws, parts(value)[0]))
+        return count if name == "size" else (count,)
+    value = compressed(ws, value)
+    match name:
+        case "shape":
+            return tuple(map(integer, value.shape))
+        case "ndim":
+            return integer(len(value.shape))
+        case "size":
+            return integer(shapes.volume(value.shape))
+        case "nbytes":
+            return integer(shapes.volume(value.shape) * dtype_of(value).itemsize)
+        case "T":
+            return arrangement.transpose(ws, value)
+        case "mT":
+            return arrangement.swapaxes(ws, value, integer(-2), integer(-1))
+    refuse(f".{name} is not supported on {describe(value)}")
+
+
+def _zeros(ws: Workspace, value: Any) -> Any:
+    value, zero = compressed(ws, value), literal(0, value.dtype)
+    return (
+        Number(zero, value.weak) if isinstance(value, Number) else replace(ws.define(value.shape, zero), writable=False)
+    )
+
+
+for _name in ("real", "imag", "shape", "ndim", "size"):
+    HANDLERS[id(getattr(np, _name))] = checked(
+        lambda ws, value, *, _name=_name: attribute(ws, tensor(ws, value), _name), f"np.{_name}"
+    )

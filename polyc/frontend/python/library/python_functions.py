@@ -1,0 +1,240 @@
+"""Python's builtins, and the `math` and `cmath` modules."""
+
+from __future__ import annotations
+
+import ast
+import cmath
+import math
+import operator
+from collections.abc import Callable
+from functools import partial, reduce
+from typing import Any
+
+import numpy as np
+
+from polyc.frontend.python.conversions import as_real, as_scalar, cast, checked_cast, common_type, truth
+from polyc.frontend.python.library.reductions import count_selected
+from polyc.frontend.python.library.registry import handles
+from polyc.frontend.python.operators import UFUNCS, operate, python_constant
+from polyc.frontend.python.sequences import items_of, series_of
+from polyc.frontend.python.ufuncs import apply_ufunc
+from polyc.frontend.python.values import (
+    Complex,
+    List,
+    Number,
+    Series,
+    describe,
+    each_part,
+    integer,
+    is_array,
+    is_masked,
+    is_weak,
+    literal,
+    parts,
+    python_type,
+    refuse,
+)
+from polyc.frontend.python.workspace import Workspace, fold_constants
+from polyc.graph.ops.lazy import widened
+from polyc.ir import BOOL, INDEX, Const, DType, Expr, Status, build
+from polyc.ir.operations import MATH_FUNCTIONS
+
+_ZERO, _ONE = literal(0), literal(1)
+
+# Sequences
+
+
+@handles(range)
+def _range(ws: Workspace, first: Any, stop: Any = None, step: Any = _ONE, /) -> Series:
+    bounds = (_ZERO, first, step) if stop is None else (first, stop, step)
+    start, end, stride = (ws.size(bound, "an argument of range") for bound in bounds)
+    if ws.prover.is_parametric(stride):
+        stride = Const(ws.static(integer(stride), "the step"))
+    ws.check(build.ne(stride, 0), Status.VALUE, "the step of a range must not be zero")
+    if isinstance(stride, Const):
+        return Series(start, end, int(stride.value), integer, is_range=True)
+    count = ws.let("count", -((start - end) // stride))
+    return Series(build.ZERO, count, 1, lambda counter: integer(start + counter * stride), is_range=True)
+
+
+@handles(len, masks=True)
+def _len(ws: Workspace, value: Any, /) -> Number:
+    if isinstance(value, tuple | str):
+        return integer(len(value))
+    if is_masked(value):
+        return integer(count_selected(ws, parts(value)[0]))
+    if isinstance(value, Series) and value.is_range:
+        return integer(ws.not_negative(value.count))
+    return integer(value.shape[0]) if is_array(value) and value.shape else refuse(f"{describe(value)} has no length")
+
+
+@handles(enumerate)
+def _enumerate(ws: Workspace, iterable: Any, start: Any = _ZERO) -> Any:
+    first = ws.size(start, "the start of enumerate")
+    if isinstance(iterable, tuple):
+        return tuple((integer(first + position), item) for position, item in enumerate(iterable))
+    series = series_of(ws, iterable)
+    return Series(build.ZERO, series.count, 1, lambda n: (integer(first + n), series.item(series.counter(n))))
+
+
+@handles(zip)
+def _zip(ws: Workspace, first: Any, /, *others: Any, strict: Any = False) -> Any:
+    every = [series_of(ws, iterable) for iterable in (first, *others)]
+    counts = [ws.not_negative(series.count) for series in every]
+    for count in counts[1:] if ws.static(strict, "strict") else ():
+        ws.check(build.eq(count, counts[0]), Status.VALUE, "the arguments of zip differ in length")
+    if all(isinstance(iterable, tuple) for iterable in (first, *others)):
+        return tuple(zip(first, *others))
+    shortest = reduce(lambda a, b: a if ws.holds(b - a) else b if ws.holds(a - b) else build.minimum(a, b), counts)
+    return Series(build.ZERO, shortest, 1, lambda n: tuple(series.item(series.counter(n)) for series in every))
+
+
+@handles(reversed)
+def _reversed(ws: Workspace, sequence: Any, /) -> Any:
+    if isinstance(sequence, tuple):
+        return sequence[::-1]
+    if isinstance(sequence, Series) and not sequence.is_range:
+        refuse("an iterator cannot be reversed")
+    series = series_of(ws, sequence)
+    return Series(
+        series.counter(series.count - 1), series.start - (1 if series.step > 0 else -1), -series.step, series.item
+    )
+
+
+handles(tuple)(lambda ws, items=(), /: items_of(ws, items))
+handles(list)(lambda ws, items=(), /: List(items_of(ws, items)))
+handles(slice)(lambda ws, first, /, *rest: slice(first, *rest[:2]))
+handles(type, masks=True)(lambda ws, value, /: python_type(value))
+handles(sum)(lambda ws, items, /, start=_ZERO: reduce(partial(operate, ws, ast.Add), items_of(ws, items), start))
+handles(math.prod)(
+    lambda ws, items, /, *, start=_ONE: reduce(partial(operate, ws, ast.Mult), items_of(ws, items), start)
+)
+handles(any)(lambda ws, items, /: Number(build.any_of(truth(ws, x) for x in items_of(ws, items)), weak=True))
+handles(all)(lambda ws, items, /: Number(build.all_of(truth(ws, x) for x in items_of(ws, items)), weak=True))
+
+
+@handles(isinstance, masks=True)
+def _isinstance(ws: Workspace, value: Any, kinds: Any, /) -> Number:
+    try:
+        return literal(issubclass(python_type(value), kinds))
+    except TypeError:
+        refuse("the second argument of isinstance must be a type, or a tuple of types")
+
+
+# Numbers
+
+
+def _extreme(name: str, ws: Workspace, first: Any, /, *others: Any) -> Any:
+    """The first of the least or greatest, so a NaN wins only if it comes first."""
+    numbers = [as_real(x, f"an argument of {name}") for x in ((first, *others) if others else items_of(ws, first))]
+    if not numbers:
+        ws.fail(Status.VALUE, f"{name} of nothing")
+    if all(number.weak and number.constant is not None for number in numbers):
+        return literal((min if name == "min" else max)(number.constant for number in numbers))
+    dtype, weak = common_type(numbers)
+    operation = {"min": "and", "max": "or"}[name] if dtype is BOOL else f"keep_{name}" if dtype.is_float else name
+    result = reduce(partial(build.op, operation), (widened(cast(number.expr, dtype)) for number in numbers))
+    return Number(cast(result, dtype), weak)
+
+
+handles(min)(partial(_extreme, "min"))
+handles(max)(partial(_extreme, "max"))
+handles(bool)(lambda ws, value=False, /: Number(truth(ws, value), weak=True))
+handles(pow, masks=True)(lambda ws, base, exp: operate(ws, ast.Pow, base, exp))
+handles(divmod)(lambda ws, a, b, /: (operate(ws, ast.FloorDiv, a, b), operate(ws, ast.Mod, a, b)))
+for _op, (_, _function) in UFUNCS.items():
+    handles(_function, masks=True)(lambda ws, *operands, _op=_op: operate(ws, _op, *operands))
+
+
+@handles(abs, operator.abs, masks=True)
+def _abs(ws: Workspace, value: Any, /) -> Any:
+    if not is_weak(value):
+        return apply_ufunc(ws, np.absolute, value if is_array(value) else as_scalar(value, "the argument of abs"))
+    if python_constant(value) is not None:
+        return literal(abs(python_constant(value)))
+    return _weak(apply_ufunc(ws, np.absolute, _int(ws, value) if python_type(value) is bool else value))
+
+
+@handles(int, operator.index, math.trunc)
+def _int(ws: Workspace, value: Any = _ZERO, /) -> Number:
+    number = as_real(value, "the argument of int")
+    if number.constant is not None and math.isfinite(number.constant):
+        return literal(int(number.constant))
+    return Number(checked_cast(ws, number.expr, INDEX), weak=True)
+
+
+@handles(float)
+def _float(ws: Workspace, value: Any = _ZERO, /) -> Number:
+    if isinstance(value, str):
+        try:
+            return literal(float(value))
+        except ValueError as error:
+            ws.fail(Status.VALUE, str(error))
+    return Number(_double(value), weak=True)
+
+
+@handles(complex)
+def _complex(ws: Workspace, real: Any = _ZERO, imag: Any = None) -> Complex:
+    given = [*parts(as_scalar(real, "the argument of complex")), _ZERO][:2] if imag is None else (real, imag)
+    return Complex(*(_float(ws, part) for part in given))
+
+
+@handles(round)
+def _round(ws: Workspace, number: Any, ndigits: Any = None) -> Any:
+    number = as_real(number, "the argument of round")
+    if ndigits is None:
+        return _whole("rint", ws, number)
+    if number.weak:
+        refuse("round(x, digits) is not supported on Python numbers; np.round(x, digits) is")
+    return ws.call(np.round, number, ndigits)
+
+
+def _whole(rounding: str, ws: Workspace, value: Any, /) -> Number:
+    number = as_real(value, "the argument")
+    return _int(ws, _computed(rounding, _double(number)) if number.dtype.is_float else number)
+
+
+def _double(value: Any) -> Expr:
+    return cast(as_real(value, "the argument").expr, DType.FLOAT64)
+
+
+def _computed(operation: str, *operands: Expr) -> Number:
+    result = build.op(operation, *operands)
+    return Number(fold_constants(result) or result, weak=True)
+
+
+def _weak(value: Any) -> Any:
+    return each_part(value, lambda part: Number(part.expr, weak=True))
+
+
+def _of_floats(operation: str, arity: int) -> Callable[..., Number]:
+    if arity == 1:
+        return lambda ws, x, /: _computed(operation, _double(x))
+    return lambda ws, x, y, /: _computed(operation, _double(x), _double(y))
+
+
+for _name in MATH_FUNCTIONS:
+    if hasattr(math, _name) and _name not in ("floor", "ceil", "trunc", "log"):
+        handles(getattr(math, _name))(_of_floats(_name, 1))
+handles(math.gamma)(_of_floats("tgamma", 1))
+handles(math.fabs)(_of_floats("abs", 1))
+for _name in ("atan2", "copysign", "pow", "fmod"):
+    handles(getattr(math, _name))(_of_floats(_name.replace("fmod", "rem"), 2))
+handles(math.floor)(partial(_whole, "floor"))
+handles(math.ceil)(partial(_whole, "ceil"))
+handles(math.hypot)(lambda ws, x, y, /, *more: reduce(partial(_of_floats("hypot", 2), ws), (x, y, *more)))
+for _name in ("isnan", "isinf", "isfinite", "degrees", "radians"):
+    handles(getattr(math, _name))(
+        lambda ws, x, /, _name=_name: _weak(apply_ufunc(ws, getattr(np, _name), _float(ws, x)))
+    )
+for _name in ("exp", "log", "sqrt", "sin", "cos", "sinh", "cosh"):
+    handles(getattr(cmath, _name))(
+        lambda ws, z, /, *, _name=_name: _weak(apply_ufunc(ws, getattr(np, _name), _complex(ws, z)))
+    )
+handles(cmath.phase)(lambda ws, z, /: _computed("atan2", *(part.expr for part in parts(_complex(ws, z))[::-1])))
+
+
+@handles(math.log)
+def _log(ws: Workspace, x: Any, base: Any = None, /) -> Number:
+    logarithm = _computed("log", _double(x))
+    return logarithm if base is None else _computed("div", logarithm.expr, _computed("log", _double(base)).expr)

@@ -1,0 +1,163 @@
+"""Reductions and scans along axes."""
+
+from __future__ import annotations
+
+import ast
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from polyc.frontend.python.conversions import as_type, dtype_argument
+from polyc.frontend.python.layouts import is_c_ordered
+from polyc.frontend.python.library import routines
+from polyc.frontend.python.library.elementwise import into
+from polyc.frontend.python.library.registry import axes_argument, flag_argument, handles, tensor
+from polyc.frontend.python.masks import compressed
+from polyc.frontend.python.operators import operate
+from polyc.frontend.python.ufuncs import apply_ufunc
+from polyc.frontend.python.values import (
+    Complex,
+    Masked,
+    Number,
+    dtype_of,
+    each_part,
+    from_parts,
+    is_masked,
+    literal,
+    parts,
+    refuse,
+)
+from polyc.frontend.python.workspace import Workspace
+from polyc.graph import shapes
+from polyc.graph.ops import lazy
+from polyc.graph.values import apply
+from polyc.ir import DType, Expr, Status, build
+from polyc.ir.operations import identity
+
+_ZERO = literal(0)
+_COMBINERS = {"sum": "add", "prod": "mul", "max": "max", "min": "min", "any": "or", "all": "and"}
+_OF_UFUNCS = {
+    **{np.add: "sum", np.multiply: "prod", np.maximum: "max", np.minimum: "min"},
+    **{np.logical_or: "any", np.logical_and: "all"},
+}
+
+
+def count_selected(ws: Workspace, selection: Masked) -> Expr:
+    return _reduce("sum", ws, selection.mask).expr
+
+
+def _reduce(
+    kind: str, ws: Workspace, a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: Any = False
+) -> Any:
+    a, keeps = tensor(ws, a), flag_argument(ws, keepdims)
+    a = a if axis is None and not keeps else compressed(ws, a)
+    dtype = np.dtype(bool) if kind in ("any", "all") else dtype_argument(ws, dtype, _result_dtype(kind, dtype_of(a)))
+    if dtype.kind == "c" and kind != "sum":
+        refuse(f"np.{kind} of complex numbers is not supported")
+    selection = parts(a)[0] if is_masked(a) else None
+    values = each_part(a, lambda part: part.values) if selection else a
+    axes = tuple(sorted(axes_argument(ws, axis, len(values.shape))))
+    if kind in ("max", "min"):
+        sizes = [count_selected(ws, selection)] if selection else [values.shape[n] for n in axes]
+        ws.check(build.all_of(build.lt(0, size) for size in sizes), Status.VALUE, f"an empty array has no {kind}imum")
+    if dtype.kind == "b":
+        kind = "any" if kind in ("sum", "max", "any") else "all"
+    results = []
+    for terms in as_type(ws, values, dtype):
+        real = terms.dtype
+        if terms.extents != values.shape:
+            terms = terms.broadcast_to(values.shape)
+        # NumPy sums along the last axis in pairs. A wider total is at least as accurate, in any order.
+        if kind == "sum" and real is DType.FLOAT32 and len(values.shape) - 1 in axes:
+            terms = terms.astype(DType.FLOAT64)
+        if selection:
+            neutral = lazy.literal(0 if kind == "sum" else identity(_COMBINERS[kind], terms.dtype), terms.dtype)
+            terms = apply("where", ws.lazy_of(selection.mask), terms, ws.lazy_of(Number(neutral)))
+        total = apply(f"reduce_{kind}", terms, axes=axes, keepdims=keeps).astype(real)
+        results.append(ws.value_of(total, is_c_ordered(parts(values)[0])))
+    return into(ws, out, from_parts(results))
+
+
+def _result_dtype(kind: str, dtype: np.dtype) -> np.dtype:
+    return np.dtype("u8" if dtype.kind == "u" else "i8") if kind in ("sum", "prod") and dtype.kind in "biu" else dtype
+
+
+def _without_dtype(kind: str, ws: Workspace, a: Any, axis: Any = None, out: Any = None, keepdims: Any = False) -> Any:
+    return _reduce(kind, ws, a, axis, None, out, keepdims)
+
+
+for _kind in _COMBINERS:
+    _functions = [getattr(np, _kind), *([getattr(np, f"a{_kind}")] if _kind in ("max", "min") else [])]
+    handles(*_functions, masks=True)(partial(_reduce if _kind in ("sum", "prod") else _without_dtype, _kind))
+
+
+def reduce_by(
+    ws: Workspace, ufunc: np.ufunc, array: Any, axis: Any = _ZERO, dtype: Any = None, *, keepdims: Any = False
+) -> Any:
+    if ufunc not in _OF_UFUNCS:
+        refuse(f"np.{ufunc.__name__}.reduce is not supported")
+    return _reduce(_OF_UFUNCS[ufunc], ws, array, axis, dtype, None, keepdims)
+
+
+@handles(np.count_nonzero)
+def _count_nonzero(ws: Workspace, a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
+    return _reduce("sum", ws, ws.call(np.asarray, a, bool), axis, keepdims=keepdims)
+
+
+def _count(ws: Workspace, a: Any, axis: Any) -> Number:
+    """The number of elements that go into each result."""
+    if is_masked(a):
+        return Number(count_selected(ws, parts(a)[0]))
+    return Number(shapes.volume(a.shape[n] for n in axes_argument(ws, axis, len(a.shape))))
+
+
+def _divided(ws: Workspace, total: Any, count: Number) -> Any:
+    """The quotient, in the type of the total."""
+    return each_part(total, lambda part: operate(ws, ast.Div, part, Number(count.expr, weak=True)))
+
+
+@handles(np.mean, masks=True)
+def _mean(ws: Workspace, a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: Any = False) -> Any:
+    a = tensor(ws, a if axis is None else compressed(ws, a))
+    dtype = dtype_argument(ws, dtype, dtype_of(a) if dtype_of(a).kind in "fc" else float)
+    if dtype.kind not in "fc":
+        refuse("a mean in an integer dtype is not supported")
+    total = _reduce("sum", ws, a, axis, np.result_type(dtype, np.float32), None, keepdims)
+    return into(ws, out, ws.call(dtype.type, _divided(ws, total, _count(ws, a, axis))))
+
+
+@handles(np.var, masks=True)
+def _var(
+    ws: Workspace, a: Any, axis: Any = None, dtype: Any = None, *, ddof: Any = _ZERO, keepdims: Any = False
+) -> Any:
+    a = tensor(ws, a if axis is None else compressed(ws, a))
+    deviation = operate(ws, ast.Sub, a, _mean(ws, a, axis, dtype, None, axis is not None))
+    squares = [apply_ufunc(ws, np.square, part) for part in parts(deviation)]
+    squared = operate(ws, ast.Add, *squares) if isinstance(deviation, Complex) else squares[0]
+    freedom = ws.call(max, operate(ws, ast.Sub, _count(ws, a, axis), ddof), _ZERO)
+    return _divided(ws, _reduce("sum", ws, squared, axis, dtype, None, keepdims), freedom)
+
+
+@handles(np.std, masks=True)
+def _std(
+    ws: Workspace, a: Any, axis: Any = None, dtype: Any = None, *, ddof: Any = _ZERO, keepdims: Any = False
+) -> Any:
+    return apply_ufunc(ws, np.sqrt, _var(ws, a, axis, dtype, ddof=ddof, keepdims=keepdims))
+
+
+def accumulate_by(
+    ws: Workspace, ufunc: np.ufunc, array: Any, axis: Any = _ZERO, dtype: Any = None, out: Any = None
+) -> Any:
+    array = tensor(ws, array)
+    kind = _OF_UFUNCS.get(ufunc, "")
+    dtype = dtype_argument(ws, dtype, bool if kind in ("any", "all") else _result_dtype(kind, dtype_of(array)))
+    return into(ws, out, ws.call(routines.accumulate, ufunc, array, axis, dtype))
+
+
+def _cumulative(ufunc: np.ufunc, ws: Workspace, a: Any, axis: Any = None, dtype: Any = None, out: Any = None) -> Any:
+    return accumulate_by(ws, ufunc, ws.call(np.ravel, a) if axis is None else a, axis or _ZERO, dtype, out)
+
+
+handles(np.cumsum)(partial(_cumulative, np.add))
+handles(np.cumprod)(partial(_cumulative, np.multiply))

@@ -1,0 +1,119 @@
+"""The table of the functions that the front end knows."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable
+from functools import cache
+from types import FunctionType
+from typing import Any, TypeVar
+
+from polyc.frontend.python.conversions import strong
+from polyc.frontend.python.indexing import as_array
+from polyc.frontend.python.masks import compressed
+from polyc.frontend.python.values import NUMERIC, Number, Series, describe, each_part, is_scalar, refuse
+from polyc.frontend.python.workspace import Workspace
+from polyc.graph import shapes
+from polyc.ir import Expr, Status, build
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+#: By the identity of a function: what stands in for it, given the workspace and then the call's arguments.
+HANDLERS: dict[int, Callable[..., Any]] = {}
+
+_signature = cache(inspect.signature)
+
+
+def handles(*functions: Any, masks: bool = False) -> Callable[[F], F]:
+    """Declare a handler. Unless it takes `masks`, selections by a mask reach it compressed."""
+
+    def declare(handler: F) -> F:
+        for function in functions:
+            HANDLERS[id(function)] = checked(handler, name_of(function), masks)
+        return handler
+
+    return declare
+
+
+def routine(*functions: Any) -> Callable[[F], F]:
+    """Declare a function in the supported part of Python, which is inlined in place of these."""
+
+    def declare(replacement: F) -> F:
+        for function in functions:
+            HANDLERS[id(function)] = lambda ws, /, *args, **keywords: ws.call(replacement, *args, **keywords)
+        return replacement
+
+    return declare
+
+
+def checked(handler: Callable[..., Any], name: str, masks: bool = False) -> Callable[..., Any]:
+    def call(ws: Workspace, /, *args: Any, **keywords: Any) -> Any:
+        try:
+            _signature(handler).bind(ws, *args, **keywords)
+        except TypeError as error:
+            refuse(f"{name} is not supported with these arguments: {error}")
+        if not masks:
+            args, keywords = compressed(ws, args), {key: compressed(ws, value) for key, value in keywords.items()}
+        return handler(ws, *args, **keywords)
+
+    return call
+
+
+def name_of(function: Any) -> str:
+    module, name = getattr(function, "__module__", None) or "builtins", getattr(function, "__name__", repr(function))
+    return name if module == "builtins" else f"{module.replace('numpy', 'np', 1)}.{name}"
+
+
+def is_routine(function: FunctionType) -> bool:
+    return (function.__module__ or "").startswith(__name__.rpartition(".")[0])
+
+
+def operand(ws: Workspace, value: Any) -> Any:
+    """A number or an array. Tuples and ranges become arrays."""
+    if isinstance(value, tuple) or isinstance(value, Series) and value.is_range:
+        return as_array(ws, value)
+    return value if isinstance(value, NUMERIC) else refuse(f"expected a number or an array, not {describe(value)}")
+
+
+def tensor(ws: Workspace, value: Any) -> Any:
+    """`np.asarray`, except that a scalar stays one."""
+    return strong(operand(ws, value))
+
+
+def array(ws: Workspace, value: Any) -> Any:
+    """`np.asarray`."""
+    value = tensor(ws, value)
+    return each_part(value, lambda part: ws.define((), part.expr)) if is_scalar(value) else value
+
+
+def shape_argument(ws: Workspace, shape: Any) -> tuple[Expr, ...]:
+    extents = tuple(ws.size(extent, "an extent") for extent in (shape if isinstance(shape, tuple) else (shape,)))
+    for extent in extents:
+        ws.check(build.le(0, extent), Status.VALUE, "negative dimensions are not allowed")
+    return extents
+
+
+def axis_argument(ws: Workspace, axis: Any, rank: int) -> int:
+    known = ws.static(axis, "an axis")
+    return shapes.axis_in(known, rank) if isinstance(known, int) else refuse(f"an axis cannot be {describe(axis)}")
+
+
+def axes_argument(ws: Workspace, axes: Any, rank: int) -> tuple[int, ...]:
+    """None means all."""
+    if axes is None:
+        return tuple(range(rank))
+    return shapes.axes_in(
+        [axis_argument(ws, axis, rank) for axis in (axes if isinstance(axes, tuple) else (axes,))], rank
+    )
+
+
+def flag_argument(ws: Workspace, flag: Any) -> bool:
+    return bool(ws.static(flag, "this option") if isinstance(flag, Number) else flag)
+
+
+def unsupported(cause: str) -> None:
+    """For routines: refuse the user's call."""
+    raise NotImplementedError(cause)
+
+
+handles(unsupported)(lambda ws, cause: refuse(cause))

@@ -1,0 +1,149 @@
+"""Turning what a function returns into outputs of the kernel."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from polyc.errors import UnsupportedError
+from polyc.frontend.interface import (
+    ArgumentResult,
+    ArrayResult,
+    ChoiceResult,
+    ConstantResult,
+    Result,
+    ScalarResult,
+    TupleResult,
+    ViewResult,
+)
+from polyc.frontend.python.draft import Branch, Deliver, Items, Write, all_items
+from polyc.frontend.python.frames import Closure
+from polyc.frontend.python.layouts import c_strides, strides_of
+from polyc.frontend.python.operators import python_constant
+from polyc.frontend.python.values import (
+    Array,
+    Complex,
+    List,
+    Method,
+    Series,
+    axis_vars,
+    describe,
+    each_part,
+    is_array,
+    is_scalar,
+    is_weak,
+    parts,
+    refuse,
+)
+from polyc.frontend.python.workspace import Workspace
+from polyc.ir import INDEX, Buffer, Const, Expr, Load, Select, Var, build
+from polyc.ir.traversal import free_vars, substitute
+from polyc.source import NOWHERE
+
+
+class Results:
+    """Fills the draft's `Deliver` slots. `adopted` are the local buffers that have become outputs."""
+
+    def __init__(self, ws: Workspace, arguments: Sequence[Any]) -> None:
+        self._ws = ws
+        self._arguments = dict(_with_paths(arguments, ()))
+        self._inner: set[Var] = ws.hidden | set(ws.bound)
+        self.adopted: set[Buffer] = set()
+
+    def deliver(self, items: Items) -> Result:
+        ws, places = self._ws, [item for item in all_items(items) if isinstance(item, Deliver)]
+        options: list[Result] = []
+        for place in places:
+            ws.builder.location, ws.facts = place.location, place.facts
+            try:
+                with ws.inside(place.body):
+                    options.append(self._result(place.value))
+            except UnsupportedError as error:
+                raise UnsupportedError(
+                    error.cause, place.location if error.location == NOWHERE else error.location
+                ) from None
+        if all(repr(option) == repr(options[0]) for option in options[1:]):
+            return options[0] if options else ConstantResult()
+        return self._choice([place.body for place in places], options)
+
+    def _choice(self, paths: Sequence[Items], options: Sequence[Result]) -> Result:
+        selector = self._ws.parameters.output("returned", INDEX)
+        for number, items in enumerate(paths):
+            items.append(Write(self._ws.location, selector[()], Const(number)))
+        return ChoiceResult(selector, tuple(options))
+
+    def _result(self, value: Any) -> Result:
+        if isinstance(value, tuple):
+            return TupleResult(tuple(map(self._result, value)), isinstance(value, List))
+        if is_scalar(value):
+            if is_weak(value) and python_constant(value) is not None:
+                return ConstantResult(python_constant(value))
+            return ScalarResult(self._output("result", value), is_weak(value), isinstance(value, Complex))
+        if is_array(value):
+            return self._array(value)
+        if isinstance(value, Series | Closure | Method | slice):
+            refuse(f"cannot return {describe(value)}")
+        return ConstantResult(value)
+
+    def _array(self, value: Any) -> Result:
+        ws, first, is_complex = self._ws, parts(value)[0], isinstance(value, Complex)
+        if isinstance(first.element, Select):
+            return self._either(value, first.element.condition)
+        for path, argument in self._arguments.items():
+            if is_array(argument) and (argument is value or argument == value):
+                return ArgumentResult(path)
+        (buffer,) = first.buffers
+        strides = c_strides(first.shape) if first.is_dense and not is_complex else strides_of(first)
+        if strides is None or is_complex and (buffer in ws.locals or value.imag.buffers != [buffer]):
+            return ArrayResult(self._output(buffer.label, value), is_complex)
+        if buffer in ws.locals and buffer not in self.adopted:
+            self._check_size(buffer.shape)
+            self.adopted.add(ws.parameters.adopt(buffer))
+        if buffer in ws.locals and first.is_whole:
+            return ArrayResult(buffer)
+        start = first.at([build.ZERO] * len(first.shape))
+        assert isinstance(start, Load)
+        offset, *layout = map(self._after_call, (build.offset(buffer, start.indices), *first.shape, *strides))
+        return ViewResult(buffer, offset, tuple(layout[: len(strides)]), tuple(layout[len(strides) :]), is_complex)
+
+    def _either(self, value: Any, condition: Expr) -> Result:
+        ws, arms, options = self._ws, [], []
+        for truth in (build.TRUE, build.FALSE):
+
+            def decided(part: Array, known: dict[Expr, Expr] = {condition: truth}) -> Array:  # noqa: B006
+                return replace(part, shape=substitute(part.shape, known), element=substitute(part.element, known))
+
+            with ws.inside([]) as items:
+                options.append(self._array(each_part(value, decided)))
+            arms.append(items)
+        ws.emit(Branch(ws.location, condition, *arms))
+        return self._choice(arms, options)
+
+    def _output(self, stem: str, value: Any) -> Buffer:
+        """A new output that holds the value, with its parts interleaved if it is complex."""
+        ws, pair = self._ws, (2,) if isinstance(value, Complex) else ()
+        self._check_size(value.shape)
+        buffer = ws.parameters.output(stem, parts(value)[0].dtype, (*value.shape, *pair))
+        for number, part in enumerate(parts(value)):
+            element = part.element if isinstance(part, Array) else part.expr
+            ws.write(buffer[(*axis_vars(len(value.shape)), *(number,) * len(pair))], element, value.shape)
+        return buffer
+
+    def _after_call(self, expr: Expr) -> Expr:
+        """An expression that the caller can evaluate."""
+        if self._inner.isdisjoint(free_vars(expr)):
+            return expr
+        output = self._ws.parameters.output("layout", INDEX)
+        self._ws.store(output, expr)
+        return output[()]
+
+    def _check_size(self, shape: Sequence[Expr]) -> None:
+        if not self._inner.isdisjoint(free_vars(tuple(shape))):
+            refuse("cannot return an array whose size is computed from data; return a slice of a larger one")
+
+
+def _with_paths(values: Sequence[Any], prefix: tuple[int, ...]) -> Any:
+    for position, value in enumerate(values):
+        path = (*prefix, position)
+        yield from _with_paths(value, path) if isinstance(value, tuple) else [(path, value)]

@@ -1,0 +1,101 @@
+"""Values that come from outside the function: its arguments, and the globals and closure cells that it reads."""
+
+from __future__ import annotations
+
+import builtins
+from collections.abc import Sequence
+from enum import Enum
+from types import FunctionType
+from typing import Any
+
+import numpy as np
+
+from polyc.frontend.arguments import WEAK_TYPES
+from polyc.frontend.interface import MISSING, Argument, ArrayArgument, Path, ScalarArgument, TupleArgument
+from polyc.frontend.python.values import (
+    Array,
+    List,
+    Number,
+    Series,
+    axis_vars,
+    from_parts,
+    integer,
+    literal,
+    refuse,
+)
+from polyc.frontend.python.workspace import Workspace
+from polyc.ir import Buffer, Const, Var
+
+MAX_LIST_LENGTH = 4096
+
+
+def argument_values(ws: Workspace, arguments: Sequence[Argument], prefix: Path = ()) -> tuple[Any, ...]:
+    return tuple(_argument(ws, argument, (*prefix, position)) for position, argument in enumerate(arguments))
+
+
+def global_value(ws: Workspace, function: FunctionType, name: str) -> Any:
+    """A name that the function does not bind itself."""
+    look_up, cells = ws.parameters.look_up, function.__code__.co_freevars
+    if name in cells and function.__closure__:
+        value = look_up(function.__closure__[cells.index(name)], "cell_contents", is_attribute=True)
+    elif function.__module__ and function.__module__.startswith(__name__.rpartition(".")[0]):
+        value = function.__globals__.get(name, vars(builtins).get(name, MISSING))
+    elif (value := look_up(function.__globals__, name)) is MISSING:
+        value = look_up(vars(builtins), name)
+    return refuse(f"the name '{name}' is not defined") if value is MISSING else from_python(ws, value, name)
+
+
+def from_python(ws: Workspace, value: Any, name: str) -> Any:
+    """Numbers become constants, and arrays are held by reference."""
+    if type(value) in WEAK_TYPES or isinstance(value, np.number | np.bool_):
+        return literal(value)
+    if isinstance(value, Enum) and isinstance(value, int):
+        return literal(int(value))
+    if isinstance(value, np.ndarray):
+        if type(value) not in (np.ndarray, np.memmap):
+            refuse(f"{name} is a {type(value).__name__}, and polyc takes only plain arrays")
+        buffer = ws.parameters.array(ws.parameters.capture(name, value))
+        return _array(buffer, value.dtype.kind == "c", value.flags.c_contiguous)
+    if isinstance(value, tuple | list) and len(value) > MAX_LIST_LENGTH:
+        refuse(f"{name} has more than {MAX_LIST_LENGTH} items; make it an array")
+    if isinstance(value, tuple):
+        items = tuple(from_python(ws, item, name) for item in value)
+        return _named(value, items) if hasattr(value, "_fields") else items
+    if isinstance(value, list):
+        ws.parameters.look_up(value, len(value))
+        return List(from_python(ws, ws.parameters.look_up(value, n), name) for n in range(len(value)))
+    if isinstance(value, slice):
+        return slice(*from_python(ws, (value.start, value.stop, value.step), name))
+    if isinstance(value, range):
+        return Series(Const(value.start), Const(value.stop), value.step, integer, is_range=True)
+    return value
+
+
+def _named(original: Any, items: tuple[Any, ...]) -> tuple[Any, ...]:
+    """A tuple that also has the field names of a named tuple."""
+    return type(type(original).__name__, (tuple,), {"_fields": original._fields})(items)
+
+
+def _argument(ws: Workspace, argument: Argument, path: Path) -> Any:
+    if isinstance(argument, TupleArgument):
+        return argument_values(ws, argument.items, path)
+    if isinstance(argument, ArrayArgument):
+        buffer = ws.parameters.array(path)
+        for extent in buffer.shape:
+            if isinstance(extent, Var):
+                ws.prover.add_size(extent)
+                ws.prover.learn(extent, extent)
+        return _array(buffer, argument.is_complex, argument.layout == "C")
+    if isinstance(argument, ScalarArgument):
+        variables = [ws.parameters.scalar(path, part) for part in range(1 + argument.is_complex)]
+        if not argument.dtype.is_float:
+            ws.integer_arguments[variables[0]] = path
+        return from_parts([Number(variable, argument.weak) for variable in variables])
+    return from_python(ws, argument.value, "an argument")
+
+
+def _array(buffer: Buffer, is_complex: bool, c_order: bool) -> Any:
+    if not is_complex:
+        return Array.of(buffer, c_order)
+    shape = buffer.shape[:-1]
+    return from_parts([Array(shape, buffer[(*axis_vars(len(shape)), part)], c_order) for part in range(2)])
