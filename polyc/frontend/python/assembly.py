@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Container
+from collections.abc import Container, Sequence
+from dataclasses import replace
 
 from polyc.errors import InternalError
 from polyc.frontend.python import draft
+from polyc.frontend.python.alignment import origin, sure_loads
 from polyc.frontend.python.draft import Fold, Item, Items, Place, Write, places
 from polyc.frontend.python.values import axis_vars
 from polyc.ir import (
@@ -21,7 +23,6 @@ from polyc.ir import (
     If,
     Let,
     Load,
-    Stmt,
     Store,
     Var,
     While,
@@ -111,26 +112,36 @@ class _Assembly:
         raise InternalError(f"a finished draft holds a {type(item).__name__}")
 
     def _nest(self, write: Write) -> Body:
-        rank = len(write.extents)
-        counters = self._counters(axis_vars(rank), 0)
-        target, value = substitute((write.target, write.value), counters)
+        axes = axis_vars(len(write.extents))
+        loops = self._loops(axes, write.extents, [write.target], 0, write.location)
+        target, value = substitute((write.target, write.value), _positions(axes, loops))
         assert isinstance(target, Load)
-        return _loops(counters, write.extents, 0, self._stores(target, value, rank, write.location), write.location)
+        return _nested(loops, self._stores(target, value, len(axes), write.location))
 
     def _stores(self, target: Load, value: Expr, rank: int, location: Location) -> Body:
         if not isinstance(value, Fold):
             return (Store(target.buffer, target.indices, value, location),)
-        counters = self._counters(value.counters, rank)
-        step = build.op(value.operation, target, substitute(value.term, counters))
+        loops = self._loops(value.counters, value.extents, sure_loads(value.term), rank, location)
+        step = build.op(value.operation, target, substitute(value.term, _positions(value.counters, loops)))
         start = () if value.initial == target else self._stores(target, value.initial, rank, location)
-        return start + _loops(counters, value.extents, rank, self._stores(target, step, rank, location), location)
+        return start + _nested(loops, self._stores(target, step, rank, location))
 
-    def _counters(self, axes: tuple[Var, ...], first: int) -> dict[Var, Var]:
-        return {axis: Var(fresh_name(f"ax{number}", self._names)) for number, axis in enumerate(axes, first)}
+    def _loops(
+        self, axes: Sequence[Var], extents: Sequence[Expr], guides: list[Load], first: int, location: Location
+    ) -> list[For]:
+        """Empty loops for the axes, each over the subscripts that it has in the guides."""
+        loops = []
+        for number, (axis, extent) in enumerate(zip(axes, extents), first):
+            label, start = f"ax{number}", origin(axis, guides)
+            loops.append(For(Var(fresh_name(label, self._names)), start, start + extent, (), 1, label, location))
+        return loops
 
 
-def _loops(counters: dict[Var, Var], extents: tuple[Expr, ...], first: int, body: Body, location: Location) -> Body:
-    for number, (counter, extent) in reversed(list(enumerate(zip(counters.values(), extents), first))):
-        loop: Stmt = For(counter, build.ZERO, extent, body, 1, f"ax{number}", location)
-        body = (loop,)
+def _positions(axes: Sequence[Var], loops: Sequence[For]) -> dict[Var, Expr]:
+    return {axis: loop.var - loop.start for axis, loop in zip(axes, loops)}
+
+
+def _nested(loops: Sequence[For], body: Body) -> Body:
+    for loop in reversed(loops):
+        body = (replace(loop, body=body),)
     return body

@@ -196,7 +196,8 @@ class Head:
             raise Peel
         if is_fatal:
             refuse(
-                "this loop rebinds an array that has two names, and also changes it in place; take a .copy() where the name is bound"
+                "this loop rebinds an array that has two names, and also changes it in place; "
+                "take a .copy() where the name is bound"
             )
 
     def _sharers(self, array: Array, path: Path, env: Environment, live: frozenset[str]) -> set[str] | None:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from polyc.frontend.arguments import element_type
+from polyc.frontend.python.facts import fits, value_range
 from polyc.frontend.python.values import (
     NUMERIC,
     Array,
@@ -26,13 +27,13 @@ from polyc.frontend.python.values import (
 )
 from polyc.frontend.python.workspace import Workspace
 from polyc.graph.ops import lazy
-from polyc.ir import BOOL, INDEX, Const, DType, Expr, Op, Select, Status, build
+from polyc.ir import BOOL, INDEX, Const, DType, Expr, Status, build
 
 
 def cast(expr: Expr, dtype: DType) -> Expr:
     """`astype`."""
-    if isinstance(expr, Const) and expr.dtype is INDEX and not _fits(expr.value, INDEX):
-        if not (dtype.is_float and expr.value.bit_length() < 1024 or dtype is BOOL or _fits(expr.value, dtype)):  # type: ignore[union-attr]
+    if isinstance(expr, Const) and expr.dtype is INDEX and not fits(expr.value, INDEX):
+        if not (dtype.is_float and expr.value.bit_length() < 1024 or dtype is BOOL or fits(expr.value, dtype)):  # type: ignore[union-attr]
             refuse(f"the integer {expr.value} does not fit {dtype}; a Python int is 64 bits wide here")
         return lazy.literal(expr.value, dtype)
     return expr if expr.dtype is dtype else build.cast(lazy.widened(expr), dtype)
@@ -51,7 +52,7 @@ def checked_cast(ws: Workspace, expr: Expr, dtype: DType) -> Expr:
         above = build.le(float(low), number) if dtype is INDEX else build.lt(float(low - 1), number)
         inside = above & build.lt(number, float(high + 1)) | build.ne(number, number)
         return ws.guarded(inside, whole, Status.OVERFLOW, f"a number is out of bounds for {dtype}")
-    least, greatest = _range_of(expr)
+    least, greatest = value_range(expr)
     if isinstance(expr, Const):
         inside = Const(low <= least <= high, BOOL)
     else:
@@ -105,7 +106,7 @@ def common_type(numbers: Sequence[Number]) -> tuple[DType, bool]:
     for number in numbers:
         known = number.first or number.expr
         if number.weak and number.dtype is INDEX and dtype.is_integer and dtype is not DType.UINT64:
-            dtype = dtype if all(_fits(end, dtype) for end in _range_of(known)) else INDEX
+            dtype = dtype if all(fits(end, dtype) for end in value_range(known)) else INDEX
         elif number.weak and dtype.is_float and isinstance(known, Const):
             dtype = dtype if keeps_magnitude(known.value, dtype) else DType.FLOAT64
     return dtype, False
@@ -154,22 +155,3 @@ def as_real(value: Any, what: str) -> Number:
 def strong(value: Any) -> Any:
     """A Python number as the NumPy scalar that `np.asarray` would make of it."""
     return each_part(value, lambda part: Number(cast(part.expr, part.dtype))) if is_weak(value) else value
-
-
-def _fits(value: float, dtype: DType) -> bool:
-    return dtype.limits[0] <= value <= dtype.limits[1]
-
-
-def _range_of(expr: Expr) -> tuple[float, float]:
-    """Bounds that the form of an integer expression shows."""
-    if isinstance(expr, Const):
-        return expr.value, expr.value
-    if isinstance(expr, Op) and expr.name == "cast" and not expr.args[0].dtype.is_float:
-        low, high = _range_of(expr.args[0])
-        return (low, high) if _fits(low, expr.dtype) and _fits(high, expr.dtype) else expr.dtype.limits
-    if isinstance(expr, Op) and expr.name in ("and", "mod") and isinstance(last := expr.args[1], Const):
-        return (0, last.value - (expr.name == "mod")) if last.value > 0 else expr.dtype.limits
-    if isinstance(expr, Select):
-        ends = (*_range_of(expr.then), *_range_of(expr.otherwise))
-        return min(ends), max(ends)
-    return expr.dtype.limits

@@ -11,7 +11,7 @@ from math import gcd
 from typing import NamedTuple
 
 from polyc.frontend.parameters import Parameters
-from polyc.ir import INDEX, Const, Expr, Op, Select, Var, build
+from polyc.ir import INDEX, Const, DType, Expr, Op, Select, Var, build
 from polyc.ir.linear import Linear, linear
 from polyc.ir.traversal import free_vars, is_pure
 
@@ -58,6 +58,25 @@ def range_facts(counter: Expr, start: Expr, stop: Expr, step: int = 1) -> Facts:
 
 def box_facts(counters: Iterable[Expr], extents: Iterable[Expr]) -> Facts:
     return tuple(fact for counter, extent in zip(counters, extents) for fact in (counter, extent - counter - 1))
+
+
+def fits(value: float, dtype: DType) -> bool:
+    return dtype.limits[0] <= value <= dtype.limits[1]
+
+
+def value_range(expr: Expr) -> tuple[float, float]:
+    """Bounds that the form of an integer expression shows."""
+    if isinstance(expr, Const):
+        return expr.value, expr.value
+    if isinstance(expr, Op) and expr.name == "cast" and not expr.args[0].dtype.is_float:
+        low, high = value_range(expr.args[0])
+        return (low, high) if fits(low, expr.dtype) and fits(high, expr.dtype) else expr.dtype.limits
+    if isinstance(expr, Op) and expr.name in ("and", "mod") and isinstance(last := expr.args[1], Const):
+        return (0, last.value - (expr.name == "mod")) if last.value > 0 else expr.dtype.limits
+    if isinstance(expr, Select):
+        ends = (*value_range(expr.then), *value_range(expr.otherwise))
+        return min(ends), max(ends)
+    return expr.dtype.limits
 
 
 class Prover:

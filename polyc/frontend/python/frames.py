@@ -92,6 +92,7 @@ class Frame:
                 return Number(part.expr, part.weak, ws.slot())
             cell = self.cell(path, part.dtype)
             ws.store(cell, part.expr)
+            ws.epoch += name in self._pinned
             return Number(cell[()], part.weak)
 
         self.env[name] = map_leaves((name,), value if isinstance(value, Number) else held(ws, value), settled)

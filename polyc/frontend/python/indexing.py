@@ -11,6 +11,7 @@ import numpy as np
 from polyc.frontend.arguments import element_type
 from polyc.frontend.python.conversions import as_type, cast, checked_cast, held
 from polyc.frontend.python.draft import Branch
+from polyc.frontend.python.facts import value_range
 from polyc.frontend.python.hazards import memory_of
 from polyc.frontend.python.masks import compressed, mask_key, nonzero, selected
 from polyc.frontend.python.ufuncs import broadcast_together
@@ -109,17 +110,26 @@ def as_array(ws: Workspace, value: Any, dtype: np.dtype | None = None) -> Any:
 def subscript(ws: Workspace, position: Expr, extent: Expr, name: str) -> Expr:
     """A position as Python reads it: from the end if it is negative, and guarded unless it is sure to be in range."""
     general = build.python_subscript(position, extent, name, ws.location)
-    if not is_pure(position) or isinstance(general, Const):
+    if not isinstance(general, Guard):
         return general
+    if not is_pure(position):
+        low, high = value_range(position)
+        if low < 0:
+            return general
+        return (
+            position
+            if ws.prover.proves(extent - 1 - int(high), ())
+            else Guard(build.lt(position, extent), position, general.fault)
+        )
     if ws.holds(position):
         index, inside = position, extent - 1 - position
     elif ws.holds(-position - 1):
         index = inside = position + extent
-    elif isinstance(general, Guard) and ws.holds(position + extent) and ws.holds(extent - 1 - position):
+    elif ws.holds(position + extent) and ws.holds(extent - 1 - position):
         return general.value
     else:
         return general
-    if ws.holds(inside) or not isinstance(general, Guard):
+    if ws.holds(inside):
         return index
     return Guard(build.le(0, inside), index, general.fault)
 

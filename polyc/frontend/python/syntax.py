@@ -86,7 +86,7 @@ class Definition:
         return live
 
     def _live_before_loop(self, loop: ast.For | ast.While, out: Names, after: Names, record: bool) -> Names:
-        # What a round reads before it writes does not depend on what is live after it, so one pass finds the fixed point.
+        # What a round reads before it writes does not depend on what is live after it, so one pass is enough.
         targets = _targets([loop.target]) if isinstance(loop, ast.For) else _NOTHING
         is_endless = isinstance(loop, ast.While) and isinstance(loop.test, ast.Constant) and loop.test.value
         head = _NOTHING if is_endless else out

@@ -11,6 +11,7 @@ from typing import Any
 from polyc.errors import UnsupportedError
 from polyc.frontend.interface import Argument, Translation
 from polyc.frontend.python.accumulation import accumulate_in_place
+from polyc.frontend.python.alignment import align_temporaries
 from polyc.frontend.python.assembly import assemble
 from polyc.frontend.python.draft import all_items, without_slots
 from polyc.frontend.python.fusion import fuse
@@ -60,7 +61,9 @@ def _translate(
         item.rewrite(ws.current)
     fuse(items, results.adopted, ws.prover)
     accumulate_in_place(items, results.adopted, ws.prover, strict)
-    body = assemble(items, ws.locals.keys() - results.adopted)
+    local = ws.locals.keys() - results.adopted
+    local.update(align_temporaries(items, local))
+    body = assemble(items, local)
     name = getattr(function, "__name__", "kernel").strip("<>")
     return ws.parameters.finish("kernel" if name == "lambda" else name, body, result, strict, location, function)
 

@@ -11,7 +11,7 @@ from polyc.errors import ShapeError
 from polyc.frontend.interface import Argument, Path
 from polyc.frontend.parameters import Parameters
 from polyc.frontend.python.draft import Declare, Fold, Item, Items, Leave, Loop, Name, Region, Require, Slot, Write
-from polyc.frontend.python.facts import Facts, Prover, facts_of, range_facts
+from polyc.frontend.python.facts import Facts, Prover, facts_of, range_facts, value_range
 from polyc.frontend.python.values import Array, Number, axis_vars, describe, refuse
 from polyc.graph import shapes
 from polyc.graph.ops import Lazy, Lowering
@@ -89,7 +89,7 @@ class Workspace(Lowering):
         self.call: Callable[..., Any]
         #: Buffers that something other than a variable refers to, such as a loop over their rows.
         self.shared: set[Buffer] = set()
-        self._stored: set[Buffer] = set()
+        self._named: dict[tuple[Expr, int], Var] = {}
         self._has_jumped = False
         #: The variables whose scope ends with the present list.
         self.bound: list[Var] = []
@@ -191,8 +191,6 @@ class Workspace(Lowering):
 
     def store(self, cell: Any, value: Any) -> None:
         """Give a scalar variable its value."""
-        self.epoch += cell in self._stored
-        self._stored.add(cell)
         self.emit(Write(self.location, cell[()], value, (), self.facts))
 
     def define(self, shape: Sequence[Expr], element: Expr, stem: str = "", c_order: bool = True) -> Array:
@@ -214,9 +212,14 @@ class Workspace(Lowering):
         return Number(self.define((), expr, "tmp").element, number.weak)
 
     def let(self, stem: str, value: Expr) -> Var:
-        var = self.builder.var(stem, value.dtype)
-        self.emit(Name(self.location, var, value))
-        self.bound.append(var)
+        """A name for the present value. Asking again, with nothing written in between, gives the same name."""
+        var = self._named.get((value, self.epoch))
+        if var is None or var in self.hidden:
+            var = self._named[value, self.epoch] = self.builder.var(stem, value.dtype)
+            self.emit(Name(self.location, var, value))
+            self.bound.append(var)
+            if value.dtype is INDEX and value_range(value)[0] >= 0:
+                self.prover.learn(var, var)
         return var
 
     def pure(self, value: Expr, stem: str = "index") -> Expr:

@@ -17,9 +17,11 @@ from polyc.frontend.python.masks import compressed
 from polyc.frontend.python.operators import operate
 from polyc.frontend.python.ufuncs import apply_ufunc
 from polyc.frontend.python.values import (
+    Array,
     Complex,
     Masked,
     Number,
+    axis_vars,
     dtype_of,
     each_part,
     from_parts,
@@ -32,8 +34,9 @@ from polyc.frontend.python.workspace import Workspace
 from polyc.graph import shapes
 from polyc.graph.ops import lazy
 from polyc.graph.values import apply
-from polyc.ir import DType, Expr, Status, build
+from polyc.ir import DType, Expr, Op, Status, build
 from polyc.ir.operations import identity
+from polyc.ir.traversal import free_vars
 
 _ZERO = literal(0)
 _COMBINERS = {"sum": "add", "prod": "mul", "max": "max", "min": "min", "any": "or", "all": "and"}
@@ -69,7 +72,12 @@ def _reduce(
         if terms.extents != values.shape:
             terms = terms.broadcast_to(values.shape)
         # NumPy sums along the last axis in pairs. A wider total is at least as accurate, in any order.
-        if kind == "sum" and real is DType.FLOAT32 and len(values.shape) - 1 in axes:
+        if (
+            kind == "sum"
+            and real is DType.FLOAT32
+            and len(values.shape) - 1 in axes
+            and not _is_contraction(ws, values)
+        ):
             terms = terms.astype(DType.FLOAT64)
         if selection:
             neutral = lazy.literal(0 if kind == "sum" else identity(_COMBINERS[kind], terms.dtype), terms.dtype)
@@ -77,6 +85,15 @@ def _reduce(
         total = apply(f"reduce_{kind}", terms, axes=axes, keepdims=keeps).astype(real)
         results.append(ws.value_of(total, is_c_ordered(parts(values)[0])))
     return into(ws, out, from_parts(results))
+
+
+def _is_contraction(ws: Workspace, terms: Any) -> bool:
+    """Is it a product of arrays that are broadcast against each other? Its sum is then a matrix product."""
+    element, _ = ws.definitions.get(terms.buffers[0], (None, 0)) if isinstance(terms, Array) else (None, 0)
+    if not isinstance(element, Op) or element.name != "mul":
+        return False
+    first, second = ({var for var in free_vars(arg) if var in axis_vars(len(terms.shape))} for arg in element.args)
+    return bool(first - second and second - first)
 
 
 def _result_dtype(kind: str, dtype: np.dtype) -> np.dtype:
