@@ -13,7 +13,7 @@ from math import prod
 from polyc.backend.access import Pointer, store_vector
 from polyc.backend.expressions import Expressions, Storage
 from polyc.backend.module import Module
-from polyc.backend.polling import plan_polling
+from polyc.backend.polling import STRIP_ROUNDS, needs_strips, plan_polling
 from polyc.backend.runtime import SCRATCH_DEPTH
 from polyc.backend.writer import Value
 from polyc.errors import InternalError, UnsupportedError
@@ -84,7 +84,8 @@ class _Statements(Expressions):
         self._definitions: dict[str, Expr] = {}
         self._frame_bytes = 0
         self._scratch_depth: int = parent._scratch_depth if parent else 0
-        self._loops = 0
+        self._loops = 0  # written so far
+        self._depth = 0  # of the loops that are open
         #: A bound on the statements run since the start of the present loop's body, bar those in loops that poll.
         self._work: float = 0
 
@@ -182,22 +183,35 @@ class _Statements(Expressions):
             if loop.parallel and self.parent is None:
                 self._parallel(loop, start, trips)
             else:
-                self._rounds(loop, start, trips)
+                self._serial(loop, start, trips)
 
         self.writer.either(low < high, run, lambda: None)
 
-    def _rounds(self, loop: For, start: Value, trips: Value) -> None:
+    def _serial(self, loop: For, start: Value, trips: Value) -> None:
         """At least one round of the loop."""
+        if not needs_strips(loop, outermost=not self._depth):
+            return self._rounds(loop, start, trips, may_poll=True)
+        with self.writer.repeat(start, trips) as strips:
+            first, left = strips.values
+            count = left.apply("umin", STRIP_ROUNDS)
+            self._rounds(loop, first, count, may_poll=False)
+            self._poll()
+            left = left - count
+            strips.again(left.ne(0), first + count * loop.step, left)
+
+    def _rounds(self, loop: For, start: Value, trips: Value, may_poll: bool) -> None:
         work, loops, subscripts = self._work, self._loops, len(self.subscripts)
         self._work = 1
         with self.scope(), self.writer.repeat(start, trips) as rounds:
             counter, left = rounds.values
             self.variables[loop.var.name] = counter
+            self._depth += 1
             self.body(loop.body)
+            self._depth -= 1
             polls, unpolled = plan_polling(
                 loop, self._work, self.subscripts[subscripts:], self._definitions, innermost=loops == self._loops
             )
-            if polls:
+            if polls and may_poll:
                 self._poll()
             left = left - 1
             rounds.again(left.ne(0), counter.binary("add", loop.step, " nsw"), left)
@@ -210,7 +224,7 @@ class _Statements(Expressions):
         with self.scope():
             origin = self._hidden_variable(start)
             first, count = Value(inner.writer, "%first", INDEX), Value(inner.writer, "%count", INDEX)
-            inner._rounds(loop, inner.value(origin) + first * loop.step, count)
+            inner._serial(loop, inner.value(origin) + first * loop.step, count)
         inner.writer.write("ret i32 0")
         name = f"@{self.module.symbol}.loop{len(self.module.definitions)}"
         self.module.define(f"internal i32 {name}(ptr %closure, ptr %context, i64 %first, i64 %count)", inner.writer)

@@ -3,8 +3,9 @@
 from collections.abc import Iterable, Mapping
 from math import inf
 
-from polyc.ir import Const, Expr, For, Guard, Op, Select, Var
+from polyc.ir import Const, Expr, For, Guard, Op, Select, Var, While
 from polyc.ir.linear import linear
+from polyc.ir.traversal import walk
 
 #: So many statements take some tens of milliseconds.
 _WORK_BETWEEN_POLLS = 1 << 26
@@ -12,7 +13,16 @@ _WORK_BETWEEN_POLLS = 1 << 26
 #: What a loop of unknown length counts for, if it walks through an array. Two such in a nest are worth a poll.
 _ARRAY_LENGTH = 1 << 14
 
+STRIP_ROUNDS = 1 << 14
+
 _KEEPS_WALKING = ("add", "sub", "mul", "neg", "floordiv", "truncdiv", "shr", "cast")
+
+
+def needs_strips(loop: For, outermost: bool) -> bool:
+    """Is this an innermost loop that may be so long that it should poll after each `STRIP_ROUNDS` rounds?"""
+    trips = _most_trips(loop)
+    long = outermost if trips == inf else trips > 16 * STRIP_ROUNDS
+    return long and not any(isinstance(node, For | While) for node in walk(loop.body))
 
 
 def plan_polling(

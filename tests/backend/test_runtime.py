@@ -13,7 +13,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from polyc.backend.codegen import compile_function, llvm_text
+from polyc.backend.codegen import compile_function
+from polyc.backend.emit import emit
 from polyc.backend.loader import call, load, pack_slots, raise_for, runtime_address
 from polyc.backend.target import architecture, host
 from polyc.ir import (
@@ -216,13 +217,20 @@ def test_a_handler_that_does_not_raise_lets_the_kernel_finish():
     assert array.tolist() == [7, 1]
 
 
-def test_loops_over_an_array_and_small_nests_do_not_poll():
+def test_short_loops_and_small_nests_do_not_poll():
     def polls(loop):
-        return "polyc_attend" in llvm_text(function(loop), host())
+        return emit(function(loop), host(), "f").text.count("call i32 @polyc_attend")
 
-    assert not polls(For(i, ZERO, n, (add(1),)))
-    assert not polls(For(i, ZERO, n, (For(j, m, build.minimum(m + 8, n), (add(a[j]),)),)))
-    assert polls(For(i, ZERO, n, (For(j, ZERO, n, (add(a[j]),)),)))
+    assert polls(For(i, ZERO, Const(1000), (add(1),))) == 0
+    assert polls(For(i, ZERO, n, (For(j, m, build.minimum(m + 8, n), (add(a[j]),)),))) == 0
+    assert polls(For(i, ZERO, n, (For(j, ZERO, n, (add(a[j]),)),))) == 1
+
+
+def test_ctrl_c_stops_one_pass_over_a_vast_array():
+    vast = Buffer("vast", INDEX, (m,), (n,))
+    kernel = native(Function("f", (n, m, vast), (For(i, ZERO, m, (Store(vast, (i,), vast[i] * vast[i] + 1),)),)))
+    with pytest.raises(KeyboardInterrupt), interrupted():
+        kernel.run([0, 1 << 60, np.zeros(1, np.int64)])
 
 
 def resident_bytes():

@@ -56,7 +56,19 @@ def results(body, *sizes, threads=1):
 def test_loops_count_as_range_does_even_at_the_ends_of_int64(step):
     kernel = native(Function("f", (n, m, out), (For(i, n, m, (put(0, out[0] + 1), put(1, i)), step),)))
     low, high = INDEX.limits
-    bounds = [(0, 10), (10, 0), (5, 5), (high - 7, high), (low + 7, low), (high, high - 9), (low, high), (high, low)]
+    bounds = [
+        (0, 10),
+        (10, 0),
+        (0, 1 << 14),
+        (70_001, -3),
+        (-3, 70_001),
+        (5, 5),
+        (high - 7, high),
+        (low + 7, low),
+        (high, high - 9),
+        (low, high),
+        (high, low),
+    ]
     for start, stop in bounds[: None if step == 1 << 62 else -2]:
         found, counted = np.zeros(4, np.int64), range(start, stop, step)
         kernel.run([start, stop, found])
@@ -133,7 +145,7 @@ def test_buffers_of_one_overlap_group_see_each_others_writes():
 
 def test_separate_buffers_let_a_sum_stay_in_a_register():
     a = Buffer("a", INDEX, (n,))
-    text = llvm_text(Function("f", (n, a, out), (For(i, ZERO, n, (put(0, out[0] + a[i]),)),)), host())
+    text = llvm_text(Function("f", (n, a, out), (For(i, ZERO, Const(99), (put(0, out[0] + a[i]),)),)), host())
     (loop,) = (block for block in text.split("\n\n") if "phi" in block and "load" in block)
     assert loop.count("load") == 1 and "store" not in loop
 
