@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import pickle
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property, partial
@@ -115,9 +116,7 @@ class Kernel(Entry):
         return pickling.dumps((translation, self._executable.compiled, self._threads, self._is_automatic, extras))
 
     def __setstate__(self, state: bytes) -> None:
-        from polyc.driver import pickling
-
-        translation, compiled, threads, is_automatic, extras = pickling.loads(state)
+        translation, compiled, threads, is_automatic, extras = pickle.loads(state)
         self._prepare(translation, threads, is_automatic)
         self.__dict__.update(extras)
         steps = None if is_automatic else compiled.steps
@@ -140,6 +139,7 @@ class Kernel(Entry):
         super().__init__()
         self.translation = translation
         self.threads = thread_count(threads)
+        self.__name__ = translation.function.name
         self._threads = threads
         self._is_automatic = is_automatic
         names, function = translation.names[: len(translation.names) - len(translation.captured)], translation.py_func

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import linecache
+import marshal
 import pickle
 import sys
 from types import CodeType
@@ -13,37 +14,21 @@ import cloudpickle
 
 
 class _SourcePickler(cloudpickle.Pickler):
-    """Closures, lambdas and functions of a script or a notebook go by value. This notes their source text."""
-
-    def __init__(self, file: io.BytesIO) -> None:
-        super().__init__(file)
-        self.sources: dict[str, list[str]] = {}
+    """Closures, lambdas and functions of a script or a notebook go by value, and here their source goes with them."""
 
     def reducer_override(self, obj: Any) -> Any:
         if isinstance(obj, CodeType):
-            self.sources[obj.co_filename] = linecache.getlines(obj.co_filename)
+            return _code_with_source, (marshal.dumps(obj), linecache.getlines(obj.co_filename))
         if isinstance(obj, WithSource):  # inside this pickle already, where functions may refer to one another
             return _itself, (obj.function,)
         return super().reducer_override(obj)
 
 
-def _itself(value: Any) -> Any:
-    return value
-
-
 def dumps(value: Any) -> bytes:
+    """A pickle that `pickle.loads` reads."""
     file = io.BytesIO()
-    pickler = _SourcePickler(file)
-    pickler.dump(value)
-    return pickle.dumps((pickler.sources, file.getvalue()))
-
-
-def loads(data: bytes) -> Any:
-    sources, value = pickle.loads(data)
-    for name, lines in sources.items():
-        if lines and not linecache.getlines(name):
-            linecache.cache[name] = (sum(map(len, lines)), None, lines, name)  # without a time, it is never evicted
-    return pickle.loads(value)
+    _SourcePickler(file).dump(value)
+    return file.getvalue()
 
 
 class WithSource:
@@ -53,7 +38,7 @@ class WithSource:
         self.function = function
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return loads, (dumps(self.function),)
+        return pickle.loads, (dumps(self.function),)
 
 
 def is_importable(value: Any) -> bool:
@@ -65,3 +50,22 @@ def is_importable(value: Any) -> bool:
     for name in value.__qualname__.split("."):
         found = getattr(found, name, None)
     return found is value
+
+
+def _itself(value: Any) -> Any:
+    return value
+
+
+def _code_with_source(marshalled: bytes, lines: list[str]) -> CodeType:
+    code = marshal.loads(marshalled)
+    name = code.co_filename
+    while lines and linecache.getlines(name) not in ([], lines):  # this process has other text under that name
+        name += "'"
+    if lines and not linecache.getlines(name):
+        linecache.cache[name] = (sum(map(len, lines)), None, lines, name)  # without a time, it is never evicted
+    return _in_file(code, name)
+
+
+def _in_file(code: CodeType, name: str) -> CodeType:
+    constants = tuple(_in_file(item, name) if isinstance(item, CodeType) else item for item in code.co_consts)
+    return code.replace(co_filename=name, co_consts=constants)

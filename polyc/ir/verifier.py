@@ -57,8 +57,8 @@ class _Verifier:
         self._scope: dict[str, Buffer | Var] = {}
         #: The blocks that an Exit may leave from here.
         self._labels: list[str] = []
-        #: Expressions found right, by the depth of the scope where that happened. They are right in inner scopes too.
-        self._checked: list[set[int]] = [set()]
+        #: Expressions found right in this scope or in one around it, in the order of finding.
+        self._checked: dict[int, None] = {}
 
     def function(self) -> None:
         function = self._function
@@ -84,9 +84,10 @@ class _Verifier:
     def _binding(self, bound: Buffer | Var) -> Iterator[None]:
         self._require(bound.name not in self._scope, "a name is bound again inside its own scope", bound)
         self._scope[bound.name] = bound
-        self._checked.append(set())
+        known = len(self._checked)
         yield
-        self._checked.pop()
+        while len(self._checked) > known:
+            self._checked.popitem()
         del self._scope[bound.name]
 
     def _body(self, body: Body) -> None:
@@ -175,7 +176,7 @@ class _Verifier:
             self._require(False, f"expected {dtype}x{lanes}, found {expr.dtype}x{expr.lanes}", expr)
 
     def _expr(self, expr: Expr) -> None:
-        if any(id(expr) in checked for checked in self._checked):
+        if id(expr) in self._checked:
             return
         match expr:
             case Const(value=value):
@@ -211,7 +212,7 @@ class _Verifier:
             case _:
                 raise InternalError(f"bad IR in {self._function.name}: not an expression: {expr!r:.200}")
         self._require(expr.lanes >= 1, "no lanes", expr)
-        self._checked[-1].add(id(expr))
+        self._checked[id(expr)] = None
 
     def _operation(self, op: Op) -> None:
         operation = OPERATIONS.get(op.name)
