@@ -16,6 +16,7 @@ from polyc.version import VERSION as __version__
 
 # Public name -> the module that defines it. Each loads on first use, so `import polyc` pays for neither ISL nor LLVM.
 _HOMES = {
+    "Delegate": "polyc.api.delegates",
     "Graph": "polyc.api.graph",
     "Kernel": "polyc.api.kernel",
     "Machine": "polyc.hardware",
@@ -25,6 +26,7 @@ _HOMES = {
     "compile": "polyc.api.model",
     "from_c": "polyc.api.c_programs",
     "from_onnx": "polyc.api.importing",
+    "from_torch": "polyc.api.importing",
     "jit": "polyc.api.jitted",
     "machine": "polyc.driver.calibration",
     "optimize": "polyc.api.graph",

@@ -7,7 +7,7 @@ from typing import Any
 
 from polyc.frontend.operators import composite_operator, index_operator, loop_operator
 from polyc.frontend.trace import FUNCTIONS, UFUNCS, accepting_tracers
-from polyc.graph import functions, values
+from polyc.graph import functions, ordered, values
 from polyc.graph.passes import REGISTERED
 from polyc.graph.passes.engine import Rule, rule
 
@@ -37,6 +37,7 @@ _NUMPY_FUNCTIONS = (
     *("sum", "prod", "mean", "max", "min", "any", "all", "var", "std", "where", "clip", "dot", "outer", "tensordot"),
     *("reshape", "transpose", "swapaxes", "moveaxis", "broadcast_to", "expand_dims", "squeeze", "flip", "concatenate"),
     *("stack", "split", "repeat", "tile", "pad", "take", "tril", "triu", "astype"),
+    *("argmax", "argmin", "cumsum", "cumprod", "argsort", "sort", "take_along_axis", "einsum"),
 )
 _LAYERS = ("conv", "max_pool", "avg_pool", "softmax", "log_softmax", "gelu", "layer_norm", "batch_norm", "attention")
 
@@ -46,6 +47,8 @@ _DEFINITIONS: dict[str, Callable[..., Any]] = {
     **{name: getattr(functions, name) for name in _LAYERS},
     "abs": UFUNCS["absolute"],
     "concat": functions.concat,
+    "conv_transpose": functions.conv_transpose,
+    "top_k": ordered.top_k,
     "relu": lambda x: values.apply("relu", x),
     "sigmoid": UFUNCS["expit"],
     "apply": values.apply,

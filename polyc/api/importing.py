@@ -16,17 +16,31 @@ def from_onnx(
     *,
     shapes: Mapping[str, Sequence[int | str]] | None = None,
     constants: Mapping[str, Any] | None = None,
+    keep_unsupported: bool = False,
 ) -> Any:
     """The `Graph` of an ONNX model, given as a path or an `onnx.ModelProto`.
 
     `shapes` replaces the declared shapes of some inputs, and `constants` turns inputs into constants. If a shape inside
     the model still depends on the value of an input, the graph is specialized at each call, and has no `nodes`.
+    With `keep_unsupported`, operators that polyc lacks stay in the graph, for a delegate to run.
     """
     require("onnx")
     frontend = import_module("polyc.frontend.onnx")
-    source = frontend.Source(*frontend.read_model(model), shapes or {}, constants or {})
+    source = frontend.Source(*frontend.read_model(model), shapes or {}, constants or {}, keep_unsupported)
     name = source.model.graph.name or "model"
     try:
         return source.build(Graph(name))
     except frontend.Undecided as undecided:
         return StagedGraph(source, name, f"the value of {undecided.args[0].name}")
+
+
+def from_torch(module: Any, /, *example_args: Any, dynamic_shapes: Any = None, **example_keywords: Any) -> Graph:
+    """The `Graph` of a `torch.nn.Module` on arguments like these, or of a `torch.export.ExportedProgram`.
+
+    The tensors among the arguments become inputs, and a copy of each weight a constant. `dynamic_shapes` is
+    `torch.export.export`'s, and gives symbolic sizes.
+    """
+    require("torch")
+    graph = Graph(type(module).__name__)
+    import_module("polyc.frontend.torch").fill_graph(graph, module, example_args, example_keywords, dynamic_shapes)
+    return graph

@@ -7,11 +7,14 @@ import statistics
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from polyc.api.delegates import Delegate
 from polyc.api.kernel import Kernel
+from polyc.api.partitioned import PartitionedModel
 from polyc.api.profiles import Profile, profile_of
 from polyc.driver import calibration
 from polyc.driver.compilation import Compiled
@@ -258,19 +261,26 @@ def compile(
     groups: Iterable[Iterable[str]] = (),
     layouts: Mapping[str, str] | None = None,
     machine: Machine | None = None,
+    delegates: Sequence[str | Delegate] = (),
 ) -> Model:
     """Optimize a graph, fuse it into kernels and compile them. Those with symbolic sizes wait for the first call.
 
     Each of `groups` names nodes that must be one kernel, apart from all others. `layouts` gives convolutions, by
     name, the layout "nchw", "nhwc" or "blocked". With `machine`, the model is laid out for export to that computer,
-    and no code is generated yet.
+    and no code is generated yet. With `delegates`, other engines run the nodes that they take.
     """
     if hasattr(graph, "__polyc_compile__"):
-        return graph.__polyc_compile__(strict=strict, threads=threads)
+        pins = {"groups": tuple(groups), "layouts": layouts, "machine": machine}
+        return graph.__polyc_compile__(strict=strict, threads=threads, cache=cache, delegates=delegates, **pins)
     if not isinstance(graph, Dag):
         raise TypeError(f"expected a Graph, not {type(graph).__name__}; polyc.trace makes one from a function")
     if not graph.outputs:
         raise PolycError(f"{graph.name} has no outputs; name them with Graph.output")
+    if delegates:
+        if groups or layouts or machine:
+            raise ValueError("delegates cannot be combined with groups, layouts or machine")
+        compile_part = partial(compile, strict=strict, threads=threads, cache=cache)
+        return PartitionedModel(graph, delegates, compile_part, threads)  # type: ignore[arg-type,return-value]
     options = Options(machine or detect(threads), bool(strict), threads, cache, tuple(map(tuple, groups)), {})
     _check_pins(graph, options.groups, layouts or {})
     settings = Settings(options.strict, options.machine, layouts or {})

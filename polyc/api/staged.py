@@ -133,6 +133,8 @@ class StagedGraph:
         return StagedModel(self, lambda graph: graph.evaluate)(*inputs, **named)
 
     def __polyc_compile__(self, **options: Any) -> StagedModel:
+        if any(options.pop(key) for key in ("groups", "layouts", "machine")):
+            raise _lacks("nodes", self)
         return StagedModel(self, partial(compile_graph, **options))
 
     def __repr__(self) -> str:

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from polyc.errors import UnsupportedError
-from polyc.graph import functions
+from polyc.graph import functions, ordered
 from polyc.graph.dag import Dag, Tensor
 from polyc.graph.values import Value, apply, common_type, converted, element_type, promoted
 from polyc.ir import BOOL
@@ -80,6 +80,9 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     },
     **{name: getattr(functions, name) for name in ("expand_dims", "squeeze", "moveaxis", "flip", "split", "repeat")},
     **{name: getattr(functions, name) for name in ("tile", "pad", "take", "tril", "triu")},
+    **{name: getattr(ordered, name) for name in ("argmax", "argmin", "cumsum", "cumprod", "argsort", "sort")},
+    "take_along_axis": ordered.take_along_axis,
+    "einsum": functions.einsum,
     "amax": _reduction(Value.max),
     "amin": _reduction(Value.min),
     "concatenate": functions.concat,

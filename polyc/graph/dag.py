@@ -173,6 +173,12 @@ class Dag(Context):
                 values.update(zip(node.outputs, result if isinstance(result, tuple) else (result,)))
         return [values[tensor] for tensor in self.outputs]
 
+    def drop_dead_nodes(self) -> None:
+        """For a front end, once its graph is whole."""
+        self.nodes = self.live_nodes()
+        for position, node in enumerate(self.nodes):
+            node.position = position
+
     def live_nodes(self) -> list[Node]:
         """The inputs, and the nodes that some output depends on."""
         live = {tensor.node for tensor in (*self.inputs, *self.outputs)}

@@ -168,6 +168,15 @@ def conv(
     return result if bias is None else result + bias.reshape(-1, *[1] * (x.ndim - 2))
 
 
+def conv_transpose(
+    x: Value, w: Any, bias: Any = None, *, strides: Any = 1, pads: Any = 0, dilations: Any = 1, groups: int = 1
+) -> Any:
+    """The transpose of `conv`, with w[ci, co / groups, *kernel]. `pads` cut the result."""
+    x, w = converted((x, w), common_type(x, w))
+    result = apply("conv_transpose", x, w, groups=groups, **_window(x, strides, pads, dilations))
+    return result if bias is None else result + bias.reshape(-1, *[1] * (x.ndim - 2))
+
+
 def max_pool(x: Value, kernel: Any, *, strides: Any = None, pads: Any = 0, dilations: Any = 1) -> Any:
     """x is [n, c, *space]. The strides default to the kernel."""
     return apply("max_pool", x, kernel=_each(kernel, x), **_window(x, strides or kernel, pads, dilations))
@@ -221,3 +230,7 @@ def attention(
 ) -> Any:
     """softmax(scale · q kᵀ + mask) v over the last two axes. A bool mask keeps where it is true."""
     return apply("attention", query, key, value, *([] if mask is None else [mask]), scale=scale, causal=causal)
+
+
+def einsum(equation: str, *operands: Any, optimize: Any = False) -> Any:
+    return apply("einsum", *converted(operands, common_type(*operands)), equation=equation)

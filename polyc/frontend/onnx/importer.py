@@ -13,7 +13,7 @@ import onnx
 from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto, helper
 
 from polyc.errors import InvalidModelError, PolycError, UnsupportedError
-from polyc.frontend.onnx import schemas
+from polyc.frontend.onnx import foreign, schemas
 from polyc.frontend.onnx.files import dtype_of, read_tensor
 from polyc.frontend.onnx.knowledge import Knowledge, Oracle
 from polyc.frontend.onnx.registry import CONVERTERS, NEWEST_OPSET, Call, qualified
@@ -39,9 +39,11 @@ class Source:
     shapes: Mapping[str, Sequence[Size]] = field(default_factory=dict)
     #: Values for inputs, which then are constants of the graph.
     constants: Mapping[str, Any] = field(default_factory=dict)
+    #: Whether operators that polyc lacks become `foreign` nodes.
+    keep_unsupported: bool = False
 
     def __post_init__(self) -> None:
-        schemas.check_support(self.model)
+        schemas.check_support(self.model, operators=not self.keep_unsupported)
         self.functions = schemas.functions_of(self.model)
         self.weights = self.initializers(self.model.graph)
         declared = {value.name: value.type.tensor_type.elem_type for value in self.model.graph.input}
@@ -75,7 +77,8 @@ class Source:
             if not isinstance(result, Tensor):
                 raise UnsupportedError(f"the output {value.name} is not a tensor of a supported type")
             graph.output(result, name=value.name)
-        return pruned(graph)
+        graph.drop_dead_nodes()
+        return graph
 
     def _shape(self, value: onnx.ValueInfoProto) -> Sequence[Size]:
         if value.name in self.shapes:
@@ -93,16 +96,6 @@ def _symbol(dim: onnx.TensorShapeProto.Dimension, input_name: str, axis: int) ->
     # Escapes keep distinct names distinct.
     spelled = "".join(c if c.isascii() and (c.isalnum() or c == "_") else f"_{ord(c):x}_" for c in name)
     return f"_{spelled}" if spelled[0].isdigit() else spelled
-
-
-def pruned(graph: G) -> G:
-    """The graph without the nodes that no output needs, such as the shape arithmetic that was folded."""
-    live = {tensor.node for tensor in (*graph.inputs, *graph.outputs)}
-    for node in reversed(graph.nodes):
-        if node in live:
-            live.update(tensor.node for tensor in node.inputs)
-    graph.nodes[:] = [node for node in graph.nodes if node in live]
-    return graph
 
 
 @dataclass
@@ -173,6 +166,10 @@ class Scope:
             call = Call(self, node.op_type, schema.since_version if schema else 1, len(node.output))
             return convert(call, inputs, {key: self._attribute(value) for key, value in attributes.items()})
         if schema is None or not schemas.is_supported(node, self.opsets):
+            if self.source.keep_unsupported and self.graph is self.knowledge.root:
+                main = self.source.model.graph
+                declared = {} if self.depth else {value.name: value.type for value in (*main.value_info, *main.output)}
+                return foreign.keep(self.graph, node, inputs, self.opsets, declared)
             raise UnsupportedError(f"unsupported operators: {qualified(node.domain, node.op_type)}")
         resolved = NodeProto(op_type=node.op_type, domain=node.domain, input=node.input, output=node.output)
         for key in attributes.keys() & given.keys():

@@ -82,7 +82,7 @@ def function_body(schema: defs.OpSchema, node: NodeProto, inputs: Sequence[Any],
     """The standard's own definition of an operator by others."""
     if schema.has_context_dependent_function:
         version = _nearest(schema.context_dependent_function_opset_versions, opset)  # type: ignore[attr-defined]
-        types = [_type_proto(value).SerializeToString() for value in inputs]
+        types = [type_proto(value).SerializeToString() for value in inputs]
         try:
             body = schema.get_context_dependent_function_with_opset_version(version, node.SerializeToString(), types)  # type: ignore[attr-defined]
         except RuntimeError as error:
@@ -98,7 +98,7 @@ def _nearest(versions: Sequence[int], opset: int) -> int:
     return max((version for version in versions if version <= opset), default=min(versions))
 
 
-def _type_proto(value: Any) -> TypeProto:
+def type_proto(value: Any) -> TypeProto:
     if not isinstance(value, Tensor):
         return TypeProto()
     shape = [size if isinstance(size, int) else shapes.describe(size) for size in value.shape]

@@ -74,7 +74,7 @@ OPTIMIZATION: tuple[Sweep, ...] = (
 
 #: What `compile` runs.
 COMPILATION: tuple[Sweep, ...] = (
-    ("registered",),
+    ("registered", "fold_quantization"),
     (*_CLEANUP, "decompose"),
     ("registered", *_CLEANUP, "decompose", "fold_batch_norm"),
     (*_CLEANUP, "decompose", "integer_products", "layout", "sparsify", "sink_views"),

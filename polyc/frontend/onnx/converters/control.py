@@ -10,7 +10,6 @@ from onnx import GraphProto
 
 from polyc.errors import InvalidModelError, ShapeError, UnsupportedError
 from polyc.frontend.onnx.converters.movement import pieces, unsqueezed
-from polyc.frontend.onnx.importer import pruned
 from polyc.frontend.onnx.knowledge import Undecided
 from polyc.frontend.onnx.registry import Call, converter
 from polyc.graph import shapes
@@ -38,7 +37,8 @@ def subgraph(call: Call, types: Sequence[Type], fill: Callable[..., Sequence[Any
     if not all(isinstance(output, Tensor) for output in outputs):
         raise _NotUniform
     graph.output(*outputs)
-    return pruned(graph), [call.scope.knowledge.captures[tensor] for tensor in graph.inputs[len(types) :]]
+    graph.drop_dead_nodes()
+    return graph, [call.scope.knowledge.captures[tensor] for tensor in graph.inputs[len(types) :]]
 
 
 def control(call: Call, op: str, inputs: Sequence[Tensor], **attributes: Any) -> tuple[Tensor, ...]:
