@@ -13,6 +13,11 @@ from polyc.ir.traversal import find, is_pure, substitute
 Range = tuple[Expr, Expr]
 
 
+def is_moderate(expr: Expr) -> bool:
+    """Is this made of variables and small constants? As everywhere in the compiler, such sums are taken not to wrap."""
+    return is_pure(expr) and all(abs(number.value) < 1 << 40 for number in find(expr, Const))
+
+
 def constant(expr: Expr) -> int | None:
     return int(expr.value) if isinstance(expr, Const) else None
 

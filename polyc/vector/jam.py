@@ -102,7 +102,7 @@ def _write_loop(out: Emitter, loop: For, copies: Sequence[Copy]) -> None:
 
     if same_start and same_stop:
         write(starts[0], stops[0], loop)
-    elif abs(loop.step) != 1 or not has_pure_bounds(loop):
+    elif abs(loop.step) != 1 or not has_pure_bounds(loop) or _is_mostly_fringe(loop, len(copies)):
         _write_in_turn(out, (loop,), copies)
     elif loop.step < 0:
         _write_loop(out, ascending(loop), copies)
@@ -114,3 +114,8 @@ def _write_loop(out: Emitter, loop: For, copies: Sequence[Copy]) -> None:
         write(last_start, first_stop, loop)
         if not same_stop:
             write_fringe(greatest([last_start, first_stop]), last_stop, unfinished)
+
+
+def _is_mostly_fringe(loop: For, copies: int) -> bool:
+    longest = ceiling((loop.stop - loop.start) * loop.step)
+    return longest is not None and longest <= 2 * copies

@@ -27,14 +27,11 @@ from polyc.ir import (
     build,
 )
 from polyc.ir.linear import linear
-from polyc.ir.traversal import is_pure, walk
-from polyc.vector.bounds import constant, divisor_of, residue
+from polyc.ir.traversal import is_pure
+from polyc.vector.bounds import constant, divisor_of, is_moderate, residue
 from polyc.vector.effects import certain_loads
 from polyc.vector.emitter import Unvectorizable
 from polyc.vector.masks import Mask, lanes_below, splat
-
-#: Sums of counters, sizes and constants below this are taken not to wrap, as everywhere in the compiler.
-_MODERATE = 1 << 40
 
 
 @dataclass(frozen=True)
@@ -250,7 +247,7 @@ class Lanes:
             return _ramp(a.first * b.first, a.first * b.stride + a.stride * b.first)
         if op.name == "cast":
             return self._cast(a, op.dtype)
-        if not all(_is_moderate(ramp) for ramp in (a, b) if ramp.stride != build.ZERO):
+        if not all(_is_tame(ramp) for ramp in (a, b) if ramp.stride != build.ZERO):
             return None
         if op.name in ("min", "max") and a.stride == b.stride:
             return Ramp(build.op(op.name, a.first, b.first), a.stride)
@@ -262,7 +259,7 @@ class Lanes:
     def _cast(self, ramp: Ramp, dtype: DType) -> Expr | None:
         if dtype.is_integer:
             return self.spread(ramp, dtype)
-        if not dtype.is_float or not _is_moderate(ramp):
+        if not dtype.is_float or not _is_tame(ramp):
             return None
         # Most vector units convert only 32-bit integers to floats.
         small = build.lt(-(1 << 30), ramp.first) & build.lt(ramp.first, 1 << 30)
@@ -308,15 +305,10 @@ def _ramp(first: Expr, stride: Expr) -> Value:
     return first if stride == build.ZERO else Ramp(first, stride)
 
 
-def _is_moderate(ramp: Ramp) -> bool:
+def _is_tame(ramp: Ramp) -> bool:
     """Is the stride a small constant, and does no lane wrap?"""
     stride = constant(ramp.stride)
-    return (
-        stride is not None
-        and abs(stride) < 1 << 20
-        and is_pure(ramp.first)
-        and all(abs(node.value) < _MODERATE for node in walk(ramp.first) if isinstance(node, Const))
-    )
+    return stride is not None and abs(stride) < 1 << 20 and is_moderate(ramp.first)
 
 
 def _rebuild(op: Op, args: list[Expr]) -> Expr:

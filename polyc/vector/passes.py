@@ -21,6 +21,7 @@ from polyc.vector.jam import write_jammed
 from polyc.vector.recurrences import with_values_in_registers
 from polyc.vector.short_loops import without_short_loops
 from polyc.vector.simplify import simplify
+from polyc.vector.splitting import split_at_conditions
 from polyc.vector.tiles import is_tiled, write_tiles
 
 
@@ -29,6 +30,7 @@ def vectorize(function: Function, machine: Machine) -> Function:
     out = Emitter(function, machine)
     body = simplify(out, function.body)
     body = body if function.strict else with_constant_reciprocals(body)
+    body = split_at_conditions(body)
     body = promote(out, body)
     body = without_short_loops(body)
     body = _lower(out, body)

@@ -8,8 +8,11 @@ from typing import Any
 
 from polyc.ir import INDEX, Allocate, Body, Expr, For, If, Let, Load, Op, Stmt, Store, Var, build
 from polyc.ir.traversal import is_pure, rewrite, substitute
+from polyc.vector.bounds import divisor_of
 from polyc.vector.effects import aliases, element, mentions, statements
 from polyc.vector.emitter import Emitter
+
+_MOST_PANEL_VECTORS = 4
 
 
 def simplify(out: Emitter, body: Body) -> Body:
@@ -21,8 +24,8 @@ def simplify(out: Emitter, body: Body) -> Body:
                 return _name_single_value(out, node)
             case Let() if node.var.dtype is INDEX and is_pure(node.value) and _holds_vector_loop(node):
                 return substitute(node.body, {node.var: node.value})
-            case For() if node.lanes > 1 and not out.strict:
-                return replace(node, body=rewrite(node.body, _split_sums))
+            case For() if node.lanes > 1:
+                return _fit_to_panels(node if out.strict else replace(node, body=rewrite(node.body, _split_sums)))
         return None
 
     return rewrite(body, rule)
@@ -31,6 +34,20 @@ def simplify(out: Emitter, body: Body) -> Body:
 def _holds_vector_loop(let: Let) -> bool:
     """Would this name stand between the loops of a register tile, or hide how a vector loop is aligned?"""
     return any(isinstance(statement, For) and statement.lanes > 1 for statement in let.body)
+
+
+def _fit_to_panels(loop: For) -> For:
+    """A loop that only fills panels, `x[j // w, j % w] = ...`, goes a panel at a time, in vectors that divide w."""
+    store = loop.body[0] if len(loop.body) == 1 else None
+    if not (loop.aligned and isinstance(store, Store) and store.indices):
+        return loop
+    last = store.indices[-1]
+    width = divisor_of(last, "mod")
+    if not width or not isinstance(last, Op) or last.args[0] != loop.var:
+        return loop
+    # Fewer lanes are always allowed, and vectors that keep their order need no permission to unroll one statement.
+    lanes = max(count for count in range(1, loop.lanes + 1) if width % count == 0)
+    return replace(loop, lanes=lanes, unroll=width // lanes) if width <= _MOST_PANEL_VECTORS * lanes else loop
 
 
 def _merge_arms(branch: If) -> Stmt | None:

@@ -103,3 +103,20 @@ def test_jammed_dot_products_each_get_their_accumulators():
     dot = loop(j, 0, n, add(y[i], A[i, j] * B[0, j]), lanes=4, unroll=2)
     result = check(Function("matvec", (m, n, A, B, y), (loop(i, 0, m, put(y[i], 0), dot, unroll=4),)), m=7, n=19)
     assert max(len(buffers_written(inner)) for inner in innermost(result)) == 8
+
+
+@pytest.mark.parametrize("cut", [m - 5, i], ids=["same for all rows", "diagonal"])
+def test_a_product_under_a_condition_on_the_column(cut):
+    product = If(build.le(cut, j), (loop(k, 0, n, add(C[i, j], A[i, k] * PACKED)),))
+    for body in ((product,), (product, If(build.lt(j, cut), (put(C[i, j], 1),)))):
+        result = check(tile(*body), padded=["panels"], m=11, n=21)
+        if len(body) == 1 or cut != i:
+            assert len([inner for inner in innermost(result) if panels in buffers_read(inner)]) == 2
+
+
+@pytest.mark.parametrize("width", [6, 8, 7])
+def test_packing_goes_a_panel_at_a_time(width):
+    packed = array("packed", (n + width - 1) // width, n, width)
+    copy = loop(k, 0, n, loop(j, 1, n, put(packed[j // width, k, j % width], B[k, j]), lanes=4, aligned=True))
+    result = check(Function("pack", (n, B, packed), (copy,)), n=20)
+    assert width == 7 or {store.step for store in find(result, VectorStore)} == {build.ONE}
