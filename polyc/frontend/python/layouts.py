@@ -27,12 +27,14 @@ def strides_of(array: Array) -> Shape | None:
     if not isinstance(array.element, Load):
         return None
     axes, element = axis_vars(len(array.shape)), array.element
-    strides = dict.fromkeys(axes, build.index(0))
+    strides: dict[Expr, Expr] = dict.fromkeys(axes, build.index(0))
     for index, stride in zip(element.indices, build.strides(element.buffer)):
         for atom, coefficient in linear(index).terms.items():
-            if atom in strides:
-                strides[atom] += stride * coefficient  # type: ignore[index]
-            elif any(var in strides for var in free_vars(atom)):
+            factors = atom.args if isinstance(atom, Op) and atom.name == "mul" else (atom, build.ONE)
+            axis, step = sorted(factors, key=lambda factor: factor not in strides)
+            if axis in strides and strides.keys().isdisjoint(free_vars(step)):
+                strides[axis] += stride * step * coefficient
+            elif not strides.keys().isdisjoint(free_vars(atom)):
                 return None
     return tuple(strides.values())
 

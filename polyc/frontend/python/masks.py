@@ -70,5 +70,5 @@ def _gathered(
             ws.store(count, count[()] + 1)
         ws.emit(Branch(ws.location, mask.at(at), body))
     length = ws.let("length", count[()])
-    ws.prover.learn(length, length)
+    ws.prover.learn(length, length, shapes.volume(mask.shape) - length)
     return [Array((length,), array.element) for array in arrays]

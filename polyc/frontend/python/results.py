@@ -95,10 +95,10 @@ class Results:
                 return ArgumentResult(path)
         (buffer,) = first.buffers
         strides = c_strides(first.shape) if first.is_dense and not is_complex else strides_of(first)
-        if strides is None or is_complex and (buffer in ws.locals or value.imag.buffers != [buffer]):
-            return ArrayResult(self._output(buffer.label, value), is_complex)
+        is_planar = is_complex and (buffer in ws.locals or value.imag.buffers != [buffer])
+        if strides is None or is_planar or not self._is_known_at_call(buffer.shape):
+            return self._copy(buffer.label, value)
         if buffer in ws.locals and buffer not in self.adopted:
-            self._check_size(buffer.shape)
             self.adopted.add(ws.parameters.adopt(buffer))
         if buffer in ws.locals and first.is_whole:
             return ArrayResult(buffer)
@@ -106,6 +106,13 @@ class Results:
         assert isinstance(start, Load)
         offset, *layout = map(self._after_call, (build.offset(buffer, start.indices), *first.shape, *strides))
         return ViewResult(buffer, offset, tuple(layout[: len(strides)]), tuple(layout[len(strides) :]), is_complex)
+
+    def _copy(self, stem: str, value: Any) -> Result:
+        output, rank, is_complex = self._output(stem, value), len(value.shape), isinstance(value, Complex)
+        if output.shape[:rank] == value.shape:
+            return ArrayResult(output, is_complex)
+        shape = tuple(map(self._after_call, value.shape))
+        return ViewResult(output, build.ZERO, shape, build.strides(output)[:rank], is_complex)
 
     def _either(self, value: Any, condition: Expr) -> Result:
         ws, arms, options = self._ws, [], []
@@ -123,8 +130,7 @@ class Results:
     def _output(self, stem: str, value: Any) -> Buffer:
         """A new output that holds the value, with its parts interleaved if it is complex."""
         ws, pair = self._ws, (2,) if isinstance(value, Complex) else ()
-        self._check_size(value.shape)
-        buffer = ws.parameters.output(stem, parts(value)[0].dtype, (*value.shape, *pair))
+        buffer = ws.parameters.output(stem, parts(value)[0].dtype, (*map(self._capacity, value.shape), *pair))
         for number, part in enumerate(parts(value)):
             element = part.element if isinstance(part, Array) else part.expr
             ws.write(buffer[(*axis_vars(len(value.shape)), *(number,) * len(pair))], element, value.shape)
@@ -132,15 +138,26 @@ class Results:
 
     def _after_call(self, expr: Expr) -> Expr:
         """An expression that the caller can evaluate."""
-        if self._inner.isdisjoint(free_vars(expr)):
+        if self._is_known_at_call([expr]):
             return expr
         output = self._ws.parameters.output("layout", INDEX)
         self._ws.store(output, expr)
         return output[()]
 
-    def _check_size(self, shape: Sequence[Expr]) -> None:
-        if not self._inner.isdisjoint(free_vars(tuple(shape))):
-            refuse("cannot return an array whose size is computed from data; return a slice of a larger one")
+    def _is_known_at_call(self, exprs: Sequence[Expr]) -> bool:
+        return self._inner.isdisjoint(free_vars(tuple(exprs)))
+
+    def _capacity(self, extent: Expr) -> Expr:
+        """A bound on an extent that the caller can allocate: the least extent of any buffer that is enough."""
+        ws = self._ws
+        if self._is_known_at_call([extent]):
+            return extent
+        arrays = [*ws.locals, *(value for value in self._arguments.values() if is_array(value))]
+        sizes = dict.fromkeys(size for array in arrays for size in array.shape if self._is_known_at_call([size]))
+        for size in sorted(sizes, key=lambda size: ws.parameters.example(size) or 0):
+            if ws.prover.proves(size - extent, ws.facts):
+                return size
+        refuse("cannot return an array whose size is computed from data; return a slice of a larger one")
 
 
 def _with_paths(values: Sequence[Any], prefix: tuple[int, ...]) -> Any:

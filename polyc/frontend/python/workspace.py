@@ -220,6 +220,8 @@ class Workspace(Lowering):
             self.bound.append(var)
             if value.dtype is INDEX and value_range(value)[0] >= 0:
                 self.prover.learn(var, var)
+            if value.dtype is INDEX and is_pure(value):
+                self.prover.learn(var, var - value, value - var)
         return var
 
     def pure(self, value: Expr, stem: str = "index") -> Expr:

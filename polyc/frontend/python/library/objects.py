@@ -70,15 +70,17 @@ def handler_for(function: Any) -> Callable[..., Any] | None:
         if isinstance(owner, np.ufunc):
             handler = checked(_UFUNC_METHODS[name], f"{name_of(owner)}.{name}")
         else:
-            handler = HANDLERS[id(getattr(np, name))] if name in _AS_FUNCTIONS else checked(_METHODS[name], f".{name}")
+            handler = checked(_METHODS[name], f".{name}") if name in _METHODS else _handler_of(getattr(np, name))
         return lambda ws, /, *args, **keywords: handler(ws, owner, *args, **keywords)
-    if id(function) in HANDLERS:
-        return HANDLERS[id(function)]
-    if isinstance(function, np.ufunc):
-        return partial(elementwise.call_ufunc, ufunc=function)
+    if id(function) in HANDLERS or isinstance(function, np.ufunc):
+        return _handler_of(function)
     if isinstance(function, type) and issubclass(function, np.number | np.bool_):
         return lambda ws, *args: checked(creation.scalar_of_type, name_of(function))(ws, function, *args)
     return None
+
+
+def _handler_of(function: Any) -> Callable[..., Any]:
+    return HANDLERS.get(id(function)) or partial(elementwise.call_ufunc, ufunc=function)
 
 
 def is_foreign(function: FunctionType) -> bool:
