@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import islpy as isl
 
+from polyc.hardware import Machine
 from polyc.ir import Buffer, Expr, Load, Store, build
 from polyc.ir.traversal import children, walk
 from polyc.poly import sets
@@ -81,6 +82,10 @@ def carried_reductions(model: Model, nest: Nest) -> dict[Buffer, str]:
         return {}
     carried = (dependence.first[0] for dependence, _ in carried_by(model, nest) if dependence.reduction)
     return {access.buffer: access.reduction for access in carried if access.reduction}
+
+
+def lanes_of(model: Model, nest: Nest, machine: Machine) -> int:
+    return machine.lanes(element_bytes([model.statements[name] for name in nest.statements])) if nest.loop.vector else 1
 
 
 def element_bytes(statements: Collection[Statement]) -> int:

@@ -17,7 +17,7 @@ from polyc.poly.steps import Fuse, Reorder
 from polyc.poly.tree import Leaf, Nest, Tree, group
 
 #: How many loops back a partner is looked for, and the most statements that are gathered in one loop.
-_REACH, _LARGEST_GROUP = 4, 24
+_REACH, _LARGEST_GROUP = 6, 24
 
 
 def fuse_siblings(search: Search, plan: Plan, room: Room) -> Plan:
@@ -34,13 +34,18 @@ def fuse_siblings(search: Search, plan: Plan, room: Room) -> Plan:
         if product and list(product.order) == sorted(product.order):
             plan = _gather(plan, nest.statements[0], product, room, taken)
     for name in [nest.statements[0] for nest in _siblings(plan, room) if nest.statements[0] not in taken]:
-        nests = _siblings(plan, room)
-        position = next(k for k, nest in enumerate(nests) if name in nest.statements)
-        for earlier in reversed(nests[max(0, position - _REACH) : position]):
-            if earlier.statements[0] not in taken and (fused := _fused(plan, earlier, nests[position], room)):
-                plan = fused
-                break
+        while fused := _with_an_earlier_loop(plan, name, room, taken):
+            plan = fused
     return plan
+
+
+def _with_an_earlier_loop(plan: Plan, name: str, room: Room, taken: set[str]) -> Plan | None:
+    nests = _siblings(plan, room)
+    position = next(k for k, nest in enumerate(nests) if name in nest.statements)
+    earlier = (
+        nest for nest in reversed(nests[max(0, position - _REACH) : position]) if nest.statements[0] not in taken
+    )
+    return next(filter(None, (_fused(plan, nest, nests[position], room) for nest in earlier)), None)
 
 
 def is_free(model: Model, nest: Nest) -> bool:

@@ -10,9 +10,10 @@ from polyc.ir import Var
 from polyc.poly.auto.products import product_of
 from polyc.poly.auto.rows import iterator_of
 from polyc.poly.auto.search import Room, reference
+from polyc.poly.cost.core import SHORT_LOOP
 from polyc.poly.cost.geometry import geometry
 from polyc.poly.cost.sizes import slopes, stride
-from polyc.poly.model import Model, Statement
+from polyc.poly.model import Model, Statement, is_private_axis
 from polyc.poly.plan import Plan
 from polyc.poly.steps import Reorder
 
@@ -35,8 +36,11 @@ def in_memory_order(plan: Plan, room: Room) -> Plan:
     if all(iterators.values()) and not room.tiled:
         shape = geometry(plan.model, leaf)
         extents = {var: max(float(shape.extent(room.depth, depth)), 1.0) for depth, var in iterators.items() if var}
-        fixed, free = depths[:-_PERMUTED], depths[-_PERMUTED:]
-        scores = {(*fixed, *order): 0.0 for order in permutations(free)}
+        long = list(depths)
+        while len(long) > 1 and shape.extent(room.depth, long[-1]) <= SHORT_LOOP < shape.extent(room.depth, long[0]):
+            extents[iterators[long.pop()]] = 1  # type: ignore[index]
+        fixed, free, short = long[:-_PERMUTED], long[-_PERMUTED:], depths[len(long) :]
+        scores = {(*fixed, *order, *short): 0.0 for order in permutations(free)}
         for order in scores:
             scores[order] = _misses(plan.model, statement, [iterators[depth] for depth in order], extents)  # type: ignore[misc]
         orders += sorted(
@@ -57,6 +61,8 @@ def _misses(model: Model, statement: Statement, order: Sequence[Var], extents: d
         (a.buffer, tuple(frozenset(slopes(x, False)) for x in a.indices), a.writes): a for a in statement.accesses
     }
     for access in arrays.values():
+        if all(map(is_private_axis, access.buffer.shape)):  # it will be laid out to suit
+            continue
         moving = [var for var in order if any(var in slopes(index, False) for index in access.indices)]
         weight = sum(log2(extents[var]) for var in moving) ** 2
         for rank, var in enumerate(reversed(order)):

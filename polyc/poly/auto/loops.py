@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import reduce
 
 from polyc.ir import Var, build
 from polyc.ir.linear import linear
@@ -10,9 +12,9 @@ from polyc.ir.traversal import free_vars, is_pure
 from polyc.poly.auto.fusion import is_free
 from polyc.poly.auto.rows import iterator_of
 from polyc.poly.auto.search import Candidate, Room, Search, even_size, heaviest, reference
-from polyc.poly.cost.core import work
 from polyc.poly.cost.geometry import geometry
-from polyc.poly.cost.streams import LINE, streams
+from polyc.poly.cost.streams import LINE, Stream, streams
+from polyc.poly.cost.work import work
 from polyc.poly.legality import carried_reductions, element_bytes
 from polyc.poly.plan import Plan
 from polyc.poly.steps import Collapse, Parallel, Reorder, Skew, Split, Tile, Unroll, Vectorize
@@ -21,6 +23,7 @@ from polyc.poly.tree import Leaf, Nest, nests_in
 
 #: Iterations jammed to share loads, or to hide the latency of a recurrence.
 _JAM = 4
+_LARGEST_JAMMED_BODY = 16
 
 #: Tasks for each thread, so that a slow one does not hold up the rest.
 _TASKS = 8
@@ -45,9 +48,8 @@ def candidates(search: Search, plan: Plan, room: Room) -> Iterator[Candidate]:
         yield f"{nest.name} split where it meets an outer loop", search.inner(parts, room)
         return
     if _is_innermost(nest):
-        serial = (
-            [(f"{nest.name} in lanes", lanes)] if (lanes := _vectorized(plan, room, search)) else [("scalar", plan)]
-        )
+        lanes = _vectorized(search, plan, room)
+        serial = [(f"{nest.name} in lanes", lanes) if lanes else ("scalar", plan)]
     else:
         serial = [(label, each) for label, each in _serial(search, plan, room, free, threads and not free) if each]
     for label, each in serial:
@@ -56,13 +58,15 @@ def candidates(search: Search, plan: Plan, room: Room) -> Iterator[Candidate]:
             yield f"{label}, {nest.name} on threads", _threaded(search, each, room, nest.reference)
     if threads and not _is_innermost(nest):
         is_short = geometry(plan.model, heaviest(plan)).trip(room.depth) < 4 * search.machine.cores
+        is_sum = free and bool(carried_reductions(plan.model, nest))
         if free and is_short:
             yield "threads further in", search.inner(plan, room.inside())
-        if not free or is_short or carried_reductions(plan.model, nest):
+        if not free or is_short or is_sum:
             yield "columns on threads", _column_blocks(search, plan, room)
 
 
 def _serial(search: Search, plan: Plan, room: Room, free: bool, inner_threads: bool) -> Iterator[Candidate]:
+    """Schedule the inside on its own, and then see whether the outer loop can make up for what that lacks."""
     nest = _outer(plan, room)
     plain = search.inner(plan, room.inside(threads=inner_threads))
     yield f"{nest.name} outermost", plain
@@ -72,77 +76,83 @@ def _serial(search: Search, plan: Plan, room: Room, free: bool, inner_threads: b
     shape = geometry(plain.model, leaf)
     accesses, last = streams(plain.model, shape), len(leaf.levels) - 1
     lanes = search.machine.lanes(element_bytes([plan.model.statements[name] for name in nest.statements]))
-    vector = next((d for d, level in enumerate(leaf.levels) if level.loop.vector), None)
+    vector = next((depth for depth, level in enumerate(leaf.levels) if level.loop.vector), None)
     is_next_to_last = sum(shape.trip(depth) > 1 for depth in range(room.depth + 1, last + 1)) == 1
-    scattered = vector is not None and any(s.varies[vector] and s.steps[vector] != 1 for s in accesses)
-    if vector == last and is_next_to_last and work(plain.model, plain.model.statements[leaf.statement]).slots < 12:
-        if any(s.varies[last] and not s.varies[room.depth] for s in accesses) and shape.trip(room.depth) >= _JAM:
-            inner = [Unroll(n.reference, 1) for n in nests_in(_outer(plain, room).children) if n.loop.unroll > 1]
-            yield f"{nest.name} jammed", plain.attempt(*inner, Unroll(nest.reference, _JAM))
-    weak = (
+    if vector == last and is_next_to_last and shape.trip(room.depth) >= _JAM:
+        yield f"{nest.name} jammed", _jammed(plain, room, leaf, accesses)
+    is_weak = (
         vector is None
-        or scattered
+        or any(s.varies[vector] and s.steps[vector] != 1 for s in accesses)
         or shape.trip(vector) < 4 * lanes
         or bool(carried_reductions(plain.model, plain.tree.nest(leaf.statement, vector)))
     )
-    if (
-        free
-        and weak
-        and shape.trip(room.depth) >= lanes / 2
-        and (is_next_to_last or any(s.steps[room.depth] == 1 for s in accesses))
-    ):
-        across = search.inner(plan, room.inside(threads=False, lanes=False)).attempt(Vectorize(nest.reference))
-        yield f"{nest.name} in lanes", across
-        for count in (2, 4) if across else ():
-            if shape.trip(room.depth) >= count * lanes and across:
-                yield f"{nest.name} in {count} vectors", across.attempt(Unroll(nest.reference, count))
+    if free and is_weak and (is_next_to_last or any(s.steps[room.depth] == 1 for s in accesses)):
+        yield from _across(search, plan, room, shape.trip(room.depth) / lanes)
     if not free and vector is None and is_next_to_last:
-        yield from _diagonals(search, plan, room)
-    if free and not room.tiled and len(nest.children) == 1 and is_next_to_last:
-        if any(
-            s.varies[last] and s.steps[last] * s.buffer.dtype.size >= LINE and s.steps[room.depth] == 1
-            for s in accesses
-        ):
-            edge = 4 * LINE // element_bytes([plan.model.statements[leaf.statement]])
-            tiled = plan.attempt(Tile(((nest.reference, edge), (reference(heaviest(plan), -1), edge))))
-            yield "square tiles", tiled and search.inner(tiled, room.inside(2, threads=False, tiled=True))
+        yield from _diagonals(plan, room)
+    is_transposing = any(s.steps[last] * s.buffer.dtype.size >= LINE and s.steps[room.depth] == 1 for s in accesses)
+    if free and is_transposing and is_next_to_last and not room.tiled and len(nest.children) == 1:
+        edge = 4 * LINE // element_bytes([plain.model.statements[leaf.statement]])
+        tiled = plan.attempt(Tile(((nest.reference, edge), (reference(heaviest(plan), -1), edge))))
+        yield "square tiles", tiled and search.inner(tiled, room.inside(2, threads=False, tiled=True))
 
 
-def _diagonals(search: Search, plan: Plan, room: Room) -> Iterator[Candidate]:
+def _jammed(plan: Plan, room: Room, leaf: Leaf, accesses: Sequence[Stream]) -> Plan | None:
+    """Run several rows at once, if they load some of the same vectors."""
+    nest = _outer(plan, room)
+    shared = any(s.varies[-1] and s.distinct_loads({room.depth: 2}) < 2 * len(s.loads) for s in accesses)
+    slots = sum(work(plan.model, plan.model.statements[name]).slots for name in nest.statements)
+    if not shared or slots > _LARGEST_JAMMED_BODY:
+        return None
+    inner = {
+        f"{each.statement}.{n.name}" for n in nests_in(nest.children) if n.loop.unroll > 1 for each in n.leaves[:1]
+    }
+    steps = tuple(step for step in plan.steps if not (isinstance(step, Unroll) and step.loop in inner))
+    tree = reduce(lambda tree, name: tree.mark(tree.resolve_one(name), unroll=1), inner, plan.tree)
+    rolled = replace(plan, tree=tree, steps=steps) if len(plan.steps) - len(steps) == len(inner) else plan
+    return rolled.attempt(Unroll(nest.reference, _JAM))
+
+
+def _across(search: Search, plan: Plan, room: Room, vectors: float) -> Iterator[Candidate]:
+    """Put the outer loop's iterations in the lanes, each running the inner loops in step with the others."""
+    nest = _outer(plan, room)
+    inner = search.inner(plan, room.inside(threads=False, lanes=False)) if vectors >= 0.5 else None
+    across = inner and inner.attempt(Vectorize(nest.reference))
+    if across:
+        yield f"{nest.name} in lanes", across
+        live = sum(len(plan.model.statements[name].written) for name in nest.statements)
+        for count in (2, 4):
+            if count <= vectors and count * live <= 1.5 * search.machine.vector_registers:
+                yield f"{nest.name} in {count} vectors", across.attempt(Unroll(nest.reference, count))
+
+
+def _diagonals(plan: Plan, room: Room) -> Iterator[Candidate]:
     """Both loops carry a recurrence, but rows that lag behind one another can advance together."""
     nest = _outer(plan, room)
     inner = nest.children[0]
-    for factor in (1, 2, 3) if len(nest.children) == 1 and isinstance(inner, Nest) else ():
-        assert isinstance(inner, Nest)
+    if len(nest.children) > 1 or not isinstance(inner, Nest):
+        return
+    for factor in (1, 2, 3):
         skewed = plan.attempt(Skew(inner.reference, nest.reference, factor))
-        lanes = skewed and skewed.attempt(Vectorize(nest.reference))
-        if skewed and lanes:
-            yield "rows jammed along diagonals", skewed.attempt(Unroll(nest.reference, _JAM))
+        if skewed and (lanes := skewed.attempt(Vectorize(nest.reference), Unroll(nest.reference, 2))):
             yield "diagonals in lanes", lanes
+            yield "rows jammed along diagonals", skewed.attempt(Unroll(nest.reference, _JAM))
             return
 
 
-def _vectorized(plan: Plan, room: Room, search: Search) -> Plan | None:
+def _vectorized(search: Search, plan: Plan, room: Room) -> Plan | None:
     nest = _outer(plan, room)
     statements = [plan.model.statements[name] for name in nest.statements]
     trip = geometry(plan.model, heaviest(plan)).trip(room.depth)
-    vectorized = plan.attempt(Vectorize(nest.reference)) if room.lanes and trip >= 3 else None
+    vectorized = plan.attempt(Vectorize(nest.reference)) if room.lanes and trip >= 4 else None
+    if vectorized is None:
+        return None
     # A sum needs several accumulators to hide the latency of its additions; a tiny body, to hide that of the loop.
     slots = sum(work(plan.model, statement).slots + len(statement.accesses) for statement in statements)
-    wanted = (
-        (_JAM if slots <= 12 else 2 if slots <= 30 else 1)
-        if carried_reductions(plan.model, nest)
-        else 2
-        if slots <= 5
-        else 1
-    )
-    count = min(wanted, int(trip // (4 * search.machine.lanes(element_bytes(statements)))))
-    return (
-        vectorized
-        and count > 1
-        and vectorized.attempt(Unroll(nest.reference, 2 if count == 3 else count))
-        or vectorized
-    )
+    allowed = 48 if carried_reductions(plan.model, nest) else 12
+    vectors = trip / search.machine.lanes(element_bytes(statements))
+    count = next((count for count in (4, 2) if count * slots <= allowed and 4 * count <= vectors), None)
+    return (count and vectorized.attempt(Unroll(nest.reference, count))) or vectorized
 
 
 def _threaded(search: Search, plan: Plan, room: Room, name: str) -> Plan | None:

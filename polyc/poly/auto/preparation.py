@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from polyc.ir import Select
+from polyc.ir import Select, Store
 from polyc.ir.traversal import find, free_vars
-from polyc.poly.auto.search import Search
+from polyc.poly.auto.products import product_of
+from polyc.poly.auto.search import Room, Search
 from polyc.poly.control import is_affine
 from polyc.poly.model import Statement
 from polyc.poly.plan import Plan
 from polyc.poly.privatization import shared_source_depth
-from polyc.poly.steps import Privatize, Split
+from polyc.poly.reductions import accumulation_of
+from polyc.poly.steps import Inline, Privatize, Split
 from polyc.poly.steps.arguments import write_index
 from polyc.poly.tree import Nest
 
@@ -21,6 +23,7 @@ def prepare(search: Search, plan: Plan) -> Plan:
     for root in plan.tree.roots:
         if isinstance(root, Nest) and len(root.leaves) > 1 and not search.is_negligible(plan.focus(root.statements)):
             plan = _privatize_workspaces(plan, root)
+    plan = _inline_terms(plan)
     for name in list(plan.tree.positions):
         plan = _split_edges(search, plan, plan.model.statements[name])
     return plan
@@ -32,13 +35,37 @@ def _privatize_workspaces(plan: Plan, root: Nest) -> Plan:
     writes = [(statement, access) for statement in statements for access in statement.accesses if access.writes]
     for buffer in dict.fromkeys(access.buffer for _, access in writes if access.buffer not in plan.model.temporaries):
         users = [statement for statement in statements if buffer.name in statement.touched]
-        depth = shared_source_depth(users)
-        if len(users) < 2 or depth == 0:
+        if buffer.overlap or len(users) < 2 or (depth := shared_source_depth(users)) == 0:
             continue
         moved = {access.buffer for _, access in writes if users[0].iterators[depth - 1] in free_vars(access.indices)}
         if buffer not in moved and moved - plan.model.temporaries:
             plan = plan.attempt(Privatize(buffer.name, f"{users[0].name}.{users[0].labels[depth - 1]}")) or plan
     return plan
+
+
+def _inline_terms(plan: Plan) -> Plan:
+    """A sum whose terms are named first, as in `d = x - y; s += d * d`, is a product once they are written out."""
+    for name in [leaf.statement for leaf in plan.tree.leaves if len(leaf.levels) >= 3]:
+        statement = plan.model.statements.get(name)
+        if statement is None or not isinstance(statement.body, Store) or not accumulation_of(statement.body):
+            continue
+        inlined = plan
+        while (writer := _named_term(inlined, name)) and (shorter := inlined.attempt(Inline(writer))):
+            inlined = shorter
+        if inlined is not plan and product_of(inlined, inlined.tree.leaf(name), Room()):
+            plan = inlined
+    return plan
+
+
+def _named_term(plan: Plan, name: str) -> str | None:
+    """A statement that sets a scalar for this one alone."""
+    statements = plan.model.statements
+    for access in statements[name].accesses:
+        if access.buffer in plan.model.temporaries and access.memory not in statements[name].written:
+            users = [other for other in statements.values() if access.memory in other.touched and other.name != name]
+            if len(users) == 1 and access.indices == users[0].iterators:
+                return users[0].name
+    return None
 
 
 def _split_edges(search: Search, plan: Plan, statement: Statement) -> Plan:

@@ -18,7 +18,7 @@ from polyc.poly.cost.geometry import geometry
 from polyc.poly.model import Model, Statement
 from polyc.poly.ordering import components
 from polyc.poly.plan import Plan
-from polyc.poly.steps import Split, Tile
+from polyc.poly.steps import Detach, Split, Tile
 from polyc.poly.steps.arguments import write_index
 
 #: Each level of blocking is this many times finer than the one outside it, down to the smallest block.
@@ -77,6 +77,11 @@ def other_outer_loops(search: Search, plan: Plan, room: Room) -> Iterator[Candid
         other = row and hoisted(plan, room.depth, leaf, level.name, row)
         if other:
             yield from loops.candidates(search, other, room)
+        elif depth == len(leaf.levels) - 1 and plan.model.statements[leaf.statement].written.isdisjoint(
+            b.name for b in plan.model.temporaries
+        ):
+            if len(plan.tree.leaves) > 1 and (detached := plan.attempt(Detach(leaf.statement))):
+                yield "terms gathered apart", search.inner(detached, room)
 
 
 def _later_subscripts(model: Model, statement: Statement, value: Expr) -> list[Expr]:

@@ -9,8 +9,8 @@ from math import inf
 
 from polyc.hardware import Machine
 from polyc.poly.cost import estimate
-from polyc.poly.cost.core import work
 from polyc.poly.cost.geometry import geometry
+from polyc.poly.cost.work import work
 from polyc.poly.model import Model
 from polyc.poly.plan import Plan, Step
 from polyc.poly.tree import Leaf

@@ -15,7 +15,7 @@ from polyc.poly.auto.fusion import is_free
 from polyc.poly.auto.rows import Row, banded, iterator_of
 from polyc.poly.auto.search import Candidate, Room, Search, even_size, heaviest, reference
 from polyc.poly.cost.geometry import geometry
-from polyc.poly.cost.streams import LINE, streams
+from polyc.poly.cost.streams import LINE, footprint, streams
 from polyc.poly.dependences import among
 from polyc.poly.legality import element_bytes
 from polyc.poly.plan import Plan, Step
@@ -40,7 +40,8 @@ def candidates(search: Search, plan: Plan, room: Room) -> Iterator[Candidate]:
     if room.tiled or not room.lanes or not 1 <= len(leaf.levels) - room.depth - 1 <= 3 or shape.trip(room.depth) < 3:
         return
     cache = max(level.size for level in machine.caches if not level.shared) * _TILE_SHARE
-    arrays = {s.buffer: s for each in plan.tree.leaves for s in streams(plan.model, geometry(plan.model, each))}
+    shapes = sorted((geometry(plan.model, each) for each in plan.tree.leaves), key=lambda each: each.instances)
+    arrays = {s.buffer: footprint(s, each) for each in shapes for s in streams(plan.model, each)}
     threads = search.could_use_threads(plan, room)
     if is_free(plan.model, nest) or (sum(s.bytes[room.depth] for s in arrays.values()) < 2 * cache and not threads):
         return
@@ -51,7 +52,7 @@ def candidates(search: Search, plan: Plan, room: Room) -> Iterator[Candidate]:
     extents = [shape.trip(room.depth + 1 + axis) for axis in range(rank)]
     size = element_bytes([plan.model.statements[leaf.statement]])
     point_bytes = (
-        sum(s.buffer.dtype.size for s in arrays.values() if s.elements[room.depth] >= prod(extents) / 2) or size
+        sum(buffer.dtype.size for buffer, s in arrays.items() if s.elements[room.depth] >= prod(extents) / 2) or size
     )
     space = _space_tile(extents, cache / point_bytes, size, machine.cores if threads else 1)
     steps = shape.trip(room.depth)

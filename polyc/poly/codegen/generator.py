@@ -17,7 +17,7 @@ from polyc.poly.codegen.site import Site
 from polyc.poly.codegen.temporaries import allocate
 from polyc.poly.codegen.threads import collapse, with_private_sums
 from polyc.poly.dependences import same_cell, same_iteration
-from polyc.poly.legality import carried_reductions, element_bytes
+from polyc.poly.legality import carried_reductions, lanes_of
 from polyc.poly.lifetimes import private_depth, users_of_temporaries
 from polyc.poly.model import Statement
 from polyc.poly.operands import operands
@@ -108,8 +108,7 @@ class _Generator:
         return guarded(extent.condition, self._threaded(nest, loop, site) if threaded else (loop,))
 
     def _lanes(self, nest: Nest) -> int:
-        size = element_bytes([self.model.statements[name] for name in nest.statements])
-        return self.root.machine.lanes(size) if nest.loop.vector else 1
+        return lanes_of(self.model, nest, self.root.machine)
 
     def _threaded(self, nest: Nest, loop: For, site: Site) -> Body:
         reductions, inner = carried_reductions(self.model, nest), nest

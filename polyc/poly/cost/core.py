@@ -2,184 +2,117 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
 from math import prod
 
 from polyc.hardware import Machine
-from polyc.ir import INDEX, Expr, For, Load, Op, Select, Store, While
-from polyc.ir.node import Node
-from polyc.ir.operations import MATH_FUNCTIONS
-from polyc.ir.traversal import children, is_pure
+from polyc.ir import Expr, Load, Store
 from polyc.poly.cost.geometry import Geometry
-from polyc.poly.cost.sizes import UNKNOWN_SIZE, typical
 from polyc.poly.cost.streams import Stream
-from polyc.poly.dependences import between, is_positive, is_zero
-from polyc.poly.legality import element_bytes
-from polyc.poly.model import Model, Statement
-from polyc.poly.tree import Leaf, Nest, Tree
+from polyc.poly.cost.work import latency, work
+from polyc.poly.dependences import between, is_zero
+from polyc.poly.legality import lanes_of
+from polyc.poly.model import Model
+from polyc.poly.tree import Leaf, Tree
 
-#: (issue slots, latency in cycles) of the operations that cost more than an addition.
-_SLOW = {
-    **dict.fromkeys((*MATH_FUNCTIONS, "pow", "atan2", "hypot"), (30.0, 60.0)),
-    **dict.fromkeys(("floor", "ceil", "trunc", "rint"), (1.0, 4.0)),
-    **dict.fromkeys(("floordiv", "mod", "truncdiv", "rem"), (8.0, 16.0)),
-    "div": (9.0, 13.0),
-    "sqrt": (16.0, 20.0),
-}
-_ARITHMETIC_PORTS, _LOAD_PORTS, _FLOAT_LATENCY = 2.0, 2.0, 3.5
+_ARITHMETIC_PORTS, _LOAD_PORTS, _ISSUE_WIDTH, _STORE_CYCLES = 2.0, 2.0, 4.5, 1.3
 
 #: Cycles to enter and leave a loop, and the further cost of the ragged end of a vector loop.
 _LOOP_CYCLES, _EDGE_CYCLES = 4.0, 8.0
+
+#: The vector passes unroll an innermost loop of up to this many iterations whole.
+SHORT_LOOP = 16
 
 #: Independent work that the reorder buffer finds in the following runs of a short loop, in iterations.
 _OVERLAPPED_ITERATIONS = 24.0
 
 
-@dataclass(frozen=True)
-class Work:
-    """For one instance: arithmetic operations as people count them, and the issue slots that they take."""
+class Core:
+    """A statement's innermost code, as a block: one vector for each unrolled copy of each loop."""
 
-    operations: float
-    slots: float
+    def __init__(self, model: Model, tree: Tree, leaf: Leaf, shape: Geometry, machine: Machine) -> None:
+        self.model, self.tree, self.leaf, self.shape = model, tree, leaf, shape
+        self.depths = [depth for depth in range(len(leaf.levels)) if shape.trip(depth) > 1]
+        self.vector = next((depth for depth in reversed(self.depths) if leaf.levels[depth].loop.vector), None)
+        self.lanes = 1 if self.vector is None else lanes_of(model, tree.nest(leaf.statement, self.vector), machine)
+        wanted = ((depth, leaf.levels[depth].loop.unroll) for depth in self.depths)
+        self.copies = {d: min(count, int(-(-shape.trip(d) // self._lanes_at(d)))) for d, count in wanted if count > 1}
+        self.innermost = self.depths[-1] if self.depths else None
 
+    @property
+    def blocks(self) -> tuple[int, ...]:
+        """For each loop, the iterations in one block."""
+        sizes = (self.copies.get(depth, 1) * self._lanes_at(depth) for depth in range(len(self.leaf.levels)))
+        return tuple(max(1, min(size, round(self.shape.trip(depth)))) for depth, size in enumerate(sizes))
 
-@dataclass(frozen=True)
-class CoreTime:
-    cycles: float
-    latency_bound: bool
+    def cycles(self, accesses: Sequence[Stream], packed: Mapping[Stream, Expr]) -> tuple[float, bool]:
+        """For all instances; and whether a recurrence, rather than throughput, sets them."""
+        unrolled = prod(self.copies.values())
+        loads = sum(self._moves(s, s in packed) * s.distinct_loads(self._jammed) for s in accesses) / unrolled
+        stores = sum(self._moves(s, s in packed) * self._stores(s) for s in accesses) / unrolled
+        slots = work(self.model, self.model.statements[self.leaf.statement], list(packed.values())).slots
+        ports = slots / _ARITHMETIC_PORTS, (loads + stores) / _LOAD_PORTS, _STORE_CYCLES * stores
+        issue = max(*ports, (slots + loads + stores + 2 / unrolled) / _ISSUE_WIDTH)
+        chain = self._chain()
+        vectors = self.shape.instances / self.lanes
+        for depth, size in enumerate(self.blocks):
+            if depth == self.vector:
+                vectors *= self.shape.padding(depth, self.lanes)
+            if depth in self.copies and depth != self.innermost:
+                vectors *= self.shape.padding(depth, size) ** 0.5
+        return vectors * max(issue, chain) + self._overhead(), chain > issue
 
+    def _lanes_at(self, depth: int) -> int:
+        return self.lanes if depth == self.vector else 1
 
-def work(model: Model, statement: Statement, precomputed: Sequence[Expr] = ()) -> Work:
-    key = ("work", tuple(precomputed))
-    if key not in statement.memo:
-        statement.memo[key] = Work(*_count(statement.body, model, set(precomputed)))
-    return statement.memo[key]
+    @property
+    def _jammed(self) -> dict[int, int]:
+        """Copies of a vector loop lie a whole vector apart, and so never share loads as those of other loops may."""
+        return {depth: count for depth, count in self.copies.items() if depth != self.vector}
 
+    def _stores(self, stream: Stream) -> int:
+        return stream.writes * prod(count for depth, count in self._jammed.items() if stream.varies[depth])
 
-def core_time(
-    model: Model,
-    tree: Tree,
-    leaf: Leaf,
-    shape: Geometry,
-    accesses: Sequence[Stream],
-    packed: dict[Stream, Expr],
-    machine: Machine,
-) -> CoreTime:
-    statement = model.statements[leaf.statement]
-    depths = [depth for depth in range(len(leaf.levels)) if shape.trip(depth) > 1]
-    vector = next((depth for depth in reversed(depths) if leaf.levels[depth].loop.vector), None)
-    lanes = 1
-    if vector is not None:
-        lanes = machine.lanes(
-            element_bytes([model.statements[name] for name in tree.nest(leaf.statement, vector).statements])
-        )
-    copies = {
-        depth: min(leaf.levels[depth].loop.unroll, shape.trip(depth))
-        for depth in depths
-        if leaf.levels[depth].loop.unroll > 1
-    }
-    innermost = depths[-1] if depths else None
-
-    def share(stream: Stream) -> float:
-        """The part of its accesses that a stream really makes: the rest are shared by copies, or kept in registers."""
-        reuse = prod(count for depth, count in copies.items() if not stream.varies[depth])
-        for depth in reversed(depths):
-            if stream.varies[depth] or (depth == vector and depth != innermost):
+    def _moves(self, stream: Stream, is_packed: bool) -> float:
+        """Memory operations in a block for one access. What inner loops leave in place stays in a register."""
+        moves = 1.0
+        for depth in reversed(self.depths):
+            if stream.varies[depth] or (depth == self.vector and depth != self.innermost):
                 break
-            reuse *= shape.trip(depth) / copies.get(depth, 1) / (lanes if depth == vector else 1)
-        return 1 / max(reuse, 1)
+            moves /= max(self.shape.trip(depth) / self.copies.get(depth, 1) / self._lanes_at(depth), 1)
+        if self.vector is None or not stream.varies[self.vector]:
+            return moves
+        moves *= self.copies.get(self.vector, 1)
+        if is_packed or stream.steps[self.vector] == 1:
+            return moves
+        # Lanes that are not side by side move one by one, or in blocks that are transposed in registers.
+        return moves * (3.0 if stream.steps[self.depths[-1]] == 1 else 1.5 * self.lanes)
 
-    def width(stream: Stream) -> float:
-        """Memory operations for one vector: lanes that are not side by side move one by one, or by transposition."""
-        if vector is None or stream in packed or not stream.varies[vector] or stream.steps[vector] == 1:
-            return 1.0
-        return 3.0 if innermost is not None and stream.steps[innermost] == 1 else 1.5 * lanes
+    def _overhead(self) -> float:
+        depths = list(self.depths)
+        while len(depths) > 1 and depths[-1] != self.vector and self.shape.trip(depths[-1]) <= SHORT_LOOP:
+            depths.pop()
+        if not depths:
+            return 0.0
+        entries = self.shape.runs(depths[-1]) / prod(self.blocks[: depths[-1]])
+        each = _LOOP_CYCLES + (_EDGE_CYCLES if depths[-1] == self.vector else 0)
+        return entries * each / len(self.tree.nest(self.leaf.statement, depths[-1]).leaves)
 
-    loads = sum(len(stream.loads) * share(stream) * width(stream) for stream in accesses)
-    stores = sum(share(stream) * width(stream) for stream in accesses if stream.writes)
-    slots = work(model, statement, list(packed.values())).slots
-    slots = slots if vector is not None or not statement.is_opaque else slots + loads
-    unrolled = prod(copies.values())
-    issue = max(
-        slots / _ARITHMETIC_PORTS,
-        (loads + stores) / _LOAD_PORTS,
-        1.3 * stores,
-        (slots + loads + stores + 2 / unrolled) / 4.5,
-    )
-    chain = 0.0
-    if innermost is not None:
-        chain = _chain_cycles(model, tree, leaf, innermost, vector == innermost) / unrolled
-        chain *= min(1.0, shape.trip(innermost) / _OVERLAPPED_ITERATIONS) ** 0.5
-    steps = shape.instances / lanes * (shape.padding(vector, lanes) if vector is not None else 1.0)
-    for depth, count in copies.items():
-        steps *= (
-            shape.padding(depth, int(count) * (lanes if depth == vector else 1)) ** 0.5 if depth != innermost else 1.0
-        )
-    entries = 0.0
-    if innermost is not None:
-        blocks = prod(count for depth, count in copies.items() if depth != innermost) * (
-            lanes if vector != innermost else 1
-        )
-        entries = shape.runs(innermost) / blocks * (_LOOP_CYCLES + (_EDGE_CYCLES if vector == innermost else 0))
-        entries /= len(tree.nest(leaf.statement, innermost).leaves)
-    return CoreTime(steps * max(issue, chain) + entries, chain > issue)
-
-
-def _chain_cycles(model: Model, tree: Tree, leaf: Leaf, depth: int, is_vector: bool) -> float:
-    """The latency that this statement adds to a recurrence from one iteration of the innermost loop to the next."""
-    nest: Nest = tree.nest(leaf.statement, depth)
-    statement = model.statements[leaf.statement]
-    longest = 0.0
-    for other in nest.leaves if len(nest.leaves) <= 16 else (leaf,):
-        for dependence in between(model, model.statements[other.statement], statement):
-            if dependence.kind != "flow":
-                continue
-            gap = dependence.distance(other.levels[depth].value, leaf.levels[depth].value)
-            together = dependence.together(other, leaf, depth)
-            if (is_vector and not dependence.reduction) or dependence.where((*together, is_positive(gap))) is None:
-                continue
-            near = dependence.where((*together, is_zero(gap - 1)))
-            for access in dependence.second if near is not None and isinstance(statement.body, Store) else ():
-                longest = max(longest, _latency(statement.body.value, Load(access.buffer, access.indices)) or 0.0)
-    return longest
-
-
-def _latency(expr: Expr, start: Load) -> float | None:
-    """Cycles from one of an expression's loads to its value."""
-    if expr == start:
-        return 0.0
-    if not isinstance(expr, Op | Select):
-        return None
-    paths = [path for part in children(expr) if isinstance(part, Expr) and (path := _latency(part, start)) is not None]
-    own = (
-        _SLOW[expr.name][1]
-        if isinstance(expr, Op) and expr.name in _SLOW
-        else _FLOAT_LATENCY
-        if expr.dtype.is_float
-        else 1.0
-    )
-    return max(paths) + own if paths else None
-
-
-def _count(node: Node, model: Model, seen: set[Expr]) -> tuple[float, float]:
-    if isinstance(node, Load) or node in seen:
-        return 0.0, 0.0
-    parts = [node.value] if isinstance(node, Store) else children(node)
-    counts = [_count(part, model, seen) for part in parts]
-    operations, slots = sum(count[0] for count in counts), sum(count[1] for count in counts)
-    if isinstance(node, For | While):
-        trip = typical((node.stop - node.start) // node.step, model) if isinstance(node, For) else None
-        trip = UNKNOWN_SIZE // 10 if trip is None else max(trip, 0)
-        return operations * trip, (slots + 2) * trip
-    if isinstance(node, Op):
-        seen.add(node)
-        fused = node.name in ("add", "sub") and node.dtype.is_float and not model.strict
-        fused = fused and any(isinstance(arg, Op) and arg.name == "mul" for arg in node.args)
-        by_constant = node.name == "div" and not model.strict and not isinstance(node.args[1], Op | Load)
-        is_data = node.name not in ("cast", "bitcast", "where") and (
-            node.args[0].dtype is not INDEX or not is_pure(node)
-        )
-        own = 0.0 if fused else 1.0 if by_constant else _SLOW.get(node.name, (1.0 if node.dtype.is_float else 0.6,))[0]
-        return operations + is_data, slots + own
-    return operations, slots + isinstance(node, Select)
+    def _chain(self) -> float:
+        """The latency, for each vector, that this statement adds to a recurrence along the innermost loop."""
+        depth, leaf, statement = self.innermost, self.leaf, self.model.statements[self.leaf.statement]
+        if depth is None or not isinstance(statement.body, Store):
+            return 0.0
+        nest, longest = self.tree.nest(leaf.statement, depth), 0.0
+        for other in nest.leaves if len(nest.leaves) <= 16 else (leaf,):
+            for dependence in between(self.model, self.model.statements[other.statement], statement):
+                if dependence.kind != "flow" or (depth == self.vector and not dependence.reduction):
+                    continue
+                gap = dependence.distance(other.levels[depth].value, leaf.levels[depth].value)
+                if dependence.where((*dependence.together(other, leaf, depth), is_zero(gap - 1))) is not None:
+                    loads = (Load(access.buffer, access.indices) for access in dependence.second)
+                    paths = [latency(statement.body.value, load, self.model) or 0.0 for load in loads]
+                    longest = max(longest, min(paths) if dependence.reduction else sum(paths) / len(paths))
+        # Copies of the innermost loop itself are independent only where they are partial sums in lanes.
+        independent = prod(count for d, count in self.copies.items() if d != depth or d == self.vector)
+        return longest / independent * min(1.0, self.shape.trip(depth) / _OVERLAPPED_ITERATIONS)

@@ -10,10 +10,11 @@ from math import prod
 from polyc.hardware import Machine
 from polyc.ir import Buffer, Expr, Load, build
 from polyc.ir.traversal import find
-from polyc.poly.cost.core import core_time, work
+from polyc.poly.cost.core import Core
 from polyc.poly.cost.geometry import geometry
 from polyc.poly.cost.streams import Stream, streams
 from polyc.poly.cost.traffic import Use, fitting, room, traffic
+from polyc.poly.cost.work import work
 from polyc.poly.legality import carried_reductions
 from polyc.poly.lifetimes import private_depth, users_of_temporaries
 from polyc.poly.model import Model
@@ -55,6 +56,10 @@ class _Estimator:
     def __init__(self, plan: Plan, machine: Machine) -> None:
         self.model, self.tree, self.machine = plan.model, plan.tree, machine
         self.shapes = {leaf.statement: geometry(self.model, leaf) for leaf in self.tree.leaves}
+        self.cores = {
+            leaf.statement: Core(self.model, self.tree, leaf, self.shapes[leaf.statement], machine)
+            for leaf in self.tree.leaves
+        }
         self.homes = _homes(self.model, plan)
         self.packed = self._packed()
         self.uses = {leaf.statement: self._uses(leaf) for leaf in self.tree.leaves}
@@ -120,31 +125,32 @@ class _Estimator:
         return packed
 
     def _uses(self, leaf: Leaf) -> list[Use]:
-        shape, uses = self.shapes[leaf.statement], []
+        shape, blocks, uses = self.shapes[leaf.statement], self.cores[leaf.statement].blocks, []
         for stream in streams(self.model, shape):
             if (leaf.statement, stream) in self.packed:
-                uses.append(Use(leaf, shape, stream, self.packed[leaf.statement, stream][0], dense=True))
+                uses.append(Use(leaf, shape, blocks, stream, self.packed[leaf.statement, stream][0], dense=True))
                 continue
             home = self.homes.get(stream.buffer, 0)
-            if stream.buffer.shape and not (home and stream.elements[home] == 1):  # else it is a register
-                uses.append(Use(leaf, shape, stream, home))
+            if stream.buffer.shape and (
+                not home or any(stream.varies[home:]) or stream.hidden.any()
+            ):  # else it is a register
+                uses.append(Use(leaf, shape, blocks, stream, home))
         return uses
 
     def _core(self, leaf: Leaf) -> tuple[float, bool, float]:
         """Cycles, whether a recurrence sets them, and the bytes of all loads and stores."""
         shape, uses = self.shapes[leaf.statement], self.uses[leaf.statement]
         packed = {use.stream: self.packed[leaf.statement, use.stream][1] for use in uses if use.dense}
-        time = core_time(self.model, self.tree, leaf, shape, [use.stream for use in uses], packed, self.machine)
-        cycles = time.cycles
+        cycles, latency_bound = self.cores[leaf.statement].cycles([use.stream for use in uses], packed)
         for use in (use for use in uses if use.dense):
             vector = next(
                 (d for d, level in enumerate(leaf.levels) if level.loop.vector and use.stream.varies[d]), None
             )
             each = _COPY_CYCLES if vector is None or use.stream.steps[vector] == 1 else _TRANSPOSE_CYCLES
-            copied = shape.runs(use.start) * float(use.stream.elements[use.start])
+            copied = use.runs(use.start) * use.elements(use.start)
             cycles += each * copied / self.machine.lanes(use.stream.buffer.dtype.size)
         accessed = sum((len(use.stream.loads) + use.stream.writes) * use.stream.buffer.dtype.size for use in uses)
-        return cycles, time.latency_bound, accessed * shape.instances
+        return cycles, latency_bound, accessed * shape.instances
 
     def _speedup(self, leaf: Leaf) -> float:
         depth = next((d for d, level in enumerate(leaf.levels) if level.loop.parallel), None)

@@ -1,9 +1,10 @@
-"""What a statement reads and writes, as its schedule sees it: after packing, and in terms of the loop counters."""
+"""What a statement reads and writes, in terms of its loops."""
 
 from __future__ import annotations
 
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
-from math import gcd, prod
+from math import gcd
 
 import numpy as np
 
@@ -11,8 +12,8 @@ from polyc.ir import Buffer, Expr, Load, Var
 from polyc.ir.linear import linear
 from polyc.ir.traversal import substitute
 from polyc.poly.cost.geometry import Geometry
-from polyc.poly.cost.sizes import IRREGULAR, slopes, typical_shape, typical_strides
-from polyc.poly.model import Access, Model
+from polyc.poly.cost.sizes import slopes, typical_shape, typical_strides
+from polyc.poly.model import Access, Model, is_private_axis
 
 LINE = 64
 PAGE = 4096
@@ -22,17 +23,37 @@ PAGE = 4096
 class Stream:
     """Accesses to one buffer that differ by constants alone, as those of a stencil do.
 
-    For each depth: `steps` is the distance in elements between consecutive iterations of that loop, and `varies`
-    whether there is any. In one run of that loop, it touches `elements` elements in lines of `bytes` bytes, in
-    contiguous runs of `run_bytes`; and since those lines favour some sets of a cache, it takes up `room` there.
+    A subscript is `slopes[axis] · counters + offsets[access, axis]`, within `limits[axis]`; for a `hidden` axis it
+    may be anything within them. `steps` is the distance in elements between consecutive iterations of each loop.
     """
 
     buffer: Buffer
-    key: tuple
+    key: Hashable
     loads: tuple[Load, ...]
     writes: bool
+    slopes: np.ndarray
+    offsets: np.ndarray
+    limits: np.ndarray
+    hidden: np.ndarray
+    strides: np.ndarray
     steps: tuple[float, ...]
     varies: tuple[bool, ...]
+
+    def distinct_loads(self, copies: dict[int, int]) -> int:
+        """The different elements that unrolled copies of some loops read."""
+        cells = {tuple(offset) for offset in self.offsets[: len(self.loads)]}
+        for depth, count in copies.items():
+            cells = {tuple(cell + copy * self.slopes[:, depth]) for cell in cells for copy in range(count)}
+        return len(cells)
+
+
+@dataclass(frozen=True, eq=False)
+class Footprint:
+    """By depth, for one run of that loop: the `elements` touched, and the `bytes` of the lines that hold them.
+
+    Those lie in contiguous runs of `run_bytes`. They take up more `room` in a cache if they favour some of its sets.
+    """
+
     elements: np.ndarray
     bytes: np.ndarray
     room: np.ndarray
@@ -42,8 +63,8 @@ class Stream:
 def streams(model: Model, shape: Geometry) -> tuple[Stream, ...]:
     statement = shape.placement.statement
     if ("streams", shape) not in statement.memo:
-        groups: dict[tuple, list[tuple[Access, tuple[Expr, ...]]]] = {}
-        for access in statement.accesses:
+        groups: dict[Hashable, list[tuple[Access, tuple[Expr, ...]]]] = {}
+        for access in sorted(statement.accesses, key=lambda access: access.writes):
             indices = substitute(access.indices, shape.placement.solution)
             key = (access.buffer.name, *(frozenset(linear(index).terms.items()) for index in indices))
             groups.setdefault(key, []).append((access, indices))
@@ -51,43 +72,53 @@ def streams(model: Model, shape: Geometry) -> tuple[Stream, ...]:
     return statement.memo["streams", shape]
 
 
-def _stream(model: Model, shape: Geometry, key: tuple, group: list[tuple[Access, tuple[Expr, ...]]]) -> Stream:
+def footprint(stream: Stream, shape: Geometry, blocks: tuple[int, ...] | None = None) -> Footprint:
+    """`blocks` are the iterations of each loop that run in lock step, and so are all present in the loops inside."""
+    memo, blocks = shape.placement.statement.memo, blocks or (1,) * len(stream.steps)
+    if ("footprint", stream, blocks) not in memo:
+        memo["footprint", stream, blocks] = _footprint(stream, shape, np.array(blocks))
+    return memo["footprint", stream, blocks]
+
+
+def _stream(model: Model, shape: Geometry, key: Hashable, group: Sequence[tuple[Access, tuple[Expr, ...]]]) -> Stream:
     access, indices = group[0]
-    buffer, counters, size = access.buffer, shape.placement.counters, access.buffer.dtype.size
-    strides = np.abs(np.array(typical_strides(buffer, model), dtype=float))
+    buffer, counters = access.buffer, shape.placement.counters
     local, overall = (_matrix(indices, counters, local) for local in (True, False))
-    steps = np.abs(strides @ local)
-    varies = np.abs(overall).sum(axis=0) > 0
-    halos = [np.ptp([linear(member[axis]).constant for _, member in group]) for axis in range(len(indices))]
-    # spans[d, axis]: the range of each subscript in one run of loop d.
-    spans = np.ptp(shape.corners @ overall.T, axis=1) + 1 + halos
-    limits = np.array([_extent_limit(model, buffer, axis, index, access) for axis, index in enumerate(indices)])
-    spans = np.minimum(np.where(np.isfinite(limits) & _is_hidden(indices, access), limits, spans), limits)
-    counts = np.ptp(shape.corners, axis=1) + 1
-    most = np.prod(np.where(varies, counts, 1), axis=1) * prod(halo + 1 for halo in halos)
-    elements = np.prod(spans, axis=1) if access.hidden else np.minimum(np.prod(spans, axis=1), most)
-    run = _contiguous(spans, strides) if len(indices) else np.ones(len(counts))
-    if len(indices) == 1 and not access.hidden:  # a flattened array: its rows show only in the loops' steps
-        run = np.minimum(
-            run, np.prod(np.where(varies & (steps * size < LINE), counts * np.maximum(steps, 1), 1), axis=1) + halos[0]
-        )
-    density = (
-        np.minimum(1, elements / np.prod(spans, axis=1))
-        if len(indices) != 1
-        else 1 / max(1.0, min(steps[varies], default=1.0))
-    )
-    run_bytes = run * size
-    rows = np.maximum(elements / np.maximum(run * density, 1), 1)
-    touched = rows * (run_bytes + LINE - size) if len(indices) else np.zeros(len(counts))
-    pitch = min((int(stride) * size for stride in (*strides, *steps) if stride * size >= LINE), default=LINE)
-    room = (
-        touched
-        if buffer in model.temporaries
-        else np.where(rows > 4, np.maximum(touched, rows * gcd(pitch, PAGE)), touched)
-    )
+    strides = np.abs(np.array(typical_strides(buffer, model), dtype=float))
+    private = [axis for axis, extent in enumerate(buffer.shape) if is_private_axis(extent)]
+    strides[sorted(private, key=lambda axis: shape.placement.innermost(access.indices[axis]))] = strides[private]
+    offsets = np.array([[linear(index).constant for index in each] for _, each in group], dtype=float)
+    limits = np.array([_limit(model, buffer, axis, index, access) for axis, index in enumerate(indices)], dtype=float)
+    hidden = np.array([any(var in access.hidden for var in slopes(index, False)) for index in indices], dtype=bool)
     loads = tuple(Load(member.buffer, member.indices) for member, _ in group if not member.writes)
-    writes = any(member.writes for member, _ in group)
-    return Stream(buffer, key, loads, writes, tuple(steps), tuple(varies), elements, touched, room, run_bytes)
+    steps, varies = tuple(np.abs(strides @ local).tolist()), tuple((np.abs(overall).sum(axis=0) > 0).tolist())
+    return Stream(buffer, key, loads, group[-1][0].writes, overall, offsets, limits, hidden, strides, steps, varies)
+
+
+def _footprint(stream: Stream, shape: Geometry, blocks: np.ndarray) -> Footprint:
+    size, depths = stream.buffer.dtype.size, len(blocks) + 1
+    if not stream.buffer.shape:
+        return Footprint(np.ones(depths), *np.zeros((3, depths)))
+    steps, varies, halos = np.array(stream.steps), np.array(stream.varies, dtype=bool), np.ptp(stream.offsets, axis=0)
+    together = np.tri(depths, depths - 1, -1) * (blocks - 1)
+    counts = np.ptp(shape.corners, axis=1) + together + 1
+    spans = np.ptp(shape.corners @ stream.slopes.T, axis=1) + together @ np.abs(stream.slopes.T) + 1 + halos
+    spans = np.where(stream.hidden, stream.limits, np.minimum(spans, stream.limits))
+    box = np.prod(spans, axis=1)
+    reached = np.prod(np.where(varies, counts, 1), axis=1) * len(stream.offsets)
+    elements = box if stream.hidden.any() else np.minimum(box, reached)
+    run = _contiguous(spans, stream.strides)
+    if not stream.hidden.any():  # A flattened or sparsely read array shows its gaps only in the loops' steps.
+        near = np.where(varies & (steps * size < LINE), counts * np.maximum(steps, 1), 1)
+        gapped = (varies & (steps * size >= LINE) & (counts > 1)).any(axis=1) & (elements < 0.5 * box)
+        run = np.where(gapped, np.minimum(run, np.prod(near, axis=1) + halos[-1]), run)
+    rows = np.maximum(np.minimum(box / run, elements * min(steps[varies & (steps > 0)], default=1.0) / run), 1)
+    rows = np.minimum(rows, elements)
+    touched = rows * (run * size + LINE - size)
+    pitches = [int(step) * size for step in (*stream.strides, *steps) if step * size >= LINE]
+    is_padded = any(map(is_private_axis, stream.buffer.shape))
+    crowded = rows * gcd(min(pitches, default=LINE), LINE if is_padded else PAGE)
+    return Footprint(elements, touched, np.where(rows > 6, np.maximum(touched, crowded), touched), run * size)
 
 
 def _matrix(indices: tuple[Expr, ...], counters: tuple[Var, ...], local: bool) -> np.ndarray:
@@ -95,20 +126,12 @@ def _matrix(indices: tuple[Expr, ...], counters: tuple[Var, ...], local: bool) -
     return np.array(rows, dtype=float).reshape(len(indices), len(counters))
 
 
-def _is_hidden(indices: tuple[Expr, ...], access: Access) -> np.ndarray:
-    """Does the subscript run with a loop inside an opaque statement?"""
-    return np.array([any(var in access.hidden for var in slopes(index, False)) for index in indices], dtype=bool)
-
-
-def _extent_limit(model: Model, buffer: Buffer, axis: int, index: Expr, access: Access) -> float:
+def _limit(model: Model, buffer: Buffer, axis: int, index: Expr, access: Access) -> float:
+    """A plain subscript is bounded by its loops. Any other is known only to stay within the array."""
     if ring := model.ring_size(buffer, axis):
         return ring
-    bounded = (
-        access.hidden
-        or IRREGULAR in slopes(index, False).values()
-        or not all(isinstance(a, Var) for a in linear(index).terms)
-    )
-    return typical_shape(buffer, model)[axis] if bounded else np.inf
+    is_plain = all(isinstance(atom, Var) and atom not in access.hidden for atom in linear(index).terms)
+    return np.inf if is_plain else min(typical_shape(buffer, model)[axis], 1 << 20)
 
 
 def _contiguous(spans: np.ndarray, strides: np.ndarray) -> np.ndarray:

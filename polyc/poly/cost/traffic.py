@@ -8,11 +8,12 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from math import prod
 
 from polyc.ir import Buffer
 from polyc.poly.cost.geometry import Geometry
-from polyc.poly.cost.streams import LINE, Stream
+from polyc.poly.cost.streams import LINE, Stream, footprint
 from polyc.poly.tree import Leaf, Nest, leaves_of
 
 #: A footprint of this share of a cache stays in it, and from the second share on nothing does.
@@ -32,19 +33,26 @@ class Use:
 
     leaf: Leaf
     shape: Geometry
+    blocks: tuple[int, ...]
     stream: Stream
     start: int = 0
     dense: bool = False
 
+    def runs(self, depth: int) -> float:
+        """How often the loop at this depth is entered by a block of lock-step iterations."""
+        return self.shape.runs(depth) / prod(self.blocks[:depth])
+
+    def elements(self, depth: int) -> float:
+        return float(footprint(self.stream, self.shape, self.blocks).elements[depth])
+
     def footprint(self, depth: int) -> tuple[float, float, float]:
         """In one run of a loop: the bytes touched, the room they take, and the cost of each byte against streaming."""
-        stream = self.stream
         if self.dense and depth >= self.start:
-            size = float(stream.elements[depth]) * stream.buffer.dtype.size
+            size = self.elements(depth) * self.stream.buffer.dtype.size
             return size, size, 1.0
-        depth = depth if self.dense else max(depth, self.start)
-        scatter = min(_SCATTER_FACTOR, max(1.0, _STREAMING_BYTES / max(stream.run_bytes[depth], LINE)) ** 0.5)
-        return float(stream.bytes[depth]), float(stream.room[depth]), scatter
+        lines, depth = footprint(self.stream, self.shape, self.blocks), depth if self.dense else max(depth, self.start)
+        scatter = min(_SCATTER_FACTOR, max(1.0, _STREAMING_BYTES / max(lines.run_bytes[depth], LINE)) ** 0.5)
+        return float(lines.bytes[depth]), float(lines.room[depth]), scatter
 
 
 @dataclass
@@ -60,7 +68,7 @@ def traffic(roots: Sequence[Nest | Leaf], uses: Mapping[str, Sequence[Use]], cap
 
     def charge(use: Use, depth: int, share: float) -> None:
         size, _, scatter = use.footprint(depth)
-        moved = share * use.shape.runs(depth) * size * (2 if use.stream.writes else 1)
+        moved = share * use.runs(depth) * size * (2 if use.stream.writes else 1)
         result.bytes[use.leaf.statement] += moved
         result.effort[use.leaf.statement] += moved * scatter
 
@@ -73,7 +81,7 @@ def traffic(roots: Sequence[Nest | Leaf], uses: Mapping[str, Sequence[Use]], cap
         if isinstance(node, Nest) and caught < 1:
             for use in inside:
                 if use.dense and use.start == depth + 1:  # the copy is read from the original
-                    charge(Use(use.leaf, use.shape, use.stream), depth + 1, share * (1 - caught))
+                    charge(replace(use, start=0, dense=False), depth + 1, share * (1 - caught))
             for child in node.children:
                 visit(child, depth + 1, share * (1 - caught))
 

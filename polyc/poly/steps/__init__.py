@@ -1,21 +1,32 @@
 """The schedule steps. Each is a frozen record that edits the tree, or the model's storage."""
 
 from polyc.poly.steps.affine import Band, Interchange, Reorder, Reverse, Shift, Skew
+from polyc.poly.steps.expansion import Expand, Privatize
 from polyc.poly.steps.grouping import Distribute, Fuse, Split
 from polyc.poly.steps.marks import Collapse, Parallel, Unroll, Vectorize, Wavefront
-from polyc.poly.steps.storage import Contract, Pack, Privatize
-from polyc.poly.steps.tiling import Tile
+from polyc.poly.steps.order import Order
+from polyc.poly.steps.recomputation import ComputeAt
+from polyc.poly.steps.rewriting import Detach, Inline
+from polyc.poly.steps.storage import Contract, Pack
+from polyc.poly.steps.tiling import Diamond, RegisterTile, Tile
 
 __all__ = [
     "Band",
     "Collapse",
+    "ComputeAt",
     "Contract",
+    "Diamond",
+    "Detach",
     "Distribute",
+    "Expand",
     "Fuse",
+    "Inline",
     "Interchange",
+    "Order",
     "Pack",
     "Parallel",
     "Privatize",
+    "RegisterTile",
     "Reorder",
     "Reverse",
     "Shift",

@@ -1,0 +1,71 @@
+"""The arithmetic in one instance of a statement."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from polyc.ir import INDEX, Expr, For, Load, Op, Select, Store, While
+from polyc.ir.node import Node
+from polyc.ir.operations import MATH_FUNCTIONS
+from polyc.ir.traversal import children, is_pure
+from polyc.poly.cost.sizes import UNKNOWN_SIZE, typical
+from polyc.poly.model import Model, Statement
+
+#: (issue slots, latency in cycles) of the operations that cost more than an addition.
+_SLOW = {
+    **dict.fromkeys((*MATH_FUNCTIONS, "pow", "atan2", "hypot"), (30.0, 60.0)),
+    **dict.fromkeys(("floor", "ceil", "trunc", "rint"), (1.0, 4.0)),
+    **dict.fromkeys(("floordiv", "mod", "truncdiv", "rem"), (8.0, 16.0)),
+    "div": (9.0, 13.0),
+    "sqrt": (16.0, 20.0),
+}
+_FLOAT, _INTEGER = (1.0, 3.5), (0.6, 1.0)
+
+
+@dataclass(frozen=True)
+class Work:
+    """Arithmetic operations as people count them, and the issue slots that they take."""
+
+    operations: float
+    slots: float
+
+
+def work(model: Model, statement: Statement, precomputed: Sequence[Expr] = ()) -> Work:
+    key = ("work", tuple(precomputed))
+    if key not in statement.memo:
+        statement.memo[key] = _count(statement.body, model, set(precomputed))
+    return statement.memo[key]
+
+
+def latency(expr: Expr, start: Load, model: Model) -> float | None:
+    """Cycles from one of an expression's loads to its value, or None if it has no such load."""
+    if expr == start:
+        return 0.0
+    parts = children(expr) if isinstance(expr, Op | Select) else ()
+    paths = [path for part in parts if isinstance(part, Expr) and (path := latency(part, start, model)) is not None]
+    return max(paths) + (_cost(expr, model)[1] if isinstance(expr, Op) else 1.0) if paths else None
+
+
+def _cost(op: Op, model: Model) -> tuple[float, float]:
+    if op.name == "div" and not model.strict and is_pure(op.args[1]):
+        return _FLOAT  # a multiplication by the reciprocal
+    return _SLOW.get(op.name, _FLOAT if op.dtype.is_float else _INTEGER)
+
+
+def _count(node: Node, model: Model, seen: set[Expr]) -> Work:
+    if isinstance(node, Load) or node in seen:
+        return Work(0.0, 0.0)
+    inner = [_count(part, model, seen) for part in ([node.value] if isinstance(node, Store) else children(node))]
+    operations, slots = sum(part.operations for part in inner), sum(part.slots for part in inner)
+    if isinstance(node, For | While):
+        trip = typical((node.stop - node.start) // node.step, model) if isinstance(node, For) else None
+        trip = UNKNOWN_SIZE // 10 if trip is None else max(trip, 0)
+        return Work(operations * trip, (slots + 2) * trip)
+    if not isinstance(node, Op):
+        return Work(operations, slots + isinstance(node, Select))
+    seen.add(node)
+    is_sum = node.name in ("add", "sub") and node.dtype.is_float and not model.strict
+    is_fused = is_sum and any(isinstance(arg, Op) and arg.name == "mul" for arg in node.args)
+    is_data = node.name not in ("cast", "bitcast", "where") and (node.args[0].dtype is not INDEX or not is_pure(node))
+    return Work(operations + is_data, slots + (0.0 if is_fused else _cost(node, model)[0]))

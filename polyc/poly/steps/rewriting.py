@@ -1,0 +1,116 @@
+"""Steps that respell a computation, so that it can be scheduled more freely."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from polyc.errors import ScheduleError
+from polyc.ir import Buffer, Guard, Load, Stmt, Store, build
+from polyc.ir.operations import identity
+from polyc.ir.traversal import find, free_vars, fresh_name, substitute
+from polyc.poly import sets
+from polyc.poly.control import conjuncts
+from polyc.poly.dependences import between, same_cell, same_iteration
+from polyc.poly.model import PRIVATE_AXIS, Model, Statement, label_of
+from polyc.poly.plan import State, Step
+from polyc.poly.tree import Leaf, Tree
+
+
+def _store_named(model: Model, tree: Tree, name: str) -> tuple[Statement, Store]:
+    statement = model.statements.get(name) if name in tree.positions else None
+    if statement is None or not isinstance(statement.body, Store):
+        raise ScheduleError(f"{name!r} is not a plain assignment among {', '.join(tree.positions)}")
+    return statement, statement.body
+
+
+@dataclass(frozen=True)
+class Inline(Step):
+    """Remove the only assignment to a scalar temporary, and evaluate its value wherever it is read."""
+
+    kind = "inline"
+    statement: str
+
+    def outcomes(self, model: Model, tree: Tree) -> Iterator[State]:
+        writer, store = _store_named(model, tree, self.statement)
+        others = [s for s in model.statements.values() if s is not writer and store.buffer.name in s.touched]
+        is_scalar = store.buffer in model.temporaries and store.indices == writer.iterators
+        if not is_scalar or store.buffer in {load.buffer for load in find(store.value, Load)} or find(store, Guard):
+            raise ScheduleError(
+                f"cannot {self.action()}: it must assign a new scalar in each iteration, and never fail"
+            )
+        for reader in others:
+            if store.buffer.name in reader.written or not _sees_same_inputs(model, writer, reader):
+                raise ScheduleError(f"cannot {self.action()}: its value may have changed by the time of {reader.name}")
+            value = {Load(store.buffer, store.indices): store.value}
+            model = model.replacing(reader.name, replace(reader, body=substitute(reader.body, value)))
+        yield model.replacing(writer.name), tree.replace([writer.name], ())
+
+    def action(self) -> str:
+        return f"inline {self.statement}"
+
+
+def _sees_same_inputs(model: Model, writer: Statement, reader: Statement) -> bool:
+    """Does the reader follow the writer in each iteration of its loops, with none of its inputs overwritten between?"""
+    depth = len(writer.iterators)
+    if writer.source.shared_depth(reader.source) < depth or reader.rank < writer.rank or reader.is_opaque:
+        return False
+    if not (reader.domain & model.context).is_subset(writer.domain):
+        return False
+    for other in model.statements.values():
+        in_a_loop_with_reader = other.source.shared_depth(reader.source) > depth
+        if writer.source.shared_depth(other.source) == depth and (other.rank < reader.rank or in_a_loop_with_reader):
+            for dependence in between(model, writer, other):
+                together = dependence.together(writer.source, other.source, depth)
+                if dependence.kind == "anti" and dependence.where(together) is not None:
+                    return False
+    return True
+
+
+@dataclass(frozen=True)
+class Detach(Step):
+    """Let a reduction gather its terms in an accumulator of its own, and fold that into the element at the end.
+
+    The terms then need not wait for the element's first value. `S2` gains `S2_start` before it and `S2_end` after.
+    """
+
+    kind = "detach"
+    statement: str
+
+    def outcomes(self, model: Model, tree: Tree) -> Iterator[State]:
+        whole, store = _store_named(model, tree, self.statement)
+        (write,) = (access for access in whole.accesses if access.writes)
+        depth = max((k + 1 for k, var in enumerate(whole.iterators) if var in free_vars(store.indices)), default=0)
+        leaf, outer = tree.leaf(whole.name), whole.iterators[:depth]
+        in_source_order = [level.value for level in leaf.levels] == [level.value for level in whole.source.levels]
+        is_alone = all(s is whole or s.source.shared_depth(whole.source) <= depth for s in model.statements.values())
+        if not (write.reduction and write.exact and depth < len(whole.iterators) and is_alone and in_source_order):
+            raise ScheduleError(f"cannot {self.action()}: it must be a reduction alone in its inner loops, as written")
+        reads = [access for access in whole.accesses if access.buffer == store.buffer and not access.reduction]
+        together = sets.where(*same_iteration(whole.source, whole.source, whole, depth))
+        if reads and not (same_cell(whole, [write], whole, reads) & together).is_empty():
+            raise ScheduleError(f"cannot {self.action()}: its terms read its own partial results")
+        taken = {memory for statement in model.statements.values() for memory in statement.touched}
+        name = fresh_name(f"{label_of(store.buffer)}_sum", taken)
+        total, element = (
+            Buffer(name, store.buffer.dtype, (PRIVATE_AXIS,) * depth)[outer],
+            Load(store.buffer, store.indices),
+        )
+        conditions = tuple(conjuncts(sets.to_condition(sets.project(whole.domain, whole.iterators[depth:]).coalesce())))
+
+        def beside(suffix: str, body: Stmt, rank: int) -> Statement:
+            own = fresh_name(f"{whole.name}_{suffix}", model.statements)
+            source = Leaf(own, whole.source.levels[:depth])
+            return Statement(own, own, outer, conditions, body, source, (*whole.rank, rank), whole.strict)
+
+        gather = Store(total.buffer, outer, substitute(store.value, {element: total}), store.location)
+        parts = (
+            beside("start", replace(gather, value=build.const(identity(write.reduction, total.dtype), total.dtype)), 0),
+            replace(whole, body=gather, rank=(*whole.rank, 1)),
+            beside("end", replace(store, value=build.op(write.reduction, element, total)), 2),
+        )
+        model = replace(model.replacing(whole.name, *parts), temporaries=model.temporaries | {total.buffer})
+        yield model, tree.replace([whole.name], (Leaf(s.name, leaf.levels[: len(s.iterators)]) for s in parts))
+
+    def action(self) -> str:
+        return f"detach {self.statement}"
