@@ -20,6 +20,14 @@ def needs_module(name, package=None):
         return _missing(f"needs {name} (pip install {package or name})")
 
 
+def needs_download(fetch, what):
+    """The result of `fetch()`, which needs the network."""
+    try:
+        return fetch()
+    except OSError as error:
+        return _missing(f"needs to download {what} ({error})")
+
+
 def _missing(reason):
     if os.environ.get("CI", "").lower() == "true":
         pytest.fail(reason)

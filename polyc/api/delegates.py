@@ -30,7 +30,7 @@ class Delegate(ABC):
 
     @abstractmethod
     def prepare(self, graph: Graph, threads: int) -> Runner:
-        """A function from the inputs of a graph of such nodes to a list of its outputs. It may not change its inputs."""
+        """A function from the inputs of a graph of such nodes to its outputs. It may not change its inputs."""
 
 
 class Blas(Delegate):

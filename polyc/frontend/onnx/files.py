@@ -5,10 +5,11 @@ from __future__ import annotations
 import math
 import os
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx
-from google.protobuf.message import DecodeError
+from google.protobuf.message import DecodeError, Message
 from onnx import TensorProto, numpy_helper
 
 from polyc.errors import InvalidModelError, UnsupportedError
@@ -60,7 +61,22 @@ def read_model(source: str | os.PathLike | onnx.ModelProto) -> tuple[onnx.ModelP
     for part, present in (("outputs", model.graph.output), ("operator set", model.opset_import)):
         if not present:
             raise InvalidModelError(f"{label} is truncated, or is not an ONNX model: it has no {part}")
+    if _has_damaged_text(model):
+        raise InvalidModelError(f"{label} is damaged: it has a name that is not UTF-8")
     return model, folder
+
+
+def _has_damaged_text(message: Any) -> bool:
+    """Protobuf gives bytes for a string that it cannot decode."""
+    for field in message.DESCRIPTOR.fields:
+        if field.type in (field.TYPE_STRING, field.TYPE_MESSAGE):
+            value = getattr(message, field.name)
+            if isinstance(value, Message):
+                value = [value] if message.HasField(field.name) else []
+            for item in [value] if isinstance(value, str | bytes) else value:
+                if isinstance(item, bytes) or isinstance(item, Message) and _has_damaged_text(item):
+                    return True
+    return False
 
 
 def read_tensor(tensor: TensorProto | onnx.SparseTensorProto, folder: Path | None) -> np.ndarray:

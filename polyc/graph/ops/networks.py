@@ -60,7 +60,7 @@ def log_softmax(x: Value, *, axis: int = -1) -> Any:
 
 
 def log_sum_exp(shifted: Any, axes: int | Sequence[int], keepdims: bool) -> Any:
-    """log Σ eˣ where the greatest x is 0. Its term, 1, is kept out of the sum, where it would swallow the small ones."""
+    """log Σ eˣ where the greatest x is 0. Its term, 1, stays out of the sum, where it would swallow small ones."""
     is_peak = apply("eq", shifted, 0)
     others = apply("where", is_peak, 0, apply("exp", shifted)).sum(axes, keepdims)
     return apply("log1p", others + (is_peak.astype(shifted.dtype).sum(axes, keepdims) - 1))
