@@ -10,7 +10,7 @@ from polyc.driver import cache, probes
 from polyc.driver.compilation import start_runtime
 from polyc.driver.exclusive import compiling
 from polyc.driver.fingerprint import digest
-from polyc.driver.topology import detect, usable_cpus
+from polyc.driver.topology import described, detect, usable_cpus
 from polyc.hardware import Machine
 from polyc.version import VERSION
 
@@ -22,6 +22,8 @@ def machine(threads: int | None = None, *, recalibrate: bool = False) -> Machine
     instruction set. The first call on a computer measures it, in a fraction of a second; `recalibrate` does so again.
     """
     wanted = detect(threads)
+    if described():
+        return wanted
     whole = replace(wanted, cores=usable_cpus())
     with compiling():
         if recalibrate:

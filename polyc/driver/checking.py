@@ -43,6 +43,12 @@ def check(contract: Contract, operands: Sequence[Any], kernel: Call, reference: 
         raise MismatchError("\n  ".join([title, *problems])) from found.error or expected.error
 
 
+def compare_results(name: str, found: Any, expected: Any, reference_name: str) -> None:
+    """Raise MismatchError unless two results of a pure function agree."""
+    if problems := list(_Comparison(reference_name, 8).differences("result", found, expected)):
+        raise MismatchError("\n  ".join([f"{name} differs from {reference_name}", *problems]))
+
+
 @contextmanager
 def sparing_captured(contract: Contract) -> Iterator[dict[str, np.ndarray]]:
     """Put back the global arrays that a trial run writes to. Gives those arrays, by name."""

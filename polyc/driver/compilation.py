@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Protocol
 
 from polyc.backend import loader, target
@@ -59,16 +59,22 @@ def compile_function(
     threads: int | None = None,
     machine: Machine | None = None,
     cache: bool = True,
+    awake: bool = False,
 ) -> Compiled:
-    """Code for this computer with so many threads, or for `machine`. Without a schedule, polyc chooses one."""
+    """Code for this computer with so many threads, or for `machine`. Without a schedule, polyc chooses one.
+
+    With `awake`, the kernel will run amid others, so it need not reckon with waking the worker threads.
+    """
     check_limits(function)
     with compiling():
         # This computer's measurements stay out of the key: a cached kernel should not wait for them.
-        key = kernel_key(function, None if schedule is None else schedule.to_json(), machine or detect(threads))
+        described = machine or detect(threads)
+        described = _awake(described) if awake else described
+        key = kernel_key(function, None if schedule is None else schedule.to_json(), described)
         stored = store.read(key) if cache else None
         if stored is not None:
             return _decode(key, stored, function)
-        compiled = _compile(key, function, schedule, threads, machine)
+        compiled = _compile(key, function, schedule, threads, machine, awake)
         if cache:
             store.write(key, _encode(compiled))
         return compiled
@@ -102,13 +108,23 @@ def lower(function: Function, schedule: ChosenSchedule | None, machine: Machine)
 
 
 def _compile(
-    key: str, function: Function, schedule: ChosenSchedule | None, threads: int | None, machine: Machine | None
+    key: str,
+    function: Function,
+    schedule: ChosenSchedule | None,
+    threads: int | None,
+    machine: Machine | None,
+    awake: bool,
 ) -> Compiled:
     from polyc.driver import calibration, pipeline  # as in `lower`
 
     machine = machine or calibration.machine(threads)
+    machine = _awake(machine) if awake else machine
     lowered, steps = lower(function, schedule, machine)
     return Compiled(key, pipeline.generate(lowered, machine), steps, machine)
+
+
+def _awake(machine: Machine) -> Machine:
+    return replace(machine, wake_seconds=machine.dispatch_seconds)
 
 
 def _encode(compiled: Compiled) -> bytes:

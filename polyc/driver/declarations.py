@@ -43,6 +43,10 @@ class Declared:
     value: Any = None
 
     @property
+    def is_open_integer(self) -> bool:
+        return self.shape is None and self.value is None and self.dtype.is_integer
+
+    @property
     def strides(self) -> tuple[Expr, ...]:
         """In whole elements."""
         assert self.shape is not None

@@ -39,14 +39,13 @@ def specialized(step: Step, plan: Plan, sizes: Mapping[str, int]) -> Step:
 class Code:
     """The steps of a plan, compiled and loaded. Equal functions with equal schedules share their code."""
 
-    def __init__(
-        self, steps: Sequence[Step], schedules: Mapping[int, ChosenSchedule], threads: int | None, cache: bool
-    ) -> None:
+    def __init__(self, steps: Sequence[Step], schedules: Mapping[int, ChosenSchedule], **options: Any) -> None:
+        """`options` are those of `compile_function`."""
         self.steps = steps
         keys = [(step.function, schedules[n].to_json() if n in schedules else None) for n, step in enumerate(steps)]
         first = {key: number for number, key in reversed(list(enumerate(keys)))}
         compiled = {
-            keys[n]: compile_function(steps[n].function, schedules.get(n), threads=threads, cache=cache)
+            keys[n]: compile_function(steps[n].function, schedules.get(n), **options)
             for n in _with_progress(sorted(first.values()))
         }
         natives = {key: kernel.load() for key, kernel in compiled.items()}

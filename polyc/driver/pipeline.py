@@ -12,6 +12,7 @@ from polyc.ir import Function
 from polyc.ir.verifier import verify
 from polyc.poly import auto, lowering, records
 from polyc.poly.extraction import model_of
+from polyc.poly.requests import requested_plan
 from polyc.vector import vectorize
 
 
@@ -27,7 +28,7 @@ Scheduler = Callable[[Function, Machine], Scheduled]
 
 def autoschedule(function: Function, machine: Machine) -> Scheduled:
     model = model_of(function)
-    plan = auto.autoschedule(model, machine).plan
+    plan = requested_plan(function.body, model) or auto.autoschedule(model, machine).plan
     return Scheduled(lowering.lower(function, plan, machine), records.to_json(model, plan.steps))
 
 

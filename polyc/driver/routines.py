@@ -12,6 +12,7 @@ import numpy as np
 
 from polyc.backend.export.interface import ARENA, Call, Constants, Parameter, Routine, aligned, passed
 from polyc.backend.export.names import c_identifier
+from polyc.driver.coverage import cover, guarded
 from polyc.driver.declarations import Declared, Signature, evaluate
 from polyc.driver.exclusive import compiling
 from polyc.errors import PolycError, ShapeError, UnsupportedError
@@ -35,7 +36,7 @@ from polyc.frontend.interface import (
     leaves,
     numpy_dtype,
 )
-from polyc.ir import INDEX, Allocate, Buffer, Check, Const, DType, Expr, Fault, Status, Store, Var, build
+from polyc.ir import INDEX, Allocate, Buffer, Check, Const, DType, Expr, Fault, Function, Status, Store, Var, build
 from polyc.ir.printer import to_text
 from polyc.ir.traversal import buffers_written, find, fresh_name, substitute
 
@@ -53,21 +54,38 @@ def declared_routine(
     names, typical = _argument_names(function, signature), typical or {}
     if unknown := typical.keys() - {*names, *(var.name for var in signature.sizes)}:
         raise PolycError(f"{function.__name__} has no size or argument named {', '.join(sorted(unknown))}")
-    examples = signature.examples(typical)
-    known = {var.name: int(value.value) for var, value in examples.items()} | {**typical}
-    arguments = [
-        _described(x, examples, known.get(name, _TYPICAL_INTEGER)) for name, x in zip(names, signature.arguments)
-    ]
-    defaults = list(inspect.signature(function).parameters.values())[len(arguments) :]
-    constants = [describe(default.default, default.name) for default in defaults]
-    with compiling():
-        translation = python.translate(function, (*arguments, *constants), strict=strict)
-    return _Routing(translation, signature, examples).routine()
+    examples = {name: _TYPICAL_INTEGER for name, x in zip(names, signature.arguments) if x and x.is_open_integer}
+    examples |= {var.name: int(value.value) for var, value in signature.examples(typical).items()} | {**typical}
+    constants = Constants()
+
+    def translate(values: Mapping[str, int]) -> Routine:
+        sizes = {var: Const(values[var.name]) for var in signature.sizes}
+        if any(evaluate(size, sizes) < 0 for x in signature.arguments if x for size in (*sizes, *(x.shape or ()))):
+            raise ShapeError("these sizes make an extent negative")
+        arguments = [_described(x, sizes, values.get(name, 1)) for name, x in zip(names, signature.arguments)]
+        defaults = list(inspect.signature(function).parameters.values())[len(arguments) :]
+        arguments += [describe(default.default, default.name) for default in defaults]
+        with compiling():
+            translation = python.translate(function, tuple(arguments), strict=strict)
+        return _Routing(translation, signature, sizes, constants).routine()
+
+    return cover(translate, examples)
 
 
 def translated_routine(translation: Translation) -> Routine:
     """A translation, for exactly the calls that it is right for."""
-    return _Routing(translation, None, {}).routine()
+    return guarded(_Routing(translation, None, {}, Constants()).routine())
+
+
+def expecting(routine: Routine, sizes: Mapping[str, int]) -> Routine:
+    """The routine, to be scheduled for these values of its sizes."""
+
+    def adjusted(function: Function) -> Function:
+        names = {param.name for param in function.params}
+        estimates = dict(function.estimates) | {name: value for name, value in sizes.items() if name in names}
+        return replace(function, estimates=tuple(estimates.items()))
+
+    return replace(routine, calls=tuple(replace(call, function=adjusted(call.function)) for call in routine.calls))
 
 
 def sizes_seen(translation: Translation, signature: Signature) -> dict[str, int]:
@@ -117,8 +135,11 @@ def _described(declared: Declared | None, examples: Mapping[Var, Const], integer
 class _Routing:
     """Rewrites a translation's function so that its parameters are those of the C function, and then any constants."""
 
-    def __init__(self, translation: Translation, signature: Signature | None, examples: Mapping[Var, Const]) -> None:
+    def __init__(
+        self, translation: Translation, signature: Signature | None, examples: Mapping[Var, Const], constants: Constants
+    ) -> None:
         self._translation = translation
+        self._constants = constants
         self._signature = signature
         self._function = translation.function
         self._by_source = dict(zip(translation.sources, self._function.params))
@@ -149,7 +170,7 @@ class _Routing:
         for param, source in zip(function.params, translation.sources):
             if source.kind == "output" and all(param != result.subject for result, _ in results):
                 body = (Allocate(param, body),)  # type: ignore[arg-type]
-        constants, held = Constants(), dict[Any, Expr]()
+        constants, held = self._constants, dict[Any, Expr]()
         for source, param in self._by_source.items():
             if source.kind == "data" and source.path[0] >= self._declared:
                 held[param] = constants.add(self._constant_array(source.path, param))
@@ -158,18 +179,16 @@ class _Routing:
         parameters = [replace(p, is_written=p.subject in written or p.role == "result") for p in parameters]
         parameters = [replace(p, subject=self._rewritten(p.subject)) for p in parameters]
         subjects = tuple(parameter.subject for parameter in parameters)
-        checks = [*self._checks, *(Check(x, Fault(Status.SHAPE, "the sizes do not fit")) for x in function.assumptions)]
-        checks = [check for check in dict.fromkeys(self._rewritten(tuple(checks))) if check.condition != build.TRUE]
-        if any(check.condition == build.FALSE for check in checks):
-            raise ShapeError(f"the declared shapes of the arguments of {function.name} never fit together")
+        checks = [check for check in self._rewritten(tuple(self._checks)) if check.condition != build.TRUE]
+        assumptions = [condition for condition in self._rewritten(function.assumptions) if condition != build.TRUE]
         function = replace(
             function,
             params=(*subjects, *self._rewritten(tuple(held))),
             body=self._rewritten(body),
-            assumptions=(*(check.condition for check in checks), *self._natural(parameters)),
+            assumptions=(*assumptions, *(check.condition for check in checks), *self._natural(parameters)),
             estimates=tuple({**dict(function.estimates), **self._estimates}.items()),
         )
-        call = Call(function, (*passed(subjects), *held.values()))
+        call = Call(function, (*passed(subjects), *held.values()), build.all_of(assumptions))
         summary = f"{function.name}, from {function.location}."
         return Routine(function.name, _named(parameters), (call,), tuple(checks), constants=constants, summary=summary)
 
@@ -336,6 +355,7 @@ def _named(parameters: Sequence[Parameter]) -> tuple[Parameter, ...]:
     """The parameters, with names that C accepts and that all differ."""
     taken, named = {"options", "threads"}, []
     for parameter in parameters:
-        named.append(replace(parameter, name=fresh_name(c_identifier(parameter.name, avoid_library=True), taken)))
-        taken.add(named[-1].name)
+        name = fresh_name(c_identifier(parameter.name, avoid_library=True), taken)
+        named.append(replace(parameter, name=name, source_name=parameter.name))
+        taken.add(name)
     return tuple(named)

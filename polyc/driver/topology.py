@@ -12,6 +12,7 @@ from pathlib import Path
 
 from polyc.backend import target
 from polyc.driver.settings import checked_threads, positive_integer
+from polyc.errors import PolycError
 from polyc.hardware import Cache, Machine
 
 _UNITS = {"K": 1 << 10, "M": 1 << 20, "G": 1 << 30}
@@ -19,7 +20,17 @@ _UNITS = {"K": 1 << 10, "M": 1 << 20, "G": 1 << 30}
 
 def detect(threads: int | None = None) -> Machine:
     """This computer as the environment asks polyc to see it, with typical figures for its roofs."""
-    return replace(_hardware(os.environ.get("POLYC_CPU", "")), cores=thread_count(threads))
+    machine, cpu = described() or _host(), os.environ.get("POLYC_CPU")
+    return replace(target.retarget(machine, cpu=cpu) if cpu else machine, cores=thread_count(threads))
+
+
+def described() -> Machine | None:
+    """The machine in the file that POLYC_MACHINE names, which then stands in for this computer."""
+    path = os.environ.get("POLYC_MACHINE")
+    try:
+        return Machine.from_json(Path(path).read_bytes()) if path else None
+    except OSError as error:
+        raise PolycError(f"cannot read POLYC_MACHINE: {error}") from None
 
 
 def thread_count(threads: int | None = None) -> int:
@@ -66,9 +77,8 @@ def data_caches(cpu: Path) -> tuple[Cache, ...]:
 
 
 @cache
-def _hardware(cpu: str) -> Machine:
-    host = replace(target.host(), caches=data_caches(Path("/sys/devices/system/cpu/cpu0")))
-    return target.retarget(host, cpu=cpu) if cpu else host
+def _host() -> Machine:
+    return replace(target.host(), caches=data_caches(Path("/sys/devices/system/cpu/cpu0")))
 
 
 def _control_groups(groups: Path, membership: Path) -> Iterator[Path]:

@@ -46,6 +46,14 @@ def test_threads_follow_the_option_the_environment_and_the_affinity(monkeypatch)
     assert topology.thread_count() == 1
 
 
+def test_a_described_machine_stands_in_for_this_one(monkeypatch):
+    monkeypatch.setenv("POLYC_MACHINE", str(SAMPLE))
+    assert polyc.machine(32) == Machine.from_json(SAMPLE.read_text())
+    monkeypatch.setenv("POLYC_MACHINE", f"{SAMPLE}.missing")
+    with pytest.raises(polyc.PolycError, match="cannot read POLYC_MACHINE"):
+        polyc.machine()
+
+
 def test_an_unknown_cpu_is_refused(monkeypatch):
     monkeypatch.setenv("POLYC_CPU", "abacus")
     with pytest.raises(polyc.UnsupportedError, match="abacus"):

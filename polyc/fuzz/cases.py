@@ -1,0 +1,68 @@
+"""One trial: a program, its arguments, and the way to compile it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal
+
+#: Python loops, NumPy expressions, a C region, or a traced graph.
+Kind = Literal["loops", "numpy", "c", "graph"]
+KINDS: tuple[Kind, ...] = ("loops", "numpy", "c", "graph")
+
+#: An axis of an array is named for its size.
+SIZE_NAMES = "nmp"
+
+
+@dataclass(frozen=True)
+class Array:
+    """An argument. Each axis is longer than its size by the case's `halo`.
+
+    One that `shares` the memory of another starts `shift` elements after it. An `index` array holds positions along
+    an axis of that size.
+    """
+
+    name: str
+    dtype: str
+    axes: str
+    layout: Literal["C", "F", "padded", "stepped", "reversed"] = "C"
+    shares: str | None = None
+    shift: int = 0
+    index: str | None = None
+
+
+@dataclass(frozen=True)
+class Case:
+    """`body` is that of a function of the arrays, and in a case with loops of the sizes before them.
+
+    `steps` is the number of random steps to schedule it by, or None to let polyc choose. `cramped` asks for a machine
+    with tiny caches and cheap threads, on which small programs get the tiles, packing and threads of large ones.
+    """
+
+    seed: int
+    kind: Kind
+    body: str
+    arrays: tuple[Array, ...]
+    sizes: tuple[int, int, int]
+    halo: int = 0
+    strict: bool = False
+    symbolic: bool = False
+    steps: int | None = None
+    threads: int = 1
+    cramped: bool = False
+    cpu: str | None = None
+    vector_bits: int | None = None
+
+    @property
+    def size_arguments(self) -> dict[str, int]:
+        return dict(zip(SIZE_NAMES, self.sizes)) if self.kind in ("loops", "c") else {}
+
+    @property
+    def source(self) -> str:
+        parameters = ", ".join([*self.size_arguments, *(array.name for array in self.arrays)])
+        return f"def kernel({parameters}):\n" + "".join(f"    {line}\n" for line in self.body.splitlines())
+
+    def size(self, name: str) -> int:
+        return self.sizes[SIZE_NAMES.index(name)]
+
+    def shape(self, array: Array) -> tuple[int, ...]:
+        return tuple(self.size(axis) + self.halo for axis in array.axes)

@@ -1,0 +1,65 @@
+"""What the generators of programs share: chance, the arrays so far, and a count of the work."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from random import Random
+from typing import TypeVar
+
+from polyc.fuzz.cases import Array
+
+T = TypeVar("T")
+
+_FLOATS = ("float64", "float64", "float32")
+_INTEGERS = ("int64", "int64", "int32", "int16", "uint8", "uint32")
+
+
+class Draft:
+    """A program being written. A `plain` one keeps to what means the same in C."""
+
+    def __init__(self, random: Random, plain: bool = False) -> None:
+        self.random = random
+        self.plain = plain
+        self.is_float = plain or self.chance(0.65)
+        self.dtype = random.choice(_FLOATS if self.is_float else _INTEGERS)
+        self.halo = random.choice((0, 0, 2, 2, 3))
+        self.arrays: list[Array] = []
+        self.lines: list[str] = []
+        #: For each statement, the sizes whose product is the number of times that it runs, and a further factor.
+        self.work: list[tuple[str, int]] = []
+        self._depth = 0
+
+    def chance(self, probability: float) -> bool:
+        return self.random.random() < probability
+
+    def weighted(self, options: Mapping[Callable[..., T], float]) -> Callable[..., T]:
+        return self.random.choices(list(options), list(options.values()))[0]
+
+    def constant(self) -> str:
+        return self.random.choice(("0.5", "0.25", "0.75", "1.5", "0.3") if self.is_float else ("1", "2", "3", "7"))
+
+    def threshold(self) -> str:
+        """A number to compare data with, which no exact sum of constants is likely to equal."""
+        return self.random.choice(("0.3137", "0.6211")) if self.is_float else self.random.choice(("3", "6"))
+
+    def array(self, axes: str, reuse: float = 0.6, index: str | None = None) -> str:
+        """The name of an array with these axes, old or new."""
+        known = [array.name for array in self.arrays if (array.axes, array.index) == (axes, index)]
+        if known and self.chance(reuse):
+            return self.random.choice(known)
+        mixes = not self.plain and self.chance(0.1)
+        dtype = self.random.choice(_FLOATS if self.is_float else _INTEGERS) if mixes else self.dtype
+        name = f"{'P' if index else 'A'}{len(self.arrays)}"
+        self.arrays.append(Array(name, "int32" if index else dtype, axes, index=index))
+        return name
+
+    def line(self, text: str) -> None:
+        self.lines.append("    " * self._depth + text)
+
+    @contextmanager
+    def block(self, header: str) -> Iterator[None]:
+        self.line(f"{header}:")
+        self._depth += 1
+        yield
+        self._depth -= 1

@@ -1,0 +1,83 @@
+"""A quick slice of the fuzzer, and proof that it can fail."""
+
+from dataclasses import replace
+
+import pytest
+
+from polyc import ir
+from polyc.driver import pipeline
+from polyc.fuzz import trials
+from polyc.fuzz.__main__ import main
+from polyc.fuzz.cases import KINDS, Array, Case
+from polyc.fuzz.generation import generate
+from polyc.fuzz.shrinking import shrink
+from polyc.fuzz.trials import Verdict, trial
+from polyc.ir.traversal import rewrite
+from polyc.poly import plan
+from tests.needs import needs
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+
+VECTORS = (Array("A0", "float64", "n"), Array("A1", "float64", "n"))
+SCALE = Case(0, "loops", "for i in range(n):\n    A0[i] += 2 * A1[i]", VECTORS, (203, 1, 1), symbolic=True)
+
+
+@pytest.mark.parametrize("kind, count", [("loops", 12), ("numpy", 6), ("c", 3), ("graph", 3)])
+def test_a_seeded_slice_agrees_with_python(kind, count, capsys):
+    if kind == "c":
+        needs("cc", "gcc")
+    status = main(["--kinds", kind, "--count", str(count), "--shrink", "0", "--verbose"])
+    report = capsys.readouterr().out
+    assert status == 0 and f"{count} cases: {count} agree" in report, report
+    assert "step: vectorize" in report
+
+
+def test_a_seed_always_gives_the_same_case():
+    cases = [generate(seed) for seed in range(50)]
+    assert cases == [generate(seed) for seed in range(50)]
+    assert {case.kind for case in cases} == set(KINDS) and len({case.body for case in cases}) == 50
+
+
+def plant(monkeypatch, rule):
+    """Spoil every function on its way to the back end."""
+    trials._warm_up()
+    generate_code = pipeline.generate
+    monkeypatch.setattr(pipeline, "generate", lambda function, machine: generate_code(rewrite(function, rule), machine))
+
+
+def test_a_short_loop_gives_a_wrong_result(monkeypatch):
+    assert trial(SCALE).verdict is Verdict.AGREES
+    plant(monkeypatch, lambda node: replace(node, stop=node.stop - node.step) if isinstance(node, ir.For) else None)
+    assert trial(SCALE).verdict is Verdict.WRONG
+
+
+def test_a_read_past_the_end_meets_a_guard_page(monkeypatch):
+    def overread(node):
+        return (
+            replace(node, indices=(node.indices[0] + 1,))
+            if isinstance(node, ir.Load | ir.VectorLoad) and node.indices
+            else None
+        )
+
+    plant(monkeypatch, overread)
+    assert trial(SCALE).verdict is Verdict.CRASHED
+
+
+def test_a_dropped_dependence_gives_a_wrong_result(monkeypatch):
+    recurrence = replace(SCALE, body="for i in range(1, n):\n    A0[i] += 0.5 * A0[i - 1] + A1[i]", steps=4)
+    trials._warm_up()
+    monkeypatch.setattr(plan, "violations", lambda *args: iter(()))
+    assert any(trial(replace(recurrence, seed=seed)).verdict is Verdict.WRONG for seed in range(10))
+
+
+def test_an_exception_inside_polyc_is_a_fault(monkeypatch):
+    plant(monkeypatch, lambda node: {}["planted"])
+    outcome = trial(SCALE)
+    assert outcome.verdict is Verdict.BROKE and "planted" in outcome.detail
+
+
+def test_shrinking_keeps_only_what_the_failure_needs():
+    body = "for i in range(n):\n    A0[i] = A0[i] * 2\n    if i > 1:\n        A1[i] = abs(A1[i // 2]) + A0[i]"
+    case = replace(SCALE, body=body, threads=4, sizes=(203, 9, 9))
+    small = shrink(case, lambda case: "A1[i // 2]" in case.body and case.sizes[0] > 16, seconds=60)
+    assert small == Case(0, "loops", "for i in range(n):\n    A1[i] = A1[i // 2]", VECTORS[1:], (17, 1, 1))
