@@ -7,6 +7,8 @@ k + 2K/n, ... of an axis of K, and packing reads n contiguous runs.
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -24,6 +26,7 @@ from polyc.ir import DType, build
 from polyc.ir.operations import DOT_PRODUCTS
 
 Bounds = tuple[int, int]
+Packer = Callable[[Tensor, int, str], Tensor]
 
 _FARTHEST_LOOK = 12
 
@@ -31,6 +34,7 @@ _FARTHEST_LOOK = 12
 def rules(machine: Machine) -> tuple[Rule, ...]:
     features = set(machine.features)
     on_bytes = "dot4u" if features & {"avx512vnni", "avxvnni", "i8mm"} else "dot4" if "dotprod" in features else None
+    words_of = cache(_words)
 
     def pack_operands(node: Node) -> Any:
         a, b = node.inputs
@@ -45,7 +49,7 @@ def rules(machine: Machine) -> tuple[Rule, ...]:
             return None
         if not shapes.static(b.extents[1 if is_conv else 0]):
             return None
-        contract = _convolution if is_conv else _product
+        contract = partial(_convolution if is_conv else _product, words_of)
         if on_bytes and b.array is not None and _within(bounds(b), DType.INT8):
             result = _byte_product(node, on_bytes, contract)
             if result is not None:
@@ -92,26 +96,26 @@ def _byte_product(node: Node, product: str, contract: Any) -> Tensor | None:
     return contract(node, x + shift, product, shift) - (zero + shift) * frozen_constant(x.context, sums)
 
 
-def _product(node: Node, a: Tensor, product: str, _: int) -> Tensor:
+def _product(words_of: Packer, node: Node, a: Tensor, product: str, _: int) -> Tensor:
     rows = [*(f"b{axis}" for axis in range(a.ndim - 2)), "i"][: a.ndim - 1]
-    operands = _words(a, a.ndim - 1, product), _words(node.inputs[1], 0, product)
+    operands = words_of(a, a.ndim - 1, product), words_of(node.inputs[1], 0, product)
     labels = {"first": [*rows, "k"], "second": ["k", "j"], "result": [*rows, "j"], "summed": ["k"]}
     return apply("contract", *operands, product=product, **labels)
 
 
-def _convolution(node: Node, x: Tensor, product: str, zero: int) -> Tensor:
+def _convolution(words_of: Packer, node: Node, x: Tensor, product: str, zero: int) -> Tensor:
     """With the channels last. `zero` is what stands for 0 in `x`, and so pads it."""
     w, rank, fields = node.inputs[1], x.ndim - 2, DOT_PRODUCTS[product][0]
     window = Window.of(w.extents[2:], *(node.attributes.get(key) for key in ("strides", "dilations", "pads")))
     space, positions, taps = range(2, x.ndim), spatial_labels("o", rank), spatial_labels("k", rank)
     fill = int(np.full(fields, zero).astype(f"i{4 // fields}").view(np.int32)[0])
     words = apply(
-        "pad", _words(x.transpose(0, *space, 1), rank + 1, product), pads=(NO_PADS, *window.pads, NO_PADS), value=fill
+        "pad", words_of(x.transpose(0, *space, 1), rank + 1, product), pads=(NO_PADS, *window.pads, NO_PADS), value=fill
     )
     geometry = {"kernel": window.kernel, "strides": window.strides, "dilations": window.dilations}
     operands = (
         apply("windows", words, axes=range(1, rank + 1), **geometry),
-        _words(w.transpose(*space, 1, 0), rank, product),
+        words_of(w.transpose(*space, 1, 0), rank, product),
     )
     labels = {"first": ["n", *positions, "ci", *taps], "second": [*taps, "ci", "co"], "result": ["n", *positions, "co"]}
     result = apply("contract", *operands, product=product, summed=[*taps, "ci"], **labels)

@@ -29,7 +29,14 @@ def rules(machine: Machine) -> tuple[Rule, ...]:
             packed[weights] = apply("from_panels", stored, columns=columns)
         return rebuilt(node, x, packed[weights])
 
-    return (Rule(("matmul", "contract"), pack),)
+    def pack_codes(node: Node) -> Any:
+        width, (_, columns) = machine.panel_width(computing_type(node.output.dtype).size), node.output.shape
+        if any(x.array is None for x in node.inputs) or columns <= width:  # type: ignore[operator]
+            return None
+        stored = (frozen_constant(x.context, panels(x.array, width)) for x in node.inputs)  # type: ignore[arg-type]
+        return rebuilt(node, *(apply("from_panels", x, columns=columns) for x in stored))
+
+    return Rule(("matmul", "contract"), pack), Rule(("unpack_weights",), pack_codes)
 
 
 def panels(weights: np.ndarray, width: int) -> np.ndarray:
