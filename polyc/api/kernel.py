@@ -7,6 +7,8 @@ import pickle
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property, partial
+from os import PathLike
+from pathlib import Path
 from types import FunctionType
 from typing import TYPE_CHECKING, Any
 
@@ -81,6 +83,23 @@ class Kernel(Entry):
         args, kwargs = self._binder.unbind(copies)
         with checking.sparing_captured(contract):
             return timing.measure(partial(self, *args, **kwargs), reset)
+
+    def export(
+        self,
+        directory: str | PathLike[str],
+        signature: str | None = None,
+        *,
+        name: str | None = None,
+        cpu: str | None = None,
+    ) -> list[Path]:
+        """Write a header, a Fortran module and libraries that need no Python, and return their paths.
+
+        They serve this kernel's own sizes, or those of a `signature` such as "float64[M,K], float64[K], float".
+        """
+        from polyc.api import exporting  # it brings in ISL
+
+        steps = None if self._is_automatic else self.schedule.to_json()
+        return exporting.export_kernel(self.translation, directory, signature, steps, name, cpu, self._threads)
 
     @cached_property
     def program(self) -> Program:

@@ -8,6 +8,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
+from os import PathLike
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -126,6 +128,11 @@ class Model:
         return self._latest.arena.size if self._latest else 0
 
     @property
+    def live_bytes(self) -> int:
+        """The most memory that the intermediates need at once, at the sizes last run. No arena can be smaller."""
+        return self._latest.arena.live_bytes if self._latest else 0
+
+    @property
     def compilations(self) -> int:
         """How many versions of the whole model were generated in this process. One from the cache is not counted."""
         return sum(not all(kernel.from_cache for kernel in code.compiled) for code in self._codes.values())
@@ -188,6 +195,12 @@ class Model:
             costs = Costs(calibration.machine(self.threads), frame.sizes)
         return profile_of(self.plan, [statistics.median(times) for times in zip(*runs[1:])], costs)
 
+    def export(self, directory: str | PathLike[str], *, name: str | None = None, cpu: str | None = None) -> list[Path]:
+        """Write a header, a Fortran module and libraries with the weights inside, and return their paths."""
+        from polyc.api import exporting  # it brings in ISL
+
+        return exporting.export_model(self, directory, name, cpu)
+
     def chosen_schedules(self, steps: Sequence[Step]) -> dict[int, SavedSchedule]:
         return {n: SavedSchedule(steps[n].function, text) for n, text in self.options.schedules.items()}
 
@@ -231,7 +244,11 @@ class Model:
             if values not in self._codes:
                 steps, sizes = self.plan.steps, dict(zip(self.plan.sizes, values or ()))
                 steps = tuple(specialized(step, self.plan, sizes) for step in steps) if sizes else steps
-                self._codes[values] = Code(steps, self.chosen_schedules(steps), self.threads, self.options.cache)
+                costs = Costs(self.options.machine, sizes)
+                seconds = sum(costs.flops(node) for step in steps for node in step.nodes) / costs.machine.core_flops
+                awake = len(steps) > 1 and seconds > 4 * costs.machine.wake_seconds
+                schedules, cache = self.chosen_schedules(steps), self.options.cache
+                self._codes[values] = Code(steps, schedules, threads=self.threads, cache=cache, awake=awake)
             return self._codes[values]
 
     def _rescheduled(self, schedules: Mapping[int, str]) -> Model:

@@ -1,0 +1,171 @@
+"""Writing kernels and models out as libraries. `Kernel.export`, `Model.export` and `polyc compile` all end here."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from polyc.api.programs import Program
+from polyc.backend import codegen, target
+from polyc.backend.export import c_program, fortran, header, toolchain
+from polyc.backend.export.interface import Call, Routine
+from polyc.backend.export.library import Library
+from polyc.backend.export.names import c_identifier
+from polyc.driver import pipeline, publishing, routines
+from polyc.driver.declarations import parse_signature
+from polyc.driver.exclusive import compiling, interruptibly
+from polyc.driver.limits import check_limits
+from polyc.driver.standalone import Destination
+from polyc.driver.topology import detect
+from polyc.driver.translating import python_function
+from polyc.errors import PolycError
+from polyc.frontend.interface import Translation
+from polyc.frontend.parameters import positional
+from polyc.hardware import Machine
+from polyc.ir import Function
+from polyc.ir.printer import to_text
+
+if TYPE_CHECKING:
+    from polyc.api.model import Model
+    from polyc.api.schedule import Schedule
+
+#: The stages that can be written as text, and the ends of their files' names.
+STAGES = {"graph": ".graph.txt", "loops": ".loops.txt", "isl": ".isl.txt", "c": ".c", "llvm": ".ll", "asm": ".s"}
+
+
+@dataclass(frozen=True)
+class Exportable:
+    """A routine, the JSON of the schedules chosen for it by the number of the call, and the graph that it came from."""
+
+    routine: Routine
+    schedules: Mapping[int, str] = field(default_factory=dict)
+    graph: str | None = None
+
+    @staticmethod
+    def of_model(model: Model) -> Exportable:
+        from polyc.graph.cost import Costs  # a model has brought it in already, and a kernel has no need of networkx
+
+        stacking = model.plan.stacking(Costs(model.options.machine)) if model.plan.sizes else []
+        return Exportable(routines.model_routine(model.plan, stacking), model.options.schedules, str(model.graph))
+
+    def named(self, name: str) -> Exportable:
+        return replace(self, routine=replace(self.routine, name=c_identifier(name)))
+
+
+class Export:
+    """One library on its way out. `name` is the stem of its files, and `prefix` goes before each of its symbols."""
+
+    def __init__(self, name: str, items: Sequence[Exportable], destination: Destination, prefix: str = "") -> None:
+        self.name = name
+        self._items = [item.named(prefix + item.routine.name) for item in items]
+        self._destination = destination
+        self._library = Library(c_identifier(prefix + name), tuple(x.routine for x in self._items), destination.threads)
+        self._schedules: dict[tuple[Function, str | None], pipeline.Scheduled] = {}
+
+    def write(self, directory: str | os.PathLike[str], stages: Sequence[str] = (), link: bool = True) -> list[Path]:
+        """Write the header, the Fortran module, the stages, and the libraries or else the object file."""
+        library, name = self._library, self.name
+        texts = {name + STAGES[stage]: self.text(stage) for stage in stages}
+        texts[f"{name}.h"] = header.header_text(library.name, library.routines, self._machine, library.is_threaded)
+        texts[f"{name}.f90"] = fortran.module_text(library.name, library.routines)
+        with compiling():
+            texts_for_llvm = self._modules
+            image = interruptibly(lambda: codegen.compile_text(texts_for_llvm, self._machine, library.symbols))
+        with publishing.staged(Path(directory)) as folder:
+            for file, text in texts.items():
+                (folder / file).write_text(text, "utf-8")
+            (folder / f"{name}.o").write_bytes(library.with_constants(image))
+            if link and target.architecture(self._machine.triple) == target.architecture(target.host().triple):
+                toolchain.link_shared(folder / f"{name}.o", folder / f"lib{name}.so", library.is_threaded)
+                toolchain.archive(folder / f"{name}.o", folder / f"lib{name}.a")
+                (folder / f"{name}.o").unlink()
+            return [Path(directory) / path.name for path in sorted(folder.iterdir())]
+
+    def text(self, stage: str) -> str:
+        with compiling():
+            if stage in ("llvm", "asm"):
+                generate = codegen.module_text if stage == "llvm" else codegen.module_assembly
+                return generate(self._modules, self._machine, self._library.symbols)
+            if stage == "graph":
+                if any(item.graph is None for item in self._items):
+                    raise PolycError("only a model has a graph; try the stage 'loops'")
+                return "\n".join(f"{item.graph}\n" for item in self._items)
+            if stage == "c":
+                return c_program.program_text(
+                    [(x.routine, [s.function for s in self._scheduled(x)]) for x in self._items]
+                )
+            calls = (pair for item in self._items for pair in zip(item.routine.calls, self._scheduled(item)))
+            pairs = dict.fromkeys((call.function, scheduled) for call, scheduled in calls if not call.is_marginal)
+            if stage == "loops":
+                parts = (
+                    f"# In source order\n{to_text(f)}\n\n# As scheduled\n{to_text(s.function)}\n" for f, s in pairs
+                )
+                return "\n".join(parts)
+            return "\n".join(f"# {f.name}\n{_replayed(f, s.steps).isl}\n" for f, s in pairs)
+
+    @cached_property
+    def _machine(self) -> Machine:
+        return self._destination.measured()
+
+    @cached_property
+    def _modules(self) -> list[str]:
+        lowered: dict[pipeline.Scheduled, Function] = {}
+        for item in self._items:
+            for call, scheduled in zip(item.routine.calls, self._scheduled(item)):
+                if scheduled not in lowered:
+                    lowered[scheduled] = pipeline.lower(call.function, self._machine, lambda *_: scheduled).function  # noqa: B023
+        return self._library.texts([[lowered[s] for s in self._scheduled(item)] for item in self._items], self._machine)
+
+    def _scheduled(self, item: Exportable) -> list[pipeline.Scheduled]:
+        keys = [(call.function, item.schedules.get(number)) for number, call in enumerate(item.routine.calls)]
+        for call, key in zip(item.routine.calls, keys):
+            if key not in self._schedules:
+                self._schedules[key] = self._schedule(call, key[1])
+        return [self._schedules[key] for key in keys]
+
+    def _schedule(self, call: Call, steps: str | None) -> pipeline.Scheduled:
+        check_limits(call.function)
+        if steps is not None:
+            return pipeline.Scheduled(_replayed(call.function, steps).lower(self._machine), steps)
+        if call.is_marginal:
+            return pipeline.Scheduled(call.function, None)
+        return pipeline.autoschedule(call.function, self._machine)
+
+
+def _replayed(function: Function, steps: str | None) -> Schedule:
+    program = Program(positional(function))
+    return program.schedule() if steps is None else program.replay(steps)
+
+
+def export_kernel(
+    translation: Translation,
+    directory: str | os.PathLike[str],
+    signature: str | None,
+    steps: str | None,
+    name: str | None,
+    cpu: str | None,
+    threads: int | None,
+) -> list[Path]:
+    """`steps` is the schedule that the user chose, if any."""
+    if signature is None:
+        routine = routines.translated_routine(translation)
+    elif translation.py_func is None:
+        raise PolycError("only a kernel that came from a Python function can be given another signature")
+    else:
+        function, declared = python_function(translation.py_func), parse_signature(signature)
+        typical = routines.sizes_seen(translation, declared)
+        routine = routines.declared_routine(function, declared, translation.function.strict, typical)
+    item = Exportable(routine, {} if steps is None else {0: steps}).named(name or routine.name)
+    return Export(item.routine.name, [item], Destination(cpu, threads=threads)).write(directory)
+
+
+def export_model(model: Model, directory: str | os.PathLike[str], name: str | None, cpu: str | None) -> list[Path]:
+    item, options = Exportable.of_model(model), model.options
+    item = item.named(name or item.routine.name)
+    # A model that was planned for another computer is exported for that one.
+    machine = None if options.machine == detect(options.threads) else options.machine
+    return Export(item.routine.name, [item], Destination(cpu, None, options.threads, machine)).write(directory)

@@ -1,0 +1,88 @@
+"""The part of `polyc cc` that compiles the regions of one file."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from polyc.backend.export.bounds import is_large
+from polyc.backend.export.host import feature_mask
+from polyc.backend.target import CPUS, architecture
+from polyc.driver.exclusive import compiling
+from polyc.driver.standalone import Destination, kernel_object, runtime_object
+from polyc.errors import InternalError, PolycError, UnsupportedError
+from polyc.frontend.c.outlining import Version, outline
+from polyc.frontend.c.preprocessing import inspect_compiler
+from polyc.frontend.c.regions import Region, find_regions
+from polyc.frontend.c.splicing import Linkage, splice
+from polyc.frontend.c.unit import Unit
+from polyc.hardware import Machine
+from polyc.source import Location
+
+
+def compile_regions(
+    text: str, flags: Sequence[str], options: argparse.Namespace, is_assembly: bool
+) -> tuple[str, list[bytes]] | None:
+    """The file's new text and the objects that it needs, or None if a required region could not be compiled."""
+    dialect, triple = inspect_compiler(flags)
+    try:
+        unit = Unit(text, dialect)
+    except UnsupportedError as error:
+        _complain(error, error.location, options)
+        return None if options.polyc_require else (text, [])
+    images: dict[str, bytes] = {}
+    results: list[tuple[Region, list[tuple[Version, Linkage]]]] = []
+    for region in find_regions(unit):
+        compiled: list[tuple[Version, Linkage]] = []
+        try:
+            if is_assembly:
+                raise UnsupportedError("-S cannot hold a compiled region: use -c, or 'polyc show'", region.location)
+            with compiling():
+                versions = outline(region, options.polyc_strict)
+            destination = _destination(flags, triple, options)
+            kernels = [kernel_object(version.function, destination) for version in versions]
+            images |= {**dict(kernels), "runtime": runtime_object(destination)}
+            mask = feature_mask(destination.described())
+            for version, (symbol, _) in zip(versions, kernels):
+                compiled.append((version, Linkage(symbol, mask, is_large(version.function), options.polyc_threads)))
+            if options.polyc_verbose:
+                _say(region.location, "note", "compiled " + " and ".join(map(_sizes, versions)))
+        except (UnsupportedError, InternalError) as error:
+            _complain(error, region.location, options)
+        results.append((region, compiled))
+    if options.polyc_require and not all(compiled for _, compiled in results):
+        return None
+    return splice(unit, results), list(images.values())
+
+
+def _destination(flags: Sequence[str], triple: str, options: argparse.Namespace) -> Destination:
+    """Code is tested against the CPU before it runs, so a `-march` that polyc does not know can be passed over."""
+    named = [flag.partition("=")[2] for flag in flags if flag.startswith(("-march=", "-mcpu="))]
+    cpu = options.polyc_cpu or next((name for name in reversed(named) if name in CPUS[architecture(triple)]), None)
+    machine = Machine.from_json(Path(options.polyc_machine).read_bytes()) if options.polyc_machine else None
+    destination = Destination(cpu, triple, options.polyc_threads, machine)
+    try:
+        destination.described()
+    except UnsupportedError as error:  # a mistake in the options, and no fault of the region's
+        raise PolycError(str(error)) from None
+    return destination
+
+
+def _sizes(version: Version) -> str:
+    return "for " + (", ".join(f"{name.spelling}={value}" for name, value in version.constants.items()) or "any sizes")
+
+
+def _complain(error: UnsupportedError | InternalError, region: Location, options: argparse.Namespace) -> None:
+    place, cause = region, f"polyc failed: {error}"
+    if isinstance(error, UnsupportedError):
+        place, cause = error.location if error.line else region, error.cause
+    outcome = "" if options.polyc_require else f"; the region at line {region.line} is left to the C compiler"
+    _say(place, "error" if options.polyc_require else "warning", f"{cause}{outcome}")
+    if place.text.strip():
+        print(f"    {place.text.strip()}", file=sys.stderr)
+
+
+def _say(place: Location, severity: str, message: str) -> None:
+    print(f"{place.file}:{place.line}: {severity}: {message} [polyc]", file=sys.stderr)

@@ -1,0 +1,153 @@
+"""Loading what a command line names: Python functions, the regions of C files, and models."""
+
+from __future__ import annotations
+
+import json
+import sys
+import traceback
+from argparse import Namespace
+from dataclasses import dataclass
+from functools import cache
+from importlib.util import module_from_spec, spec_from_file_location
+from pathlib import Path
+from types import FunctionType, ModuleType
+from typing import TYPE_CHECKING
+
+import polyc
+from polyc.driver.declarations import Signature, parse_signature
+from polyc.errors import PolycError
+from polyc.ir import Var
+
+if TYPE_CHECKING:
+    from polyc.api.graph import Graph
+    from polyc.api.programs import Program
+
+
+@dataclass(frozen=True)
+class PythonInput:
+    name: str
+    function: FunctionType
+    signature: Signature
+    strict: bool
+
+
+@dataclass(frozen=True)
+class RegionInput:
+    name: str
+    program: Program
+
+
+@dataclass(frozen=True)
+class ModelInput:
+    name: str
+    graph: Graph
+
+
+Input = PythonInput | RegionInput | ModelInput
+
+
+def load(options: Namespace) -> list[Input]:
+    signatures, loaded = list(options.args), list[Input]()
+    for text in options.inputs:
+        path, name = split(text)
+        with open(path, "rb"):  # so that every kind of input reports a missing file alike
+            suffix = path.suffix.lower()
+        if suffix == ".py":
+            loaded.append(_function(path, name, signatures.pop(0) if signatures else None, options.strict))
+        elif suffix == ".c":
+            loaded += _regions(path, name, options)
+        elif suffix == ".onnx":
+            loaded.append(_model(path))
+        else:
+            raise PolycError(f"{path}: polyc reads .py, .c and .onnx files")
+    if signatures:
+        raise PolycError("there are more --args than Python functions")
+    return loaded
+
+
+def split(text: str) -> tuple[Path, str]:
+    """The file, and the name after the colon, if there is one."""
+    path, colon, name = text.rpartition(":")
+    return (Path(path), name) if colon and name.isidentifier() else (Path(text.removesuffix(":")), "")
+
+
+def _function(path: Path, name: str, types: str | None, strict: bool) -> PythonInput:
+    module = _module(path.resolve())
+    found = {key: getattr(value, "py_func", value) for key, value in vars(module).items()}
+    functions = {key: value for key, value in found.items() if isinstance(value, FunctionType)}
+    own = [key for key, value in functions.items() if value.__module__ == module.__name__ and not key.startswith("_")]
+    name = name or (own[0] if len(own) == 1 else "")
+    if name not in functions:
+        problem = f"{path} has no function named {name}" if name else f"name a function, as in {path}:NAME"
+        raise PolycError(f"{problem}; it defines {', '.join(own) or 'none'}")
+    code = functions[name].__code__
+    if types is None and code.co_argcount > len(functions[name].__defaults__ or ()):
+        arguments = ", ".join(code.co_varnames[: code.co_argcount])
+        raise PolycError(f'give the types of {name}({arguments}), as in --args "float64[M,N], float"')
+    is_strict = strict or getattr(getattr(module, name), "_strict", False)
+    return PythonInput(name, functions[name], parse_signature(types or ""), is_strict)
+
+
+@cache
+def _module(path: Path) -> ModuleType:
+    """The file, run as a module that can import its neighbours."""
+    spec = spec_from_file_location(f"polyc_input_{path.stem}", path)
+    assert spec is not None and spec.loader is not None
+    module = sys.modules[spec.name] = module_from_spec(spec)
+    sys.path.insert(0, str(path.parent))
+    try:
+        spec.loader.exec_module(module)
+    except SyntaxError as error:
+        raise PolycError(f"{Path(error.filename or path).name}, line {error.lineno}: {error.msg}") from None
+    except (Exception, SystemExit) as error:
+        lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(path)]
+        place = f"{path.name}, line {lines[-1]}" if lines else path.name
+        raise PolycError(f"{place}: running the file raised {type(error).__name__}: {error}") from None
+    return module
+
+
+def _regions(path: Path, name: str, options: Namespace) -> list[RegionInput]:
+    programs = polyc.from_c(path, options.flags, strict=options.strict, symbolic=bool(options.sizes))
+    owners = [program.translation.function.name for program in programs]
+    # Several regions of one function are numbered.
+    names = [f"{x}_{owners[: k + 1].count(x)}" if owners.count(x) > 1 else x for k, x in enumerate(owners)]
+    chosen = [
+        RegionInput(own, program) for own, owner, program in zip(names, owners, programs) if name in ("", own, owner)
+    ]
+    if not chosen:
+        raise PolycError(f"{path} has no '#pragma scop' region{f' in a function named {name}' if name else ''}")
+    return chosen
+
+
+def _model(path: Path) -> ModelInput:
+    graph = polyc.from_onnx(path)
+    if not isinstance(graph, polyc.Graph):
+        cure = "fix that input with polyc.from_onnx(path, constants=...) in Python"
+        raise PolycError(f"the shapes inside {path} depend on the value of an input; {cure}")
+    return ModelInput(path.stem, graph)
+
+
+def size_names(item: Input) -> list[str]:
+    """What --sizes may name."""
+    if isinstance(item, ModelInput):
+        return list(
+            dict.fromkeys(size for tensor in item.graph.inputs for size in tensor.shape if isinstance(size, str))
+        )
+    if isinstance(item, RegionInput):
+        params = item.program.translation.function.params
+        return [param.name for param in params if isinstance(param, Var) and param.dtype.is_integer]
+    pairs = zip(item.function.__code__.co_varnames, item.signature.arguments)
+    integers = [name for name, x in pairs if x and x.is_open_integer]
+    return list(dict.fromkeys([*(size.name for size in item.signature.sizes), *integers]))
+
+
+def check_sizes(items: list[Input], given: dict[str, int]) -> None:
+    known = dict.fromkeys(name for item in items for name in size_names(item))
+    if unknown := [name for name in given if name not in known]:
+        raise PolycError(f"there is no size named {unknown[0]}; the sizes are {', '.join(known) or 'all constant'}")
+
+
+def read_text(path: str) -> str:
+    """A JSON file, in whichever of the Unicode encodings it was saved."""
+    data = Path(path).read_bytes()
+    return data.decode(json.detect_encoding(data), errors="replace")

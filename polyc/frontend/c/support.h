@@ -1,0 +1,114 @@
+/* What the launchers of compiled regions share. It goes into a file that is already preprocessed, so it has no
+   directives, and polyc removes these comments. */
+
+typedef unsigned long long polyc_address;
+
+union polyc_slot {
+    polyc_address address;
+    long long integer;
+    double real;
+    float single;
+};
+
+/* The memory that a region touches in one array: `length` bytes from `start`, of which only the first `width` in
+   every `pitch` count. */
+struct polyc_span {
+    polyc_address start, length, pitch, width;
+    int flags;
+};
+
+enum { polyc_written = 1, polyc_scalar = 2, polyc_unbounded = 4 };
+
+extern int polyc_run(int (*)(void *, void *), void *, int, void *, long long);
+extern int polyc_threads(void);
+extern int polyc_cpu_has(unsigned long long);
+extern void polyc_trace(const char *, const char *);
+extern void polyc_give_up(const char *);
+
+static __inline__ void polyc_note(struct polyc_span *span, polyc_address start, polyc_address length,
+                                  polyc_address pitch, polyc_address width, int flags) {
+    span->start = start;
+    span->length = length;
+    span->pitch = pitch;
+    span->width = width;
+    span->flags = flags;
+}
+
+static __inline__ int polyc_conflict(const struct polyc_span *a, const struct polyc_span *b) {
+    int flags = a->flags | b->flags;
+    polyc_address distance = b->start - a->start;
+    if (b->start < a->start)
+        return polyc_conflict(b, a);
+    if (!(flags & polyc_written) || ((flags & polyc_unbounded) && !(flags & polyc_scalar)))
+        return 0;
+    if (distance >= a->length || b->length == 0)
+        return 0;
+    /* Rows may interleave without meeting: two blocks of one matrix, or two members of an array of structures. */
+    if (a->pitch == 0 || a->pitch != b->pitch)
+        return 1;
+    distance %= a->pitch;
+    return distance < a->width || distance + b->width > a->pitch;
+}
+
+static __inline__ int polyc_any_conflict(const struct polyc_span *spans, int count) {
+    int first, second;
+    for (first = 0; first < count; first++)
+        for (second = 0; second < first; second++)
+            if (polyc_conflict(&spans[first], &spans[second]))
+                return 1;
+    return 0;
+}
+
+static __inline__ polyc_address polyc_entry(polyc_address table, long long index) {
+    polyc_address entry;
+    __builtin_memcpy(&entry, (const char *)table + index * 8, 8);
+    return entry;
+}
+
+/* The row at the least subscripts, but for a step along the axis `moved`. */
+static __inline__ polyc_address polyc_corner(polyc_address table, int depth, const long long *lows, int moved) {
+    int axis;
+    for (axis = 0; axis < depth; axis++)
+        table = polyc_entry(table, lows[axis] + (axis == moved));
+    return table;
+}
+
+static __inline__ int polyc_rows_at(polyc_address table, polyc_address origin, int depth, const long long *lows,
+                                    const long long *highs, const long long *steps, long long size) {
+    long long index;
+    if (depth == 0)
+        return table == origin;
+    for (index = *lows; index < *highs; index++)
+        if (!polyc_rows_at(polyc_entry(table, index), origin + index * *steps * size, depth - 1, lows + 1, highs + 1,
+                           steps + 1, size))
+            return 0;
+    return 1;
+}
+
+/* Are the rows behind `depth` levels of pointers evenly spaced? If so, `*table` becomes the address that the row at
+   all zeros would have, and `steps` the strides in elements. */
+static __inline__ int polyc_regular_rows(polyc_address *table, int depth, const long long *lows,
+                                         const long long *highs, long long *steps, long long size) {
+    polyc_address corner, origin;
+    int axis;
+    if (*highs <= *lows)
+        return 0;
+    origin = corner = polyc_corner(*table, depth, lows, -1);
+    for (axis = 0; axis < depth; axis++) {
+        int has_step = highs[axis] - lows[axis] > 1;
+        steps[axis] = has_step ? (long long)(polyc_corner(*table, depth, lows, axis) - corner) / size : 0;
+        origin -= lows[axis] * steps[axis] * size;
+    }
+    if (!polyc_rows_at(*table, origin, depth, lows, highs, steps, size))
+        return 0;
+    *table = origin;
+    return 1;
+}
+
+/* A limit of 0 is no limit. */
+static __inline__ void polyc_launch(int (*kernel)(void *, void *), void *slots, int limit, const char *place) {
+    int threads = limit == 1 ? 1 : polyc_threads();
+    if (polyc_run(kernel, slots, limit && limit < threads ? limit : threads, 0, 0))
+        polyc_give_up(place);
+    polyc_trace(place, "kernel");
+}

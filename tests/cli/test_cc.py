@@ -1,0 +1,116 @@
+"""`polyc cc` as a stand-in for the C compiler."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from polyc.cli import main
+from tests.needs import needs
+
+ROOT = Path(__file__).parents[2]
+SCALE = """#include "factor.h"
+void NAME(int n, double *a) {
+    int i;
+#pragma scop
+    for (i = 0; i < n; i++)
+        a[i] = FACTOR * a[i] + 1;
+#pragma endscop
+}
+"""
+MAIN = """#include <stdio.h>
+void first(int, double *), second(int, double *);
+int main(void) { double a[3] = {1, 2, 3}; first(3, a); second(2, a); printf("%g %g %g", a[0], a[1], a[2]); return 0; }
+"""
+OPAQUE = """#include <stdio.h>
+int main(void) {
+#pragma scop
+    for (int i = 0; i < 2; i++)
+        printf("%d", i);
+#pragma endscop
+}
+"""
+
+
+@pytest.fixture(autouse=True)
+def project(tmp_path, monkeypatch):
+    needs("cc", "gcc")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("POLYC_TRACEBACK", raising=False)
+    Path("include").mkdir()
+    files = {"include/factor.h": "#define FACTOR 2\n", "main.c": MAIN, "opaque.c": OPAQUE}
+    for name, text in {**files, **{f"{name}.c": SCALE.replace("NAME", name) for name in ("first", "second")}}.items():
+        Path(name).write_text(text)
+
+
+def cc(line):
+    return main(["cc", *line.split()])
+
+
+def run(*command):
+    result = subprocess.run(command, capture_output=True, text=True, env={"POLYC_TRACE": "1"}, check=True)
+    return result.stdout, result.stderr.count("ran the kernel")
+
+
+def test_objects_can_be_archived_and_linked_by_any_compiler():
+    assert (
+        cc("-c -I include -std=c89 -pedantic -Wall -Wextra -Wconversion -Werror -O2 -g -flto first.c second.c main.c")
+        == 0
+    )
+    subprocess.run(["ar", "rcs", "libboth.a", "first.o", "second.o"], check=True)
+    subprocess.run(["cc", "main.o", "-L.", "-lboth", "-pthread", "-flto"], check=True)
+    assert run("./a.out") == ("7 11 7", 2)
+
+
+def test_one_command_compiles_and_links_shared_libraries_and_programs():
+    Path("options").write_text("-Iinclude '-DUNUSED=a b'")
+    Path("second.c").rename("second.txt")
+    assert cc("@options -shared -fPIC first.c -o libfirst.so") == 0
+    assert cc("@options -x c second.txt -x none main.c -L . -lfirst -Wl,-rpath,. -oprogram") == 0
+    assert run("./program") == ("7 11 7", 2)
+
+
+def test_make_can_be_given_polyc_as_its_compiler():
+    Path("Makefile").write_text("CPPFLAGS = -Iinclude -MMD -MP\nmain: main.o first.o second.o\n")
+    environment = {**os.environ, "PYTHONPATH": str(ROOT)}
+    subprocess.run([needs("make"), f"CC={sys.executable} -m polyc cc"], env=environment, check=True)
+    assert run("./main") == ("7 11 7", 2)
+    assert Path("first.d").read_text().split() == ["first.o:", "first.c", "include/factor.h", "include/factor.h:"]
+
+
+def test_a_cross_compiler_gets_code_for_its_target(monkeypatch):
+    monkeypatch.setenv("CC", needs("aarch64-linux-gnu-gcc", "gcc-aarch64-linux-gnu"))
+    assert cc("-static -Iinclude first.c second.c main.c -o arm") == 0
+    assert run(needs("qemu-aarch64", "qemu-user"), "./arm") == ("7 11 7", 2)
+
+
+def test_a_region_that_cannot_be_modelled_is_left_with_a_warning(capfd):
+    assert cc("-Wall -Werror opaque.c -o left") == 0
+    assert capfd.readouterr().err.startswith("opaque.c:5: warning: 'printf' is neither")
+    assert run("./left") == ("01", 0)
+    assert cc("--polyc-require opaque.c -o required") == 1
+    assert capfd.readouterr().err.startswith("opaque.c:5: error:")
+    assert not Path("required").exists()
+
+
+def test_the_compilers_own_messages_keep_their_lines(capfd):
+    Path("first.c").write_text(SCALE.replace("#pragma endscop\n", "#pragma endscop\n    mistake = 1;\n"))
+    assert cc("-c -Iinclude first.c") == 1
+    assert "first.c:8:" in capfd.readouterr().err
+    assert cc("-c second.c") == 1
+    assert "factor.h" in capfd.readouterr().err
+
+
+def test_other_modes_go_straight_to_the_compiler(capfd):
+    assert cc("-E -Iinclude first.c") == 0
+    assert "a[i] = 2 * a[i] + 1;" in capfd.readouterr().out
+    assert cc("-S -Iinclude first.c") == 0
+    assert "-S cannot hold" in capfd.readouterr().err and "first:" in Path("first.s").read_text()
+
+
+def test_a_missing_compiler_is_named(capfd, monkeypatch):
+    monkeypatch.setenv("CC", "no-such-cc -O2")
+    assert cc("main.c") == 1
+    assert "cannot run 'no-such-cc'" in capfd.readouterr().err
