@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import networkx as nx
 
@@ -31,11 +31,15 @@ def precedence(model: Model, parts: Sequence[Sequence[Leaf]], depth: int) -> nx.
     return graph
 
 
-def components(model: Model, leaves: Sequence[Leaf], depth: int) -> list[tuple[Leaf, ...]]:
+def components(
+    model: Model, leaves: Sequence[Leaf], depth: int, inseparable: Iterable[tuple[int, int]] = ()
+) -> list[tuple[Leaf, ...]]:
     """The finest groups that can run one after another, in such an order, as near to the present one as may be."""
     if len(leaves) == 1:
         return [tuple(leaves)]
-    condensed = nx.condensation(precedence(model, [(leaf,) for leaf in leaves], depth))
+    graph = precedence(model, [(leaf,) for leaf in leaves], depth)
+    graph.add_edges_from(edge for a, b in inseparable for edge in ((a, b), (b, a)))
+    condensed = nx.condensation(graph)
     members = {node: sorted(condensed.nodes[node]["members"]) for node in condensed}
     order = nx.lexicographical_topological_sort(condensed, key=lambda node: members[node][0])
     return [tuple(leaves[position] for position in members[node]) for node in order]

@@ -126,6 +126,10 @@ def group(leaves: Iterable[Leaf], depth: int) -> tuple[Nest | Leaf, ...]:
     return tuple(nodes)
 
 
+def nests_at(leaves: Iterable[Leaf], depth: int) -> list[Nest]:
+    return [node for node in group(leaves, depth) if isinstance(node, Nest)]
+
+
 def leaves_of(node: Nest | Leaf) -> tuple[Leaf, ...]:
     return node.leaves if isinstance(node, Nest) else (node,)
 

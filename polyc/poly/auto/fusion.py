@@ -14,7 +14,7 @@ from polyc.poly.legality import carried_by
 from polyc.poly.model import Model
 from polyc.poly.plan import Plan
 from polyc.poly.steps import Fuse, Reorder
-from polyc.poly.tree import Leaf, Nest, Tree, group
+from polyc.poly.tree import Leaf, Nest, Tree, nests_at
 
 #: How many loops back a partner is looked for, and the most statements that are gathered in one loop.
 _REACH, _LARGEST_GROUP = 6, 24
@@ -25,7 +25,7 @@ def fuse_siblings(search: Search, plan: Plan, room: Room) -> Plan:
     if search.is_late():
         return plan
     taken: set[str] = set()
-    for nest in _siblings(plan, room):
+    for nest in nests_at(plan.tree.leaves, room.depth):
         product = (
             product_of(plan, nest.leaves[0], room)
             if len(nest.leaves) == 1 and nest.statements[0] not in taken
@@ -33,14 +33,16 @@ def fuse_siblings(search: Search, plan: Plan, room: Room) -> Plan:
         )
         if product and list(product.order) == sorted(product.order):
             plan = _gather(plan, nest.statements[0], product, room, taken)
-    for name in [nest.statements[0] for nest in _siblings(plan, room) if nest.statements[0] not in taken]:
+    for name in [
+        nest.statements[0] for nest in nests_at(plan.tree.leaves, room.depth) if nest.statements[0] not in taken
+    ]:
         while fused := _with_an_earlier_loop(plan, name, room, taken):
             plan = fused
     return plan
 
 
 def _with_an_earlier_loop(plan: Plan, name: str, room: Room, taken: set[str]) -> Plan | None:
-    nests = _siblings(plan, room)
+    nests = nests_at(plan.tree.leaves, room.depth)
     position = next(k for k, nest in enumerate(nests) if name in nest.statements)
     earlier = (
         nest for nest in reversed(nests[max(0, position - _REACH) : position]) if nest.statements[0] not in taken
@@ -61,10 +63,6 @@ def same_shape(a: Tree, b: Tree) -> bool:
         ]
 
     return shape(a) == shape(b)
-
-
-def _siblings(plan: Plan, room: Room) -> list[Nest]:
-    return [node for node in group(plan.tree.leaves, room.depth) if isinstance(node, Nest)]
 
 
 def _fused(plan: Plan, first: Nest, second: Nest, room: Room) -> Plan | None:
@@ -115,7 +113,7 @@ def _gather(plan: Plan, name: str, product: Product, room: Room, taken: set[str]
     """Fuse into a product's outer loops the statements that touch its elements one for one."""
     members = [name]
     taken.add(name)
-    nests = _siblings(plan, room)
+    nests = nests_at(plan.tree.leaves, room.depth)
     position = next(k for k, nest in enumerate(nests) if name in nest.statements)
     before, after = nests[max(0, position - _REACH) : position], nests[position + 1 : position + 1 + _LARGEST_GROUP]
     outer = range(room.depth, room.depth + len(product.order) - len(product.reductions))

@@ -1,8 +1,7 @@
-"""The loop order in which one statement walks memory best."""
+"""The loop order in which a perfect nest walks memory best."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from itertools import permutations
 from math import log2
 
@@ -25,38 +24,42 @@ _WORTHWHILE = 0.8
 
 
 def in_memory_order(plan: Plan, room: Room) -> Plan:
-    """For a plan with one statement. A product is put in the order of its register tile."""
-    (leaf,) = plan.tree.leaves
-    statement, depths = plan.model.statements[leaf.statement], list(range(room.depth, len(leaf.levels)))
-    if len(depths) < 2 or statement.is_opaque:
+    """For a perfect nest. A product is put in the order of its register tile."""
+    leaf = plan.tree.leaves[0]
+    depths = tuple(range(room.depth, len(leaf.levels)))
+    if len(depths) < 2 or any(plan.model.statements[name].is_opaque for name in plan.tree.positions):
         return plan
-    product = product_of(plan, leaf, room)
-    orders = [product.order] if product else []
-    iterators = {depth: iterator_of(plan.model, leaf, depth) for depth in depths}
-    if all(iterators.values()) and not room.tiled:
-        shape = geometry(plan.model, leaf)
-        extents = {var: max(float(shape.extent(room.depth, depth)), 1.0) for depth, var in iterators.items() if var}
-        long = list(depths)
-        while len(long) > 1 and shape.extent(room.depth, long[-1]) <= SHORT_LOOP < shape.extent(room.depth, long[0]):
-            extents[iterators[long.pop()]] = 1  # type: ignore[index]
-        fixed, free, short = long[:-_PERMUTED], long[-_PERMUTED:], depths[len(long) :]
-        scores = {(*fixed, *order, *short): 0.0 for order in permutations(free)}
-        for order in scores:
-            scores[order] = _misses(plan.model, statement, [iterators[depth] for depth in order], extents)  # type: ignore[misc]
-        orders += sorted(
-            (order for order in scores if scores[order] < _WORTHWHILE * scores[tuple(depths)]), key=scores.__getitem__
-        )[:3]
-    for order in orders:
-        if list(order) == depths:
+    product = product_of(plan, leaf, room) if len(plan.tree.leaves) == 1 else None
+    for order in [*([product.order] if product else []), *([] if room.tiled else _better_orders(plan, depths))]:
+        if order == depths:
             return plan
         if reordered := plan.attempt(Reorder(tuple(reference(leaf, depth) for depth in order))):
             return reordered
     return plan
 
 
-def _misses(model: Model, statement: Statement, order: Sequence[Var], extents: dict[Var, float]) -> float:
+def _better_orders(plan: Plan, depths: tuple[int, ...]) -> list[tuple[int, ...]]:
+    """The best few. Short loops at the bottom, such as the taps of a filter, stay there: they will be unrolled."""
+    model, shape = plan.model, geometry(plan.model, plan.tree.leaves[0])
+    extents = {depth: shape.extent(depths[0], depth) for depth in depths}
+    long = list(depths)
+    while len(long) > 1 and extents[long[-1]] <= SHORT_LOOP < max(extents.values()):
+        long.pop()
+    fixed, free, short = long[:-_PERMUTED], long[-_PERMUTED:], depths[len(long) :]
+    scores = dict.fromkeys(((*fixed, *order, *short) for order in permutations(free)), 0.0)
+    for leaf in plan.tree.leaves:
+        iterators = {depth: var for depth in long if extents[depth] > 1 and (var := iterator_of(model, leaf, depth))}
+        for order in scores:
+            loops = {iterators[depth]: extents[depth] for depth in order if depth in iterators}
+            scores[order] += _misses(model, model.statements[leaf.statement], loops)
+    return sorted((order for order in scores if scores[order] < _WORTHWHILE * scores[depths]), key=scores.__getitem__)[
+        :3
+    ]
+
+
+def _misses(model: Model, statement: Statement, extents: dict[Var, float]) -> float:
     """A rough count of cache lines for each instance. An array weighs by its size, since small ones stay in cache."""
-    score, order = 0.0, [var for var in order if extents[var] > 1]
+    score, order = 0.0, list(extents)
     arrays = {
         (a.buffer, tuple(frozenset(slopes(x, False)) for x in a.indices), a.writes): a for a in statement.accesses
     }

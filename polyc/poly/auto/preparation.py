@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from polyc.ir import Select, Store
+from polyc.ir import Load, Select, Store
 from polyc.ir.traversal import find, free_vars
 from polyc.poly.auto.products import product_of
 from polyc.poly.auto.search import Room, Search
@@ -58,13 +58,15 @@ def _inline_terms(plan: Plan) -> Plan:
 
 
 def _named_term(plan: Plan, name: str) -> str | None:
-    """A statement that sets a scalar for this one alone."""
+    """A statement that sets a scalar for this one alone, or that merely names an element."""
     statements = plan.model.statements
     for access in statements[name].accesses:
         if access.buffer in plan.model.temporaries and access.memory not in statements[name].written:
             users = [other for other in statements.values() if access.memory in other.touched and other.name != name]
-            if len(users) == 1 and access.indices == users[0].iterators:
-                return users[0].name
+            first = users[0] if users else None
+            if first and access.indices == first.iterators and isinstance(first.body, Store):
+                if len(users) == 1 or isinstance(first.body.value, Load):
+                    return first.name
     return None
 
 
