@@ -28,6 +28,7 @@
 @units_left = internal global i64 0, align 128
 @pool_taken = internal global i32 0, align 128
 @pool_threads = internal global i64 1
+@caller_cpu = internal global i32 -1, align 128
 @pool_closing = internal global i32 0, align 128
 
 declare i32 @pthread_create(ptr, ptr, ptr, ptr)
@@ -37,6 +38,9 @@ declare i32 @sem_init(ptr, i32, i32)
 declare i32 @sem_post(ptr)
 declare i32 @sem_wait(ptr)
 declare i32 @sched_yield()
+declare i32 @sched_getcpu()
+declare i32 @sched_getaffinity(i32, i64, ptr)
+declare i32 @sched_setaffinity(i32, i64, ptr)
 declare i32 @usleep(i32)
 declare i32 @clock_gettime(i32, ptr)
 declare i64 @llvm.umin.i64(i64, i64)
@@ -74,6 +78,8 @@ together:
   store i64 %mode, ptr getelementptr (%Job, ptr @job, i32 0, i32 6)
   store i32 0, ptr getelementptr (%Job, ptr @job, i32 0, i32 7)
   store atomic i64 %units, ptr @units_left monotonic, align 8
+  %cpu = call i32 @sched_getcpu()
+  store atomic i32 %cpu, ptr @caller_cpu monotonic, align 4
   call void @deal(i64 %units, i64 %threads)
   call void @take_part(i64 0)
   call void @await_units(ptr %context)
@@ -295,6 +301,7 @@ look:
   %dealt = icmp ugt i64 %range, u0xFFFFFFFF
   br i1 %dealt, label %work, label %wait
 work:
+  call void @step_aside()
   call void @take_part(i64 %self)
   br label %look
 wait:
@@ -312,11 +319,43 @@ sleep:
   br label %woken
 woken:
   store atomic i32 0, ptr %asleep.at monotonic, align 4
+  call void @step_aside()
   %closing = load atomic i32, ptr @pool_closing acquire, align 4
   %stays = icmp eq i32 %closing, 0
   br i1 %stays, label %look, label %done
 done:
   ret ptr null
+}
+
+; Linux may wake a worker on the caller's CPU and leave it there for seconds while another CPU idles, above all in a
+; virtual machine. Giving up that CPU for a moment moves the worker; it is pinned nowhere afterwards.
+define internal void @step_aside() nounwind {
+  %allowed = alloca [16 x i64]
+  %cpu = call i32 @sched_getcpu()
+  %callers = load atomic i32, ptr @caller_cpu monotonic, align 4
+  %same = icmp eq i32 %cpu, %callers
+  %in_mask = icmp ult i32 %cpu, 1024
+  %crowded = and i1 %same, %in_mask
+  br i1 %crowded, label %ask, label %done
+ask:
+  %error = call i32 @sched_getaffinity(i32 0, i64 128, ptr %allowed)
+  %known = icmp eq i32 %error, 0
+  br i1 %known, label %move, label %done
+move:
+  %number = zext i32 %cpu to i64
+  %word.index = lshr i64 %number, 6
+  %word.at = getelementptr i64, ptr %allowed, i64 %word.index
+  %word = load i64, ptr %word.at
+  %place = and i64 %number, 63
+  %bit = shl i64 1, %place
+  %without = xor i64 %word, %bit
+  store i64 %without, ptr %word.at
+  call i32 @sched_setaffinity(i32 0, i64 128, ptr %allowed)
+  store i64 %word, ptr %word.at
+  call i32 @sched_setaffinity(i32 0, i64 128, ptr %allowed)
+  br label %done
+done:
+  ret void
 }
 
 ; One round of waiting: a spin at first, then a yield. Returns whether it has been yielding for so many nanoseconds.
