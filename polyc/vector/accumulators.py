@@ -17,16 +17,14 @@ from polyc.ir import (
     If,
     Let,
     Load,
-    Op,
     Reduce,
     Stmt,
     Store,
     Var,
     build,
 )
-from polyc.ir.linear import linear
-from polyc.ir.traversal import children, find, is_pure, rewrite
-from polyc.vector.bounds import divisor_of, runs
+from polyc.ir.traversal import children, is_pure, rewrite
+from polyc.vector.bounds import runs
 from polyc.vector.effects import (
     Region,
     aliases,
@@ -38,6 +36,7 @@ from polyc.vector.effects import (
     is_isolated,
     mentions,
     statements,
+    tells_apart,
 )
 from polyc.vector.emitter import Emitter
 from polyc.vector.stores import combine, neutral
@@ -138,7 +137,9 @@ def _promote_element(out: Emitter, body: Body, target: Load, counters: Sequence[
     written = _reached(body, partial(_writes, target), region)
     touched = _reached(body, partial(_touches, target), region)
     reduction = _reduction(body, target)
-    if written is None or touched is None or not (reduction or _tells_apart(target, shared, counters)):
+    # Counters of other inner loops have one value in the whole gang; what a `Let` binds may have many.
+    varying = {counter for counter, _ in counters} | counters[0][1].named
+    if written is None or touched is None or not (reduction or tells_apart(target, shared, varying)):
         return None
     model = _stores(body, target)[0]
 
@@ -160,21 +161,6 @@ def _promote_element(out: Emitter, body: Body, target: Load, counters: Sequence[
         out.branch(written, partial(out.emit, result))
 
     return out.collect(write)
-
-
-def _tells_apart(target: Load, wanted: Sequence[Var], counters: Sequence[tuple[Var, Region]]) -> bool:
-    """Do iterations in lock step that differ in one of the `wanted` counters have different elements?"""
-    # Counters of other inner loops have one value in the whole gang; what a `Let` binds may have many.
-    varying = {counter for counter, _ in counters} | counters[0][1].named
-    moving = [
-        [atom for atom in linear(index).terms if varying.intersection(find(atom, Var))] for index in target.indices
-    ]
-    known = {atoms[0] for atoms in moving if len(atoms) == 1}
-    for atom in list(known):
-        if isinstance(atom, Op) and divisor_of(atom, "mod") and atom.args[0] // atom.args[1] in known:
-            inner = [term for term in linear(atom.args[0]).terms if varying.intersection(find(term, Var))]
-            known.update(inner if len(inner) == 1 else ())
-    return known.issuperset(wanted)
 
 
 def reduced_element(out: Emitter, loop: For) -> Store | None:

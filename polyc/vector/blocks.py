@@ -18,10 +18,14 @@ from polyc.vector.masks import Mask, lanes_below
 
 @dataclass(frozen=True)
 class Row:
-    """One iteration of the unrolled loop around a vector loop. It `exists` unless it lies past that loop's end."""
+    """One iteration of the unrolled loop around a vector loop. It `exists` unless it lies past that loop's end.
+
+    A row that is not `live` repeats another, and must not write.
+    """
 
     values: Mapping[Var, Expr] = field(default_factory=dict)
     exists: Expr = build.TRUE
+    live: Expr = build.TRUE
 
 
 def write_blocks(out: Emitter, loop: For, rows: Sequence[Row] = (Row(),)) -> None:
@@ -35,7 +39,7 @@ def write_vectors(out: Emitter, loop: For, first: Expr, count: int, rows: Sequen
     for row in rows:
         for part, offset in enumerate(range(0, count, loop.lanes)):
             mask = Mask.run(loop.lanes, build.ZERO, Const(min(loop.lanes, count - offset))).known_occupied()
-            gang.append(Lanes(mask, {**row.values, loop.var: Ramp(first + offset, build.ONE)}, part))
+            gang.append(Lanes(mask, {**row.values, loop.var: Ramp(first + offset, build.ONE)}, part, row.live))
     write_body(out, loop.body, gang)
 
 
@@ -108,7 +112,12 @@ class _Blocks:
                 if mask not in masks:
                     masks[mask] = Mask.run(mask.lanes, out.bind("low", mask.low), out.bind("high", mask.high))
                 gang.append(
-                    Lanes(masks[mask].known_occupied(), {**values, self.loop.var: Ramp(first, build.ONE)}, 0, live)
+                    Lanes(
+                        masks[mask].known_occupied(),
+                        {**values, self.loop.var: Ramp(first, build.ONE)},
+                        0,
+                        live & row.live,
+                    )
                 )
             write_body(out, self.loop.body, gang)
 

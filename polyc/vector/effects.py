@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import TypeVar
 
 from polyc.ir import (
@@ -28,9 +28,11 @@ from polyc.ir import (
     VectorStore,
     While,
 )
+from polyc.ir.linear import linear
 from polyc.ir.node import Node
 from polyc.ir.operations import MATH_FUNCTIONS
-from polyc.ir.traversal import Tree, buffers_read, children, is_pure, walk
+from polyc.ir.traversal import Tree, buffers_read, children, find, is_pure, walk
+from polyc.vector.bounds import divisor_of
 
 _LONG_OPERATIONS = {*MATH_FUNCTIONS, "pow", "atan2", "hypot"} - {"sqrt", "floor", "ceil", "trunc", "rint"}
 _MATH_FUNCTION_SIZE = 25
@@ -70,6 +72,20 @@ def are_neighbours(first: Access, second: Access) -> bool:
         return False
     distances = (a - b for a, b in zip(first.indices, second.indices) if is_pure(a) and is_pure(b))
     return first.buffer == second.buffer and any(isinstance(d, Const) and d.value for d in distances)
+
+
+def tells_apart(target: Load, wanted: Iterable[Var], varying: set[Var]) -> bool:
+    """Does the element determine each of the `wanted` variables, whatever the other `varying` ones hold?"""
+
+    def sole_term(index: Expr) -> set[Expr]:
+        moving = {atom for atom in linear(index).terms if varying.intersection(find(atom, Var))}
+        return moving if len(moving) == 1 else set()
+
+    known = {atom for index in target.indices for atom in sole_term(index)}
+    for atom in list(known):
+        if isinstance(atom, Op) and divisor_of(atom, "mod") and atom.args[0] // atom.args[1] in known:
+            known |= sole_term(atom.args[0])
+    return known.issuperset(wanted)
 
 
 def statements(tree: Stmt | Body, kind: type[S]) -> Iterator[S]:

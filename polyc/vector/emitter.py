@@ -24,6 +24,7 @@ class Emitter(Builder):
         super().__init__(function.location)
         self.machine = machine
         self.strict = function.strict
+        self.parameters = set(function.params)
         #: For each scalar that gathers a partial result, the vectors that help it, by their lanes and place in a block.
         self.partials: dict[Buffer, dict[tuple[int, int], Buffer]] = {}
         #: The arrays that a loop nest reads as well as writes, and so probably goes over many times.

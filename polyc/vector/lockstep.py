@@ -101,9 +101,11 @@ def _allocate(out: Emitter, buffer: Buffer, lanes: Lanes) -> Lanes:
 def _write_prefetch(out: Emitter, hint: Prefetch, gang: Gang) -> None:
     """One hint for each cache line, and none at the edges."""
     per_line = max(1, out.machine.caches[0].line // (hint.buffer.dtype.size * gang[0].count))
-    for lanes in gang:
-        if lanes.mask.is_full and lanes.part % per_line == 0 and hint.buffer not in lanes.private:
-            out.emit(replace(hint, indices=lanes.address(hint.buffer[hint.indices]).indices))
+    if hint.buffer in gang[0].private or any(lanes.live != build.TRUE for lanes in gang):
+        return
+    leaders = [lanes for lanes in gang if lanes.mask.is_full and lanes.part % per_line == 0]
+    hints = (substitute(hint, lanes.in_lane(build.ZERO)) for lanes in leaders)
+    out.emit(*dict.fromkeys(hints))
 
 
 def _write_if(out: Emitter, branch: If, gang: Gang) -> None:

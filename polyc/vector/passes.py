@@ -13,11 +13,13 @@ from polyc.ir.traversal import map_children, substitute
 from polyc.vector.accumulators import promote, reduced_element, write_reduction
 from polyc.vector.blocks import plain, write_blocks
 from polyc.vector.bounds import has_pure_bounds, in_unit_steps
+from polyc.vector.coalescing import coalesced
 from polyc.vector.effects import has_loops, has_permissions, statements
 from polyc.vector.emitter import Emitter, Unvectorizable
 from polyc.vector.innermost import write_innermost
 from polyc.vector.invariants import hoisted, with_constant_reciprocals
 from polyc.vector.jam import write_jammed
+from polyc.vector.prefetch import with_prefetches
 from polyc.vector.recurrences import with_values_in_registers
 from polyc.vector.short_loops import without_short_loops
 from polyc.vector.simplify import simplify
@@ -33,6 +35,8 @@ def vectorize(function: Function, machine: Machine) -> Function:
     body = split_at_conditions(body)
     body = promote(out, body)
     body = without_short_loops(body)
+    body = _each_loop(body, coalesced)
+    body = with_prefetches(out, body)
     body = _lower(out, body)
     body = _each_loop(body, lambda loop: None if has_loops(loop.body) else with_values_in_registers(out, loop))
     return replace(function, body=_with_unique_buffers(out, body))

@@ -1,39 +1,111 @@
-"""Prefetching for register tiles, whose rows are too many and too short for the processor to foresee."""
+"""Prefetching for register tiles, whose streams are too many and too short for the processor to foresee."""
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
-from polyc.ir import Const, For, Load, Prefetch, Store, build
+from polyc.ir import Body, Buffer, Const, Expr, For, Load, Prefetch, Stmt, Store, Var, build
 from polyc.ir.linear import linear
-from polyc.ir.traversal import find, is_pure, substitute
-from polyc.vector.bounds import has_pure_bounds
-from polyc.vector.effects import Region, element, has_loops, mentions, statements
+from polyc.ir.traversal import find, is_pure, map_children, rewrite, substitute
+from polyc.vector.bounds import ceil_div, constant, divisor_of, has_pure_bounds
+from polyc.vector.effects import Region, element, has_loops, has_permissions, mentions, statements
 from polyc.vector.emitter import Emitter
+from polyc.vector.tiles import is_tile
+
+#: With more blocks of rows than this, the first one's wait for a panel is too small a share to matter.
+_MOST_ROW_BLOCKS = 48
 
 
-def with_prefetches(out: Emitter, rows: For, columns: For) -> For:
-    """The loop over `columns`, with hints for this tile's results and for the operands of the next block of rows."""
-    region, hints = Region(columns.body), []
+def with_prefetches(out: Emitter, body: Body, outer: For | None = None) -> Body:
+    """`outer` is the nearest loop around the body."""
 
-    def is_far(load: Load) -> bool:
-        elements = build.product(load.buffer.shape)
-        is_small = isinstance(elements, Const) and elements.value * load.dtype.size <= out.machine.caches[1].size
-        return bool(load.indices) and not is_small and all(map(is_pure, load.indices)) and region.is_fixed(load)
+    def visit(node: Any) -> Any:
+        if not isinstance(node, Stmt) or not has_loops(node):
+            return node
+        if not isinstance(node, For):
+            return map_children(node, visit)
+        if not has_permissions(node):
+            return replace(node, body=with_prefetches(out, node.body, node))
+        if node.lanes > 1 or node.step != 1 or not has_pure_bounds(node):
+            return node
+        tiles = (
+            _Tile(out, outer, node, s).hinted() if isinstance(s, For) and is_tile(s, node) else s for s in node.body
+        )
+        return replace(node, body=tuple(tiles))
 
-    for target in dict.fromkeys(map(element, statements(columns.body, Store))):
-        if is_far(target) and columns.var in linear(target.indices[-1]).terms:
-            hints.append(Prefetch(target.buffer, target.indices, build.ZERO, 1, columns.location))
-    for inner in statements(columns.body, For):
-        if has_loops(inner.body) or not has_pure_bounds(inner):
-            continue
-        for load in find(inner.body, Load):
-            is_row = load.indices and linear(load.indices[-1]).terms.get(inner.var) == 1 and mentions(load, rows.var)
-            if is_row and not mentions(load, columns.var):
-                # Each column fetches one element, so the next rows arrive little by little.
-                position = inner.start + columns.var - columns.start
-                ahead = substitute(load, {inner.var: position})
-                if is_far(ahead):
+    return tuple(map(visit, body))
+
+
+class _Tile:
+    def __init__(self, out: Emitter, outer: For | None, rows: For, columns: For) -> None:
+        self.out, self.outer, self.rows, self.columns = out, outer, rows, columns
+        self.region = Region(columns.body)
+
+    def hinted(self) -> For:
+        body = rewrite(self.columns.body, self._with_next_panels)
+        return replace(self.columns, body=(*self._results(), *self._next_rows(), *body))
+
+    def _is_far(self, load: Load) -> bool:
+        return bool(load.indices) and all(map(is_pure, load.indices)) and not self._fits_in_cache(load.buffer)
+
+    def _fits_in_cache(self, buffer: Buffer) -> bool:
+        elements, cache = build.product(buffer.shape), self.out.machine.caches[:2][-1]
+        return isinstance(elements, Const) and elements.value * buffer.dtype.size <= cache.size
+
+    def _hint(self, load: Load, level: int, offset: Expr = build.ZERO) -> Prefetch:
+        return Prefetch(load.buffer, load.indices, offset, level, self.columns.location)
+
+    def _results(self) -> Iterator[Prefetch]:
+        """The tile's own elements, which it will read or update when its inner loops are done."""
+        body = self.columns.body
+        for own in dict.fromkeys([*map(element, statements(body, Store)), *find(body, Load)]):
+            is_own = self._is_far(own) and self.region.is_fixed(own) and mentions(own, self.rows.var)
+            if is_own and self.columns.var in linear(own.indices[-1]).terms:
+                yield self._hint(own, 1)
+
+    def _next_rows(self) -> Iterator[Prefetch]:
+        """What the next block of rows will read. Each column fetches one element, so it arrives little by little."""
+        rows, columns = self.rows, self.columns
+        for inner in statements(columns.body, For):
+            for load in find(inner.body, Load) if not has_loops(inner.body) and has_pure_bounds(inner) else ():
+                is_row = load.indices and linear(load.indices[-1]).terms.get(inner.var) == 1
+                if is_row and mentions(load, rows.var) and not mentions(load, columns.var):
+                    position = inner.start + columns.var - columns.start
                     ahead = substitute(load, {inner.var: position, rows.var: rows.var + rows.unroll})
-                    hints.append(Prefetch(ahead.buffer, ahead.indices, build.ZERO, 2, columns.location))
-    return replace(columns, body=(*hints, *columns.body))
+                    if self._is_far(ahead) and self.region.is_fixed(ahead):
+                        yield self._hint(ahead, 2)
+
+    def _with_next_panels(self, inner: Any) -> For | None:
+        """Panels that were packed long ago come from memory. Each block of rows fetches a share of the next ones."""
+        if not isinstance(inner, For) or has_loops(inner.body) or inner.step != 1 or not has_pure_bounds(inner):
+            return None
+        rows = self.rows
+        blocks = ceil_div(rows.stop - rows.start, rows.unroll)
+        if not 2 <= (constant(blocks) or 2) <= _MOST_ROW_BLOCKS or mentions((inner.start, inner.stop), rows.var):
+            return None
+        hints = []
+        for load in find(inner.body, Load):
+            width = divisor_of(load.indices[-1], "mod") if load.indices else None
+            if not width or mentions(load, rows.var) or not mentions(load, self.columns.var):
+                continue
+            if load.buffer in self.out.parameters and (ahead := self._one_tile_later(load, inner)):
+                rate = (width - 1) // build.maximum(blocks, 1) + 1
+                share = build.minimum((rows.var - rows.start) // rows.unroll, width - 1)
+                progress = share * (inner.stop - inner.start) * rate + (inner.var - inner.start) * rate
+                hints.append(self._hint(ahead, 2, progress))
+        return replace(inner, body=(*hints, *inner.body))
+
+    def _one_tile_later(self, load: Load, inner: For) -> Load | None:
+        """Where the load's inner loop starts in the next iteration of the outer loop, if that is elsewhere."""
+        is_known = all(map(is_pure, load.indices)) and self.region.named.isdisjoint(
+            find(load, Var) + find(inner.start, Var) + find(inner.stop, Var)
+        )
+        if self.outer is None or not is_known:
+            return None
+        later, columns = {self.outer.var: self.outer.var + self.outer.step}, self.columns
+        here = substitute(load, {inner.var: inner.start})
+        moved = constant(substitute(columns.start, later) - columns.start)
+        ahead = substitute(here, {**later, columns.var: columns.var + (moved or 0)})
+        return ahead if ahead != here and not mentions(columns.start, self.rows.var) else None

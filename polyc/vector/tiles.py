@@ -6,26 +6,29 @@ vector register; what rows or columns have in common is loaded once.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
-from polyc.ir import Body, Check, Expr, For, Guard, If, Let, Load, Select, Stmt, Store, build
+from polyc.ir import Body, Check, Expr, For, Guard, If, Let, Load, Prefetch, Select, Stmt, Store, build
 from polyc.ir.traversal import find, rewrite, walk
 from polyc.vector.blocks import Row, plain, write_blocks
-from polyc.vector.bounds import ceil_div, ceiling, has_pure_bounds, residue
-from polyc.vector.effects import Region, has_loops, mentions
+from polyc.vector.bounds import ceil_div, ceiling, constant, has_pure_bounds, residue
+from polyc.vector.effects import Region, has_loops, mentions, statements
 from polyc.vector.emitter import Emitter
-from polyc.vector.prefetch import with_prefetches
+
+#: Multiply-add units need about this many independent sums to stay busy.
+_BUSY_ACCUMULATORS = 8
 
 
 def is_tiled(loop: For) -> bool:
-    return any(_is_tile(statement, loop) for statement in loop.body)
+    return any(is_tile(statement, loop) for statement in loop.body)
 
 
-def _is_tile(statement: Stmt, rows: For) -> bool:
+def is_tile(statement: Stmt, rows: For) -> bool:
     if isinstance(statement, If) and not mentions(statement.condition, rows.var):
         arms = statement.then + statement.otherwise
-        return not Region(rows).changes(statement.condition) and any(_is_tile(inner, rows) for inner in arms)
+        return not Region(rows).changes(statement.condition) and any(is_tile(inner, rows) for inner in arms)
     return (
         isinstance(statement, For)
         and statement.lanes > 1
@@ -69,47 +72,86 @@ def write_tiles(out: Emitter, loop: For) -> None:
     origin = build.ZERO if loop.aligned else start
     starts_whole = residue(start - origin, height) == 0
     leftover = residue(stop - origin, height) if starts_whole else None
-    longest = ceiling(stop - start)
+    tiles = [inner for inner in statements(loop.body, For) if is_tile(inner, loop)]
+    if not starts_whole or leftover is None and (loop.aligned or not all(map(_has_whole_columns, tiles))):
+        blocks = (start - origin) // height, ceil_div(stop - origin, height)
+        write = partial(
+            out.repeat, loop, *blocks, partial(_write_ragged, out, loop, origin, starts_whole), loop.parallel
+        )
+        out.branch(build.TRUE if starts_whole else build.lt(start, stop), write)
+        return
+
+    trips = stop - start
+    whole, short = trips // height, leftover if leftover is not None else -(-2 * height // 3)
+    is_slow = leftover and leftover * max(tile.unroll for tile in tiles) < _BUSY_ACCUMULATORS
+    if leftover and is_slow and not loop.aligned and (constant(whole) or 0) > 0:
+        whole, short = whole - 1, -(-(height + leftover) // 2)
+    middle = start + whole * height
+    longest = ceiling(trips)
+    has_whole = whole != build.ZERO and (longest is None or longest >= height)
 
     def write_block(block: Expr) -> None:
-        first = origin + block * height
-        if leftover is None:
-            low = first if starts_whole else build.maximum(first, start)
-            _write_rows(out, loop, loop.body, first, height, (low, build.minimum(first + height, stop)))
-            return
-        whole = build.le(first + height, stop) if leftover else build.TRUE
+        is_whole = build.lt(block, whole) if has_whole else build.FALSE
+        first = start + block * height
+        rows = [Row({loop.var: first + row}) for row in range(height)]
         out.branch(
-            build.FALSE if longest is not None and longest < height else whole,
-            partial(_write_rows, out, loop, loop.body, first, height, None),
-            partial(_write_rows, out, loop, loop.body, first, leftover, None),
+            is_whole if short else build.TRUE,
+            partial(_write_rows, out, loop, loop.body, rows, (first, first + height)),
+            partial(
+                _write_short,
+                out,
+                loop,
+                middle + (block - whole) * short,
+                short,
+                residue(stop - middle, short or 1) == 0,
+            ),
         )
 
-    blocks = (start - origin) // height, ceil_div(stop - origin, height)
+    count = whole + ceil_div(stop - middle, short) if short else whole
     out.branch(
-        build.TRUE if starts_whole else build.lt(start, stop),
-        partial(out.repeat, loop, *blocks, write_block, loop.parallel),
+        build.lt(start, stop) if short else build.TRUE,
+        partial(out.repeat, loop, build.ZERO, count, write_block, loop.parallel),
     )
 
 
-def _write_rows(out: Emitter, loop: For, body: Body, first: Expr, count: int, limits: tuple[Expr, Expr] | None) -> None:
-    """`count` rows from `first` on, of which only those between the `limits` exist."""
-    low, high = limits or (first, first + count)
+def _has_whole_columns(columns: For) -> bool:
+    origin, size = build.ZERO if columns.aligned else columns.start, columns.lanes * columns.unroll
+    return residue(columns.start - origin, size) == residue(columns.stop - origin, size) == 0
+
+
+def _write_ragged(out: Emitter, loop: For, origin: Expr, starts_whole: bool, block: Expr) -> None:
+    """A block some of whose rows may not exist. It then runs in the same copy of the code as the edge of the columns."""
+    first = origin + block * loop.unroll
+    low = first if starts_whole else build.maximum(first, loop.start)
     rows = [
-        Row(
-            {loop.var: first + row},
-            build.le(low, first + row) & build.lt(first + row, high if limits is None else loop.stop),
-        )
-        for row in range(count)
+        Row({loop.var: first + row}, build.le(low, first + row) & build.lt(first + row, loop.stop))
+        for row in range(loop.unroll)
     ]
-    if low == first and rows:
+    if starts_whole:
         rows[0] = replace(rows[0], exists=build.TRUE)
-    for statement in body if count else ():
-        if not _is_tile(statement, loop):
-            out.emit(replace(plain(loop), start=low, stop=high, body=(statement,), parallel=False))
+    _write_rows(out, loop, loop.body, rows, (low, build.minimum(first + loop.unroll, loop.stop)))
+
+
+def _write_short(out: Emitter, loop: For, first: Expr, height: int, is_exact: bool) -> None:
+    """One of the lower blocks that end the loop. Rows past the end repeat the last one."""
+    first, rows = out.bind(loop.var.name, first), list[Row]()
+    for row in (first + offset for offset in range(height)):
+        if is_exact or not rows:
+            rows.append(Row({loop.var: row}))
+        else:
+            clamped = out.bind(loop.var.name, build.minimum(row, loop.stop - 1))
+            rows.append(Row({loop.var: clamped}, live=build.lt(row, loop.stop)))
+    body = rewrite(loop.body, lambda node: () if isinstance(node, Prefetch) else None)
+    _write_rows(out, loop, body, rows, (first, build.minimum(first + height, loop.stop)))
+
+
+def _write_rows(out: Emitter, loop: For, body: Body, rows: Sequence[Row], limits: tuple[Expr, Expr]) -> None:
+    """The real rows are those between the `limits`."""
+    for statement in body:
+        if not is_tile(statement, loop):
+            out.emit(replace(plain(loop), start=limits[0], stop=limits[1], body=(statement,), parallel=False))
         elif isinstance(statement, If):
-            arms = (statement.then, statement.otherwise)
-            out.branch(
-                statement.condition, *(partial(_write_rows, out, loop, arm, first, count, limits) for arm in arms)
-            )
+            arms = (partial(_write_rows, out, loop, arm, rows, limits) for arm in (statement.then, statement.otherwise))
+            out.branch(statement.condition, *arms)
         elif isinstance(statement, For):
-            write_blocks(out, with_prefetches(out, loop, statement), rows)
+            write_blocks(out, statement, rows)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from polyc.ir import Allocate, For, Function, If, Load, Op, Prefetch, Store, VectorLoad, VectorStore, build
+from polyc.ir import Allocate, For, Function, If, Load, Op, Prefetch, Store, Var, VectorLoad, VectorStore, build
 from polyc.ir.traversal import buffers_read, buffers_written, find
 from polyc.vector import vectorize
 from polyc.vector.effects import has_loops
@@ -120,3 +120,50 @@ def test_packing_goes_a_panel_at_a_time(width):
     copy = loop(k, 0, n, loop(j, 1, n, put(packed[j // width, k, j % width], B[k, j]), lanes=4, aligned=True))
     result = check(Function("pack", (n, B, packed), (copy,)), n=20)
     assert width == 7 or {store.step for store in find(result, VectorStore)} == {build.ONE}
+
+
+def heights(function):
+    return sorted(len(buffers_written(inner)) // 2 for inner in innermost(function))
+
+
+@pytest.mark.parametrize("rows, expected", [(12, [6]), (16, [4, 6]), (14, [4, 6]), (13, [4, 6]), (7, [4]), (2, [2])])
+def test_a_thin_last_tile_borrows_rows_from_the_one_before(rows, expected):
+    columns = loop(j, 0, 16, loop(k, 0, n, add(C[i, j], A[i, k] * B[k, j])), lanes=4, unroll=2)
+    assert (
+        heights(check(Function("tile", (m, n, A, B, C), (loop(i, 0, rows, columns, unroll=6),)), m=rows, n=16))
+        == expected
+    )
+
+
+@pytest.mark.parametrize("rows", range(0, 13))
+def test_an_unknown_number_of_rows_ends_with_lower_tiles(rows):
+    columns = loop(j, 0, 8, loop(k, 0, n, add(C[i, j], A[i, k] * B[k, j])), lanes=4, unroll=2)
+    assert heights(check(Function("tile", (m, n, A, B, C), (loop(i, 1, m, columns, unroll=6),)), m=rows, n=8)) == [4, 6]
+
+
+@pytest.mark.parametrize("reads_row_above", [False, True])
+def test_short_rows_are_joined_if_they_are_plainly_independent(reads_row_above):
+    y, image = Var("y"), array("image", 5, 3, 8)
+    source = image[y - 1, 2 - i, j] if reads_row_above else A[y + i, 0]
+    columns = loop(
+        j,
+        0,
+        8,
+        put(image[y, i, j], source),
+        loop(k, 0, n, add(image[y, i, j], A[y + i, k] * B[k, j])),
+        lanes=4,
+        unroll=2,
+    )
+    result = check(Function("layer", (m, n, A, B, image), (loop(y, 1, 5, loop(i, 0, 3, columns, unroll=6)),)), m=7, n=8)
+    assert (heights(result) == [6]) != reads_row_above
+
+
+def test_the_next_panels_of_a_packed_parameter_are_fetched_in_the_inner_loop():
+    group = Var("group")
+    columns = loop(
+        j, 8 * group, 8 * group + 8, loop(k, 0, n, add(C[i, j], A[i, k] * PACKED)), lanes=4, unroll=2, aligned=True
+    )
+    nest = loop(group, 0, n // 8, loop(i, 0, 12, columns, unroll=3))
+    (inner,) = innermost(check(Function("layer", (m, n, A, C, panels), (nest,)), m=12, n=16))
+    (hint,) = find(inner, Prefetch)
+    assert hint.indices == (group + 1, build.ZERO, build.ZERO)
