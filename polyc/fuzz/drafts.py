@@ -48,8 +48,9 @@ class Draft:
         known = [array.name for array in self.arrays if (array.axes, array.index) == (axes, index)]
         if known and self.chance(reuse):
             return self.random.choice(known)
-        mixes = not self.plain and self.chance(0.1)
-        dtype = self.random.choice(_FLOATS if self.is_float else _INTEGERS) if mixes else self.dtype
+        # NumPy stores from one dtype into another only within a kind.
+        akin = [dtype for dtype in (*_FLOATS, *_INTEGERS) if dtype[0] == self.dtype[0]]
+        dtype = self.random.choice(akin) if not self.plain and self.chance(0.1) else self.dtype
         name = f"{'P' if index else 'A'}{len(self.arrays)}"
         self.arrays.append(Array(name, "int32" if index else dtype, axes, index=index))
         return name
