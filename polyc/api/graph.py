@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from typing import Any
-
-import networkx as nx
+from typing import TYPE_CHECKING, Any
 
 from polyc.driver.topology import detect
 from polyc.errors import UnsupportedError
@@ -17,6 +15,9 @@ from polyc.graph.passes import OPTIMIZATION, Settings, run_passes
 from polyc.graph.passes.engine import Rule
 from polyc.graph.text import graph_text
 from polyc.graph.verifier import verify
+
+if TYPE_CHECKING:
+    import networkx as nx
 
 
 class Graph(Dag):
@@ -32,6 +33,8 @@ class Graph(Dag):
 
     def to_networkx(self) -> nx.DiGraph:
         """A vertex for each node, by name, and an edge from each to its readers."""
+        import networkx as nx  # serving a model from the cache should not pay for it
+
         result = nx.DiGraph(name=self.name)
         outputs = {tensor.node for tensor in self.outputs}
         for node in self.nodes:

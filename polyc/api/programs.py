@@ -4,22 +4,26 @@ from __future__ import annotations
 
 import pickle
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
-from polyc.api.schedule import Schedule, Stats, machine_or_this
-from polyc.driver import pickling
+from polyc.api.schedule import Cost, Origin, Schedule, Stats, checked_budget
+from polyc.driver import pickling, pipeline
 from polyc.driver.exclusive import compiling
 from polyc.driver.translating import translate_call
+from polyc.errors import ScheduleError
 from polyc.frontend.interface import Translation
 from polyc.hardware import Machine
 from polyc.ir.printer import to_text
-from polyc.poly import auto, records, views
+from polyc.poly import auto, foreign, openscop, views
+from polyc.poly.auto.driver import DEFAULT_BUDGET
 from polyc.poly.extraction import model_of
 from polyc.poly.model import Model
 from polyc.poly.plan import Plan
+from polyc.poly.records import replay
+from polyc.poly.requests import requested_plan
 
 
 class Program:
@@ -37,7 +41,7 @@ class Program:
 
     @cached_property
     def dependences(self) -> tuple[views.DependenceView, ...]:
-        """The value-based dependences, each with `.kind`, `.array`, `.source`, `.sink`, `.relation`, `.is_reduction`."""
+        """The value-based dependences: `.kind`, `.array`, `.source`, `.sink`, `.relation` and `.is_reduction`."""
         with compiling():
             return views.dependence_views(self._model)
 
@@ -51,18 +55,62 @@ class Program:
         """The source order, with no steps."""
         return self._source_order
 
-    def autoschedule(self, *, machine: Machine | None = None) -> Schedule:
-        """What `jit` would choose."""
-        stats, machine, began = self.schedule().stats, machine_or_this(machine), time.perf_counter()
+    def autoschedule(
+        self,
+        scheduler: str | Callable[[Program], Any] = "polyc",
+        *,
+        cost: Cost | None = None,
+        machine: Machine | None = None,
+        budget: float | None = DEFAULT_BUDGET,
+        records: bool | None = None,
+        options: Mapping[str, Any] | None = None,
+        **more_options: Any,
+    ) -> Schedule:
+        """What `jit` would choose, made of ordinary steps.
+
+        The search minimizes `cost` on `machine`, and hurries once it has run for `budget` seconds. A tuning record is
+        taken if there is one, unless `records` is False or, by default, a cost or a machine is given.
+
+        With `scheduler="isl"`, ISL's scheduler picks the order, under `options` such as `serialize_sccs=True`. A
+        function from a Program to an ISL schedule does the same. Either gives a bare order: see `Schedule.complete`.
+        """
+        start, options = self.schedule(), {**(options or {}), **more_options}
+        if options and scheduler != "isl":
+            raise ScheduleError(f'{", ".join(options)}: options are for ISL, with scheduler="isl"')
+        if scheduler == "polyc":
+            with_records = cost is None and machine is None if records is None else records
+            return self._search(cost, start._machine(machine), checked_budget(budget), with_records)
+        if scheduler != "isl" and not callable(scheduler):
+            raise ScheduleError(f'the scheduler must be "polyc", "isl" or a function, not {scheduler!r:.80}')
+        if cost is not None:
+            raise ScheduleError("only polyc's scheduler takes a cost function; pass it to complete()")
+        began = time.perf_counter()
         with compiling():
-            outcome = auto.autoschedule(self._model, machine)
-        return Schedule(self, outcome.plan, stats.after("search", began, outcome.ran_out_of_time), outcome.decisions)
+            tree = scheduler(self) if callable(scheduler) else foreign.isl_scheduler(self._model, options)
+            plan = foreign.from_isl(self._model, tree)
+        origin = Origin(machine and start._machine(machine), note="Another scheduler chose the order.")
+        return Schedule(self, plan, start.stats.after("search", began), origin)
+
+    def from_isl(self, tree: Any) -> Schedule:
+        """The order of an `isl.Schedule`, an `isl.UnionMap` or their text. It is checked like any step."""
+        stats, began = self.schedule().stats, time.perf_counter()
+        with compiling():
+            return Schedule(self, foreign.from_isl(self._model, tree), stats.after("steps", began))
+
+    def to_openscop(self) -> str:
+        """The program in its source order, as OpenScop text."""
+        return self.schedule().to_openscop()
+
+    def from_openscop(self, text: str | bytes) -> Schedule:
+        """The order that an OpenScop text for this program gives in its scatterings. It is checked like any step."""
+        with compiling():
+            return self.from_isl(openscop.read_schedule(self._model, text))
 
     def replay(self, text: str | bytes) -> Schedule:
         """The schedule that `Schedule.to_json` wrote. Every step is checked again."""
         stats, began = self.schedule().stats, time.perf_counter()
         with compiling():
-            return Schedule(self, records.replay(self._model, text), stats.after("steps", began))
+            return Schedule(self, replay(self._model, text), stats.after("steps", began))
 
     def __str__(self) -> str:
         return to_text(self.translation.function)
@@ -73,6 +121,17 @@ class Program:
     def __reduce__(self) -> tuple[Any, ...]:
         """The globals that it has read go with it, as constants."""
         return _restore, (pickling.dumps(replace(self.translation, lookups=())),)
+
+    def _search(self, cost: Cost | None, machine: Machine, budget: float | None, with_records: bool) -> Schedule:
+        start, function, began = self.schedule(), self.translation.function, time.perf_counter()
+        with compiling():
+            recorded = pipeline.recorded_plan(function, self._model, machine) if with_records else None
+            if given := recorded or requested_plan(function.body, self._model):
+                outcome = auto.Outcome(given)
+            else:
+                outcome = auto.autoschedule(self._model, machine, start._on_plans(cost, machine), budget)
+        stats = replace(start.stats.after("search", began, outcome.ran_out_of_time), from_record=recorded is not None)
+        return Schedule(self, outcome.plan, stats, Origin(machine, outcome.decisions))
 
     @property
     def _model(self) -> Model:

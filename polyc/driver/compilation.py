@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Protocol
 from polyc.backend import loader, target
 from polyc.backend.codegen import ObjectCode
 from polyc.driver import cache as store
+from polyc.driver import tuning_records
 from polyc.driver.exclusive import compiling
 from polyc.driver.fingerprint import compiler_version, digest
 from polyc.driver.limits import check_limits
@@ -95,7 +96,7 @@ def host_image(name: str, generate: Callable[[], bytes]) -> bytes:
 
 
 def kernel_key(function: Function, steps: str | None, machine: Machine) -> str:
-    return "kernel-" + digest(compiler_version(), function, steps, machine)
+    return "kernel-" + digest(compiler_version(), function, steps or tuning_records.read(function, machine), machine)
 
 
 def lower(function: Function, schedule: ChosenSchedule | None, machine: Machine) -> Scheduled:

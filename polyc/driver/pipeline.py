@@ -6,12 +6,16 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from polyc.backend import codegen
+from polyc.driver import tuning_records
 from polyc.driver.exclusive import compiling, interruptibly
+from polyc.errors import ScheduleError
 from polyc.hardware import Machine
 from polyc.ir import Function
 from polyc.ir.verifier import verify
 from polyc.poly import auto, lowering, records
 from polyc.poly.extraction import model_of
+from polyc.poly.model import Model
+from polyc.poly.plan import Plan
 from polyc.poly.requests import requested_plan
 from polyc.vector import vectorize
 
@@ -28,8 +32,18 @@ Scheduler = Callable[[Function, Machine], Scheduled]
 
 def autoschedule(function: Function, machine: Machine) -> Scheduled:
     model = model_of(function)
-    plan = requested_plan(function.body, model) or auto.autoschedule(model, machine).plan
+    plan = recorded_plan(function, model, machine) or requested_plan(function.body, model)
+    plan = plan or auto.autoschedule(model, machine).plan
     return Scheduled(lowering.lower(function, plan, machine), records.to_json(model, plan.steps))
+
+
+def recorded_plan(function: Function, model: Model, machine: Machine) -> Plan | None:
+    """What the tuner found, if its steps are still legal."""
+    steps = tuning_records.read(function, machine)
+    try:
+        return None if steps is None else records.replay(model, steps)
+    except ScheduleError:
+        return None
 
 
 def lower(function: Function, machine: Machine, scheduler: Scheduler | None = None) -> Scheduled:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 
 from polyc.graph.dag import Node
@@ -31,7 +32,17 @@ class Pattern:
     affine: bool
 
 
-def pattern(node: Node) -> Pattern:
+def patterns(nodes: Iterable[Node]) -> dict[Node, Pattern]:
+    """Models repeat their blocks, so each distinct use of an operator is probed once."""
+    known: dict[Hashable, Pattern] = {}
+    result = {}
+    for node in nodes:
+        key = node.op, node.attribute_key, *((x.dtype, x.extents) for x in node.inputs)
+        result[node] = known[key] = known.get(key) or _pattern(node)
+    return result
+
+
+def _pattern(node: Node) -> Pattern:
     shape = node.output.extents
     if node.kind is Kind.ELEMENTWISE:
         return Pattern(tuple(_broadcast(x.extents, shape) for x in node.inputs), True)

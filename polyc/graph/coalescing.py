@@ -6,7 +6,9 @@ and threads to divide. The arrays are only renamed in shape; no element moves.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any
 
 from polyc.graph import shapes
@@ -17,18 +19,19 @@ from polyc.ir.traversal import find, free_vars, rewrite, walk
 _LONG_ROW = 32
 
 
+@lru_cache(maxsize=256)
 def coalesce(function: Function) -> Function:
-    while merged := next(filter(None, (_merged(function, loop) for loop in find(function.body, For))), None):
-        function = merged
-    return function
+    parts = list(walk(function.body))
+    accesses = [part for part in parts if isinstance(part, Load | Store)]
+    merged = next(filter(None, (_merged(function, part, accesses) for part in parts if isinstance(part, For))), None)
+    return function if merged is None else coalesce(merged)
 
 
-def _merged(function: Function, outer: For) -> Function | None:
+def _merged(function: Function, outer: For, accesses: Sequence[Load | Store]) -> Function | None:
     inner = outer.body[0] if len(outer.body) == 1 else None
     if not isinstance(inner, For) or any(loop.start != build.ZERO or loop.step != 1 for loop in (outer, inner)):
         return None
     pair, extents = (outer.var, inner.var), (outer.stop, inner.stop)
-    accesses = [part for part in walk(function.body) if isinstance(part, Load | Store)]
     axis_of = {part.buffer: part.indices.index(outer.var) for part in accesses if outer.var in part.indices}
     for part in accesses:
         axis = axis_of.get(part.buffer)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
@@ -16,6 +16,9 @@ from polyc.graph.shapes import Size
 from polyc.graph.values import Context, Value, element_type
 from polyc.ir import INDEX, Const, DType, Expr
 from polyc.source import Location
+
+#: Arrays up to this size are compared by content, and larger ones by the memory that they view.
+_LARGEST_COMPARED = 1 << 14
 
 
 class Tensor(Value):
@@ -66,6 +69,11 @@ class Node:
     def kind(self) -> Kind | None:
         """None for an input or a constant."""
         return None if self.op in ("input", "constant") else lookup(self.op).kind
+
+    @property
+    def attribute_key(self) -> Hashable:
+        """Equal only for nodes whose attributes mean the same."""
+        return _key(tuple(sorted(self.attributes.items())))
 
     def __repr__(self) -> str:
         return f"<node {self.name}: {self.op}>"
@@ -236,6 +244,18 @@ class Dag(Context):
                 raise TypeError(f"expected a tensor of the graph, not {type(tensor).__name__}")
             if tensor.context is not self:
                 raise ValueError(f"tensor {tensor.name} belongs to another graph")
+
+
+def _key(attribute: Any) -> Hashable:
+    if isinstance(attribute, tuple):
+        return tuple(map(_key, attribute))
+    if isinstance(attribute, np.ndarray):
+        small = attribute.nbytes <= _LARGEST_COMPARED
+        content = attribute.tobytes() if small else (attribute.ctypes.data, attribute.strides)
+        return attribute.dtype, attribute.shape, content
+    if isinstance(attribute, float):
+        return attribute.hex(), float  # the two zeros differ
+    return attribute if isinstance(attribute, Hashable) else id(attribute)
 
 
 def _frozen(attribute: Any) -> Any:

@@ -13,7 +13,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
-from polyc.graph.access import Access, Pattern, Ties, identity_ties, pattern
+from polyc.graph.access import Access, Ties, identity_ties, patterns
 from polyc.graph.cost import Costs
 from polyc.graph.dag import Dag, Node, Tensor
 from polyc.graph.ops import Kind
@@ -95,7 +95,7 @@ def fuse(graph: Dag, costs: Costs, pins: Mapping[Node, int]) -> list[Stage]:
 class _Fusion:
     def __init__(self, graph: Dag, costs: Costs, pins: Mapping[Node, int]) -> None:
         self.graph, self.costs, self.pins = graph, costs, pins
-        self.patterns: dict[Node, Pattern] = {node: pattern(node) for node in graph.nodes if node.kind}
+        self.patterns = patterns(node for node in graph.nodes if node.kind)
         self.stored = set(graph.outputs)
         self.reads: defaultdict[Tensor, dict[Stage, dict[Read, int]]] = defaultdict(dict)
         #: The work for one element, with that of the operands that only it reads.

@@ -44,8 +44,8 @@ def _reduction(op: str) -> Any:
     def method(self: Value, axis: int | Sequence[int] | None = None, keepdims: bool = False) -> Any:
         if op == "reduce_mean" and not self.dtype.is_float:
             self = self.astype(DType.FLOAT64)
-        elif op in ("reduce_sum", "reduce_prod") and not self.dtype.is_float:
-            self = self.astype(DType.UINT64 if self.dtype.kind == "u" else DType.INT64)
+        elif op in ("reduce_sum", "reduce_prod"):
+            self = self.astype(summing_type(self.dtype))
         elif op in ("reduce_any", "reduce_all"):
             self = self.astype(BOOL)
         return apply(op, self, axes=tuple(sorted(shapes.axes_in(axis, self.ndim))), keepdims=bool(keepdims))
@@ -190,6 +190,11 @@ def common_type(*operands: Any) -> DType:
     if DType.BFLOAT16 in [x.dtype for x in operands if isinstance(x, Value)]:
         types = [x for x in types if type(x) not in _NUMBERS]
     return element_type(np.result_type(*types))
+
+
+def summing_type(dtype: DType) -> DType:
+    """NumPy sums and multiplies integers at full width."""
+    return dtype if dtype.is_float else DType.UINT64 if dtype.kind == "u" else DType.INT64
 
 
 def converted(operands: Sequence[Any], dtype: DType, context: Context | None = None) -> list[Any]:

@@ -14,6 +14,7 @@ from polyc.poly.codegen.site import Site
 from polyc.poly.control import statements_in, straight_runs
 from polyc.poly.extraction import model_of_run
 from polyc.poly.plan import Plan
+from polyc.poly.requests import requested_plan
 
 
 def lower(function: Function, plan: Plan, machine: Machine) -> Function:
@@ -42,6 +43,7 @@ def _body(body: Body, site: Site) -> Body:
     for run, jump in straight_runs(body):
         if any(isinstance(inner, For) for statement in run for inner in statements_in(statement)):
             model = model_of_run(run, site.model, site.context, site.model.estimates)
-            run = generate(autoschedule(model, machine).plan, machine, site.names, _inside)
+            plan = requested_plan(run, model) or autoschedule(model, machine).plan
+            run = generate(plan, machine, site.names, _inside)
         result += [*run, *([_inside(jump, site)] if jump else [])]
     return tuple(result)

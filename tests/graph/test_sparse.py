@@ -31,6 +31,13 @@ def test_zeros_are_skipped_where_it_pays(density, block, width):
     assert_close(model(x), x @ weights)
 
 
+def test_one_row_is_summed_in_several_chains():
+    weights, x = pruned(0.04), rng.normal(size=200)
+    model, node = product(weights, x)
+    assert node.attributes["chains"] > 1
+    assert_close(model(x), x @ weights)
+
+
 def test_a_skipped_zero_still_makes_nan_of_infinity():
     weights, x = pruned(0.05), rng.normal(size=(2, 45, 200))
     x[0, 3, 5], x[1, 7, 9], x[1, 7, 10] = np.inf, -np.inf, np.nan

@@ -28,6 +28,7 @@ FUNCTIONS = [
     lambda a, b: (np.tril(a, 1), np.triu(a), np.moveaxis(a[None], 0, -1).squeeze(), a.reshape(2, -1).flatten()),
     lambda a, b: (B @ a.T, 2**a, a // b, a % b, np.arctan2(a, b), np.zeros_like(a, int), (a * 9).astype(int) << 2),
     lambda a, b: (sum(row for row in a) / len(a), np.ones(a.shape[1], a.dtype) - b, np.isfinite(a) & ~np.isnan(b)),
+    lambda a, b: (np.einsum("ik,jk->ji", a, b), a.argmax(), np.argmin(a, 0), (a > b).cumsum(1), np.cumprod(a)),
     updates,
 ]
 

@@ -55,7 +55,7 @@ PASSES: dict[str, Callable[[Settings], Iterable[Rule]]] = {
     "integer_products": lambda settings: integer_products.rules(settings.machine),
     "layout": lambda settings: layout.rules(settings.machine, settings.layouts, settings.strict),
     "sink_views": lambda _: sink_views.RULES,
-    "sparsify": lambda settings: sparsify.rules(Costs(settings.machine)),
+    "sparsify": lambda settings: sparsify.rules(Costs(settings.machine), settings.strict),
     "pack_weights": lambda settings: pack_weights.rules(settings.machine),
 }
 

@@ -41,32 +41,37 @@ class Entries:
         return values, (blocks % depth).astype(np.int32), starts.astype(np.int64)
 
 
-def rules(costs: Costs) -> tuple[Rule, ...]:
+def rules(costs: Costs, strict: bool) -> tuple[Rule, ...]:
     def skip_zeros(node: Node) -> Any:
         for side in (1, 0):
             weights, x = node.inputs[side], node.inputs[1 - side]
             if weights.dtype not in (DType.FLOAT32, DType.FLOAT64) or x.ndim > 2 and side == 0:
                 continue
             if (entries := _entries(weights)) is not None:
-                return _product(node, side, entries if side else entries.transposed(), costs)
+                return _product(node, side, entries if side else entries.transposed(), costs, strict)
         return None
 
     return (Rule(("matmul",), skip_zeros),)
 
 
-def _product(node: Node, side: int, entries: Entries, costs: Costs) -> Any:
+def _product(node: Node, side: int, entries: Entries, costs: Costs, strict: bool) -> Any:
     graph, x, (depth, columns) = node.output.context, node.inputs[1 - side], entries.shape
     count, lanes = costs.elements(x.extents) // depth, costs.machine.lanes(x.dtype.size)
     weight_cycles = x.dtype.size * costs.machine.frequency / costs.machine.caches[-1].bandwidth
+    # The dense product is bound by its multiply-adds, or with few rows by reading the weights.
     least, best = depth * columns * max(count / (2 * lanes), weight_cycles), None
+    lanes, chains = (lanes, 1) if count > 1 else (1, 1 if strict else _LATENCY)
     for width in (1, 2, 4):
-        # Most registers hold sums. Each vector of x is loaded once for each block, from beyond the first cache.
-        vectors = max(1, min(costs.machine.vector_registers * 3 // 4 // width, -(-count // lanes), 8))
-        parts, strips = entries.compressed(width), -(-count // (vectors * lanes))
-        cycles = strips * len(parts[1]) * max(vectors + width / 2, vectors * width / 2, _LATENCY)
-        cycles += strips * vectors * lanes * (depth + columns) * _TRANSPOSITION
-        if cycles < least:
-            least, best = cycles, (parts, vectors * lanes)
+        parts = entries.compressed(width)
+        for vectors in range(1, min(8, costs.machine.vector_registers * 3 // 4 // width) + 1):
+            strip = vectors * lanes
+            if vectors > 1 and not costs.stays_in_cache(depth * strip * x.dtype.size, 1):
+                break
+            # Each vector of x is loaded once for each entry, from beyond the first cache.
+            each = max(vectors + width / 2, vectors * width / 2, _LATENCY / chains, 2)
+            cycles = -(-count // strip) * (len(parts[1]) * each + strip * (depth + columns) * _TRANSPOSITION)
+            if cycles < least:
+                least, best = cycles, (parts, vectors)
     if best is None:
         if node.inputs[side].array is not None:
             return None
@@ -74,7 +79,8 @@ def _product(node: Node, side: int, entries: Entries, costs: Costs) -> Any:
         return rebuilt(node, *((x, frozen_constant(graph, matrix)) if side else (frozen_constant(graph, matrix.T), x)))
     x = x.reshape(-1, depth) if side else x.reshape(depth, -1)
     constants = [frozen_constant(graph, part) for part in best[0]]
-    result = apply("sparse_matmul", x, *constants, columns=columns, strip=best[1], transposed=not side)
+    tile = {"lanes": lanes, "vectors": best[1], "chains": chains}
+    result = apply("sparse_matmul", x, *constants, columns=columns, transposed=not side, **tile)
     return result.reshape(node.output.extents)
 
 
