@@ -15,7 +15,7 @@ from polyc.poly.legality import lanes_of
 from polyc.poly.model import Model
 from polyc.poly.tree import Leaf, Tree
 
-_ARITHMETIC_PORTS, _LOAD_PORTS, _ISSUE_WIDTH, _STORE_CYCLES = 2.0, 2.0, 4.5, 1.3
+_ARITHMETIC_PORTS, _LOAD_PORTS, _ISSUE_WIDTH, _STORE_CYCLES = 2.0, 2.0, 3.3, 1.8
 
 #: Cycles to enter and leave a loop, and the further cost of the ragged end of a vector loop.
 _LOOP_CYCLES, _EDGE_CYCLES = 4.0, 8.0

@@ -13,7 +13,7 @@ from polyc.ir.traversal import find
 from polyc.poly.cost.core import Core
 from polyc.poly.cost.geometry import geometry
 from polyc.poly.cost.streams import Stream, streams
-from polyc.poly.cost.traffic import Use, fitting, room, traffic
+from polyc.poly.cost.traffic import Traffic, Use, fitting, room, traffic
 from polyc.poly.cost.work import work
 from polyc.poly.legality import carried_reductions
 from polyc.poly.lifetimes import private_depth, users_of_temporaries
@@ -22,8 +22,14 @@ from polyc.poly.operands import operands
 from polyc.poly.plan import Plan
 from polyc.poly.tree import Leaf, Nest
 
-#: The share of the lesser limits that is not hidden behind the greatest.
-_UNHIDDEN = 0.3
+#: The share of the lesser of computing and waiting that is not hidden behind the greater.
+_UNHIDDEN = 0.7
+
+#: What a line out of sequence costs at most, against one in a stream, by where it comes from.
+_SCATTERED = {"private": 1.0, "shared": 2.0, "memory": 4.0}
+
+#: The part of a shared cache that one thread can count on.
+_SHARED_CACHE_SHARE = 0.75
 
 #: Cycles to copy one element into a panel: in contiguous vectors, and transposed.
 _COPY_CYCLES, _TRANSPOSE_CYCLES = 1.6, 4.0
@@ -68,43 +74,49 @@ class _Estimator:
         machine = self.machine
         levels = [*(cache.name for cache in machine.caches), "memory"]
         everything = [use for uses in self.uses.values() for use in uses]
-        moved = dict.fromkeys(levels, 0.0)
+        crossings = self._crossings(everything)
+        moved = {name: sum(crossing.bytes.values()) for name, (crossing, _) in zip(levels[1:], crossings)}
+        moved = {levels[0]: sum(map(self._accessed_bytes, self.tree.leaves)), **moved}
         # Statements of one nest on the same number of threads overlap their computing with one another's waiting.
         phases: dict[tuple[int, bool], dict[str, float]] = defaultdict(lambda: defaultdict(float))
-        phase_of, speedups = {}, {}
         for leaf in self.tree.leaves:
-            speedups[leaf.statement] = speedup = self._speedup(leaf)
-            phase_of[leaf.statement] = phase = phases[leaf.levels[0].loop.serial if leaf.levels else -1, speedup > 1]
-            cycles, latency_bound, first_level = self._core(leaf)
+            speedup = self._speedup(leaf)
+            phase = phases[leaf.levels[0].loop.serial if leaf.levels else -1, speedup > 1]
+            cycles, latency_bound = self._core(leaf)
             phase["latency" if latency_bound else "compute"] += cycles / machine.frequency / speedup
-            moved[levels[0]] += first_level
-        for cache, source, name in zip(machine.caches, (*machine.caches[1:], None), levels[1:]):
-            capacity = cache.size / (machine.cores if cache.shared and max(speedups.values(), default=1) > 1 else 1)
-            crossing = traffic(self.tree.roots, self.uses, capacity)
-            cold = 1 - fitting(room(everything, 0), cache.size)
-            moved[name] = sum(crossing.bytes.values())
-            for statement, effort in crossing.effort.items():
-                speedup = speedups[statement]
-                rate = (
-                    source.bandwidth * speedup
-                    if source
-                    else min(machine.core_memory_bandwidth * speedup, machine.memory_bandwidth)
-                )
-                phase_of[statement][name] += cold * effort / rate
+            rates = [cache.bandwidth * speedup for cache in machine.caches[1:]]
+            rates.append(min(machine.core_memory_bandwidth * speedup, machine.memory_bandwidth))
+            # A level's bandwidth is measured at the core, so it pays only for the lines that it serves itself.
+            passed_on = 0.0
+            for name, rate, (crossing, cold) in reversed(list(zip(levels[1:], rates, crossings))):
+                size, effort = (cold * each[leaf.statement] for each in (crossing.bytes, crossing.effort))
+                phase[name] += max(effort - passed_on, 0.0) / rate
+                passed_on = size
         limits: dict[str, float] = defaultdict(float, threads=self._thread_seconds())
         seconds = limits["threads"]
         for phase in phases.values():
-            parts = [phase["compute"] + phase["latency"], max(phase[name] for name in levels)]
-            seconds += (
-                max(parts) + _UNHIDDEN * min(parts) + _UNHIDDEN * (sum(phase[name] for name in levels) - parts[1])
-            )
+            parts = phase["compute"] + phase["latency"], sum(phase[name] for name in levels[1:])
+            seconds += max(parts) + _UNHIDDEN * min(parts)
             for name, part in phase.items():
-                limits[name] += part
-        flops = sum(
-            work(self.model, self.model.statements[s]).operations * shape.instances for s, shape in self.shapes.items()
-        )
+                limits[name] += float(part)
+        statements = self.model.statements
+        flops = sum(work(self.model, statements[name]).operations * s.instances for name, s in self.shapes.items())
         bound = max(limits, key=lambda name: (limits[name], name == "compute"))
-        return Estimate(seconds, flops, moved, bound, dict(limits), self._scratch(everything))
+        return Estimate(float(seconds), flops, moved, bound, dict(limits), self._scratch(everything))
+
+    def _crossings(self, everything: Sequence[Use]) -> list[tuple[Traffic, float]]:
+        """For each cache, the traffic into it, and the share of that which a repeated call still has to fetch."""
+        crossings = []
+        for cache, source in zip(self.machine.caches, (*self.machine.caches[1:], None)):
+            capacity = cache.size * (_SHARED_CACHE_SHARE if cache.shared else 1)
+            dearest = _SCATTERED["memory" if source is None else "shared" if source.shared else "private"]
+            cold = 1 - fitting(room(everything, 0), capacity)
+            crossings.append((traffic(self.tree.roots, self.uses, capacity, dearest), cold))
+        return crossings
+
+    def _accessed_bytes(self, leaf: Leaf) -> float:
+        accessed = (use.stream for use in self.uses[leaf.statement])
+        return sum(len(s.offsets) * s.buffer.dtype.size for s in accessed) * self.shapes[leaf.statement].instances
 
     def _packed(self) -> dict[tuple[str, Stream], tuple[int, Expr]]:
         """For each stream that is read from a copy: the depth inside the loop that makes it, and what is copied."""
@@ -137,9 +149,9 @@ class _Estimator:
                 uses.append(Use(leaf, shape, blocks, stream, home))
         return uses
 
-    def _core(self, leaf: Leaf) -> tuple[float, bool, float]:
-        """Cycles, whether a recurrence sets them, and the bytes of all loads and stores."""
-        shape, uses = self.shapes[leaf.statement], self.uses[leaf.statement]
+    def _core(self, leaf: Leaf) -> tuple[float, bool]:
+        """Cycles, copying included, and whether a recurrence sets them."""
+        uses = self.uses[leaf.statement]
         packed = {use.stream: self.packed[leaf.statement, use.stream][1] for use in uses if use.dense}
         cycles, latency_bound = self.cores[leaf.statement].cycles([use.stream for use in uses], packed)
         for use in (use for use in uses if use.dense):
@@ -149,8 +161,7 @@ class _Estimator:
             each = _COPY_CYCLES if vector is None or use.stream.steps[vector] == 1 else _TRANSPOSE_CYCLES
             copied = use.runs(use.start) * use.elements(use.start)
             cycles += each * copied / self.machine.lanes(use.stream.buffer.dtype.size)
-        accessed = sum((len(use.stream.loads) + use.stream.writes) * use.stream.buffer.dtype.size for use in uses)
-        return cycles, latency_bound, accessed * shape.instances
+        return cycles, latency_bound
 
     def _speedup(self, leaf: Leaf) -> float:
         depth = next((d for d, level in enumerate(leaf.levels) if level.loop.parallel), None)

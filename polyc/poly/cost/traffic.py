@@ -13,14 +13,17 @@ from math import prod
 
 from polyc.ir import Buffer
 from polyc.poly.cost.geometry import Geometry
-from polyc.poly.cost.streams import LINE, Stream, footprint
+from polyc.poly.cost.streams import LINE, PAGE, Stream, footprint
 from polyc.poly.tree import Leaf, Nest, leaves_of
 
 #: A footprint of this share of a cache stays in it, and from the second share on nothing does.
 _FITS, _THRASHES = 0.6, 1.4
 
-#: Contiguous runs shorter than this many bytes defeat the prefetcher, and cost up to the factor more for each line.
-_STREAMING_BYTES, _SCATTER_FACTOR = 1024.0, 4.0
+#: Contiguous runs shorter than this many bytes leave the prefetcher behind, the more so the shorter they are.
+_STREAMING_BYTES = 4096.0
+
+#: Pages that the first TLB maps, and what a line costs beyond them, in further lines.
+_MAPPED_PAGES, _PAGE_FACTOR = 64, 3.0
 
 
 @dataclass(frozen=True)
@@ -45,13 +48,20 @@ class Use:
     def elements(self, depth: int) -> float:
         return float(footprint(self.stream, self.shape, self.blocks).elements[depth])
 
+    def page_cost(self, depth: int) -> float:
+        """A walk down a column also pays for a page translation at each line."""
+        lines = footprint(self.stream, self.shape, self.blocks)
+        is_column = lines.run_bytes[depth] <= LINE and lines.bytes[depth] > _MAPPED_PAGES * LINE and not self.dense
+        pitch = min((step for step in self.stream.steps[depth:] if step), default=0) * self.stream.buffer.dtype.size
+        return 1 + _PAGE_FACTOR * min(1.0, max(0.0, pitch / PAGE - 1) / 2) if is_column else 1.0
+
     def footprint(self, depth: int) -> tuple[float, float, float]:
         """In one run of a loop: the bytes touched, the room they take, and the cost of each byte against streaming."""
         if self.dense and depth >= self.start:
             size = self.elements(depth) * self.stream.buffer.dtype.size
             return size, size, 1.0
         lines, depth = footprint(self.stream, self.shape, self.blocks), depth if self.dense else max(depth, self.start)
-        scatter = min(_SCATTER_FACTOR, max(1.0, _STREAMING_BYTES / max(lines.run_bytes[depth], LINE)) ** 0.5)
+        scatter = max(1.0, _STREAMING_BYTES / max(float(lines.run_bytes[depth]), LINE)) ** 0.5
         return float(lines.bytes[depth]), float(lines.room[depth]), scatter
 
 
@@ -63,14 +73,17 @@ class Traffic:
     effort: dict[str, float]
 
 
-def traffic(roots: Sequence[Nest | Leaf], uses: Mapping[str, Sequence[Use]], capacity: float) -> Traffic:
+def traffic(
+    roots: Sequence[Nest | Leaf], uses: Mapping[str, Sequence[Use]], capacity: float, dearest: float
+) -> Traffic:
+    """`dearest` is the most that a line costs here out of sequence, against one in a stream."""
     result = Traffic(defaultdict(float), defaultdict(float))
 
     def charge(use: Use, depth: int, share: float) -> None:
         size, _, scatter = use.footprint(depth)
         moved = share * use.runs(depth) * size * (2 if use.stream.writes else 1)
         result.bytes[use.leaf.statement] += moved
-        result.effort[use.leaf.statement] += moved * scatter
+        result.effort[use.leaf.statement] += moved * min(scatter, dearest) * use.page_cost(depth)
 
     def visit(node: Nest | Leaf, depth: int, share: float) -> None:
         inside = [use for leaf in leaves_of(node) for use in uses[leaf.statement]]
