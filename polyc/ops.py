@@ -37,7 +37,6 @@ _NUMPY_FUNCTIONS = (
     *("sum", "prod", "mean", "max", "min", "any", "all", "var", "std", "where", "clip", "dot", "outer", "tensordot"),
     *("reshape", "transpose", "swapaxes", "moveaxis", "broadcast_to", "expand_dims", "squeeze", "flip", "concatenate"),
     *("stack", "split", "repeat", "tile", "pad", "take", "tril", "triu", "astype"),
-    *("einsum", "argmax", "argmin", "cumsum", "cumprod"),
     *("argmax", "argmin", "cumsum", "cumprod", "argsort", "sort", "take_along_axis", "einsum"),
 )
 _LAYERS = ("conv", "max_pool", "avg_pool", "softmax", "log_softmax", "gelu", "layer_norm", "batch_norm", "attention")

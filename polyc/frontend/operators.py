@@ -15,7 +15,7 @@ from polyc.frontend.interface import ArrayArgument, Size, Translation, same_valu
 from polyc.frontend.trace import accepting_tracers
 from polyc.graph import shapes
 from polyc.graph.evaluation import Evaluation
-from polyc.graph.ops import OPERATORS, Kind, Lazy, Lowering, composite, primitive
+from polyc.graph.ops import OPERATORS, Inference, Kind, Lazy, Lowering, composite, primitive
 from polyc.graph.ops.lazy import Indices
 from polyc.graph.values import Value, apply, converted, element_type
 from polyc.ir import INDEX, Allocate, Block, Buffer, DType, Exit, Expr, For, Let, Var, build
@@ -106,7 +106,12 @@ def _lower_index(function: Callable[..., Any], lowering: Lowering, *operands: La
         ranges.update(zip(at, extents))
         return formula(*map(scalar, at)).at(())
 
-    return lowering.lazy(element(tuple(Var(f"axis {n}") for n in range(len(extents)))).dtype, extents, element)
+    if isinstance(lowering, Inference):
+        return lowering.lazy(element(tuple(Var(f"axis {n}") for n in range(len(extents)))).dtype, extents, element)
+    probe = Inference()  # the real operands may not be read before their loops are open
+    return lowering.lazy(
+        _lower_index(function, probe, *map(probe.placeholder, operands), **attributes).dtype, extents, element
+    )
 
 
 def _index_reference(function: Callable[..., Any], *arrays: np.ndarray, **attributes: Any) -> np.ndarray:
@@ -138,7 +143,7 @@ def _inline(lowering: Lowering, function: FunctionType, buffers: Sequence[Any]) 
     for param, source in zip(code.params, translation.sources):
         if source.kind not in ("data", "extent") or isinstance(param, Buffer) and param.strides is not None:
             raise UnsupportedError(f"{function.__name__} must return nothing, and take only arrays", code.location)
-        argument = arguments[source.path[0]]  # type: ignore[index]
+        argument = arguments[source.path[0]]
         actual[param] = argument if source.kind == "data" else argument.shape[source.index]
     if any(actual.get(buffer, buffers[-1]) != buffers[-1] for buffer in buffers_written(code.body)):
         raise UnsupportedError(f"{function.__name__} may write only to its last argument", code.location)
@@ -156,8 +161,8 @@ def _renamed(body: Any, lowering: Lowering, actual: dict[Any, Any]) -> Any:
     """The body on the actual parameters, with its own names made unique among the builder's."""
     fresh = lowering.builder.name
     new = dict(actual)
-    for binder in (*find(body, For), *find(body, Let)):
-        new.setdefault(binder.var, Var(fresh(binder.var.name), binder.var.dtype))
+    for var in [loop.var for loop in find(body, For)] + [let.var for let in find(body, Let)]:
+        new.setdefault(var, Var(fresh(var.name), var.dtype))
     for allocation in find(body, Allocate):
         local = allocation.buffer
         new[local] = Buffer(fresh(local.name), local.dtype, substitute(local.shape, new), label=local.label)

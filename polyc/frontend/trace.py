@@ -83,7 +83,6 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     **{name: getattr(ordered, name) for name in ("argmax", "argmin", "cumsum", "cumprod", "argsort", "sort")},
     "take_along_axis": ordered.take_along_axis,
     "einsum": functions.einsum,
-    **{name: getattr(functions, name) for name in ("einsum", "argmax", "argmin", "cumsum", "cumprod")},
     "amax": _reduction(Value.max),
     "amin": _reduction(Value.min),
     "concatenate": functions.concat,

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Set
 from dataclasses import dataclass
 
 from polyc.graph.dag import Node
@@ -84,7 +84,7 @@ def _tie(subscripts: set[Expr], size: Expr, counters: list[Var], shape: Extents)
     return next((n for n, counter in enumerate(counters) if subscripts == {counter} and shape[n] == size), None)
 
 
-def _visits_once(load: Load, loops: set[Expr]) -> bool:
+def _visits_once(load: Load, loops: Set[Expr]) -> bool:
     """Each loop moves a subscript of its own."""
     moved = [[var for var in find(index, Var) if var in loops] for index in load.indices if not find(index, Load)]
     return {atoms[0] for atoms in moved if len(atoms) == 1} == loops

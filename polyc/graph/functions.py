@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import partial, reduce
+from functools import reduce
 from typing import Any
 
 import numpy as np
 
 from polyc.errors import ShapeError
 from polyc.graph import shapes
-from polyc.graph.values import Value, apply, common_type, converted, promoted, summing_type
+from polyc.graph.values import Value, apply, common_type, converted, promoted
 from polyc.ir import BOOL
 
 Axes = int | Sequence[int] | None
@@ -73,26 +73,6 @@ def tensordot(a: Any, b: Any, axes: Any = 2) -> Any:
     second = [f"k{right.index(axis)}" if axis in right else f"j{axis}" for axis in range(b.ndim)]
     result, summed = [label for label in first + second if label[0] != "k"], [f"k{n}" for n in range(len(left))]
     return apply("contract", a, b, first=first, second=second, result=result, summed=summed)
-
-
-def einsum(subscripts: str, *operands: Any, optimize: Any = False) -> Any:
-    """The operands are contracted from left to right, whatever `optimize` says."""
-    return apply("einsum", *converted(operands, common_type(*operands)), equation=subscripts)
-
-
-def _position(op: str, x: Value, axis: int | None = None, *, keepdims: bool = False) -> Any:
-    if axis is not None:
-        return apply(op, x, axis=axis, keepdims=keepdims)
-    return apply(op, x.reshape(-1), axis=0, keepdims=False).reshape([1] * x.ndim * keepdims)
-
-
-def _running(op: str, x: Value, axis: int | None = None) -> Any:
-    x = x.astype(summing_type(x.dtype))
-    return apply(op, x.reshape(-1), axis=0) if axis is None else apply(op, x, axis=axis)
-
-
-argmax, argmin = partial(_position, "argmax"), partial(_position, "argmin")
-cumsum, cumprod = partial(_running, "cumsum"), partial(_running, "cumprod")
 
 
 def expand_dims(x: Value, axis: int | Sequence[int]) -> Any:

@@ -146,7 +146,7 @@ class Value:
             if len(arrays) > 1 or any(item != slice(None) for item in others):
                 raise UnsupportedError("an array of indices can be combined only with whole slices")
             return apply("gather", self, _operand(self.context, items[arrays[0]]), axis=arrays[0])
-        ranges, shape, sizes = [], [], iter(self.extents)
+        ranges, shape, sizes = [], list[Expr](), iter(self.extents)
         for item in items:
             if item is None:
                 shape.append(build.ONE)

@@ -41,6 +41,11 @@ def test_an_index_expression_fuses_with_its_neighbours(rows):
     assert len(model.kernels) == 1
 
 
+def test_an_index_expression_reads_neighbours_from_a_row_that_is_computed_once():
+    steps = ops.index_operator(lambda x: ((x.shape[0], 5), lambda i, j: x[i, j + 1] - x[i, j]))
+    assert len(check(lambda x: steps(ops.exp(x)), np.diff(np.exp(X))).kernels) == 1
+
+
 def test_an_index_expression_cannot_leave_its_operand():
     shifted = ops.index_operator(lambda x: (x.shape, lambda i, j: x[i + 1, j]))
     g = polyc.trace(lambda x: shifted(x), X)

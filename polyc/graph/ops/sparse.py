@@ -136,9 +136,10 @@ def _sum(lowering: Lowering, dtype: DType, term: Callable[[Expr], Expr], begin: 
     return sum((partials[chain] for chain in range(chains)), total)
 
 
-def _bounds(lowering: Lowering, starts: Lazy, column: Expr) -> list[Expr]:
+def _bounds(lowering: Lowering, starts: Lazy, column: Expr) -> tuple[Expr, Expr]:
     """Where the entries of a column begin and end."""
-    return [lowering.builder.let("bound", build.cast(starts.at((column + n,)), INDEX)) for n in (0, 1)]
+    begin, end = (lowering.builder.let("bound", build.cast(starts.at((column + n,)), INDEX)) for n in (0, 1))
+    return begin, end
 
 
 def _spread_nan(

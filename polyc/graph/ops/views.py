@@ -64,7 +64,7 @@ def reshape(lowering: Lowering, x: Lazy, *, shape: Sequence[Size]) -> Lazy:
     return lowering.lazy(x.dtype, target, lambda at: x.at(reindex(at, target, x.extents)))
 
 
-def _slice_reference(x: np.ndarray, starts: Sequence[int], steps: Sequence[int], shape: Sequence[int]) -> np.ndarray:
+def _slice_reference(x: Any, starts: Sequence[int], steps: Sequence[int], shape: Sequence[int]) -> np.ndarray:
     strided = x[(*(slice(start, None, step) for start, step in zip(starts, steps)), ...)]
     return strided[(*map(slice, shape), ...)]
 

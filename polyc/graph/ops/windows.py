@@ -32,7 +32,9 @@ class Window:
     @staticmethod
     def of(kernel: Sequence[Any], strides: Any = None, dilations: Any = None, pads: Any = None) -> Window:
         rank = len(kernel)
-        parts = [tuple(given or (unit,) * rank) for given, unit in ((strides, 1), (dilations, 1), (pads, NO_PADS))]
+        parts: list[Any] = [
+            tuple(given or (unit,) * rank) for given, unit in ((strides, 1), (dilations, 1), (pads, NO_PADS))
+        ]
         if any(len(part) != rank for part in parts) or min((*parts[0], *parts[1]), default=1) < 1:
             raise ShapeError(f"strides {strides}, dilations {dilations} and pads {pads} do not fit {rank} dimensions")
         return Window(tuple(kernel), *parts)
@@ -59,7 +61,7 @@ def window_view(x: np.ndarray, axes: Iterable[int], window: Window) -> np.ndarra
     axes = tuple(axes)
     spans = [(taps - 1) * dilation + 1 for taps, dilation in zip(window.kernel, window.dilations)]
     steps = [dict(zip(axes, window.strides)).get(axis, 1) for axis in range(x.ndim)] + list(window.dilations)
-    view = np.lib.stride_tricks.sliding_window_view(x, spans, axes)  # type: ignore[call-overload]
+    view = np.lib.stride_tricks.sliding_window_view(x, spans, axes)
     return view[tuple(slice(None, None, step) for step in steps)]
 
 
