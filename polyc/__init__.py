@@ -21,9 +21,11 @@ _HOMES = {
     "Kernel": "polyc.api.kernel",
     "Machine": "polyc.hardware",
     "Model": "polyc.api.model",
+    "Picture": "polyc.viz.picture",
     "Program": "polyc.api.programs",
     "Schedule": "polyc.api.schedule",
     "compile": "polyc.api.model",
+    "draw": "polyc.api.pictures",
     "from_c": "polyc.api.c_programs",
     "from_onnx": "polyc.api.importing",
     "from_torch": "polyc.api.importing",
@@ -31,7 +33,9 @@ _HOMES = {
     "machine": "polyc.driver.calibration",
     "optimize": "polyc.api.graph",
     "program": "polyc.api.programs",
+    "report": "polyc.api.pictures",
     "trace": "polyc.api.graph",
+    "tune": "polyc.api.tuning",
 }
 _SUBMODULES = ("ops",)
 

@@ -107,6 +107,12 @@ class Jitted(Entry):
         with compiling():
             return self._find(operands) or self._build(operands)  # another thread may have been first
 
+    def _drop_kernels(self) -> None:
+        """Later calls look for their kernels afresh, as they should after tuning."""
+        with compiling():
+            self._kernels, self._sizes = (), SizePolicy()
+            self._forget()
+
     def _find(self, operands: tuple[Any, ...]) -> Kernel | None:
         for kernel in self._kernels:
             contract, values = kernel._executable.contract, operands + kernel.translation.captured

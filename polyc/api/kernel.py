@@ -72,6 +72,9 @@ class Kernel(Entry):
 
     def bench(self, /, *args: Any, **kwargs: Any) -> timing.Timing:
         """Time calls on copies of the arguments: `.seconds` at best, and `.median`."""
+        return self._bench(args, kwargs)
+
+    def _bench(self, args: Sequence[Any], kwargs: dict[str, Any], seconds: float = 0.25) -> timing.Timing:
         operands = self._admit(args, kwargs)[0][: len(self._binder.names)]
         copies, contract = copy_operands(operands), self._executable.contract
         written = [path for path in contract.written if path[0] < len(operands)]
@@ -82,7 +85,7 @@ class Kernel(Entry):
 
         args, kwargs = self._binder.unbind(copies)
         with checking.sparing_captured(contract):
-            return timing.measure(partial(self, *args, **kwargs), reset)
+            return timing.measure(partial(self, *args, **kwargs), reset, seconds)
 
     def export(
         self,
@@ -109,7 +112,8 @@ class Kernel(Entry):
 
     @cached_property
     def schedule(self) -> Schedule:
-        return self.program.replay(self._executable.compiled.steps)
+        compiled = self._executable.compiled
+        return self.program.replay(compiled.steps)._as_compiled(compiled.machine, self._is_automatic)
 
     @cached_property
     def llvm_ir(self) -> str:
@@ -151,8 +155,7 @@ class Kernel(Entry):
 
     @cached_property
     def _lowered(self) -> Function:
-        schedule = None if self._is_automatic else self.schedule
-        return compilation.lower(self.translation.function, schedule, self._executable.compiled.machine).function
+        return compilation.lower(self.translation.function, self.schedule, self._executable.compiled.machine).function
 
     def _prepare(self, translation: Translation, threads: int | None, is_automatic: bool) -> None:
         super().__init__()

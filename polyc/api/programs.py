@@ -9,6 +9,7 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
+from polyc.api.drawable import Drawable
 from polyc.api.schedule import Cost, Origin, Schedule, Stats, checked_budget
 from polyc.driver import pickling, pipeline
 from polyc.driver.exclusive import compiling
@@ -26,7 +27,7 @@ from polyc.poly.records import replay
 from polyc.poly.requests import requested_plan
 
 
-class Program:
+class Program(Drawable):
     """Statements, their instances and the dependences between them. `polyc.program` and `polyc.from_c` make one."""
 
     def __init__(self, translation: Translation) -> None:

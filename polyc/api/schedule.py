@@ -3,24 +3,30 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from numbers import Real
 from typing import TYPE_CHECKING, Any
 
+from polyc.api.drawable import Drawable, Refusal
 from polyc.api.kernel import Kernel
-from polyc.driver import calibration
+from polyc.driver import calibration, pipeline
 from polyc.driver.exclusive import compiling
 from polyc.driver.settings import checked_threads
-from polyc.errors import ScheduleError
+from polyc.errors import IllegalScheduleError, ScheduleError
 from polyc.hardware import Machine
 from polyc.ir import Function
 from polyc.ir.printer import to_text
-from polyc.poly import isl_trees, lowering, records, steps
-from polyc.poly.auto import Decision
+from polyc.poly import explanation, isl_trees, lowering, openscop, records, steps
+from polyc.poly.auto import CostFunction, Decision, completion
+from polyc.poly.auto.driver import DEFAULT_BUDGET
 from polyc.poly.cost import Estimate, estimate
+from polyc.poly.legality import element_bytes
+from polyc.poly.moves import legal_moves
 from polyc.poly.plan import Plan, Step
-from polyc.poly.steps.fields import checked
+from polyc.poly.repairs import apply_or_advise
+from polyc.poly.steps.fields import KINDS, checked
 
 if TYPE_CHECKING:
     from polyc.api.programs import Program
@@ -39,23 +45,63 @@ class Stats:
         return Stats(seconds, self.out_of_budget or out_of_budget, self.from_record)
 
 
-class Schedule:
+@dataclass(frozen=True)
+class Origin:
+    """For `explain`: the machine that a schedule was made for, the scheduler's decisions, and a word on the rest.
+
+    `decisions` is None for a kernel's automatic schedule, of which only the steps were kept.
+    """
+
+    machine: Machine | None = None
+    decisions: tuple[Decision, ...] | None = ()
+    note: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ScheduleEstimate(Estimate, Drawable):
+    """An estimate, with what places it under a roof: the machine, and the size of the program's elements."""
+
+    name: str = field(repr=False, compare=False)
+    machine: Machine = field(repr=False, compare=False)
+    element_bytes: int = field(repr=False, compare=False)
+
+
+class Schedule(Drawable):
     """Immutable: each step returns a new schedule, or raises IllegalScheduleError.
 
     A loop is named by its source variable. Where that is ambiguous, `"S1.j"` is the loop `j` around statement `S1`.
     """
 
-    def __init__(self, program: Program, plan: Plan, stats: Stats, decisions: tuple[Decision, ...] = ()) -> None:
+    def __init__(self, program: Program, plan: Plan, stats: Stats, origin: Origin | None = None) -> None:
         self.program = program
         self.stats = stats
         self._plan = plan
-        self._decisions = decisions
+        self._origin = origin or Origin()
+        #: Where each step that `moves` has found leads.
+        self._moves: dict[Step, Plan] = {}
 
     # The order of the loops
 
     def tile(self, sizes: Mapping[str, int]) -> Schedule:
         """`tile({"i": 32, "j": 32})` puts new loops `i_tile` and `j_tile` outside `i` and `j`."""
         return self._take(steps.Tile, sizes)
+
+    def diamond(self, time: str, space: str, size: int) -> Schedule:
+        """Tile a stencil with diamonds `size` cells wide. Of the two new loops, the inner one can run in parallel."""
+        return self._take(steps.Diamond, time, space, size)
+
+    def register_tile(
+        self, rows: str, columns: str, over: str, height: int | None = None, vectors: int | None = None
+    ) -> Schedule:
+        """Keep `height` rows by `vectors` vectors in registers while the loop `over` adds to them.
+
+        By default the tile is as large as this computer's registers allow.
+        """
+        shape = (height, vectors)
+        best = calibration.machine().register_tile if None in shape else shape
+        return self._take(
+            steps.RegisterTile, rows, columns, over, *(b if n is None else n for n, b in zip(shape, best))
+        )
 
     def interchange(self, first: str, second: str) -> Schedule:
         """Swap two loops."""
@@ -81,7 +127,15 @@ class Schedule:
         """Put statements inside new loops at `depth`: `band(["w"], {"S0": ["i + j"]})`."""
         return self._take(steps.Band, loops, values, depth)
 
+    def order(self, times: Mapping[str, Sequence[str | int]]) -> Schedule:
+        """Replace all loops: `order({"S0": [0, "j", "i"], "S1": [1, "i"]})` gives each instance its time."""
+        return self._take(steps.Order, times)
+
     # Which statements share a loop
+
+    def compute_at(self, producer: str, at: str) -> Schedule:
+        """Each iteration of `at` computes just what it reads of an array. `producer` names it, or its writer."""
+        return self._take(steps.ComputeAt, producer, at)
 
     def fuse(self, first: str, second: str) -> Schedule:
         """Merge two sibling loops."""
@@ -94,6 +148,14 @@ class Schedule:
     def split(self, statement: str, *conditions: str) -> Schedule:
         """`split("S1", "j < i")` makes `S1_0` of the instances that meet the condition, and `S1_1` of the rest."""
         return self._take(steps.Split, statement, conditions)
+
+    def inline(self, statement: str) -> Schedule:
+        """Remove the only assignment to a scalar temporary, and evaluate its value wherever it is read."""
+        return self._take(steps.Inline, statement)
+
+    def detach(self, statement: str) -> Schedule:
+        """Let a reduction gather its terms in an accumulator of its own, and fold that into the element at the end."""
+        return self._take(steps.Detach, statement)
 
     # How a loop runs
 
@@ -130,9 +192,26 @@ class Schedule:
         """Give each iteration of `at` its own copy of an array that it writes before it reads."""
         return self._take(steps.Privatize, array, at)
 
+    def expand(self, array: str, at: str) -> Schedule:
+        """Each iteration of `at` writes its own copy of an array or scalar, and reads the copy that holds the value."""
+        return self._take(steps.Expand, array, at)
+
     def contract(self, array: str, axis: int, size: int) -> Schedule:
         """Keep only `size` slices of a temporary along one axis, as a ring."""
         return self._take(steps.Contract, array, axis, size)
+
+    def complete(
+        self, *, cost: Cost | None = None, machine: Machine | None = None, budget: float | None = DEFAULT_BUDGET
+    ) -> Schedule:
+        """Keep the loops as they stand, and add what is missing of tiles, packing, register tiles, vectors and threads.
+
+        The arguments are those of `Program.autoschedule`.
+        """
+        machine, began = self._machine(machine), time.perf_counter()
+        with compiling():
+            outcome = completion.complete(self._plan, machine, self._on_plans(cost, machine), checked_budget(budget))
+        origin = Origin(machine, (*(self._origin.decisions or ()), *outcome.decisions), self._origin.note)
+        return Schedule(self.program, outcome.plan, self.stats.after("search", began, outcome.ran_out_of_time), origin)
 
     # Steps as values
 
@@ -145,8 +224,25 @@ class Schedule:
         """Take a step from `moves()`, or from another schedule's `steps`."""
         began = time.perf_counter()
         with compiling():
-            plan = self._plan.apply(checked(step))
-        return Schedule(self.program, plan, self.stats.after("steps", began), self._decisions)
+            step = checked(step)
+            try:
+                plan = self._moves.get(step) or apply_or_advise(self._plan, step)
+            except IllegalScheduleError as error:
+                error.illustration = Refusal(self, step, str(error), error.witness)
+                raise
+        return Schedule(self.program, plan, self.stats.after("steps", began), self._origin)
+
+    def moves(self, *kinds: str) -> list[Step]:
+        """Steps that are legal from here; or only those of some kinds, as in `moves("tile", "fuse")`.
+
+        One size or factor stands for all those of a step. `dataclasses.replace` gives the others.
+        """
+        for kind in (kind for kind in kinds if not isinstance(kind, str) or kind not in KINDS):
+            raise ScheduleError(f"there is no step {kind!r:.80}; the steps are {', '.join(KINDS)}")
+        with compiling():
+            found = legal_moves(self._plan, kinds or None)
+            self._moves.update(found)
+        return list(found)
 
     # Looking at it, and running it
 
@@ -156,15 +252,35 @@ class Schedule:
         with compiling():
             return isl_trees.to_isl(self._plan.model, self._plan.tree)
 
-    def estimate(self, machine: Machine | None = None) -> Estimate:
+    def estimate(self, machine: Machine | None = None) -> ScheduleEstimate:
         """The roofline estimate, on this computer or on the one described."""
+        machine, statements = self._machine(machine), self._plan.model.statements.values()
         with compiling():
-            return estimate(self._plan, machine_or_this(machine))
+            figures, size = vars(estimate(self._plan, machine)), element_bytes(statements) if statements else 8
+        return ScheduleEstimate(**figures, name=self.program.name, machine=machine, element_bytes=size)
+
+    def explain(self) -> str:
+        """What was done and why, the candidates that lost, and the dependence that keeps each serial loop serial."""
+        machine, decisions, late = self._machine(None), self._origin.decisions, self.stats.out_of_budget
+        if decisions is None:
+            again = self.program.autoschedule(machine=machine)
+            is_same = again.steps == self.steps[: len(again.steps)]
+            decisions, late = (again._origin.decisions, again.stats.out_of_budget) if is_same else ((), late)
+        notes = [self._origin.note] * bool(self._origin.note)
+        notes += ["A tuning record chose this schedule."] * self.stats.from_record
+        notes += ["The search ran out of its budget, so the last nests got a simple schedule."] * late
+        with compiling():
+            return explanation.explain(self._plan, machine, decisions or (), notes)
 
     def to_json(self) -> str:
         """The steps, for `Program.replay`."""
         with compiling():
             return records.to_json(self.program._model, self.steps)
+
+    def to_openscop(self) -> str:
+        """The program in this order, as OpenScop text. Threads, vectors and copies are not part of that format."""
+        with compiling():
+            return openscop.write(self._plan.model, self._plan.tree)
 
     def lower(self, machine: Machine) -> Function:
         """The loop IR in this order."""
@@ -177,23 +293,47 @@ class Schedule:
         return Kernel(self.program.translation, schedule=self, threads=checked_threads(threads))
 
     def __str__(self) -> str:
-        return to_text(self.lower(calibration.machine()))
+        return to_text(self.lower(self._machine(None)))
 
     def __repr__(self) -> str:
         return f"<polyc.Schedule of {self.program.name}: {'.'.join(map(str, self.steps)) or 'the source order'}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _restore, (self.program, self.to_json(), self.stats, self._decisions)
+        return _restore, (self.program, self.to_json(), self.stats, self._origin)
 
     def _take(self, kind: Any, *arguments: Any) -> Schedule:
         return self.apply(kind(*arguments))
 
+    def _machine(self, machine: Machine | None) -> Machine:
+        if machine is not None and not isinstance(machine, Machine):
+            raise ScheduleError(f"`machine` must be a polyc.Machine, not {machine!r:.80}")
+        return machine or self._origin.machine or calibration.machine()
 
-def machine_or_this(machine: Machine | None) -> Machine:
-    if machine is not None and not isinstance(machine, Machine):
-        raise ScheduleError(f"`machine` must be a polyc.Machine, not {machine!r:.80}")
-    return machine or calibration.machine()
+    def _on_plans(self, cost: Cost | None, machine: Machine) -> CostFunction | None:
+        """The caller's cost function sees each candidate as a schedule, of just the statements being decided."""
+        if cost is not None and not callable(cost):
+            raise ScheduleError(f"`cost` must be a function from a Schedule to a number, not {cost!r:.80}")
+        return cost and (lambda plan: float(cost(Schedule(self.program, plan, Stats(), Origin(machine)))))
+
+    def _as_compiled(self, machine: Machine, is_automatic: bool) -> Schedule:
+        """This schedule as that of a kernel."""
+        recorded = is_automatic and pipeline.recorded_plan(
+            self.program.translation.function, self.program._model, machine
+        )
+        from_record = isinstance(recorded, Plan) and recorded.steps == self.steps
+        origin = Origin(machine, None if is_automatic and not from_record else ())
+        return Schedule(self.program, self._plan, replace(self.stats, from_record=from_record), origin)
 
 
-def _restore(program: Program, text: str, stats: Stats, decisions: tuple[Decision, ...]) -> Schedule:
-    return Schedule(program, program.replay(text)._plan, stats, decisions)
+#: The seconds that a schedule would take, or anything else to minimize.
+Cost = Callable[[Schedule], float]
+
+
+def checked_budget(budget: Any) -> float | None:
+    if budget is not None and (isinstance(budget, bool) or not isinstance(budget, Real) or not float(budget) >= 0):
+        raise ScheduleError(f"`budget` must be a number of seconds, or None for no limit, not {budget!r:.80}")
+    return budget
+
+
+def _restore(program: Program, text: str, stats: Stats, origin: Origin) -> Schedule:
+    return Schedule(program, program.replay(text)._plan, stats, origin)

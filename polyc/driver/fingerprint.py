@@ -9,18 +9,19 @@ from importlib.util import find_spec
 from typing import Any
 
 from polyc.ir.node import Node
+from polyc.source import Location
 from polyc.version import VERSION
 
 
-def digest(*parts: Any) -> str:
-    """A hash of IR trees and of plain values with a faithful `repr`."""
+def digest(*parts: Any, locations: bool = True) -> str:
+    """A hash of IR trees and of plain values with a faithful `repr`, with or without their places in the source."""
     done: dict[int, str] = {}
 
     def text(value: Any) -> str:
         if type(value) is tuple:
             return f"({','.join(map(text, value))})"
         if not isinstance(value, Node):
-            return repr(value)
+            return repr(value) if locations or not isinstance(value, Location) else ""
         if id(value) not in done:  # shared nodes are hashed once, so a deep DAG stays cheap
             fields = ",".join([text(getattr(value, name)) for name in value.field_names])
             done[id(value)] = _hash(f"{type(value).__name__}({fields})")

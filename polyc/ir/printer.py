@@ -209,6 +209,8 @@ def _operation(op: Op) -> tuple[str, int]:
         return f"not {_expr(first, _NOT)}", _NOT
     if op.name in ("neg", "not"):
         return ("-" if op.name == "neg" else "~") + _expr(first, _UNARY), _UNARY
+    if op.name in ("min", "max") and isinstance(first, Op) and first.name == op.name:
+        return f"{_expr(first)[:-1]}, {_expr(op.args[1])})", _ATOM
     if op.name == "bitcast":
         return f"bitcast({_expr(first)}, {op.dtype})", _ATOM
     return f"{op.dtype if op.name == 'cast' else op.name}({_list(op.args)})", _ATOM

@@ -28,33 +28,41 @@ class Iteration(tuple[int, ...]):
         return f"({', '.join(f'{name}={value}' for name, value in zip(self.names, self))})"
 
 
-def refusal(model: Model, action: str, violation: Violation, repair: str | None = None) -> IllegalScheduleError:
+def refusal(
+    model: Model, action: str, violation: Violation, repair: str | None = None, outcome: str | None = None
+) -> IllegalScheduleError:
+    """`outcome` says what would become of the second iteration, if it is not that it runs too early."""
+    dependence, (earlier, later, witness) = violation.dependence, example(violation)
+    file = f" ({basename(model.location.file)})" if model.location.file else ""
+    outcome = outcome or ("could now run at the same time" if violation.concurrent else "would now run first")
+    lines = [f"cannot {action} in {model.name}{file}", earlier, f"{later}, which {outcome}"]
+    message = "\n  ".join([*lines, f"try: {repair}"] if repair else lines)
+    array = label_of(dependence.buffer) if dependence.buffer else None
+    first, second = dependence.locations
+    return IllegalScheduleError(message, array, first.line or None, second.line or None, witness)
+
+
+def example(violation: Violation) -> tuple[str, str, tuple[Iteration, Iteration]]:
+    """One of the pairs: what its first iteration does, what its second does, and the two themselves."""
     dependence = violation.dependence
     first, second = dependence.locations
-    point, cell = _example(violation)
+    point, cell = _sample(violation)
     source = _iteration(dependence.source, point)
     sink = _iteration(dependence.sink, {var: point[primed] for var, primed in dependence.sink.primed.items()})
-    array = label_of(dependence.buffer) if dependence.buffer else None
     if dependence.buffer is None:
         does, then_does = "makes a check", "relies on it"
     else:
+        array = label_of(dependence.buffer)
         element = f"{array}[{', '.join(map(str, cell))}]" if cell else array
         does = f"{'reads' if dependence.kind == 'anti' else 'writes'} {element}"
         then_does = "reads it" if dependence.kind == "flow" else "overwrites it"
         if dependence.second[0].buffer != dependence.buffer:
             then_does = f"uses {label_of(dependence.second[0].buffer)}, which may overlap it,"
-    file = f" ({basename(model.location.file)})" if model.location.file else ""
-    outcome = "could now run at the same time" if violation.concurrent else "would now run first"
-    lines = [
-        f"cannot {action} in {model.name}{file}",
-        f"  {_place(first, dependence.source)} {does}{_at(source)}",
-        f"  {_place(second, dependence.sink)} {then_does}{_at(sink)}, which {outcome}",
-        *([f"  try: {repair}"] if repair else []),
-    ]
-    return IllegalScheduleError("\n".join(lines), array, first.line or None, second.line or None, (source, sink))
+    earlier = f"{_place(first, dependence.source)} {does}{_at(source)}"
+    return earlier, f"{_place(second, dependence.sink)} {then_does}{_at(sink)}", (source, sink)
 
 
-def _example(violation: Violation) -> tuple[dict[Var, int], tuple[int, ...]]:
+def _sample(violation: Violation) -> tuple[dict[Var, int], tuple[int, ...]]:
     """One violated pair, and the subscripts of a cell that it shares."""
     dependence, pairs = violation.dependence, violation.pairs
     subscripts: tuple[Var, ...] = ()

@@ -126,7 +126,8 @@ def least(points: isl.Set, expr: Expr) -> float:
     """The minimum of an affine expression over the set and all sizes: an int, or ±inf if unbounded or empty."""
     function = to_affine(expr)
     assert function is not None, f"not affine: {expr}"
-    value = function.intersect_domain(points).min_val()
+    # Equalities among the points can leave a fraction in the function, which is whole on those points.
+    value = function.intersect_domain(points).floor().min_val()
     return value.to_python() if value.is_int() else -inf if value.is_neginfty() else inf
 
 

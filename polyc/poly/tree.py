@@ -28,7 +28,10 @@ class Packing:
 
 @dataclass(frozen=True)
 class Loop:
-    """The identity of a loop, and how it runs. `collapsed` joins it with the one loop inside it."""
+    """The identity of a loop, and how it runs. `collapsed` joins it with the one loop inside it.
+
+    `unroll` iterations run in lock step. Where they may not, `repeat` copies of the body run one after another.
+    """
 
     serial: int = field(default_factory=lambda: next(_serial))
     parallel: bool = False
@@ -36,6 +39,7 @@ class Loop:
     unroll: int = 1
     collapsed: bool = False
     packings: tuple[Packing, ...] = ()
+    repeat: int = 1
 
     @property
     def lock_step(self) -> bool:

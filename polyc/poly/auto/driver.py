@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from math import inf, prod
 
@@ -40,12 +40,23 @@ def autoschedule(
     plan = Plan.source_order(model)
     if not plan.tree.nests:
         return Outcome(plan)
-    deadline = inf if budget is None else time.thread_time() + budget
-    limit = _own_bytes(model) + _SCRATCH_PER_THREAD * machine.cores
-    search = Search(machine, rough_work(model, plan.tree.leaves), limit, arrange, cost, overrides or {}, deadline)
+    search = new_search(plan, machine, arrange, cost, budget, overrides)
     plan = arrange(search, prepare(search, plan), Room())
     plan.verify()
     return Outcome(plan, search.decisions(plan), search.ran_out)
+
+
+def new_search(
+    plan: Plan,
+    machine: Machine,
+    strategy: Callable[[Search, Plan, Room], Plan],
+    cost: CostFunction | None,
+    budget: float | None,
+    overrides: Mapping[str, str] | None = None,
+) -> Search:
+    deadline = inf if budget is None else time.thread_time() + budget
+    limit = _own_bytes(plan.model) + _SCRATCH_PER_THREAD * machine.cores
+    return Search(machine, rough_work(plan.model, plan.tree.leaves), limit, strategy, cost, overrides or {}, deadline)
 
 
 def _own_bytes(model: Model) -> int:

@@ -12,7 +12,7 @@ from polyc.ir.node import Node
 from polyc.ir.traversal import rewrite, substitute
 from polyc.poly import sets
 from polyc.poly.codegen.packing import Panel, pack_cells, pack_operand
-from polyc.poly.codegen.scanning import guarded, guarded_by, named, range_of, splits_counter
+from polyc.poly.codegen.scanning import guarded, guarded_by, named, range_of, repeated, splits_counter
 from polyc.poly.codegen.site import Site
 from polyc.poly.codegen.temporaries import allocate
 from polyc.poly.codegen.threads import collapse, with_private_sums
@@ -105,6 +105,8 @@ class _Generator:
         loop = replace(loop, parallel=threaded, lanes=self._lanes(nest), unroll=marks.unroll, aligned=aligned)
         loop = named(loop, nest.name, site.names)
         loop = collapse(loop, site.names) if marks.collapsed else loop
+        if marks.repeat > 1 and not (threaded or lock_step or site.lock_step):
+            return guarded(extent.condition, repeated(loop, marks.repeat))
         return guarded(extent.condition, self._threaded(nest, loop, site) if threaded else (loop,))
 
     def _lanes(self, nest: Nest) -> int:

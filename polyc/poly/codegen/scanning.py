@@ -101,6 +101,15 @@ def named(loop: For, label: str, reserved: set[str]) -> For:
     return replace(loop, var=var, body=substitute(loop.body, {loop.var: var}), label=label)
 
 
+def repeated(loop: For, factor: int) -> Body:
+    """A loop with a step of ±1 as one over `factor` copies of its body, and one over the iterations left."""
+    whole = build.maximum((loop.stop - loop.start) * loop.step, 0) // factor * factor
+    edge = loop.start + whole * loop.step
+    copies = (substitute(loop.body, {loop.var: loop.var + k * loop.step}) for k in range(factor))
+    main = replace(loop, stop=edge, step=factor * loop.step, body=sum(copies, ()))
+    return (main,) if edge == loop.stop else (main, replace(loop, start=edge))
+
+
 def splits_counter(body: Body, counter: Var) -> bool:
     """Does some subscript take the counter modulo a constant, as a layout in panels does?"""
     return any(

@@ -161,7 +161,7 @@ class Band(Step):
 
         def inside(leaf: Leaf, keep_all: bool) -> Leaf:
             statement = model.statements[leaf.statement]
-            values = (read_index(text, statement) for text in rows[leaf.statement])
+            values = (read_index(text, statement, model=model) for text in rows[leaf.statement])
             levels = [*leaf.levels[:depth], *(Level(*new, origin) for new in zip(loops, self.loops, values))]
             for level in leaf.levels[depth:]:
                 if keep_all or not determines([outer.value for outer in levels], level.value, statement):

@@ -12,7 +12,7 @@ from polyc.ir import BOOL, INDEX, Expr, Var, build
 from polyc.ir.printer import to_text
 from polyc.ir.traversal import free_vars, substitute
 from polyc.poly.control import is_affine
-from polyc.poly.model import Statement
+from polyc.poly.model import Model, Statement
 
 _LARGEST = 1 << 31
 _ARITHMETIC = {ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.FloorDiv: "floordiv", ast.Mod: "mod"}
@@ -34,17 +34,25 @@ def write_index(expr: Expr, statement: Statement) -> str:
     return to_text(substitute(expr, dict(zip(statement.iterators, map(Var, statement.labels)))))
 
 
-def read_index(text: str, statement: Statement, condition: bool = False) -> Expr:
-    """The inverse of `write_index`. The text is parsed, never run."""
-    sizes = {var.name: var for var in free_vars(statement.conditions) if var not in statement.iterators}
+def read_index(text: str, statement: Statement, condition: bool = False, model: Model | None = None) -> Expr:
+    """The inverse of `write_index`. The text is parsed, never run. It may use the sizes of the whole `model`."""
+    sizes = {var.name: var for each in (model.statements.values() if model else [statement]) for var in _sizes(each)}
     names = {**sizes, **dict(zip(statement.labels, statement.iterators))}
     try:
         expr = _expression(ast.parse(str(text).strip(), mode="eval").body, names)
-    except (SyntaxError, RecursionError, MemoryError) as error:
+    except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
         raise ScheduleError(f"cannot read {text!r}: {error}") from None
     if expr.dtype is not (BOOL if condition else INDEX) or not is_affine(expr, statement.iterators):
         raise ScheduleError(f"{text!r} is not an affine {'condition' if condition else 'index'}")
     return expr
+
+
+def _sizes(statement: Statement) -> list[Var]:
+    """The integers that the statement's instances and accesses depend on, and that no loop of the model counts."""
+    if "sizes" not in statement.memo:
+        used = free_vars((*statement.conditions, statement.body))
+        statement.memo["sizes"] = [var for var in used if var.dtype is INDEX and var not in statement.iterators]
+    return statement.memo["sizes"]
 
 
 def _expression(node: ast.expr, names: Mapping[str, Var]) -> Expr:
@@ -55,6 +63,8 @@ def _expression(node: ast.expr, names: Mapping[str, Var]) -> Expr:
         return expr
 
     match node:
+        case ast.Constant(bool(truth)):
+            return build.const(truth, BOOL)
         case ast.Constant(int(value)) if abs(value) < 1 << 62:
             return build.const(value)
         case ast.Name(name) if name in names:
@@ -77,6 +87,10 @@ def _expression(node: ast.expr, names: Mapping[str, Var]) -> Expr:
             return build.all_of(build.op(_COMPARISONS[type(op)], *pair) for op, pair in zip(ops, pairs))
         case ast.Call(ast.Name("min" | "max" as name), [_, _, *_] as parts, []):
             return (build.minimum if name == "min" else build.maximum)(*map(operand, parts))
-        case ast.IfExp(test, then, otherwise):
+        case ast.Call(ast.Name("truncdiv" | "rem" as name), [left, right], []):
+            return build.op(name, operand(left), operand(right))
+        case ast.Call(ast.Name("abs"), [inner], []):
+            return build.op("abs", operand(inner))
+        case ast.IfExp(test, then, otherwise) | ast.Call(ast.Name("where"), [test, then, otherwise], []):
             return build.where(operand(test, BOOL), operand(then), operand(otherwise))
     raise SyntaxError(f"{ast.unparse(node)} is not integer arithmetic")

@@ -10,7 +10,11 @@ from types import NoneType, UnionType
 from typing import Any, get_args, get_origin, get_type_hints
 
 from polyc.errors import ScheduleError
+from polyc.poly import steps
 from polyc.poly.plan import Step
+
+#: Every class of step, by the name that its method and its JSON have.
+KINDS: dict[str, type[Step]] = {getattr(steps, name).kind: getattr(steps, name) for name in steps.__all__}
 
 _hints = cache(get_type_hints)
 

@@ -91,7 +91,7 @@ class Split(Step):
         if self.statement not in tree.positions or not self.conditions:
             raise ScheduleError(f"split needs a condition and one of the statements {', '.join(tree.positions)}")
         whole, leaf = model.statements[self.statement], tree.leaf(self.statement)
-        tests = [read_index(text, whole, condition=True) for text in self.conditions]
+        tests = [read_index(text, whole, condition=True, model=model) for text in self.conditions]
         parts = []
         for number in range(len(tests) + 1):
             name = f"{whole.name}_{number}"

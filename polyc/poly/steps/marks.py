@@ -10,7 +10,7 @@ from polyc.poly.model import Model
 from polyc.poly.plan import State, Step
 from polyc.poly.steps.affine import Skew
 from polyc.poly.steps.arguments import whole_number
-from polyc.poly.tree import Tree
+from polyc.poly.tree import Leaf, Tree
 
 #: Beyond this, unrolling only costs compile time.
 LARGEST_UNROLL = 64
@@ -59,7 +59,11 @@ class Unroll(Step):
     factor: int
 
     def outcomes(self, model: Model, tree: Tree) -> Iterator[State]:
-        yield model, marked(tree, self.loop, unroll=whole_number(self.factor, "an unroll factor", 1, LARGEST_UNROLL))
+        factor = whole_number(self.factor, "an unroll factor", 1, LARGEST_UNROLL)
+        yield model, marked(tree, self.loop, unroll=factor, repeat=1)
+        # With no loops to jam, the copies need not mingle, and then there is nothing to refuse.
+        if all(isinstance(child, Leaf) for nest in tree.resolve(self.loop) for child in nest.children):
+            yield model, marked(tree, self.loop, unroll=1, repeat=factor)
 
     def action(self) -> str:
         return f"unroll and jam {self.loop} by {self.factor}"
