@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Iterable
-from functools import reduce
+from functools import lru_cache, reduce
 from typing import Any
 
 from polyc.errors import InternalError
@@ -46,7 +46,11 @@ def op(name: str, *operands: Operand) -> Expr:
     """Any operation but a cast."""
     if name == "where":
         return where(*operands)
-    args = _typed(operands)
+    return _folded(name, _typed(operands))
+
+
+@lru_cache(maxsize=1 << 13)
+def _folded(name: str, args: tuple[Expr, ...]) -> Expr:
     operation, dtype, lanes = OPERATIONS[name], args[0].dtype, args[0].lanes
     if len(args) != operation.arity or dtype.kind not in operation.kinds or dtype.is_storage_only:
         raise InternalError(f"{name} does not take {len(args)} operands of type {dtype}")

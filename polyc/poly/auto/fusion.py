@@ -26,13 +26,12 @@ def fuse_siblings(search: Search, plan: Plan, room: Room) -> Plan:
         return plan
     taken: set[str] = set()
     for nest in nests_at(plan.tree.leaves, room.depth):
-        product = (
-            product_of(plan, nest.leaves[0], room)
-            if len(nest.leaves) == 1 and nest.statements[0] not in taken
-            else None
-        )
+        deepest = max(nest.leaves, key=lambda leaf: len(leaf.levels))
+        is_alone = all(leaf.shared_depth(deepest) == len(leaf.levels) for leaf in nest.leaves)
+        product = product_of(plan, deepest, room) if is_alone and deepest.statement not in taken else None
         if product and list(product.order) == sorted(product.order):
-            plan = _gather(plan, nest.statements[0], product, room, taken)
+            taken.update(nest.statements)
+            plan = _gather(plan, deepest.statement, product, room, taken)
     for name in [
         nest.statements[0] for nest in nests_at(plan.tree.leaves, room.depth) if nest.statements[0] not in taken
     ]:

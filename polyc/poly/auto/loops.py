@@ -12,6 +12,7 @@ from polyc.ir.traversal import free_vars, is_pure
 from polyc.poly.auto.fusion import is_free
 from polyc.poly.auto.rows import iterator_of
 from polyc.poly.auto.search import Candidate, Room, Search, even_size, heaviest, reference
+from polyc.poly.cost.core import SHORT_LOOP
 from polyc.poly.cost.geometry import geometry
 from polyc.poly.cost.streams import LINE, Stream, streams
 from polyc.poly.cost.work import work
@@ -63,6 +64,20 @@ def candidates(search: Search, plan: Plan, room: Room) -> Iterator[Candidate]:
             yield "threads further in", search.inner(plan, room.inside())
         if not free or is_short or is_sum:
             yield "columns on threads", _column_blocks(search, plan, room)
+
+
+def uses_the_machine(search: Search, plan: Plan, room: Room) -> bool:
+    """Does the heaviest statement run in full, contiguous vectors, and on threads if those would pay?"""
+    leaf = heaviest(plan)
+    shape, loops = geometry(plan.model, leaf), [level.loop for level in leaf.levels]
+    vector = next((depth for depth, loop in enumerate(loops) if loop.vector), None)
+    if (
+        vector is None
+        or shape.trip(vector) < SHORT_LOOP
+        or any(s.steps[vector] > 1 for s in streams(plan.model, shape))
+    ):
+        return False
+    return any(loop.parallel for loop in loops) or not search.could_use_threads(plan, room.inside())
 
 
 def _serial(search: Search, plan: Plan, room: Room, free: bool, inner_threads: bool) -> Iterator[Candidate]:
@@ -120,9 +135,9 @@ def _across(search: Search, plan: Plan, room: Room, vectors: float) -> Iterator[
     across = inner and inner.attempt(Vectorize(nest.reference))
     if across:
         yield f"{nest.name} in lanes", across
-        live = sum(len(plan.model.statements[name].written) for name in nest.statements)
-        for count in (2, 4):
-            if count <= vectors and count * live <= 1.5 * search.machine.vector_registers:
+        live = len(frozenset().union(*(plan.model.statements[name].written for name in nest.statements)))
+        for count in (2, 4, 8):
+            if count <= vectors and count * live <= search.machine.vector_registers * (1.5 if count < 8 else 0.5):
                 yield f"{nest.name} in {count} vectors", across.attempt(Unroll(nest.reference, count))
 
 

@@ -89,7 +89,7 @@ class Search:
         found = list(self._in_time(candidates))
         if len(found) < 2:
             return found[0][1] if found else plan
-        costs = [self._cost(candidate) for _, candidate in found]
+        costs = [self._cost(candidate, room) for _, candidate in found]
         winner = 0
         for position, cost in enumerate(costs):
             winner = position if cost < costs[winner] * _MARGIN else winner
@@ -123,10 +123,10 @@ class Search:
                 if self.is_late():
                     return
 
-    def _cost(self, plan: Plan) -> float:
+    def _cost(self, plan: Plan, room: Room) -> float:
         if self.cost:
             return self.cost(plan)
-        result = estimate(plan, self.machine)
+        result = estimate(plan, self.machine, room.depth)
         return result.seconds * (1 if result.scratch <= self.scratch_limit else 1 + result.scratch / self.scratch_limit)
 
 

@@ -17,7 +17,7 @@ from polyc.poly.cost.traffic import Traffic, Use, fitting, room, traffic
 from polyc.poly.cost.work import work
 from polyc.poly.legality import carried_reductions
 from polyc.poly.lifetimes import private_depth, users_of_temporaries
-from polyc.poly.model import Model
+from polyc.poly.model import is_private_axis
 from polyc.poly.operands import operands
 from polyc.poly.plan import Plan
 from polyc.poly.tree import Leaf, Nest
@@ -54,19 +54,20 @@ class Estimate:
         return self.flops / max(self.bytes["memory"], 1.0)
 
 
-def estimate(plan: Plan, machine: Machine) -> Estimate:
-    return _Estimator(plan, machine).run()
+def estimate(plan: Plan, machine: Machine, fixed: int = 0) -> Estimate:
+    """A focused plan may share its `fixed` outermost loops with statements that it leaves out."""
+    return _Estimator(plan, machine, fixed).run()
 
 
 class _Estimator:
-    def __init__(self, plan: Plan, machine: Machine) -> None:
+    def __init__(self, plan: Plan, machine: Machine, fixed: int) -> None:
         self.model, self.tree, self.machine = plan.model, plan.tree, machine
         self.shapes = {leaf.statement: geometry(self.model, leaf) for leaf in self.tree.leaves}
         self.cores = {
             leaf.statement: Core(self.model, self.tree, leaf, self.shapes[leaf.statement], machine)
             for leaf in self.tree.leaves
         }
-        self.homes = _homes(self.model, plan)
+        self.homes = _homes(plan, fixed)
         self.packed = self._packed()
         self.uses = {leaf.statement: self._uses(leaf) for leaf in self.tree.leaves}
 
@@ -205,22 +206,15 @@ class _Estimator:
         return sum(sizes.values())
 
 
-def _homes(model: Model, plan: Plan) -> dict[Buffer, int]:
-    """The depth at which each temporary is allocated. One that is also used outside a focused plan lives outside it."""
-    users = users_of_temporaries(model, plan.tree)
-    outside = (
-        {m for name, s in model.statements.items() if name not in plan.tree.positions for m in s.touched}
-        if users
-        else set()
-    )
+def _homes(plan: Plan, fixed: int) -> dict[Buffer, int]:
+    """The depth at which each temporary is allocated. Of one that is also used outside a focused plan, only so much is
+    known: at best it is private to the `fixed` loops.
+    """
+    model, users = plan.model, users_of_temporaries(plan.model, plan.tree)
+    others = (statement for name, statement in model.statements.items() if name not in plan.tree.positions)
+    outside = {memory for statement in others for memory in statement.touched} if users else set()
+    homes = {buffer: private_depth(model, buffer, leaves) for buffer, leaves in users.items()}
     return {
-        buffer: _home_outside(model, buffer, leaves) if buffer.name in outside else private_depth(model, buffer, leaves)
-        for buffer, leaves in users.items()
+        buffer: min(home, fixed * any(map(is_private_axis, buffer.shape))) if buffer.name in outside else home
+        for buffer, home in homes.items()
     }
-
-
-def _home_outside(model: Model, buffer: Buffer, leaves: Sequence[Leaf]) -> int:
-    """At best it is private to the loops that all its users shared in the source, as far as those still stand."""
-    sources = [statement.source for statement in model.statements.values() if buffer.name in statement.touched]
-    shared = min(leaves[0].shared_depth(source) for source in sources)
-    return min(shared, private_depth(model, buffer, leaves))

@@ -1,0 +1,123 @@
+"""Stages that hand large temporaries to one another: compute them tile by tile, and recompute the overlaps."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from polyc.ir import Buffer
+from polyc.poly.auto.fusion import is_free
+from polyc.poly.auto.products import product_of
+from polyc.poly.auto.search import Room, Search, even_size, heaviest, reference
+from polyc.poly.cost.geometry import geometry
+from polyc.poly.cost.streams import LINE, footprint, streams
+from polyc.poly.legality import carried_reductions
+from polyc.poly.plan import Plan
+from polyc.poly.steps import ComputeAt, Parallel, Tile
+from polyc.poly.tree import Nest, nests_at
+
+#: The share of the private cache for one tile of all the temporaries.
+_TILE_SHARE = 0.4
+
+#: Tiles have about this many rows, so that the rows recomputed at their edges are few among them.
+_ROWS = 32
+
+_MOST_STATEMENTS = 32
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    """`buffers` are the temporaries, from the last written to the first, and `bytes` is their size."""
+
+    statements: tuple[str, ...]
+    consumer: Nest
+    buffers: tuple[Buffer, ...]
+    bytes: float
+
+
+def found(search: Search, plan: Plan, room: Room) -> Iterator[Pipeline]:
+    """Runs of sibling nests in which only the last has results that outlive the run."""
+    nests = nests_at(plan.tree.leaves, room.depth)
+    while len(nests) > 1 and plan.model.temporaries and not room.tiled and room.lanes and not search.is_late():
+        consumer = nests.pop()
+        pipeline = _ending_in(plan, nests, consumer, room)
+        if (
+            pipeline
+            and pipeline.bytes > 2 * _capacity(search)
+            and not search.is_negligible(plan.focus(pipeline.statements))
+        ):
+            nests = [nest for nest in nests if nest.statements[0] not in pipeline.statements]
+            yield pipeline
+
+
+def tiled(search: Search, plan: Plan, pipeline: Pipeline, room: Room) -> Plan | None:
+    leaf = heaviest(plan.focus(pipeline.consumer.statements))
+    shape, depth = geometry(plan.model, leaf), room.depth
+    threads = search.could_use_threads(plan, room)
+    rows = shape.trip(depth) * _capacity(search) / pipeline.bytes
+    is_perfect = all(other.shared_depth(leaf) > depth + 1 for other in pipeline.consumer.leaves)
+    sizes = [even_size(shape.trip(depth), max(rows, 1), 1, search.machine.cores if threads else 1)]
+    if rows < _ROWS / 2 and is_perfect:
+        height = min(_ROWS, shape.trip(depth) / search.machine.cores)
+        unit = LINE // 4 if len(leaf.levels) == depth + 2 else 1
+        sizes = [
+            even_size(shape.trip(depth), height),
+            even_size(shape.trip(depth + 1), shape.trip(depth + 1) * rows / height, unit),
+        ]
+    result = plan.attempt(Tile(tuple((reference(leaf, depth + k), size) for k, size in enumerate(sizes))))
+    if result is None:
+        return None
+    outer, at = (reference(result.tree.leaf(leaf.statement), depth + k) for k in (0, len(sizes) - 1))
+    for buffer in pipeline.buffers:
+        if any(buffer.name in result.model.statements[name].written for name in result.tree.positions):
+            result = result.attempt(ComputeAt(buffer.name, at))
+            if result is None:
+                return None
+    result = (threads and result.attempt(Parallel(outer))) or result
+    inside = result.tree.resolve_one(at).statements
+    result = search.within(result, inside, room.inside(len(sizes), threads=False, tiled=True))
+    for nest in nests_at(result.tree.leaves, depth):
+        result = result if leaf.statement in nest.statements else search.within(result, nest.statements, room)
+    return result
+
+
+def _capacity(search: Search) -> float:
+    return _TILE_SHARE * max(cache.size for cache in search.machine.caches if not cache.shared)
+
+
+def _ending_in(plan: Plan, earlier: list[Nest], consumer: Nest, room: Room) -> Pipeline | None:
+    model = plan.model
+    if not _is_stage(plan, consumer, room):
+        return None
+    members, first = set(consumer.statements), consumer
+    sizes: dict[Buffer, float] = {}
+    for nest in reversed(earlier[-_MOST_STATEMENTS:]):
+        read = frozenset().union(*(model.statements[name].touched for name in members))
+        written = {a.buffer for name in nest.statements for a in model.statements[name].accesses if a.writes}
+        passed = sorted((buffer for buffer in written if buffer.name in read), key=lambda buffer: buffer.name)
+        names, inside = {buffer.name for buffer in written}, members | set(nest.statements)
+        if (
+            not passed
+            or len(inside) > _MOST_STATEMENTS
+            or not written <= model.temporaries
+            or not _is_stage(plan, nest, room)
+        ):
+            continue
+        if any(not names.isdisjoint(other.touched) for other in model.statements.values() if other.name not in inside):
+            continue
+        members, first = inside, nest
+        for leaf in nest.leaves:
+            shape = geometry(model, leaf)
+            sizes |= {
+                s.buffer: footprint(s, shape).bytes[room.depth] for s in streams(model, shape) if s.buffer in passed
+            }
+    start, stop = plan.tree.positions[first.statements[0]], plan.tree.positions[consumer.statements[-1]] + 1
+    statements = tuple(leaf.statement for leaf in plan.tree.leaves[start:stop])
+    return Pipeline(statements, consumer, tuple(sizes), sum(sizes.values())) if sizes else None
+
+
+def _is_stage(plan: Plan, nest: Nest, room: Room) -> bool:
+    """Independent rows, and no product, which has better things to do with the cache."""
+    if len(nest.leaves) > _MOST_STATEMENTS or any(product_of(plan, leaf, room) for leaf in nest.leaves):
+        return False
+    return is_free(plan.model, nest) and not carried_reductions(plan.model, nest)
