@@ -1,5 +1,6 @@
 """The exceptions that polyc raises."""
 
+import sys
 from typing import Any
 
 from polyc.source import NOWHERE, Location
@@ -32,6 +33,9 @@ class ScheduleError(PolycError, ValueError):
 class IllegalScheduleError(ScheduleError):
     """A step would change the result. `witness` is a pair of iterations whose order would flip."""
 
+    #: What draws the broken dependence, if the step was taken on a `Schedule`.
+    illustration: Any = None
+
     def __init__(
         self,
         message: str,
@@ -45,6 +49,22 @@ class IllegalScheduleError(ScheduleError):
         self.source_line = source_line
         self.sink_line = sink_line
         self.witness = witness
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), self.args, {**vars(self), "illustration": None}
+
+    def _repr_html_(self) -> str | None:
+        return self.illustration and self.illustration._repr_html_()
+
+    def _repr_mimebundle_(self, include: Any = None, exclude: Any = None) -> Any:
+        return self.illustration._repr_mimebundle_(include, exclude) if self.illustration else {}
+
+    def _render_traceback_(self) -> list[str]:
+        """IPython calls this for an error that is not caught. A notebook then shows the picture too."""
+        ipython = sys.modules["IPython"]
+        if bundle := self._repr_mimebundle_():
+            ipython.display.display(bundle, raw=True)
+        return ipython.get_ipython().InteractiveTB.structured_traceback(type(self), self, self.__traceback__)
 
 
 class ShapeError(PolycError, ValueError):

@@ -4,12 +4,18 @@ from importlib import import_module
 from types import ModuleType
 
 
-def require(module: str) -> ModuleType:
-    """Import a module of an optional package. polyc has an extra of the package's name, which the error mentions."""
+class MissingExtraError(ModuleNotFoundError):
+    """An optional package is not installed."""
+
+
+def require(module: str, extra: str | None = None) -> ModuleType:
+    """Import a module of an optional package. The error names polyc's `extra` for it, by default the package's name."""
     package = module.partition(".")[0]
     try:
         return import_module(module)
     except ModuleNotFoundError as error:
-        if error.name != package:
+        if (error.name or "").partition(".")[0] != package:
             raise
-        raise ModuleNotFoundError(f"this needs {package}: pip install 'polyc[{package}]'", name=package) from None
+        raise MissingExtraError(
+            f"this needs {package}: pip install 'polyc[{extra or package}]'", name=package
+        ) from None

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
+from polyc.api.drawable import Drawable
 from polyc.driver.topology import detect
 from polyc.errors import UnsupportedError
 from polyc.frontend.trace import record
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
     import networkx as nx
 
 
-class Graph(Dag):
+class Graph(Dag, Drawable):
     """A pure computation on tensors. Build it with `input`, `constant`, `polyc.ops` and `output`."""
 
     def evaluate(self, /, *args: Any, **named: Any) -> Any:

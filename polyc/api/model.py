@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from polyc.api.delegates import Delegate
+from polyc.api.drawable import Drawable
 from polyc.api.kernel import Kernel
 from polyc.api.partitioned import PartitionedModel
 from polyc.api.profiles import Profile, profile_of
@@ -88,7 +89,7 @@ class ModelKernel(Kernel):
         self.number = number
 
 
-class Model:
+class Model(Drawable):
     """A compiled graph. Call it with the inputs, by position or by name, from any number of threads."""
 
     def __init__(self, plan: Plan, options: Options, eager: bool = True) -> None:

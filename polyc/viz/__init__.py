@@ -1,0 +1,1 @@
+"""Pictures of programs, schedules and graphs: interactive as HTML, and still as SVG, PDF or PNG."""
