@@ -35,6 +35,7 @@ from polyc.ir import (
     Function,
     If,
     Let,
+    Load,
     Prefetch,
     Status,
     Stmt,
@@ -44,7 +45,7 @@ from polyc.ir import (
     While,
     build,
 )
-from polyc.ir.traversal import is_pure
+from polyc.ir.traversal import is_pure, walk
 
 #: A local buffer goes on the stack if it is no larger than this, while the frame stays within its own limit.
 _STACK_BUFFER_BYTES, _FRAME_BYTES = 8 << 10, 64 << 10
@@ -260,7 +261,8 @@ class _Statements(Expressions):
         factors = (*_storage_extents(buffer), Const(buffer.dtype.size * buffer.lanes))
         constants = [max(int(factor.value), 0) for factor in factors if isinstance(factor, Const)]
         size, room = prod(constants), min(_STACK_BUFFER_BYTES, _FRAME_BYTES - self._frame_bytes)
-        if len(constants) < len(factors) or (buffer.shape and size > max(room, _REGISTER_BYTES)):
+        is_large = buffer.shape and size > max(room, _REGISTER_BYTES) and not _is_register_file(statement)
+        if len(constants) < len(factors) or is_large:
             return self._allocate_scratch(statement, buffer, factors)
         self._frame_bytes += size
         address = writer.assign_on_entry(f"alloca [{size} x i8], align {min(64, 1 << max(size - 1, 0).bit_length())}")
@@ -305,3 +307,10 @@ def _storage_extents(buffer: Buffer) -> tuple[Expr, ...]:
     if buffer.strides is None:
         return buffer.shape
     return (build.offset(buffer, (build.maximum(extent - 1, 0) for extent in buffer.shape)) + 1,)
+
+
+def _is_register_file(statement: Allocate) -> bool:
+    """Is this a row of vectors, each only ever named by a constant? LLVM then keeps none of it in the frame."""
+    buffer = statement.buffer
+    uses = (node for node in walk(statement.body) if isinstance(node, Load | Store) and node.buffer == buffer)
+    return buffer.lanes > 1 and len(buffer.shape) == 1 and all(isinstance(use.indices[0], Const) for use in uses)

@@ -19,7 +19,7 @@ from polyc.vector.emitter import Emitter, Unvectorizable
 from polyc.vector.innermost import write_innermost
 from polyc.vector.invariants import hoisted, with_constant_reciprocals
 from polyc.vector.jam import write_jammed
-from polyc.vector.prefetch import with_prefetches
+from polyc.vector.prefetch import with_column_prefetches, with_prefetches
 from polyc.vector.recurrences import with_values_in_registers
 from polyc.vector.short_loops import without_short_loops
 from polyc.vector.simplify import simplify
@@ -38,7 +38,8 @@ def vectorize(function: Function, machine: Machine) -> Function:
     body = _each_loop(body, coalesced)
     body = with_prefetches(out, body)
     body = _lower(out, body)
-    body = _each_loop(body, lambda loop: None if has_loops(loop.body) else with_values_in_registers(out, loop))
+    body = _each_innermost(body, partial(with_values_in_registers, out))
+    body = _each_innermost(body, lambda loop: (with_column_prefetches(out, loop),))
     return replace(function, body=_with_unique_buffers(out, body))
 
 
@@ -52,6 +53,10 @@ def _each_loop(body: Body, change: Callable[[For], Body | None]) -> Body:
         return map_children(node, visit) if changed is None else changed
 
     return tuple(part for changed in map(visit, body) for part in (changed if type(changed) is tuple else (changed,)))
+
+
+def _each_innermost(body: Body, change: Callable[[For], Body]) -> Body:
+    return _each_loop(body, lambda loop: None if has_loops(loop.body) else change(loop))
 
 
 def _lower(out: Emitter, body: Body) -> Body:

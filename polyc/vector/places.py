@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from polyc.ir import Buffer, Expr, For, Load, Stmt, Store, Var, VectorLoad, VectorStore, build
+from polyc.ir import Buffer, Const, Expr, For, Load, Stmt, Store, Var, VectorLoad, VectorStore, build
 from polyc.ir.linear import Linear, linear
 from polyc.ir.traversal import is_pure, substitute
 from polyc.source import Location
@@ -55,6 +55,11 @@ class Place:
     def later(self, loop: For, iterations: int) -> Place:
         return self.at(loop.var, loop.var + iterations * loop.step) if iterations else self
 
+    def velocity(self, loop: For) -> int | None:
+        """The elements by which the place moves in each iteration, if that is constant."""
+        moved = self.later(loop, 1)
+        return constant((moved.offset - self.offset).expr()) if moved.step == self.step else None
+
     def load(self) -> Load | VectorLoad:
         if self.lanes == 1:
             return Load(self.buffer, self.indices)
@@ -66,32 +71,31 @@ class Place:
         return VectorStore(self.buffer, self.indices, self.step, value, None, location)
 
 
-def apart(first: Place, second: Place, loop: Region) -> Expr:
-    """A condition, which can be tested before the loop, under which two places share no element."""
-    if storage(first.buffer) != storage(second.buffer):
+def apart(first: Place, second: Place, loop: Region, drift: range = range(1), trips: Expr | None = None) -> Expr:
+    """A condition, which can be tested before the loop, under which two places share no element.
+
+    The second may be moved by any number of elements in `drift`, though by fewer than the loop has `trips`.
+    """
+    if storage(first.buffer) != storage(second.buffer) or not drift:
         return build.TRUE
     if first.buffer != second.buffer or not (first.exact and second.exact):
         return build.FALSE
-    if are_neighbours(first.load(), second.load()):
+    if drift == range(1) and are_neighbours(first.load(), second.load()):
         return build.TRUE
     step = first.step if first.lanes > 1 else second.step
-    if second.lanes > 1 and second.step != step:
-        return build.FALSE
-    # Lane a of the first is lane b of the second if distance = (b - a) * step.
     distance, multiples = first.offset - second.offset, range(1 - first.lanes, second.lanes)
-    if not loop.is_invariant((distance.expr(), step)):
+    if second.lanes > 1 and second.step != step or not loop.is_invariant((distance.expr(), step)):
         return build.FALSE
-    if distance.terms or constant(step) is None:
-        return _apart_at_run_time(distance, step, multiples)
-    return build.TRUE if all(distance.constant != m * linear(step).constant for m in multiples) else build.FALSE
-
-
-def _apart_at_run_time(distance: Linear, step: Expr, multiples: range) -> Expr:
+    # Lane a of the first is lane b of the second if distance - drift = (b - a) * step.
+    if not distance.terms and (pitch := constant(step)) is not None:
+        return build.FALSE if any(distance.constant - m * pitch in drift for m in multiples) else build.TRUE
+    farthest: Expr = Const(max(abs(drift[0]), abs(drift[-1])))
+    farthest = farthest if trips is None else build.minimum(farthest, trips - 1)
     multiple, rest = _in_steps(distance, linear(step))
     if linear(step).terms and not rest.terms:
-        meets = not rest.constant and multiple in multiples
-        return build.FALSE if meets else build.lt(abs(rest.constant), build.op("abs", step))
-    reach = max(-multiples[0], multiples[-1]) * build.op("abs", step)
+        meets = rest.constant in drift and multiple in multiples
+        return build.FALSE if meets else build.lt(abs(rest.constant) + farthest, build.op("abs", step))
+    reach = max(-multiples[0], multiples[-1]) * build.op("abs", step) + farthest
     return build.lt(reach, build.op("abs", distance.expr()))
 
 

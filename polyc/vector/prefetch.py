@@ -1,4 +1,4 @@
-"""Prefetching for register tiles, whose streams are too many and too short for the processor to foresee."""
+"""Prefetching what the processor cannot foresee: the many short streams of register tiles, and walks down columns."""
 
 from __future__ import annotations
 
@@ -6,16 +6,35 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from polyc.ir import Body, Buffer, Const, Expr, For, Load, Prefetch, Stmt, Store, Var, build
+from polyc.ir import (
+    Body,
+    Buffer,
+    Const,
+    Expr,
+    For,
+    Load,
+    Op,
+    Prefetch,
+    Stmt,
+    Store,
+    Var,
+    VectorLoad,
+    VectorStore,
+    build,
+)
 from polyc.ir.linear import linear
-from polyc.ir.traversal import find, is_pure, map_children, rewrite, substitute
+from polyc.ir.traversal import find, is_pure, map_children, rewrite, substitute, walk
 from polyc.vector.bounds import ceil_div, constant, divisor_of, has_pure_bounds
 from polyc.vector.effects import Region, element, has_loops, has_permissions, mentions, statements
 from polyc.vector.emitter import Emitter
+from polyc.vector.places import Place
 from polyc.vector.tiles import is_tile
 
 #: With more blocks of rows than this, the first one's wait for a panel is too small a share to matter.
 _MOST_ROW_BLOCKS = 48
+
+#: Hardware prefetchers do not follow strides of this many bytes. Hints for them go so many iterations ahead.
+_LONG_STRIDE, _ROWS_AHEAD = 2048, 10
 
 
 def with_prefetches(out: Emitter, body: Body, outer: For | None = None) -> Body:
@@ -38,6 +57,29 @@ def with_prefetches(out: Emitter, body: Body, outer: For | None = None) -> Body:
     return tuple(map(visit, body))
 
 
+def with_column_prefetches(out: Emitter, loop: For) -> For:
+    """A finished innermost loop, with hints for the vectors that it finds in another page each time."""
+    nodes, region = list(walk(loop.body)), Region(loop.body)
+    # Without arithmetic to wait for, the processor runs far enough ahead by itself.
+    if not any(isinstance(node, Op) and node.lanes > 1 for node in nodes):
+        return loop
+    hints: dict[tuple[Buffer, Expr, int], Prefetch] = {}
+    for place in (Place.of(node) for node in nodes if isinstance(node, VectorLoad | VectorStore)):
+        if not place.exact or place.is_strided or _fits_in_cache(out, place.buffer):
+            continue
+        width, offset = place.buffer.dtype.size, place.offset
+        if abs(place.velocity(loop) or 0) * width >= _LONG_STRIDE and region.is_invariant(place.indices):
+            line = place.buffer, offset.expr() - offset.constant, offset.constant * width // out.machine.caches[0].line
+            ahead = place.later(loop, -(-_ROWS_AHEAD // abs(loop.step)))
+            hints[line] = Prefetch(place.buffer, ahead.indices, build.ZERO, 1, loop.location)
+    return replace(loop, body=(*hints.values(), *loop.body))
+
+
+def _fits_in_cache(out: Emitter, buffer: Buffer) -> bool:
+    elements, cache = build.product(buffer.shape), out.machine.caches[:2][-1]
+    return isinstance(elements, Const) and elements.value * buffer.dtype.size <= cache.size
+
+
 class _Tile:
     def __init__(self, out: Emitter, outer: For | None, rows: For, columns: For) -> None:
         self.out, self.outer, self.rows, self.columns = out, outer, rows, columns
@@ -48,11 +90,7 @@ class _Tile:
         return replace(self.columns, body=(*self._results(), *self._next_rows(), *body))
 
     def _is_far(self, load: Load) -> bool:
-        return bool(load.indices) and all(map(is_pure, load.indices)) and not self._fits_in_cache(load.buffer)
-
-    def _fits_in_cache(self, buffer: Buffer) -> bool:
-        elements, cache = build.product(buffer.shape), self.out.machine.caches[:2][-1]
-        return isinstance(elements, Const) and elements.value * buffer.dtype.size <= cache.size
+        return bool(load.indices) and all(map(is_pure, load.indices)) and not _fits_in_cache(self.out, load.buffer)
 
     def _hint(self, load: Load, level: int, offset: Expr = build.ZERO) -> Prefetch:
         return Prefetch(load.buffer, load.indices, offset, level, self.columns.location)

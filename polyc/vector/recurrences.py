@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from polyc.ir import Body, Expr, For, If, Load, Store, VectorLoad, VectorStore, build
+from polyc.ir import Body, For, If, Load, Store, VectorLoad, VectorStore, build
 from polyc.ir.traversal import walk
 from polyc.vector.bounds import ceiling, has_pure_bounds, runs
 from polyc.vector.effects import Access
 from polyc.vector.emitter import Emitter
 from polyc.vector.places import Place
+from polyc.vector.staging import in_blocks
 from polyc.vector.traces import Registers, as_statements, is_straight, trace
-from polyc.vector.transposes import transpose
 from polyc.vector.windows import slide
 
 
@@ -22,22 +22,16 @@ def with_values_in_registers(out: Emitter, loop: For) -> Body:
     registers = Registers(out)
     window = slide(loop, trace(loop.body, registers), registers, out.machine.vector_registers // 4)
     single = replace(loop, body=as_statements(window.steps, loop.location))
-    blocked = transpose(loop, window.steps, registers) if abs(loop.step) == 1 else None
+    blocked = in_blocks(out, loop, window.steps, registers) if abs(loop.step) == 1 else None
     if not (window.prologue or blocked):
         return (loop,)
     loops: Body = (single,)
     if blocked:
-        stride, trips = loop.step * blocked.iterations, (loop.stop - loop.start) * loop.step
-        middle = loop.start + stride * build.where(_all(blocked.conditions), trips // blocked.iterations, 0)
-        blocks = replace(loop, stop=middle, step=stride, body=as_statements(blocked.steps, loop.location))
-        loops = (blocks,) if middle == loop.stop else (blocks, replace(single, start=middle))
-    safe = _all(window.conditions)
+        blocks, middle = blocked
+        loops = blocks if middle == loop.stop else (*blocks, replace(single, start=middle))
+    safe = build.all_of(sorted(window.conditions, key=repr))
     fast = registers.around((*window.prologue, *loops), loop.location)
     return (If(runs(loop) & safe, fast, () if safe == build.TRUE else (loop,), loop.location),)
-
-
-def _all(conditions: set[Expr]) -> Expr:
-    return build.all_of(sorted(conditions, key=repr))
 
 
 def _is_promising(loop: For) -> bool:

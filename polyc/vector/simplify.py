@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from polyc.ir import INDEX, Allocate, Body, Expr, For, If, Let, Load, Op, Stmt, Store, Var, build
-from polyc.ir.traversal import is_pure, rewrite, substitute
+from polyc.ir.traversal import is_pure, names, rewrite, substitute
 from polyc.vector.bounds import divisor_of
 from polyc.vector.effects import aliases, element, mentions, statements
 from polyc.vector.emitter import Emitter
@@ -69,10 +69,11 @@ def _name_single_value(out: Emitter, allocation: Allocate) -> Body | None:
     var = Var(out.name(buffer.name), buffer.dtype)
 
     def bind(inside: Body) -> Body | None:
-        position = next(at for at, statement in enumerate(inside) if mentions(statement, buffer))
+        position = next(at for at, statement in enumerate(inside) if buffer.name in names(statement))
         before, first, after = inside[:position], inside[position], inside[position + 1 :]
         if first is stores[0] and not mentions(stores[0].value, buffer):
-            return (*before, Let(var, stores[0].value, substitute(after, {Load(buffer): var}), first.location))
+            rest = rewrite(after, lambda node: var if node == Load(buffer) else None, only=buffer.name)
+            return (*before, Let(var, stores[0].value, rest, first.location))
         if isinstance(first, Allocate | Let) and not mentions((replace(first, body=()), *after), buffer):
             bound = bind(first.body)
             return bound and (*before, replace(first, body=bound), *after)

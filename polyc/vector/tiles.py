@@ -120,7 +120,7 @@ def _has_whole_columns(columns: For) -> bool:
 
 
 def _write_ragged(out: Emitter, loop: For, origin: Expr, starts_whole: bool, block: Expr) -> None:
-    """A block some of whose rows may not exist. It then runs in the same copy of the code as the edge of the columns."""
+    """A block some of whose rows may not exist. It then runs in the same code as the edge of the columns."""
     first = origin + block * loop.unroll
     low = first if starts_whole else build.maximum(first, loop.start)
     rows = [

@@ -1,4 +1,4 @@
-"""Vectors whose lanes lie in different rows, while the loop walks along those rows.
+"""Vectors whose lanes lie in different rows, while the loop walks along those rows. Such a vector is a column.
 
 Several iterations then cover a block of memory that can be moved a row at a time, and transposed in registers. A row of
 the block is 128 bits long: every vector unit interleaves quickly within that width, and some only within it.
@@ -6,11 +6,10 @@ the block is 128 bits long: every vector unit interleaves quickly within that wi
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
-from polyc.ir import Expr, For, Load, Shuffle, Stmt, build
-from polyc.ir.traversal import substitute
-from polyc.vector.bounds import constant
+from polyc.ir import Expr, For, Load, Shuffle, build
+from polyc.source import Location
 from polyc.vector.effects import Region
 from polyc.vector.places import Place, apart
 from polyc.vector.traces import Read, Registers, Step, Write, assign, touched, written
@@ -19,106 +18,80 @@ _ROW_BYTES = 16
 
 
 @dataclass(frozen=True)
-class Blocked:
-    """The `steps` do what so many `iterations` do, if the `conditions` hold."""
+class Columns:
+    """The steps, by position, that may move `length` columns at a time if the `conditions` hold."""
 
-    iterations: int
-    steps: list[Step]
+    steps: dict[int, Read | Write]
+    length: int
     conditions: set[Expr]
 
 
-def _direction(place: Place, loop: For) -> int | None:
-    """1 or -1, if the place is a column that moves so far in each iteration."""
-    moved, is_regular = place.later(loop, 1), place.lanes & (place.lanes - 1) == 0
-    if not (place.exact and place.is_strided and is_regular and moved.step == place.step):
-        return None
-    direction = constant((moved.offset - place.offset).expr())
-    return direction if direction in (1, -1) and build.ONE in build.strides(place.buffer) else None
-
-
-def _row_length(place: Place) -> int:
-    return min(place.lanes, _ROW_BYTES // place.buffer.dtype.size)
-
-
-def transpose(loop: For, steps: list[Step], registers: Registers) -> Blocked | None:
-    columns = {
-        at: step for at, step in enumerate(steps) if isinstance(step, Read | Write) and _direction(step.place, loop)
+def find_columns(loop: For, steps: list[Step], reach: int | None = None) -> Columns:
+    """Those that may be done up to `reach` iterations early, if reads, or late, if writes. The default is one block."""
+    found = {
+        at: step for at, step in enumerate(steps) if isinstance(step, Read | Write) and _is_column(step.place, loop)
     }
-    if not columns:
-        return None
-    length = min(_row_length(step.place) for step in columns.values())
+    length = min((min(s.place.lanes, _ROW_BYTES // s.place.buffer.dtype.size) for s in found.values()), default=1)
     region = Region(loop)
-    needs = {at: _conditions_to_move(loop, steps, at, length, region) for at in columns}
-    columns = {at: step for at, step in columns.items() if build.FALSE not in needs[at]}
-    if not columns:
-        return None
-
-    before: list[Step] = []
-    after: list[Step] = []
-    vectors: dict[int, list[Load]] = {}
-    for at, step in columns.items():
-        place, direction = step.place, _direction(step.place, loop)
-        corner = place if direction == 1 else place.later(loop, length - 1)
-        block = _Block(corner, length, registers, loop)
-        vectors[at] = (block.load(before) if isinstance(step, Read) else block.store(after))[::direction]
-    middle: list[Step] = []
-    for iteration in range(length):
-        for at, each in enumerate(steps):
-            if isinstance(each, Stmt):
-                middle.append(substitute(each, {loop.var: loop.var + iteration * loop.step}))
-            elif at not in columns:
-                middle.append(replace(each, place=each.place.later(loop, iteration)))
-            elif isinstance(each, Read):
-                middle.append(assign(each.register, vectors[at][iteration], loop.location))
-            else:
-                middle.append(assign(vectors[at][iteration], each.register, loop.location))
-    return Blocked(length, before + middle + after, {condition for at in columns for condition in needs[at]})
+    needs = {at: _conditions_to_move(loop, steps, at, reach or length, region) for at in found}
+    found = {at: step for at, step in found.items() if build.FALSE not in needs[at]}
+    return Columns(found, length, {condition for at in found for condition in needs[at]})
 
 
-def _conditions_to_move(loop: For, steps: list[Step], at: int, length: int, region: Region) -> set[Expr]:
-    """What must hold for a read to go before the block's earlier stores, or a write after its later accesses."""
+def _is_column(place: Place, loop: For) -> bool:
+    is_regular = place.lanes & (place.lanes - 1) == 0 and build.ONE in build.strides(place.buffer)
+    return place.exact and place.is_strided and is_regular and place.velocity(loop) in (1, -1)
+
+
+def _conditions_to_move(loop: For, steps: list[Step], at: int, reach: int, region: Region) -> set[Expr]:
+    """What must hold for a read to go before earlier stores, or a write after later accesses."""
     step, conditions = steps[at], set()
     assert isinstance(step, Read | Write)
     sign, conflicts = (-1, written) if isinstance(step, Read) else (1, touched)
+    way, trips = sign * (step.place.velocity(loop) or 0), (loop.stop - loop.start) * loop.step
     for position, other in enumerate(steps):
+        nearest = 0 if (position - at) * sign > 0 else 1
         for place in conflicts(other):
-            if place.buffer == step.place.buffer or apart(place, step.place, region) != build.TRUE:
-                nearest = 0 if (position - at) * sign > 0 else 1
-                for distance in range(nearest, length):
-                    conditions.add(apart(step.place, place.later(loop, sign * distance), region))
+            conditions.add(apart(step.place, place, region, range(way * nearest, way * reach, way), trips))
     return conditions
 
 
-class _Block:
-    """`length` neighbouring columns. Vector v holds rows v, v + length, ... end to end, before it is transposed."""
+class Block:
+    """The columns of `length` iterations. Before transposing, vector v holds rows v, v + length, ... end to end."""
 
-    def __init__(self, corner: Place, length: int, registers: Registers, loop: For) -> None:
-        self.corner, self.length, self.registers, self.location = corner, length, registers, loop.location
+    def __init__(self, loop: For, first: Place, length: int, registers: Registers) -> None:
+        self._direction = first.velocity(loop) or 1
+        self._corner = first if self._direction == 1 else first.later(loop, length - 1)
+        self._length, self._registers = length, registers
+        self._location: Location = loop.location
 
     def load(self, steps: list[Step]) -> list[Load]:
-        lanes = self.corner.lanes
+        """Add the steps that load the block. Returns the registers that then hold each iteration's column."""
+        lanes = self._corner.lanes
         rows = [self._row(row).load() for row in range(lanes)]
-        joined = [Shuffle(tuple(rows[first :: self.length]), tuple(range(lanes))) for first in range(self.length)]
-        return self._transposed([self._keep(vector, steps) for vector in joined], steps)
+        joined = [Shuffle(tuple(rows[first :: self._length]), tuple(range(lanes))) for first in range(self._length)]
+        return self._transposed([self._keep(vector, steps) for vector in joined], steps)[:: self._direction]
 
-    def store(self, steps: list[Step]) -> list[Load]:
-        columns = [self.registers.new(self.corner.buffer.dtype, self.corner.lanes) for _ in range(self.length)]
-        vectors = self._transposed(columns, steps)
-        for row in range(self.corner.lanes):
-            group, first = divmod(row, self.length)
-            value = Shuffle((vectors[first],), tuple(range(group * self.length, (group + 1) * self.length)))
-            steps.append(self._row(row).store(value, self.location))
-        return columns
+    def store(self, columns: list[Load], steps: list[Step]) -> None:
+        """Add the steps that store each iteration's column."""
+        vectors = self._transposed(columns[:: self._direction], steps)
+        for row in range(self._corner.lanes):
+            group, first = divmod(row, self._length)
+            value = Shuffle((vectors[first],), tuple(range(group * self._length, (group + 1) * self._length)))
+            steps.append(self._row(row).store(value, self._location))
 
     def _row(self, row: int) -> Place:
-        indices = _advanced(self.corner, self.corner.step * row)
-        return Place(self.corner.buffer, indices, build.ONE, self.length, True)
+        """As for any vector, only the offset of its subscripts counts, and not each by itself."""
+        corner = self._corner
+        axis = build.strides(corner.buffer).index(build.ONE)
+        indices = tuple(index + corner.step * row if at == axis else index for at, index in enumerate(corner.indices))
+        return Place(corner.buffer, indices, build.ONE, self._length, True)
 
     def _transposed(self, vectors: list[Load], steps: list[Step]) -> list[Load]:
         """Interleaving the first half of n vectors with the second, log2(n) times over, transposes them."""
-        lanes, half = self.corner.lanes, self.length // 2
+        lanes, length, half = self._corner.lanes, self._length, self._length // 2
         picks = [
-            tuple(l - l % self.length + l % self.length // 2 + upper * half + l % 2 * lanes for l in range(lanes))
+            tuple(l - l % length + l % length // 2 + upper * half + l % 2 * lanes for l in range(lanes))
             for upper in (0, 1)
         ]
         for _ in range(half.bit_length()):
@@ -127,12 +100,6 @@ class _Block:
         return vectors
 
     def _keep(self, value: Expr, steps: list[Step]) -> Load:
-        register = self.registers.new(value.dtype, value.lanes)
-        steps.append(assign(register, value, self.location))
+        register = self._registers.new(value.dtype, value.lanes)
+        steps.append(assign(register, value, self._location))
         return register
-
-
-def _advanced(place: Place, distance: Expr) -> tuple[Expr, ...]:
-    """The subscripts of the element `distance` past the first. As for any vector, only their offset counts."""
-    axis = build.strides(place.buffer).index(build.ONE)
-    return tuple(index + distance if at == axis else index for at, index in enumerate(place.indices))

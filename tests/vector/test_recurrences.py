@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from polyc.ir import DType, For, Function, Load, VectorLoad, VectorStore, build
+from polyc.ir import Allocate, DType, For, Function, Load, Prefetch, VectorLoad, VectorStore, build
 from polyc.ir.interpreter import interpret
 from polyc.ir.traversal import buffers_read, find
 from polyc.vector import vectorize
@@ -65,3 +65,27 @@ def test_a_wavefront_takes_its_neighbours_from_the_lanes_of_the_step_before():
     sweep = loop(i, 1, 9, loop(j, i + 1, i + 40, put(table[i, at], best)), lanes=4, unroll=2)
     steady = [each for each in find(check(Function("align", (table,), (sweep,))), For) if find(each, VectorStore)]
     assert steady and not find(tuple(steady), VectorLoad)
+
+
+@pytest.mark.parametrize("bounds", [(1, 150, 1), (148, -1, -1), (1, n, 1)])
+def test_rows_that_share_a_cache_set_go_through_a_buffer(bounds):
+    x, y = array("x", 16, 1024, dtype=DType.FLOAT32), array("y", 16, 1024, dtype=DType.FLOAT32)
+    start, stop, step = bounds
+    scan = loop(j, start, stop, put(y[i, j], y[i, j - step] + x[i, j] - x[i, j + 1]), step=step)
+    result = check(Function("scan", (n, x, y), (loop(i, 0, 16, scan, lanes=8, unroll=2),)), n=71)
+    assert any(local.buffer.name.startswith("staged") for local in find(result, Allocate))
+
+
+def test_a_wavefront_through_a_buffer():
+    table, at = array("table", 17, 1025, dtype=DType.INT32), j - i
+    best = build.maximum(table[i - 1, at - 1] + table[i, at + 1], table[i - 1, at] - 1, table[i, at - 1] - 1)
+    sweep = loop(i, 1, 17, loop(j, i + 1, i + 120, put(table[i, at], best)), lanes=8, unroll=2)
+    result = check(Function("align", (table,), (sweep,)))
+    assert any(local.buffer.name.startswith("staged") for local in find(result, Allocate))
+
+
+def test_a_walk_down_the_columns_of_a_large_array_is_prefetched():
+    y = array("y", 300, 300)
+    scan = loop(i, 0, 8, loop(j, 1, 40, put(y[j, i], y[j, i] + y[j - 1, i])), lanes=4, unroll=2)
+    (hint,) = find(check(Function("scan", (y,), (scan,))), Prefetch)
+    assert hint.indices[0] == j + 10
