@@ -10,7 +10,8 @@ from tests.onnx.models import assert_agrees, parse, randn
 
 IF = """g (float[n] x, bool c) => (float[?] y) {{
     e = Exp(x)
-    y = If(c) <then_branch = t () => (float[?] a) {{ a = Add(x, e) }}, else_branch = f () => (float[?] b) {{ b = {} }}> }}"""
+    y = If(c) <then_branch = t () => (float[?] a) {{ a = Add(x, e) }},
+        else_branch = f () => (float[?] b) {{ b = {} }}> }}"""
 
 
 def ops(model):
@@ -36,8 +37,10 @@ def test_a_branch_on_a_constant_is_folded():
 
 def test_a_loop_runs_until_its_condition_fails_and_swaps_its_states():
     text = """g (int64 limit, float[n] p, float[n] q) => (float[n] a, float[n] b{}) {{
-        a, b{} = Loop(limit, yes, p, q) <body = step (int64 i, bool c, float[n] u, float[n] v) => (bool go, float[n] v2, float[n] w{}) {{
-            v2 = Identity(v)  w = Add(u, v)  top = ReduceMax<keepdims = 0>(w)  go = Less(top, bound)  item = Neg(w) }}> }}"""
+        a, b{} = Loop(limit, yes, p, q) <body = step (int64 i, bool c, float[n] u, float[n] v)
+            => (bool go, float[n] v2, float[n] w{}) {{
+            v2 = Identity(v)  w = Add(u, v)  top = ReduceMax<keepdims = 0>(w)
+            go = Less(top, bound)  item = Neg(w) }}> }}"""
     calls = [[np.int64(limit), np.float32([0, 1]), np.float32([1, 1])] for limit in (3, 100, 1)]
     plain, stacking = (
         parse(text.format(*parts), yes=True, bound=np.float32(50))
@@ -59,8 +62,10 @@ def test_a_loop_whose_state_grows_is_written_out():
 
 def test_scan_axes_and_directions():
     text = """g (float[n] start, float[n, t] xs) => (float[n] last, float[n, t] ys) {
-        last, ys = Scan<num_scan_inputs = 1, scan_input_axes = [1], scan_input_directions = [1], scan_output_axes = [-1],
-            body = step (float[n] s, float[n] x) => (float[n] s2, float[n] y) { s2 = Sub(x, s)  y = Mul(s2, start) }>(start, xs) }"""
+        last, ys = Scan<num_scan_inputs = 1, scan_input_axes = [1], scan_input_directions = [1],
+            scan_output_axes = [-1],
+            body = step (float[n] s, float[n] x) => (float[n] s2, float[n] y) {
+                s2 = Sub(x, s)  y = Mul(s2, start) }>(start, xs) }"""
     assert_agrees(parse(text), [randn(2), randn(2, 5)])
 
 

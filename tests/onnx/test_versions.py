@@ -39,11 +39,13 @@ CASES = [
     (11, "y = AveragePool<kernel_shape = [3, 3], strides = [2, 2], pads = [1, 1, 1, 1], ceil_mode = 1>(x)"),
     (
         19,
-        "y = AveragePool<kernel_shape = [3, 3], strides = [2, 2], pads = [1, 1, 1, 1], ceil_mode = 1, count_include_pad = 1>(x)",
+        "y = AveragePool<kernel_shape = [3, 3], strides = [2, 2], pads = [1, 1, 1, 1],"
+        " ceil_mode = 1, count_include_pad = 1>(x)",
     ),
     (
         12,
-        "a, i = MaxPool<kernel_shape = [2, 3], strides = [2, 2], ceil_mode = 1, storage_order = 1>(x)  y = Cast<to = 1>(i)",
+        "a, i = MaxPool<kernel_shape = [2, 3], strides = [2, 2], ceil_mode = 1, storage_order = 1>(x)"
+        " y = Cast<to = 1>(i)",
     ),
     (12, 'y = Einsum<equation = "nchw,kdij,c->dnwi">(x, w, p)'),
     (18, "y = LpPool<kernel_shape = [2, 2], p = 3, pads = [1, 0, 0, 1]>(x)"),
