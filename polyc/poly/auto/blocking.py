@@ -63,9 +63,8 @@ class _Blocking:
         self.width = self.vectors * machine.lanes(self.size)
         first, second = machine.caches[0], machine.caches[min(1, len(machine.caches) - 1)]
         self.block_bytes = second.size * _BLOCK_SHARE / len(product.column_reads)
-        in_first = first.size * _PANEL_SHARE / (machine.register_tile[0] * self.size * max(len(product.row_reads), 1))
-        # A block twice as deep as it is wide balances the traffic of the rows with that of the results.
-        self.depth_limit = min(in_first, (2 * self.block_bytes / self.size) ** 0.5)
+        # The length of a block's sums pays for loading and storing the accumulators, whatever their type.
+        self.depth_limit = first.size * _PANEL_SHARE / (machine.register_tile[0] * 8 * max(len(product.row_reads), 1))
         is_small = product.size((*product.reductions, product.column)) * self.size <= self.block_bytes / 2
         has_few_rows = product.size(product.rows) <= _FEW_TILES * self.height
         self.packed_columns = [a for a in product.column_reads if not self._can_stay(a, is_small or has_few_rows)]

@@ -149,7 +149,9 @@ def _matching(plan: Plan, member: Leaf, other: Leaf, outer: range) -> list[int] 
             left, right = [var for var in free_vars(a) if var in mine], [var for var in free_vars(b) if var in its]
             if len(left) == len(right) and linear(a).constant == linear(b).constant:
                 pairs.update(zip(left, right))
-        unmatched = [var for var in its if var not in pairs.values()]  # loops of one iteration appear in no subscript
+        # A loop of one iteration may appear in no subscript.
+        single = (var for var, depth in its.items() if geometry(model, other).extent(outer.start, depth) <= 1)
+        unmatched = [var for var in single if var not in pairs.values()]
         order = [its[pairs[var]] if var in pairs else its[unmatched.pop(0)] if unmatched else -1 for var in mine]
         if pairs and sorted(order) == list(outer):
             return order

@@ -21,8 +21,8 @@ from polyc.poly.plan import Plan
 from polyc.poly.steps import Detach, Split, Tile
 from polyc.poly.steps.arguments import write_index
 
-#: Each level of blocking is this many times finer than the one outside it, down to the smallest block.
-_REFINEMENT, _SMALLEST_BLOCK = 8, 16
+#: The first size makes the bulk's sums long enough for a register tile; the second leaves little fringe.
+_BLOCKS = (128, 16)
 
 #: A fringe with less than this share of the program's work is not blocked again.
 _WORTH_BLOCKING = 0.015
@@ -46,7 +46,7 @@ def blocked(search: Search, plan: Plan, room: Room) -> Iterator[Candidate]:
         and is_free(plan.model, plan.tree.nests[room.depth])
     ):
         return
-    sizes = [size for size in (_SMALLEST_BLOCK * _REFINEMENT, _SMALLEST_BLOCK) if product.extents[depth] > 2.5 * size]
+    sizes = [size for size in _BLOCKS if product.extents[depth] > 2.5 * size]
     level = leaf.levels[depth]
     for value in (level.value, -level.value) if sizes else ():
         row = find_row(plan, room.depth, leaf, value)

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from math import prod
 
 from polyc.hardware import Machine
 from polyc.ir import Expr, Load, Store
 from polyc.poly.cost.geometry import Geometry
-from polyc.poly.cost.streams import Stream
+from polyc.poly.cost.streams import LINE, PAGE, Stream
 from polyc.poly.cost.work import latency, work
 from polyc.poly.dependences import between, is_zero
 from polyc.poly.legality import lanes_of
@@ -37,6 +38,7 @@ class Core:
         self.lanes = 1 if self.vector is None else lanes_of(model, tree.nest(leaf.statement, self.vector), machine)
         wanted = ((depth, leaf.levels[depth].loop.unroll) for depth in self.depths)
         self.copies = {d: min(count, int(-(-shape.trip(d) // self._lanes_at(d)))) for d, count in wanted if count > 1}
+        self.uncrowded = machine.caches[0].ways / 2
         self.innermost = self.depths[-1] if self.depths else None
 
     @property
@@ -53,6 +55,7 @@ class Core:
         slots = work(self.model, self.model.statements[self.leaf.statement], list(packed.values())).slots
         ports = slots / _ARITHMETIC_PORTS, (loads + stores) / _LOAD_PORTS, _STORE_CYCLES * stores
         issue = max(*ports, (slots + loads + stores + 2 / unrolled) / _ISSUE_WIDTH)
+        issue *= max(1.0, self._crowding(accesses, packed) / self.uncrowded)
         chain = self._chain()
         vectors = self.shape.instances / self.lanes
         for depth, size in enumerate(self.blocks):
@@ -87,6 +90,16 @@ class Core:
             return moves
         # Lanes that are not side by side move one by one, or in blocks that are transposed in registers.
         return moves * (3.0 if stream.steps[self.depths[-1]] == 1 else 1.5 * self.lanes)
+
+    def _crowding(self, accesses: Sequence[Stream], packed: Mapping[Stream, Expr]) -> int:
+        """The most rows that a block streams through one set of the first cache. Large arrays all start alike."""
+        if self.vector is None or self.vector != self.innermost or not self._jammed:
+            return 0
+        rows = (s for s in accesses if s.steps[self.vector] == 1 and s not in packed and len(s.strides) > 1)
+        sets = Counter(
+            (start + 2 * LINE) % PAGE // (4 * LINE) for stream in rows for start in stream.row_starts(self._jammed)
+        )
+        return max(sets.values(), default=0)
 
     def _overhead(self) -> float:
         depths = list(self.depths)

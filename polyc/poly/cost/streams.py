@@ -41,10 +41,18 @@ class Stream:
 
     def distinct_loads(self, copies: dict[int, int]) -> int:
         """The different elements that unrolled copies of some loops read."""
-        cells = {tuple(offset) for offset in self.offsets[: len(self.loads)]}
+        return len(self._cells(self.offsets[: len(self.loads)], copies))
+
+    def row_starts(self, copies: dict[int, int]) -> set[int]:
+        """The distances in bytes between the rows that unrolled copies of some loops touch."""
+        rows = {cell[:-1] for cell in self._cells(self.offsets - self.offsets[0], copies)}
+        return {int(np.dot(row, self.strides[:-1])) * self.buffer.dtype.size for row in rows}
+
+    def _cells(self, offsets: np.ndarray, copies: dict[int, int]) -> set[tuple[float, ...]]:
+        cells = {tuple(offset) for offset in offsets}
         for depth, count in copies.items():
             cells = {tuple(cell + copy * self.slopes[:, depth]) for cell in cells for copy in range(count)}
-        return len(cells)
+        return cells
 
 
 @dataclass(frozen=True, eq=False)
