@@ -16,7 +16,7 @@ from polyc.ir.operations import MATH_FUNCTIONS
 from polyc.ir.traversal import find
 
 #: What a symbolic size is taken to be while its value is unknown.
-TYPICAL_SIZE = 64
+TYPICAL_SIZE = 128
 
 _DIVISIONS = frozenset({"div", "floordiv", "mod", "truncdiv", "rem", "sqrt"})
 _FUNCTIONS = frozenset({*MATH_FUNCTIONS, "pow", "atan2", "hypot"}) - {"floor", "ceil", "trunc", "rint", "sqrt"}

@@ -23,6 +23,7 @@ from polyc.ir.traversal import find, free_buffers, free_vars, is_pure, rewrite, 
 from polyc.source import Location
 
 _LONGEST_NAME = 4
+_TYPICAL_BATCH = 2
 
 
 @dataclass(frozen=True)
@@ -239,5 +240,7 @@ def _sizes_of(group: Group) -> list[Var]:
 def _with_plain_sizes(function: Function, sizes: Sequence[Var]) -> Function:
     """The names of a graph's sizes are any text, so the function numbers them."""
     function = substitute(function, {size: Var(f"size{number}") for number, size in enumerate(sizes)})
-    estimates = tuple((f"size{number}", TYPICAL_SIZE) for number in range(len(sizes)))
+    # Of several sizes the first is usually a batch, and small.
+    typical = [_TYPICAL_BATCH if number == 0 and sizes[1:] else TYPICAL_SIZE for number in range(len(sizes))]
+    estimates = tuple((f"size{number}", value) for number, value in enumerate(typical))
     return Function(function.name, function.params, function.body, function.strict, function.assumptions, estimates)

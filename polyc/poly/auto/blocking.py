@@ -77,8 +77,9 @@ class _Blocking:
         """What the threads share out; the order of the tile loops; and whether the sums are cut into tiles."""
         product, length = self.product, self.product.size(self.product.reductions)
         whole_fits = length * self.width * self.size <= self.block_bytes
-        cuts = [length > 1.5 * self.depth_limit]
-        if cuts[0] and whole_fits and (self.panel or len(self.plan.tree.leaves) > 1):
+        # Panels that were packed beforehand gain nothing from a cut, which costs two more passes over the results.
+        cuts = [length > 1.5 * self.depth_limit and not (self.panel and whole_fits)]
+        if cuts[0] and whole_fits and len(self.plan.tree.leaves) > 1:
             cuts.append(False)
         packs_rows = any(self._row_needs_copy(access) for access in product.row_reads)
         for cut in cuts:

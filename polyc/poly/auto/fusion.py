@@ -12,6 +12,7 @@ from polyc.poly.cost.geometry import geometry
 from polyc.poly.cost.sizes import slopes
 from polyc.poly.legality import carried_by
 from polyc.poly.model import Model
+from polyc.poly.ordering import must_precede
 from polyc.poly.plan import Plan
 from polyc.poly.steps import Fuse, Reorder
 from polyc.poly.tree import Leaf, Nest, Tree, nests_at
@@ -120,7 +121,12 @@ def _gather(plan: Plan, name: str, product: Product, room: Room, taken: set[str]
         leaf = nest.leaves[0]
         if len(nest.leaves) > 1 or leaf.statement in taken or len(leaf.levels) != outer.stop:
             continue
-        order = next(filter(None, (_matching(plan, plan.tree.leaf(member), leaf, outer) for member in members)), None)
+        linked = (
+            m
+            for m in map(plan.tree.leaf, members)
+            if any(must_precede(plan.model, *pair, room.depth) for pair in ((m, leaf), (leaf, m)))
+        )
+        order = next(filter(None, (_matching(plan, member, leaf, outer) for member in linked)), None)
         if order is None:
             continue
         steps = [Reorder(tuple(reference(leaf, depth) for depth in order))] if order != list(outer) else []
