@@ -153,6 +153,10 @@ class Schedule(Drawable):
         """Remove the only assignment to a scalar temporary, and evaluate its value wherever it is read."""
         return self._take(steps.Inline, statement)
 
+    def in_place(self, array: str) -> Schedule:
+        """Keep a scalar temporary in the array element that it ends up in."""
+        return self._take(steps.InPlace, array)
+
     def detach(self, statement: str) -> Schedule:
         """Let a reduction gather its terms in an accumulator of its own, and fold that into the element at the end."""
         return self._take(steps.Detach, statement)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterator
 from math import prod
 
@@ -39,15 +40,17 @@ def taken_apart(search: Search, plan: Plan, nest: Nest, room: Room) -> Plan:
 
 def _scalar_links(model: Model, nest: Nest) -> Iterator[tuple[int, int]]:
     """Statements that pass a scalar in their innermost loop. Apart, they would need a cell for each instance."""
-    temporaries, writers = {buffer.name: buffer for buffer in model.temporaries}, {}
+    users: dict[str, list[int]] = defaultdict(list)
+    scalars = {
+        buffer.name: len(buffer.shape) for buffer in model.temporaries if all(map(is_private_axis, buffer.shape))
+    }
     for position, leaf in enumerate(nest.leaves):
-        statement = model.statements[leaf.statement]
-        for access in statement.accesses:
-            is_scalar = access.memory in temporaries and access.indices == statement.iterators
-            if is_scalar and all(map(is_private_axis, access.buffer.shape)) and len(leaf.levels) > nest.depth + 1:
-                first = writers.setdefault((access.memory, leaf.levels[-1].loop.serial), position)
-                if first != position:
-                    yield first, position
+        for name in model.statements[leaf.statement].touched & scalars.keys():
+            users[name].append(position)
+    for name, (first, *others) in users.items():
+        depths = {len(model.statements[nest.leaves[position].statement].iterators) for position in (first, *others)}
+        if depths == {scalars[name]} and len(nest.leaves[first].levels) > nest.depth + 1:
+            yield from ((first, other) for other in others)
 
 
 def _works_in_scratch(search: Search, plan: Plan, nest: Nest, room: Room) -> bool:

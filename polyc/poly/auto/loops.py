@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import reduce
+from math import inf
 
 from polyc.ir import Var, build
 from polyc.ir.linear import linear
@@ -24,6 +25,7 @@ from polyc.poly.tree import Leaf, Nest, nests_in
 
 #: Iterations jammed to share loads, or to hide the latency of a recurrence.
 _JAM = 4
+_MOST_STREAMS = 16
 _LARGEST_JAMMED_BODY = 16
 
 #: Tasks for each thread, so that a slow one does not hold up the rest.
@@ -102,9 +104,11 @@ def _serial(search: Search, plan: Plan, room: Room, free: bool, inner_threads: b
         or bool(carried_reductions(plain.model, plain.tree.nest(leaf.statement, vector)))
     )
     if free and is_weak and (is_next_to_last or any(s.steps[room.depth] == 1 for s in accesses)):
-        yield from _across(search, plan, room, shape.trip(room.depth) / lanes)
+        walks_rows = any(s.steps[room.depth] * s.buffer.dtype.size >= LINE and s.varies[last] for s in accesses)
+        most = rows_in_flight(lanes) if walks_rows else inf
+        yield from _across(search, plan, room, min(shape.trip(room.depth), most) / lanes)
     if not free and vector is None and is_next_to_last:
-        yield from _diagonals(plan, room)
+        yield from _diagonals(plan, room, lanes)
     is_transposing = any(s.steps[last] * s.buffer.dtype.size >= LINE and s.steps[room.depth] == 1 for s in accesses)
     if free and is_transposing and is_next_to_last and not room.tiled and len(nest.children) == 1:
         edge = 4 * LINE // element_bytes([plain.model.statements[leaf.statement]])
@@ -141,7 +145,12 @@ def _across(search: Search, plan: Plan, room: Room, vectors: float) -> Iterator[
                 yield f"{nest.name} in {count} vectors", across.attempt(Unroll(nest.reference, count))
 
 
-def _diagonals(plan: Plan, room: Room) -> Iterator[Candidate]:
+def rows_in_flight(lanes: int) -> int:
+    """The rows that lanes can walk at once: enough vectors to hide a recurrence, and no more streams than caches hold."""
+    return lanes * max(1, min(3, _MOST_STREAMS // lanes))
+
+
+def _diagonals(plan: Plan, room: Room, lanes: int) -> Iterator[Candidate]:
     """Both loops carry a recurrence, but rows that lag behind one another can advance together."""
     nest = _outer(plan, room)
     inner = nest.children[0]
@@ -149,8 +158,10 @@ def _diagonals(plan: Plan, room: Room) -> Iterator[Candidate]:
         return
     for factor in (1, 2, 3):
         skewed = plan.attempt(Skew(inner.reference, nest.reference, factor))
-        if skewed and (lanes := skewed.attempt(Vectorize(nest.reference), Unroll(nest.reference, 2))):
-            yield "diagonals in lanes", lanes
+        if skewed and (
+            across := skewed.attempt(Vectorize(nest.reference), Unroll(nest.reference, rows_in_flight(lanes) // lanes))
+        ):
+            yield "diagonals in lanes", across
             yield "rows jammed along diagonals", skewed.attempt(Unroll(nest.reference, _JAM))
             return
 

@@ -11,7 +11,7 @@ from polyc.poly.model import Statement
 from polyc.poly.plan import Plan
 from polyc.poly.privatization import shared_source_depth
 from polyc.poly.reductions import accumulation_of
-from polyc.poly.steps import Inline, Privatize, Split
+from polyc.poly.steps import Inline, InPlace, Privatize, Split
 from polyc.poly.steps.arguments import write_index
 from polyc.poly.tree import Nest
 
@@ -23,7 +23,7 @@ def prepare(search: Search, plan: Plan) -> Plan:
     for root in plan.tree.roots:
         if isinstance(root, Nest) and len(root.leaves) > 1 and not search.is_negligible(plan.focus(root.statements)):
             plan = _privatize_workspaces(plan, root)
-    plan = _inline_terms(plan)
+    plan = _factor_in_place(_inline_terms(plan))
     for name in list(plan.tree.positions):
         plan = _split_edges(search, plan, plan.model.statements[name])
     return plan
@@ -54,6 +54,18 @@ def _inline_terms(plan: Plan) -> Plan:
             inlined = shorter
         if inlined is not plan and product_of(inlined, inlined.tree.leaf(name), Room()):
             plan = inlined
+    return plan
+
+
+def _factor_in_place(plan: Plan) -> Plan:
+    """Blocking a factorization would expand its scalars to whole matrices, when they can live in the matrix itself."""
+    model = plan.model
+    sums = [model.statements[leaf.statement] for leaf in plan.tree.leaves if product_of(plan, leaf, Room())]
+    for statement in sums:
+        for buffer in dict.fromkeys(a.buffer for a in statement.accesses if a.buffer in model.temporaries):
+            users = [other for other in model.statements.values() if buffer.name in other.touched]
+            if any(other.written & statement.touched - {buffer.name} for other in users if other is not statement):
+                plan = plan.attempt(InPlace(buffer.name)) or plan
     return plan
 
 

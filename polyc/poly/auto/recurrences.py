@@ -11,18 +11,21 @@ from polyc.ir.traversal import free_vars
 from polyc.poly import sets
 from polyc.poly.auto import loops
 from polyc.poly.auto.fusion import is_free
-from polyc.poly.auto.products import product_of
+from polyc.poly.auto.products import Product, product_of
 from polyc.poly.auto.rows import Row, find_row, hoisted
 from polyc.poly.auto.search import Candidate, Room, Search, heaviest, reference
 from polyc.poly.cost.geometry import geometry
 from polyc.poly.model import Model, Statement
 from polyc.poly.ordering import components
 from polyc.poly.plan import Plan
-from polyc.poly.steps import Detach, Split, Tile
+from polyc.poly.steps import Detach, Parallel, Split, Tile
 from polyc.poly.steps.arguments import write_index
 
 #: The first size makes the bulk's sums long enough for a register tile; the second leaves little fringe.
 _BLOCKS = (128, 16)
+
+#: A whole number of register tiles, whether of rows or of columns.
+_STRIP = 96
 
 #: A fringe with less than this share of the program's work is not blocked again.
 _WORTH_BLOCKING = 0.015
@@ -47,6 +50,10 @@ def blocked(search: Search, plan: Plan, room: Room) -> Iterator[Candidate]:
     ):
         return
     sizes = [size for size in _BLOCKS if product.extents[depth] > 2.5 * size]
+    if sizes == [_BLOCKS[-1]] and search.could_use_threads(plan, room) and (strips := _strips(plan, room, product)):
+        for label, each in blocked(search, strips, room.inside(threads=False)):
+            yield f"strips on threads, {label}", each
+            return
     level = leaf.levels[depth]
     for value in (level.value, -level.value) if sizes else ():
         row = find_row(plan, room.depth, leaf, value)
@@ -57,6 +64,22 @@ def blocked(search: Search, plan: Plan, room: Room) -> Iterator[Candidate]:
             if tiled and parts and len(parts.tree.leaves) > len(plan.tree.leaves):
                 yield f"bulk and fringe in blocks of {sizes[0]}", search.inner(parts, room.inside())
                 return
+
+
+def _strips(plan: Plan, room: Room, product: Product) -> Plan | None:
+    """A fringe's long side may be independent. Strips of it then go through all the finer blocks while in cache."""
+    leaf = heaviest(plan)
+    depth = max((product.rows[-1], product.column), key=product.extents.__getitem__)
+    row = find_row(plan, room.depth, leaf, leaf.levels[depth].value)
+    outer = row and hoisted(plan, room.depth, leaf, leaf.levels[depth].name, row)
+    if (
+        not outer
+        or product.extents[depth] < 2 * _STRIP
+        or not is_free(outer.model, outer.tree.nest(leaf.statement, room.depth))
+    ):
+        return None
+    tiled = outer.attempt(Tile(((reference(outer.tree.leaf(leaf.statement), room.depth), _STRIP),)))
+    return tiled and tiled.attempt(Parallel(reference(tiled.tree.leaf(leaf.statement), room.depth)))
 
 
 def other_outer_loops(search: Search, plan: Plan, room: Room) -> Iterator[Candidate]:

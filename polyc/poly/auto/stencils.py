@@ -12,6 +12,7 @@ from polyc.ir import Expr
 from polyc.ir.traversal import free_vars
 from polyc.poly import sets
 from polyc.poly.auto.fusion import is_free
+from polyc.poly.auto.loops import rows_in_flight
 from polyc.poly.auto.rows import Row, banded, iterator_of
 from polyc.poly.auto.search import Candidate, Room, Search, even_size, heaviest, reference
 from polyc.poly.cost.geometry import geometry
@@ -54,7 +55,9 @@ def candidates(search: Search, plan: Plan, room: Room) -> Iterator[Candidate]:
     point_bytes = (
         sum(buffer.dtype.size for buffer, s in arrays.items() if s.elements[room.depth] >= prod(extents) / 2) or size
     )
-    space = _space_tile(extents, cache / point_bytes, size, machine.cores if threads else 1)
+    space = _space_tile(
+        extents, cache / point_bytes, size, machine.cores if threads else 1, rows_in_flight(machine.lanes(size))
+    )
     steps = shape.trip(room.depth)
     for length in dict.fromkeys(even_size(steps, most, 1, machine.cores * 2 if threads else 1) for most in (8, 32)):
         yield f"time tiles of {length}", _tiled(search, skewed, room, [length, *space], (0, 1) if threads else None)
@@ -62,7 +65,7 @@ def candidates(search: Search, plan: Plan, room: Room) -> Iterator[Candidate]:
         yield "time tiles, diagonals in space", _tiled(search, skewed, room, [even_size(steps, 32), *space], (1, 2))
 
 
-def _space_tile(extents: Sequence[float], points: float, size: int, cores: int) -> list[int]:
+def _space_tile(extents: Sequence[float], points: float, size: int, cores: int, rows: int) -> list[int]:
     """Sizes for a tile of about this many points. The last is left out if rows are best kept whole."""
     if len(extents) == 1:
         return [even_size(extents[0], min(points, 4 * _ROW_BYTES / size, extents[0] / (4 * cores)), LINE // size)]
@@ -72,7 +75,7 @@ def _space_tile(extents: Sequence[float], points: float, size: int, cores: int) 
     outer = [
         max(2, int(min(edge, extent / (2 * cores) if axis == 0 else inf))) for axis, extent in enumerate(extents[:-1])
     ]
-    outer = [edge - edge % 4 if edge > 8 else edge for edge in outer]
+    outer = [edge - edge % (rows if edge >= 2 * rows else 4 if edge > 4 else 1) for edge in outer]
     return outer if whole_rows else [*outer, int(row)]
 
 

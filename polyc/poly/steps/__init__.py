@@ -6,7 +6,7 @@ from polyc.poly.steps.grouping import Distribute, Fuse, Split
 from polyc.poly.steps.marks import Collapse, Parallel, Unroll, Vectorize, Wavefront
 from polyc.poly.steps.order import Order
 from polyc.poly.steps.recomputation import ComputeAt
-from polyc.poly.steps.rewriting import Detach, Inline
+from polyc.poly.steps.rewriting import Detach, Inline, InPlace
 from polyc.poly.steps.storage import Contract, Pack
 from polyc.poly.steps.tiling import Diamond, RegisterTile, Tile
 
@@ -20,6 +20,7 @@ __all__ = [
     "Distribute",
     "Expand",
     "Fuse",
+    "InPlace",
     "Inline",
     "Interchange",
     "Order",

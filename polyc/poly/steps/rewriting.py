@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from polyc.errors import ScheduleError
@@ -14,6 +14,8 @@ from polyc.poly.control import conjuncts
 from polyc.poly.dependences import between, same_cell, same_iteration
 from polyc.poly.model import PRIVATE_AXIS, Model, Statement, label_of
 from polyc.poly.plan import State, Step
+from polyc.poly.privatization import shared_source_depth
+from polyc.poly.steps.storage import buffers_named
 from polyc.poly.tree import Leaf, Tree
 
 
@@ -114,3 +116,75 @@ class Detach(Step):
 
     def action(self) -> str:
         return f"detach {self.statement}"
+
+
+@dataclass(frozen=True)
+class InPlace(Step):
+    """Keep a scalar temporary in the array element that it ends up in, as `s = A[i]; s -= ...; A[i] = s / d` allows."""
+
+    kind = "in_place"
+    array: str
+
+    def outcomes(self, model: Model, tree: Tree) -> Iterator[State]:
+        for buffer in buffers_named(model, self.array, list(tree.positions)):
+            users = sorted((s for s in model.statements.values() if buffer.name in s.touched), key=lambda s: s.rank)
+            element = _final_place(model, buffer, users)
+            if element is None:
+                raise ScheduleError(f"cannot {self.action()}: it must end up in an element that is free until then")
+            for user in users:
+                new = _stored_in(user, buffer, element)
+                if isinstance(new.body, Store) and new.body.value == Load(new.body.buffer, new.body.indices):
+                    model, tree = model.replacing(user.name), tree.replace([user.name], ())
+                else:
+                    model = model.replacing(user.name, new)
+        yield model, tree
+
+    def action(self) -> str:
+        return f"keep {self.array} in place"
+
+
+def _stored_in(statement: Statement, scalar: Buffer, element: Load) -> Statement:
+    return statement.redirected(scalar, element.buffer, lambda _: element.indices)
+
+
+def _final_place(model: Model, scalar: Buffer, users: Sequence[Statement]) -> Load | None:
+    """The element that every iteration stores its result in, if nothing else needs it while the scalar lives."""
+    depth, first = len(scalar.shape), users[0]
+    outer = first.iterators[:depth]
+    is_scalar = all(a.indices == outer for user in users for a in user.accesses if a.buffer == scalar)
+    if scalar not in model.temporaries or not is_scalar or shared_source_depth(users) < depth or first.is_opaque:
+        return None
+    stores = {user: user.body for user in users if isinstance(user.body, Store) and user.iterators == outer}
+    finals = {user: store for user, store in stores.items() if store.buffer != scalar}
+    places = {Load(store.buffer, store.indices) for store in finals.values()}
+    if len(places) != 1 or first not in stores:
+        return None
+    (element,), final = places, next(iter(finals))
+    write = next(access for access in final.accesses if access.writes)
+    if not write.exact or element.dtype != scalar.dtype or any(fold.buffer == scalar for fold in model.folds):
+        return None
+    stored = sets.union(user.domain for user in finals)
+    for user in users:
+        iterations = sets.project(user.domain, user.iterators[depth:]) & model.context
+        # Once the element has its result, it still holds the scalar only if that result was a plain copy.
+        done = (
+            f
+            for f in finals
+            if f.rank < user.rank and (finals[f].value != scalar[outer] or scalar.name in user.written)
+        )
+        if not iterations.is_subset(stored) or any(not iterations.is_disjoint(f.domain) for f in done):
+            return None
+    for other in model.statements.values():
+        if first.rank <= other.rank <= users[-1].rank or any(
+            other.source.shared_depth(u.source) > depth for u in users
+        ):
+            rest = [
+                a
+                for a in other.accesses
+                if a.memory == write.memory and not (other in finals if a.writes else other is first)
+            ]
+            for each in finals if rest else ():
+                together = sets.where(*same_iteration(each.source, other.source, other, depth))
+                if not (same_cell(each, [write], other, rest) & together & model.context).is_empty():
+                    return None
+    return element
