@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import sys
 import threading
@@ -15,6 +16,8 @@ T = TypeVar("T")
 
 #: The passes recurse, a few frames for each level of a tree. See `limits.MOST_DEPTH`.
 _RECURSION_LIMIT = 10_000
+#: The passes make millions of short-lived nodes and few cycles, and each full collection walks the user's heap too.
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 _lock = threading.RLock()
 _workers: list[threading.Thread] = []
@@ -22,9 +25,10 @@ _workers: list[threading.Thread] = []
 
 @contextmanager
 def compiling() -> Iterator[None]:
-    """Hold the compiler, with room to recurse."""
+    """Hold the compiler, with room to recurse and fewer pauses for garbage."""
     with _lock:
-        limit = sys.getrecursionlimit()
+        limit, thresholds = sys.getrecursionlimit(), gc.get_threshold()
+        gc.set_threshold(thresholds[0] and max(thresholds[0], _OBJECTS_BETWEEN_COLLECTIONS), *thresholds[1:])
         sys.setrecursionlimit(max(limit, _RECURSION_LIMIT))
         try:
             yield
@@ -34,6 +38,7 @@ def compiling() -> Iterator[None]:
             ) from None
         finally:
             sys.setrecursionlimit(limit)
+            gc.set_threshold(*thresholds)
 
 
 def interruptibly(work: Callable[[], T]) -> T:

@@ -11,7 +11,7 @@ from polyc.ir.traversal import children
 from polyc.source import NOWHERE
 
 #: Loops around one statement, counting those that whole-array operations stand for.
-MOST_LOOP_DEPTH = 40
+MOST_LOOP_DEPTH = 32
 MOST_STATEMENTS = 10_000
 #: Operations on the longest path through one expression.
 MOST_EXPRESSION_DEPTH = 500

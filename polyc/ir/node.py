@@ -7,8 +7,9 @@ from typing import Any, ClassVar, TypeVar, dataclass_transform
 
 
 class Node:
-    __slots__ = ("_hash", "__weakref__")
+    __slots__ = ("_hash", "_names", "__weakref__")
     _hash: int
+    _names: frozenset[str]
     _values: ClassVar[Callable[[Any], Any]]
     field_names: ClassVar[tuple[str, ...]]
 

@@ -57,11 +57,26 @@ def map_children(node: T, change: Callable[[Any], Any]) -> T:
     return _fold(type(node)(*new))
 
 
-def rewrite(tree: T, rule: Callable[[Any], Any]) -> T:
-    """Apply `rule` from the leaves up. It returns a replacement (a tuple, for statements), or None for no change."""
+def names(node: Node) -> frozenset[str]:
+    """The names of all the variables and buffers in a node. Each node remembers its own."""
+    try:
+        return node._names
+    except AttributeError:
+        own = (node.name,) if isinstance(node, Var | Buffer) else ()
+        object.__setattr__(node, "_names", frozenset(own).union(*[names(child) for child in children(node)]))
+        return node._names
+
+
+def rewrite(tree: T, rule: Callable[[Any], Any], only: str | None = None) -> T:
+    """Apply `rule` from the leaves up. It returns a replacement (a tuple, for statements), or None for no change.
+
+    With `only`, nodes that do not have that name in them are passed over.
+    """
     done: dict[int, Any] = {}
 
     def visit(node: Node) -> Any:
+        if only is not None and only not in names(node):
+            return node
         if id(node) not in done:
             rebuilt = map_children(node, visit)
             replacement = rule(rebuilt)

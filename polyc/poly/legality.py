@@ -59,7 +59,7 @@ def violations(model: Model, tree: Tree, changed: Collection[str] | None = None)
                 if other is not leaf:
                     yield from _pair_violations(model, tree, other, leaf)
         seen.add(leaf.statement)
-    for nest in tree.nests:
+    for nest in tree.marked:
         if (nest.loop.parallel or nest.loop.vector) and not seen.isdisjoint(nest.statements):
             yield from _exposed_reductions(model, nest)
 

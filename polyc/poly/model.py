@@ -137,7 +137,7 @@ def redirect(tree: Any, buffer: Buffer, new: Buffer, indices: Reindexing) -> Any
             return replace(node, buffer=new, indices=indices(node.indices))
         return None
 
-    return rewrite(tree, rule)
+    return rewrite(tree, rule, only=buffer.name)
 
 
 @dataclass(frozen=True)

@@ -121,10 +121,10 @@ class Plan:
 
 
 def _faults(model: Model, tree: Tree, changed: Collection[str] | None) -> Iterator[Violation]:
-    for nest in tree.nests:
+    for nest in tree.marked:
         if nest.loop.collapsed and not (len(nest.children) == 1 and isinstance(nest.children[0], Nest)):
             raise ScheduleError(f"{nest.name} is collapsed with the loop inside it, which must stay its only child")
     yield from violations(model, tree, changed)
-    for nest in tree.nests:
+    for nest in tree.marked:
         if nest.loop.packings:
             yield from packing_violations(model, tree, nest)

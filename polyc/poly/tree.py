@@ -45,6 +45,10 @@ class Loop:
     def lock_step(self) -> bool:
         return self.vector or self.unroll > 1
 
+    @property
+    def is_plain(self) -> bool:
+        return not (self.parallel or self.lock_step or self.collapsed or self.packings or self.repeat > 1)
+
     def copy(self) -> Loop:
         return replace(self, serial=next(_serial))
 
@@ -177,6 +181,13 @@ class Tree:
     @cached_property
     def nests(self) -> tuple[Nest, ...]:
         return tuple(nests_in(self.roots))
+
+    @cached_property
+    def marked(self) -> tuple[Nest, ...]:
+        """The loops that do not run plainly. Most trees that are tried have none, and then no nest is built."""
+        if all(level.loop.is_plain for leaf in self.leaves for level in leaf.levels):
+            return ()
+        return tuple(nest for nest in self.nests if not nest.loop.is_plain)
 
     @cached_property
     def positions(self) -> dict[str, int]:
