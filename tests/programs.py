@@ -171,9 +171,8 @@ class _Arrays(_Writer):
         elif kind < 0.82:
             length = self.pick("n - 1", "2", self.position())
             first, second, third = (f"{self.view(rank)}[{self.window(length)}]" for _ in range(3))
-            self.line(
-                f"{first} {self.pick('=', '+=')} {self.pick(second, f'{second} - {third}', f'{second} * {self.value(0, 0)}')}"
-            )
+            value = self.pick(second, f"{second} - {third}", f"{second} * {self.value(0, 0)}")
+            self.line(f"{first} {self.pick('=', '+=')} {value}")
         else:
             self.line(f"{self.view(rank)}[...] {self.pick('=', '+=', '-=')} {self.value(rank, 2)}")
 
@@ -259,13 +258,16 @@ class _Branching(_Writer):
             bounds = self.pick("n", "m", "n - 1, 0, -2", "a % 4", "b % 3, c % 5", "0, n, 1 + a % 2")
             self.block(f"for {self.pick(*'iij')} in range({bounds}):", self.statement)
         else:
-            fuel = f"fuel{self.depth}"
+            fuel, counts = f"fuel{self.depth}", self.chance(0.4)
             self.line(f"{fuel} = 0")
-            self.block(f"while {fuel} < 4 and {self.pick('True', self.test())}:", lambda: self.line(f"{fuel} += 1"), 1)
+            self.line(f"while {fuel} < {self.pick('m', '3') if counts else f'4 and {self.test()}'}:")
             self.depth += 1
+            self.line("pass" if counts else f"{fuel} += 1")
+            self.loops, outer = 0 if counts else self.loops, self.loops
             for _ in range(self.rng.randint(1, 3)):
                 self.statement()
-            self.depth -= 1
+            self.line(f"{fuel} += 2" if counts else "pass")
+            self.loops, self.depth = outer, self.depth - 1
         self.loops -= 1
         if self.chance(0.2):
             self.block("else:", self.statement, most=1)

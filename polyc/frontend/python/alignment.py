@@ -60,7 +60,8 @@ def align_temporaries(items: Items, local: Container[Buffer]) -> list[Buffer]:
 
 def sure_loads(expr: Expr) -> list[Load]:
     """The loads that happen whatever the conditions."""
-    pending, seen = [expr], {}
+    pending = [expr]
+    seen: dict[Expr, None] = {}
     while pending:
         node = pending.pop()
         if node not in seen:

@@ -10,6 +10,7 @@ from polyc.errors import InternalError
 from polyc.frontend.python import draft
 from polyc.frontend.python.alignment import origin, sure_loads
 from polyc.frontend.python.draft import Fold, Item, Items, Place, Write, places
+from polyc.frontend.python.splitting import Axis, split_divided
 from polyc.frontend.python.values import axis_vars
 from polyc.ir import (
     Allocate,
@@ -23,6 +24,7 @@ from polyc.ir import (
     If,
     Let,
     Load,
+    Stmt,
     Store,
     Var,
     While,
@@ -72,7 +74,8 @@ class _Assembly:
         """Built from the end. A scope that starts inside another and outlasts it makes that one longer."""
         groups: list[tuple[int, Body]] = []
         for index in reversed(range(len(items))):
-            item, inner = items[index], []
+            item = items[index]
+            inner: list[Stmt] = []
             while groups and groups[-1][0] <= self._reach.get(item, -1):
                 inner += groups.pop()[1]
             if isinstance(item, draft.Name):
@@ -112,33 +115,36 @@ class _Assembly:
         raise InternalError(f"a finished draft holds a {type(item).__name__}")
 
     def _nest(self, write: Write) -> Body:
-        axes = axis_vars(len(write.extents))
-        loops = self._loops(axes, write.extents, [write.target], 0, write.location)
-        target, value = substitute((write.target, write.value), _positions(axes, loops))
+        axes, location = axis_vars(len(write.extents)), write.location
+        loops, (target, value) = self._loops(axes, write.extents, 0, (write.target, write.value), location)
         assert isinstance(target, Load)
-        return _nested(loops, self._stores(target, value, len(axes), write.location))
+        return _nested(loops, self._stores(target, value, len(axes), location))
 
     def _stores(self, target: Load, value: Expr, rank: int, location: Location) -> Body:
         if not isinstance(value, Fold):
             return (Store(target.buffer, target.indices, value, location),)
-        loops = self._loops(value.counters, value.extents, sure_loads(value.term), rank, location)
-        step = build.op(value.operation, target, substitute(value.term, _positions(value.counters, loops)))
+        loops, (term,) = self._loops(value.counters, value.extents, rank, (value.term,), location)
         start = () if value.initial == target else self._stores(target, value.initial, rank, location)
-        return start + _nested(loops, self._stores(target, step, rank, location))
+        return start + _nested(loops, self._stores(target, build.op(value.operation, target, term), rank, location))
 
     def _loops(
-        self, axes: Sequence[Var], extents: Sequence[Expr], guides: list[Load], first: int, location: Location
-    ) -> list[For]:
-        """Empty loops for the axes, each over the subscripts that it has in the guides."""
-        loops = []
-        for number, (axis, extent) in enumerate(zip(axes, extents), first):
-            label, start = f"ax{number}", origin(axis, guides)
-            loops.append(For(Var(fresh_name(label, self._names)), start, start + extent, (), 1, label, location))
-        return loops
+        self, counters: Sequence[Var], extents: Sequence[Expr], first: int, exprs: tuple[Expr, ...], location: Location
+    ) -> tuple[list[For], tuple[Expr, ...]]:
+        """Empty loops over a box, and the expressions in terms of them.
 
-
-def _positions(axes: Sequence[Var], loops: Sequence[For]) -> dict[Var, Expr]:
-    return {axis: loop.var - loop.start for axis, loop in zip(axes, loops)}
+        Each loop runs over the subscripts that it has in the first expression.
+        """
+        axes: list[Axis] = []
+        for number, (counter, extent) in enumerate(zip(counters, extents), first):
+            parts, exprs = split_divided(Axis(counter, extent, f"ax{number}"), exprs)
+            axes += parts
+        positions: dict[Var, Expr] = {}
+        loops, guides = [], sure_loads(exprs[0])
+        for counter, extent, label in axes:
+            var, start = Var(fresh_name(label, self._names)), origin(counter, guides)
+            loops.append(For(var, start, start + substitute(extent, positions), (), 1, label, location))
+            positions[counter] = var - start
+        return loops, substitute(exprs, positions)
 
 
 def _nested(loops: Sequence[For], body: Body) -> Body:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
+from dataclasses import replace
 from functools import reduce
 from typing import Any
 
@@ -11,11 +12,12 @@ import numpy as np
 from polyc.frontend.python import complexes
 from polyc.frontend.python.conversions import as_type
 from polyc.frontend.python.masks import compressed
-from polyc.frontend.python.values import Complex, dtype_of, from_parts, refuse
+from polyc.frontend.python.values import Complex, Number, axis_vars, dtype_of, from_parts, refuse
 from polyc.frontend.python.workspace import Workspace
 from polyc.graph.ops import Lazy
 from polyc.graph.values import apply
 from polyc.ir import BOOL, Expr, Status, build
+from polyc.ir.traversal import substitute
 
 
 def matmul(ws: Workspace, first: Any, second: Any) -> Any:
@@ -27,14 +29,21 @@ def matmul(ws: Workspace, first: Any, second: Any) -> Any:
     if dtype.kind != "c":
         return ws.value_of(apply("matmul", a[0], b[0]))
 
-    def product(left: int, right: int) -> Any:
-        return apply("matmul", a[left], b[right])
+    def products(*pairs: tuple[int, int], combine: str = "add") -> Any:
+        """One sum over the products of these parts of the operands."""
+        tensors = [ws.lower("matmul", a[left], b[right]) for left, right in pairs]
+        fold, *others = (tensor.at(axis_vars(tensor.ndim)) for tensor in tensors)
+        for other in others:
+            term = substitute(other.term, dict(zip(other.counters, fold.counters)))
+            fold = replace(fold, term=build.op(combine, fold.term, term))
+        array = ws.define(tensors[0].extents, fold)
+        return array if array.shape else Number(array.element)
 
     if not isinstance(first, Complex):
-        return Complex(ws.value_of(product(0, 0)), ws.value_of(product(0, 1)))
+        return Complex(products((0, 0)), products((0, 1)))
     if not isinstance(second, Complex):
-        return Complex(ws.value_of(product(0, 0)), ws.value_of(product(1, 0)))
-    return Complex(ws.value_of(product(0, 0) - product(1, 1)), ws.value_of(product(0, 1) + product(1, 0)))
+        return Complex(products((0, 0)), products((1, 0)))
+    return Complex(products((0, 0), (1, 1), combine="sub"), products((0, 1), (1, 0)))
 
 
 def contract(

@@ -24,6 +24,7 @@ from polyc.frontend.python.surroundings import global_value
 from polyc.frontend.python.syntax import Definition, definition_of
 from polyc.frontend.python.values import (
     NUMERIC,
+    Keywords,
     List,
     Maybe,
     Number,
@@ -345,16 +346,18 @@ class Evaluator(ABC):
     def _on_Call(self, node: ast.Call, stem: str) -> Any:
         function, first = self.evaluate(node.func), node.args[0] if node.args else None
         is_comprehension = isinstance(first, ast.GeneratorExp | ast.ListComp)
-        if any(keyword.arg is None for keyword in node.keywords):
-            refuse("** in a call is not supported")
         if isinstance(first, ast.GeneratorExp) and function in (tuple, list):
-            return function(self._on_ListComp(first, stem)) if function is tuple else self._on_ListComp(first, stem)
+            return (tuple if function is tuple else List)(self._on_ListComp(first, stem))
         is_fold = any(function is builtin for builtin in TEMPLATES) and not node.keywords and first is not None
         if is_fold and is_comprehension and len(node.args) <= 1 + (function is sum):
             return self.call(self.closure(loop_form(function, first)), function, *self.evaluate_all(node.args[1:]))
         values = self.evaluate_all([*node.args, *(keyword.value for keyword in node.keywords)])
         count = len(values) - len(node.keywords)
-        args, keywords = values[:count], {str(keyword.arg): x for keyword, x in zip(node.keywords, values[count:])}
+        args, keywords = values[:count], dict[str, Any]()
+        for keyword, value in zip(node.keywords, values[count:]):
+            if keyword.arg is None and not isinstance(value, Keywords):
+                refuse("** in a call is supported only to pass on a function's own **keywords")
+            keywords.update({keyword.arg: value} if keyword.arg else value.items)
         if is_fold and 0 < count <= 1 + (function is sum) and (is_array(args[0]) or isinstance(args[0], Series)):
             with self._inner_scope():
                 self.frame.env[ITEMS] = args[0]

@@ -18,7 +18,7 @@ from polyc.ir.traversal import free_vars, is_pure
 Facts = tuple[Expr, ...]
 
 MAX_ROWS = 200
-MAX_CASE_SPLITS = 3
+MAX_CASE_SPLITS = 5
 
 
 class _Row(NamedTuple):

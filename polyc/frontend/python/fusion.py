@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from polyc.errors import UnsupportedError
-from polyc.frontend.python.draft import Fold, Item, Items, Loop, Place, Write, places
+from polyc.frontend.python.draft import Declare, Fold, Item, Items, Loop, Place, Write, places
 from polyc.frontend.python.facts import Prover
 from polyc.frontend.python.hazards import Hazards, loops_between, memory_of, stays_ahead
 from polyc.frontend.python.values import at_indices, axis_vars
@@ -70,9 +70,12 @@ class _Fusion:
         for place, summary in zip(self._places, self._summaries):
             for read in summary.reads:
                 self._readers[read.buffer].append(place.position)
+        empty = {place.item.buffer for place in self._places if isinstance(place.item, Declare)}
         for place in self._places:
             write = place.item
-            if isinstance(write, Write) and write.defines and self._hazards.is_written_once(write.target.buffer):
+            if isinstance(write, Write) and self._hazards.is_written_once(write.target.buffer):
+                if not (write.defines or write.target.buffer in empty and _fills(write)):
+                    continue
                 buffer = write.target.buffer
                 dominates = all(place.position < reader <= place.list_end for reader in self._readers[buffer])
                 if dominates and buffer not in kept:
@@ -143,6 +146,8 @@ class _Fusion:
     def _pays(self, place: Place, uses: list[_Use]) -> bool:
         cost, arrays = self._weights[place]
         if any(self._repeats(place, use) for use in uses):
+            if not arrays and not _write(place).value.dtype.is_float:
+                return cost <= LOAD_COST
             # A scaled operand may stay in a product, since the scheduler packs it once.
             return cost <= 1 and arrays <= 1 if _write(place).extents else cost <= 2
         sites = len({use.site for use in uses})
@@ -207,6 +212,12 @@ class _Fusion:
 def _write(place: Place | None) -> Write:
     assert place is not None and isinstance(place.item, Write)
     return place.item
+
+
+def _fills(write: Write) -> bool:
+    """Does it give each element of an array its value?"""
+    whole = write.target.buffer[axis_vars(len(write.extents))]
+    return bool(write.extents) and write.target == whole and write.extents == whole.buffer.shape
 
 
 def _evaluated(item: Item) -> list[Expr]:

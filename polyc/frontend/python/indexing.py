@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 
@@ -85,7 +85,7 @@ def assign(ws: Workspace, target: Any, value: Any, where: Array | None = None, i
         element = tensor.broadcast_at(axis_vars(len(shape)))
         overlaps = isinstance(source, Array) and not written.isdisjoint(map(memory_of, source.buffers))
         elements.append(ws.define(shape, element, "tmp").element if overlaps else element)
-    condition = where and ws.copy_of(where).element
+    condition = None if where is None else ws.copy_of(where).element
     for part, element in zip(parts(target), elements):
         _write(ws, part.element, element, shape, condition)
 
@@ -181,7 +181,8 @@ class _Access:
         # The axes of the index arrays replace them if they stand side by side, and otherwise come first.
         spots = [n for n, item in enumerate(given) if isinstance(item, Array | Number)]
         in_front = bool(gathers) and spots[-1] - spots[0] >= len(spots)
-        shape, indices = list(common if in_front else ()), []
+        shape = list(common if in_front else ())
+        indices: list[Expr] = []
         block = 0 if in_front else None
         for item in items:
             if block is None and self.is_gather and isinstance(item, Array | Number):
@@ -241,7 +242,7 @@ class _Access:
         return index
 
 
-def _is_mask(item: Any) -> bool:
+def _is_mask(item: Any) -> TypeGuard[Array]:
     return isinstance(item, Array) and item.dtype is BOOL
 
 

@@ -14,7 +14,7 @@ import numpy as np
 
 from polyc.frontend.python import library
 from polyc.frontend.python.conversions import held
-from polyc.frontend.python.draft import Deliver
+from polyc.frontend.python.draft import Deliver, is_empty
 from polyc.frontend.python.expressions import Evaluator
 from polyc.frontend.python.frames import Closure, Frame
 from polyc.frontend.python.indexing import assign, set_item
@@ -25,11 +25,25 @@ from polyc.frontend.python.operators import operate
 from polyc.frontend.python.sequences import items_of, iterable
 from polyc.frontend.python.sources import read_function
 from polyc.frontend.python.surroundings import from_python
-from polyc.frontend.python.syntax import RESULT, Finish, assigned_in, definition_of
-from polyc.frontend.python.values import List, Number, Series, describe, dtype_of, is_array, leaves, refuse
+from polyc.frontend.python.syntax import RESULT, Finish, assigned_in, counting, definition_of
+from polyc.frontend.python.values import (
+    Keywords,
+    List,
+    Number,
+    Series,
+    describe,
+    dtype_of,
+    integer,
+    is_array,
+    is_masked,
+    leaves,
+    parts,
+    python_type,
+    refuse,
+)
 from polyc.frontend.python.workspace import Fails, Workspace
-from polyc.ir import Guard, Status
-from polyc.ir.traversal import find
+from polyc.ir import INDEX, Guard, Status
+from polyc.ir.traversal import find, free_vars, is_pure
 
 MAX_CALL_DEPTH = 32
 #: Statements translated, counting each inlined copy and each trial of a loop.
@@ -160,7 +174,8 @@ class Interpreter(Evaluator):
             for inner, item in zip(target.elts, items):
                 self.assign(inner.value if isinstance(inner, ast.Starred) else inner, item)
         elif isinstance(target, ast.Attribute) and target.attr in ("real", "imag"):
-            self._store(*self.in_order(lambda: value, partial(self.evaluate, target)), Ellipsis)
+            value, array = self.in_order(lambda: value, partial(self.evaluate, target))
+            self._store(value, array, Ellipsis)
         else:
             refuse("assigning to an attribute is not supported")
 
@@ -172,13 +187,17 @@ class Interpreter(Evaluator):
     def _do_Assign(self, node: ast.Assign) -> None:
         first = node.targets[0]
         value = self.evaluate(node.value, first.id if isinstance(first, ast.Name) else "tmp")
-        value = held(self.ws, value) if len(node.targets) > 1 else value
+        if len(node.targets) > 1:
+            value = held(self.ws, value)
+        elif is_masked(value) and getattr(first, "id", None) in self.frame.definition.mutated:
+            named = (part for frame in self._frames for part in leaves((), tuple(frame.env.values())).values())
+            value = compressed(self.ws, value, for_good=not any(part is parts(value)[0] for part in named))
         for target in node.targets:
             self.assign(target, value)
 
     def _do_AnnAssign(self, node: ast.AnnAssign) -> None:
         if node.value is not None:
-            self.assign(node.target, self.evaluate(node.value))
+            self._do_Assign(ast.Assign([node.target], node.value))
 
     def _do_AugAssign(self, node: ast.AugAssign) -> None:
         target, operand = node.target, partial(self.evaluate, node.value)
@@ -252,10 +271,33 @@ class Interpreter(Evaluator):
 
     def _do_For(self, node: ast.For) -> None:
         items = iterable(self.ws, self.evaluate(node.iter))
-        LoopTranslation(self, node).translate(items)
+        LoopTranslation(self, node, node.target).translate(items)
 
     def _do_While(self, node: ast.While) -> None:
-        LoopTranslation(self, node).translate(None)
+        ws, pattern = self.ws, counting(node)
+        if pattern is not None and not self.frame.definition.captured:
+            name, bound, step, reach = pattern
+            epoch = ws.epoch
+            with ws.inside([]) as effects:
+                start, stop = self.frame.env.get(name), self._attempt(bound)
+            is_fixed = is_empty(effects) and epoch == ws.epoch and isinstance(stop, Number) and is_pure(stop.expr)
+            if (
+                is_fixed
+                and python_type(start) is int
+                and stop.dtype is INDEX
+                and ws.hidden.isdisjoint(free_vars(stop.expr))
+            ):
+                series = Series(ws.size(start), ws.size(stop) + reach, step, integer)
+                return LoopTranslation(self, node, ast.Name(name, ast.Store())).translate(series)
+        LoopTranslation(self, node, None).translate(None)
+
+    def _attempt(self, node: ast.expr) -> Any:
+        """The value, or None if evaluating it is sure to raise."""
+        try:
+            return self.evaluate(node)
+        except Fails:
+            self.frame.is_reachable = True
+            return None
 
     def _do_Break(self, node: ast.Break) -> None:
         self.frame.jump(self.frame.loops[-1][0])
@@ -304,16 +346,20 @@ def _bound_arguments(
     spec, name = frame.definition.node.args, frame.definition.name
     positional = [arg.arg for arg in (*spec.posonlyargs, *spec.args)]
     given = dict(zip(positional, args))
-    if spec.kwarg:
-        refuse(f"**{spec.kwarg.arg} in the definition of {name} is not supported")
     if spec.vararg:
         given[spec.vararg.arg] = tuple(args[len(positional) :])
     elif len(args) > len(positional):
         refuse(f"{name} is supported with at most {len(positional)} positional arguments")
+    others, named = {}, {arg.arg for arg in (*spec.args, *spec.kwonlyargs)}
     for keyword, value in keywords.items():
-        if keyword in given or keyword not in (arg.arg for arg in (*spec.args, *spec.kwonlyargs)):
+        if keyword in named and keyword not in given:
+            given[keyword] = value
+        elif spec.kwarg and keyword not in named:
+            others[keyword] = held(frame.ws, value)
+        else:
             refuse(f"{name} does not take '{keyword}' here")
-        given[keyword] = value
+    if spec.kwarg:
+        given[spec.kwarg.arg] = Keywords(others)
     if missing := [parameter for parameter in frame.definition.parameters if parameter not in given | defaults]:
         refuse(f"{name} needs the argument '{missing[0]}'")
     return given

@@ -9,7 +9,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
 
 from polyc.frontend.python.carrying import Head, Peel, scalar_types
@@ -51,10 +51,15 @@ class _Trial:
 
 
 class LoopTranslation:
-    def __init__(self, runner: Runner, node: ast.For | ast.While) -> None:
+    """`target` is what each round assigns its item to. A `while` has one if it merely counts."""
+
+    def __init__(self, runner: Runner, node: ast.For | ast.While, target: ast.expr | None) -> None:
         self._runner, self._ws, self._frame = runner, runner.ws, runner.frame
         self._node = node
+        self._target = target
         self._names = self._frame.definition.loops[node]
+        if isinstance(target, ast.Name):
+            self._names = replace(self._names, live_in=self._names.live_in - {target.id})
         self._location = self._ws.location
         self._breaks = Jumps(self._ws.builder.name("break"))
         #: The paths on which the test of a `while` fails, where that needs a jump.
@@ -86,9 +91,9 @@ class LoopTranslation:
         ws.builder.location = self._location
         frame.loops.append((self._breaks, continues))
         try:
-            if item is not None and isinstance(self._node, ast.For):
-                self._runner.assign(self._node.target, item())
-                self._forget_slot(self._node.target)
+            if item is not None and self._target is not None:
+                self._runner.assign(self._target, item())
+                self._forget_slot(self._target)
             self._runner.run(self._node.body)
         except Fails:
             frame.is_reachable = False
@@ -205,8 +210,8 @@ class LoopTranslation:
         return trial
 
     def _label(self) -> str:
-        assert isinstance(self._node, ast.For)
-        names = [node.id for node in ast.walk(self._node.target) if isinstance(node, ast.Name)]
+        assert self._target is not None
+        names = [node.id for node in ast.walk(self._target) if isinstance(node, ast.Name)]
         return names[0] if names else "i"
 
     def _peel(self, series: Series | None, peels: int) -> None:
@@ -279,7 +284,7 @@ def _at_end(part: Any, final: dict[Var, Expr]) -> Any:
     return part
 
 
-def _kind(part: Any) -> Hashable:
+def _kind(part: Any) -> Any:
     """What of a value can bear on the types in a loop."""
     if isinstance(part, Array):
         return part.dtype, len(part.shape)

@@ -13,7 +13,7 @@ from polyc.graph import shapes
 from polyc.ir import INDEX, DType, Expr, Load, build
 from polyc.ir.traversal import rewrite
 
-_READ_ONLY = "an array that was selected by a mask cannot be changed in place; take a .copy() of it first"
+_READ_ONLY = "an array selected by a mask can be changed in place only by its first name; take a .copy() of it"
 
 
 def mask_key(ws: Workspace, mask: Array) -> Hashable:
@@ -37,14 +37,18 @@ def selected(ws: Workspace, value: Any, mask: Array) -> Any:
     return each_part(value, lambda part: Masked(ws.define(mask.shape, part.element, "tmp"), snapshot, key))
 
 
-def compressed(ws: Workspace, value: Any) -> Any:
-    """The value with an ordinary array for each selection in it."""
+def compressed(ws: Workspace, value: Any, for_good: bool = False) -> Any:
+    """The value with an ordinary array for each selection in it.
+
+    A write to that array would be lost, and is refused, unless it replaces the selection `for_good`.
+    """
 
     def dense(_: Any, part: Any) -> Any:
         if not is_masked(part):
             return part
         (array,) = _gathered(ws, part.mask, [part.dtype], lambda at: [part.values.at(at)])
-        ws.frozen[array.buffers[0]] = _READ_ONLY
+        if not for_good:
+            ws.frozen[array.buffers[0]] = _READ_ONLY
         return array
 
     result = map_leaves((), value, dense)

@@ -13,6 +13,7 @@ from polyc.frontend.python.masks import compressed
 from polyc.frontend.python.values import (
     Array,
     Complex,
+    Keywords,
     Maybe,
     Method,
     Number,
@@ -133,7 +134,7 @@ class _Meeting:
         if isinstance(first, tuple):
             items = [self._value((*path, n), [(e, value[n]) for e, value in incoming]) for n in range(len(first))]
             return next((item for item in items if isinstance(item, Unusable)), type(first)(items))
-        if isinstance(first, Series | Method | Closure | slice):
+        if isinstance(first, Series | Method | Closure | Keywords | slice):
             return Unusable(f"{describe(first)} cannot leave the branch or the loop that made it")
         for other in values[1:]:
             if other is not first and not (isinstance(first, str) and first == other):

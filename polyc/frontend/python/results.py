@@ -24,6 +24,7 @@ from polyc.frontend.python.operators import python_constant
 from polyc.frontend.python.values import (
     Array,
     Complex,
+    Keywords,
     List,
     Method,
     Series,
@@ -82,7 +83,7 @@ class Results:
             return ScalarResult(self._output("result", value), is_weak(value), isinstance(value, Complex))
         if is_array(value):
             return self._array(value)
-        if isinstance(value, Series | Closure | Method | slice):
+        if isinstance(value, Series | Closure | Method | Keywords | slice):
             refuse(f"cannot return {describe(value)}")
         return ConstantResult(value)
 

@@ -48,6 +48,8 @@ class Definition:
         self.body = _restructured([*body, end], ast.Return)
         self.parameters = _parameter_names(node)
         self.locals = frozenset(self.parameters) | _assigned(body)
+        #: Variables whose arrays are changed in place.
+        self.mutated = frozenset(filter(None, map(_mutated, _own_nodes(body))))
         nested = [inner for inner in _own_nodes(body) if isinstance(inner, FunctionNode)]
         #: Variables that inner functions read. They are live everywhere.
         self.captured = _NOTHING.union(*map(_read, nested))
@@ -121,6 +123,23 @@ def assigned_in(statement: ast.stmt) -> Names:
     return _assigned([statement])
 
 
+def counting(loop: ast.While) -> tuple[str, ast.expr, int, int] | None:
+    """(i, n, step, reach) for `while i < n: ...; i += step`, where nothing else assigns i or a variable of n.
+
+    `reach` is what to add to n for the bound of a range, since the test may be `<=` or `>=`.
+    """
+    match loop.test, loop.body[-1]:
+        case (
+            ast.Compare(ast.Name(name), [ast.Lt() | ast.LtE() | ast.Gt() | ast.GtE() as test], [bound]),
+            ast.AugAssign(ast.Name(stepped), ast.Add() | ast.Sub() as op, ast.Constant(int(size))),
+        ) if name == stepped and size > 0 and isinstance(op, ast.Add) == isinstance(test, ast.Lt | ast.LtE):
+            assigned, sign = _assigned([bound, *loop.body[:-1]]), 1 if isinstance(op, ast.Add) else -1
+            skips = any(isinstance(node, ast.Continue) for node in _own_nodes(loop.body))
+            if not skips and name not in assigned and _read(bound).isdisjoint(assigned | {name}):
+                return name, bound, sign * size, sign * isinstance(test, ast.LtE | ast.GtE)
+    return None
+
+
 def _restructured(body: Sequence[ast.stmt], jump: type[ast.stmt] | None) -> list[ast.stmt]:
     """The same statements, where running off their end does what `jump` would."""
     result: list[ast.stmt] = []
@@ -173,6 +192,12 @@ def _assigned(roots: Iterable[ast.AST]) -> Names:
         elif isinstance(node, ast.alias):
             names.add((node.asname or node.name).partition(".")[0])
     return frozenset(names)
+
+
+def _mutated(node: ast.AST) -> str | None:
+    if isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Store):
+        return getattr(node.value, "id", None)
+    return getattr(node.target, "id", None) if isinstance(node, ast.AugAssign) else None
 
 
 def _targets(targets: Iterable[ast.AST]) -> Names:

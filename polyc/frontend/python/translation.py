@@ -41,11 +41,12 @@ def translate(function: Callable[..., Any], arguments: Sequence[Argument], stric
 def _translate(
     function: Callable[..., Any], arguments: Sequence[Argument], strict: bool, location: Location
 ) -> Translation:
-    parameters = list(inspect.signature(function).parameters.values())
+    parameters = list(inspect.signature(function, follow_wrapped=False).parameters.values())
     ws = Workspace(arguments, [parameter.name for parameter in parameters], strict)
     ws.builder.location = location
     values = argument_values(ws, arguments)
-    args, keywords = [], {}
+    args: list[Any] = []
+    keywords = {}
     for parameter, value in zip(parameters, values):
         if parameter.kind is parameter.KEYWORD_ONLY:
             keywords[parameter.name] = value

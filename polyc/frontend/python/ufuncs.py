@@ -32,7 +32,7 @@ from polyc.frontend.python.values import (
 from polyc.frontend.python.workspace import Workspace
 from polyc.graph.ops import Lazy
 from polyc.graph.values import apply, promoted
-from polyc.ir import DType, Status, build
+from polyc.ir import Const, DType, Status, build
 from polyc.ir.traversal import is_pure
 
 #: A scalar that costs more than this is computed once, before the loops that use it.
@@ -98,7 +98,7 @@ def apply_ufunc(ws: Workspace, ufunc: np.ufunc, *operands: Any) -> Any:
     """A new array, or a NumPy scalar."""
     if all(map(is_weak, operands)):
         operands = tuple(map(strong, operands))
-    dtypes = _loop_for(ufunc, tuple(_loop_key(operand) for operand in operands))
+    dtypes: Sequence[np.dtype] = _loop_for(ufunc, tuple(_loop_key(operand) for operand in operands))
     is_complex = dtypes[0].kind == "c"
     rule = (complexes.RULES if is_complex else RULES).get(ufunc)
     if rule is None:
@@ -143,12 +143,19 @@ def broadcast_together(ws: Workspace, operands: Sequence[Any], target: Shape = (
     padded = [[build.ONE] * (rank - len(shape)) + list(shape) for shape in given]
     for axis in range(rank):
         column = [shape[axis] for shape in padded]
+        if len(set(column) - {build.ONE}) < 2:
+            continue
         is_one = [ws.prover.is_parametric(size) and ws.parameters.example(size) == 1 for size in set(column)]
         if any(is_one) and not all(is_one):
             for shape in padded[1:]:
                 if ws.prover.is_parametric(shape[axis]) and ws.parameters.example(shape[axis]) == 1:
                     ws.prover.decide(build.eq(shape[axis], 1))
                     shape[axis] = build.ONE
+        longer = [size for size in column if not ws.prover.proves(1 - size, ws.facts)]
+        for shape in padded[1:] if longer else ():
+            if not isinstance(shape[axis], Const) and shape[axis] not in longer:
+                ws.require(build.eq(shape[axis], 1), "an empty slice does not broadcast")
+                shape[axis] = build.ONE
     owns = [tuple(shape[rank - len(old) :]) for shape, old in zip(padded, given)]
     common = ws.broadcast(*owns)
 

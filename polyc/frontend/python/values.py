@@ -183,6 +183,13 @@ class List(tuple):
     """A list. Nothing can change it, so it differs from a tuple only as a subscript and as a result."""
 
 
+@dataclass(frozen=True)
+class Keywords:
+    """The `**keywords` of a function, which it may pass on."""
+
+    items: dict[str, Any]
+
+
 NUMERIC = (Number, Array, Masked, Complex)
 
 

@@ -19,6 +19,7 @@ from polyc.graph.ops.lazy import Element, computing_type
 from polyc.ir import BOOL, INDEX, Buffer, Const, DType, Expr, Fault, Guard, Load, Op, Status, Var, build
 from polyc.ir.builder import Builder
 from polyc.ir.interpreter import evaluate
+from polyc.ir.linear import Linear, linear
 from polyc.ir.operations import identity
 from polyc.ir.traversal import free_vars, is_pure, rewrite, substitute, walk
 from polyc.source import Location
@@ -225,7 +226,10 @@ class Workspace(Lowering):
         return var
 
     def pure(self, value: Expr, stem: str = "index") -> Expr:
-        return value if is_pure(value) else self.let(stem, value)
+        """The index expression, with a name for each term that loads or may fail."""
+        form = linear(value)
+        terms = {atom if is_pure(atom) else self.let(stem, atom): c for atom, c in form.terms.items()}
+        return Linear(terms, form.constant).expr()
 
     # Failing at run time
 

@@ -350,6 +350,40 @@ def selection_is_a_copy(x, y):
     return kept * 2, y[mask]
 
 
+@case()
+def selection_changed_in_place(x):
+    kept = x[x > 0]
+    tail = kept[1:]
+    kept *= 2
+    kept[-1] = 0
+    return tail
+
+
+@case(lambda r: (r.random(6), np.array([4])))
+def computed_slice_of_one_element_broadcasts(x, at):
+    k = at[0]
+    return x * x[k : k + 1]
+
+
+@case(lambda r: (r.random(11), 0))
+def counted_while_loops(x, zero):
+    i, j, k = 1, len(x) - 1, 7
+    while i < len(x):
+        x[i] += x[i - 1]
+        i += 3
+    while j >= 2:
+        if x[j] < 0.3:
+            break
+        x[j] = j
+        j -= 1
+    else:
+        j = -1
+    while k <= zero:
+        x[99] = 0
+        k += 1
+    return i, j, k
+
+
 @case(vectors(2))
 def mask_changes_with_its_threshold(x, y):
     for i in range(3):

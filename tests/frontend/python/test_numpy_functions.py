@@ -68,6 +68,7 @@ T[k % 2, None, 1], T[..., k], T[k % 2, ..., 0], x[range(2, 5)], x[np.array(1)], 
 x[m], x[x > 0] * 2, A[A > 0], A[:, m], B[m], B[m, 1], x[m] + y[m], x[m] + y[~m], z[m], x[m][1], x[m][::-1]
 x[m].sum(), x[m].mean(), x[m].max(), x[m].std(), len(x[m]), x[m].size, x[m].shape, x[m] @ y[m], k[m].prod()
 x[x > 9].max()
+x[np.arange(6) // -n], x[np.arange(6) % n], T.T.flatten()[5:] * 2, A.ravel()[:7] + 1, T.reshape(6, 4) @ S
 x[k + 3]
 x[u]
 A[4]
@@ -160,7 +161,15 @@ def test_with_symbolic_sizes(source):
     agree(source, symbolic=True)
 
 
-@pytest.mark.parametrize("source", ["x[m] * 2, A[k, k]", "np.linalg.solve(Z, A)", "np.histogram(x, n, weights=y)"])
+def test_solve_across_several_panels():
+    def arguments():
+        rng = np.random.default_rng(0)
+        return np.linalg.qr(rng.normal(size=(75, 75)))[0], rng.normal(size=(75, 9))
+
+    assert_agrees(lambda a, b: np.linalg.solve(a, b), arguments, compiled)
+
+
+@pytest.mark.parametrize("source", ["x[m] * 2, A[k, k]", "np.histogram(x, n, weights=y)"])
 def test_compiled(source):
     agree(source, compiled)
 

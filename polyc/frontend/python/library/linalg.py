@@ -8,6 +8,9 @@ import numpy as np
 
 from polyc.frontend.python.library.registry import routine, unsupported
 
+#: The columns that LU factorizes before it updates the rest of the matrix.
+PANEL = 32
+
 
 def _inexact(*arrays: Any) -> Any:
     """The dtype of a result."""
@@ -40,45 +43,55 @@ def cholesky(a: Any, /, *, upper: Any = False) -> Any:
     return np.asarray(low.T if upper else low, dtype)
 
 
-def _eliminate(a: Any, b: Any) -> Any:
-    """Gaussian elimination with partial pivoting, of `a` to an upper triangle. Returns the permutation's sign."""
-    sign = 1.0
-    for k in range(len(a)):
-        pivot = k + np.argmax(abs(a[k:, k].real) + abs(a[k:, k].imag))
-        if pivot != k:
-            sign = -sign
-            for j in range(k, len(a)):
-                a[k, j], a[pivot, j] = a[pivot, j], a[k, j]
-            for j in range(b.shape[1]):
-                b[k, j], b[pivot, j] = b[pivot, j], b[k, j]
-        if a[k, k] != 0:
-            for i in range(k + 1, len(a)):
-                factor = a[i, k] / a[k, k]
-                for j in range(k + 1, len(a)):
-                    a[i, j] -= factor * a[k, j]
-                for j in range(b.shape[1]):
-                    b[i, j] -= factor * b[k, j]
-    return sign
+def _factorize(a: Any) -> Any:
+    """LU with partial pivoting, in place. Returns the source of each row, and the sign of that permutation.
+
+    No scheduler can move an update past the search for a pivot, so the updates are put off here, a panel at a time.
+    """
+    n, sign = len(a), 1.0
+    rows = np.arange(n)
+    for first in range(0, n, PANEL):
+        stop = min(first + PANEL, n)
+        for k in range(first, stop):
+            pivot = k + np.argmax(_size(a[k:, k]))
+            if pivot != k:
+                sign, rows[k], rows[pivot] = -sign, rows[pivot], rows[k]
+                upper, lower = a[k], a[pivot]
+                for j in range(n):
+                    upper[j], lower[j] = lower[j], upper[j]
+            divisor = a[k, k] if a[k, k] != 0 else 1
+            for i in range(k + 1, n):
+                a[i, k] /= divisor
+                a[i, k + 1 : stop] -= a[i, k] * a[k, k + 1 : stop]
+        for i in range(first, stop):
+            a[i, stop:] -= a[i, first:i] @ a[first:i, stop:]
+        a[stop:, stop:] -= a[stop:, first:stop] @ a[first:stop, stop:]
+    return rows, sign
+
+
+def _size(z: Any) -> Any:
+    return abs(z.real) + abs(z.imag) if np.iscomplexobj(z) else abs(z)
 
 
 @routine(np.linalg.solve)
 def solve(a: Any, b: Any) -> Any:
     a, b = np.asarray(a), np.asarray(b)
     dtype = _inexact(a, b)
-    upper = _working_copy(a, dtype)
+    factors = _working_copy(a, dtype)
     if b.ndim not in (1, 2):
         unsupported("np.linalg.solve is supported on a vector or a matrix of right-hand sides")
     if len(b) != len(a):
         raise ValueError("the right-hand side does not fit the matrix")
-    solution = np.array(b, upper.dtype, order="C")
-    x = solution[:, None] if b.ndim == 1 else solution
-    _eliminate(upper, x)
-    if np.any(np.diagonal(upper) == 0):
+    rows, _ = _factorize(factors)
+    if np.any(np.diagonal(factors) == 0):
         raise ValueError("Singular matrix")
+    x = np.array(b[rows], factors.dtype, order="C")
+    for i in range(len(x)):
+        x[i] -= factors[i, :i] @ x[:i]
     for i in range(len(x) - 1, -1, -1):
-        x[i] -= upper[i, i + 1 :] @ x[i + 1 :]
-        x[i] /= upper[i, i]
-    return np.asarray(solution, dtype)
+        x[i] -= factors[i, i + 1 :] @ x[i + 1 :]
+        x[i] /= factors[i, i]
+    return np.asarray(x, dtype)
 
 
 @routine(np.linalg.inv)
@@ -91,10 +104,10 @@ def inv(a: Any) -> Any:
 def det(a: Any) -> Any:
     a = np.asarray(a)
     dtype = _inexact(a)
-    upper = _working_copy(a, dtype)
-    result = upper.dtype.type(_eliminate(upper, np.empty((len(a), 0), upper.dtype)))
+    factors = _working_copy(a, dtype)
+    result = factors.dtype.type(_factorize(factors)[1])
     for i in range(len(a)):
-        result *= upper[i, i]
+        result *= factors[i, i]
     return dtype.type(result)
 
 

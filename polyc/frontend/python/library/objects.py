@@ -24,6 +24,7 @@ from polyc.frontend.python.surroundings import from_python
 from polyc.frontend.python.values import (
     NUMERIC,
     Complex,
+    Keywords,
     Method,
     Number,
     Series,
@@ -101,7 +102,7 @@ def attribute(ws: Workspace, owner: Any, name: str) -> Any:
         return owner[owner._fields.index(name)]  # type: ignore[attr-defined]
     if isinstance(owner, slice) and name in ("start", "stop", "step"):
         return getattr(owner, name)
-    if isinstance(owner, tuple | slice | Series | Closure | Method):
+    if isinstance(owner, tuple | slice | Series | Closure | Method | Keywords):
         refuse(f".{name} is not supported on {describe(owner)}")
     if isinstance(owner, _IMMUTABLE):
         value = getattr(owner, name, MISSING)

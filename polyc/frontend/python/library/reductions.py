@@ -40,7 +40,7 @@ from polyc.ir.traversal import free_vars
 
 _ZERO = literal(0)
 _COMBINERS = {"sum": "add", "prod": "mul", "max": "max", "min": "min", "any": "or", "all": "and"}
-_OF_UFUNCS = {
+_OF_UFUNCS: dict[Any, str] = {
     **{np.add: "sum", np.multiply: "prod", np.maximum: "max", np.minimum: "min"},
     **{np.logical_or: "any", np.logical_and: "all"},
 }

@@ -29,6 +29,7 @@ def _position_of_extreme(beats: Any, a: Any, axis: Any, keepdims: Any) -> Any:
     rows = np.ravel(a) if axis is None else np.moveaxis(a, axis, 0)
     if len(rows) == 0:
         raise ValueError("an empty array has no extreme")
+    position: Any
     if rows.ndim == 1:
         best, position = rows[0], np.int64(0)
         for i in range(1, len(rows)):
@@ -120,7 +121,13 @@ def cov(m: Any, *, rowvar: Any = True, bias: Any = False, ddof: Any = None) -> A
     x = np.array(np.atleast_2d(m if rowvar else m.T), np.result_type(m, np.float64))
     centred = x - x.mean(axis=1, keepdims=True)
     freedom = max(x.shape[1] - ((0 if bias else 1) if ddof is None else ddof), 0)
-    return np.squeeze(centred @ np.conj(centred).T * (1.0 / float(freedom)))
+    result = np.empty((len(x), len(x)), x.dtype)
+    for i in range(len(x)):
+        result[i, : i + 1] = np.conj(centred[: i + 1]) @ centred[i]
+    for i in range(len(x)):
+        result[i, : i + 1] *= 1.0 / float(freedom)
+        result[:i, i] = np.conj(result[i, :i])
+    return np.squeeze(result)
 
 
 @routine(np.cross)
@@ -193,6 +200,8 @@ def histogram(a: Any, bins: Any = 10, range: Any = None, *, weights: Any = None)
         raise ValueError("weights must have the shape of a")
     values = np.ravel(a)
     kind = values.dtype.type if values.dtype.kind == "f" else np.float64
+    first: Any
+    last: Any
     if range is not None:
         first, last = range
     elif len(values) == 0:
@@ -216,7 +225,7 @@ def _binned(values: Any, edges: Any, weights: Any, dtype: Any) -> Any:
         x = values[i]
         if edges[0] <= x <= edges[count]:
             # The estimate is off by one at most, and the edges decide.
-            guess = min(np.int64((x - edges[0]) * scale), count - 1)
+            guess: Any = min(np.int64((x - edges[0]) * scale), count - 1)
             place = guess - (x < edges[guess]) + ((x >= edges[guess + 1]) & (guess < count - 1))
             totals[place] += 1 if weights is None else weights[i]
     return totals

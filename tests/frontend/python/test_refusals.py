@@ -1,0 +1,80 @@
+"""What cannot be compiled is refused at its line. In each case that line ends in `# here`."""
+
+import numpy as np
+import pytest
+
+import polyc
+from tests.agreement import define, interpreted
+
+CASES = {
+    "print is not supported": "x[0] = 1\nprint(x)  # here",
+    "np.sort is not supported": "y = (x +\n     np.sort(x))  # here",
+    "'try' is not supported": "try:  # here\n    pass\nfinally:\n    pass",
+    "'global' is not supported": "global g  # here",
+    "a dict is not supported": "d = {}  # here",
+    "yield is not supported": "yield x  # here",
+    ".append is not supported": "items = []\nitems.append(1)  # here",
+    "only arrays can be changed": "items = [0]\nitems[0] = 1  # here",
+    "the name 'missing' is not defined": "for i in range(3):\n    x[i] = missing  # here",
+    "cannot be a subscript": "x[x[0]] = 1  # here",
+    "must be an integer": "for i in range(x[0]):  # here\n    pass",
+    "truth of an array is ambiguous": "if x > 0:  # here\n    pass",
+    "cannot put this float64 result back": "k = np.arange(3)\nk += 0.5  # here",
+    "cannot store complex numbers": "x[0] = 1j  # here",
+    "an axis must be known at compile time": "A.sum(axis=int(x[0]))  # here",
+    "np.sum is not supported with these arguments": "np.sum(x, initial=1)  # here",
+    "on single matrices": "np.linalg.inv(A[None])  # here",
+    "'y' is a 2-d float64 array on one path": "y = x\nif not x[0]:\n    y = A\nreturn y  # here",
+    "'k' is a value of type uint8 on one path": "k = np.int8(1)\nif x[0]:\n    k = np.uint8(1)\nreturn k + k  # here",
+    "in one round of a loop": "while x[0] < 9:  # here\n    x = x[1:]",
+    "two names": "for i in range(9):  # here\n    if x[i]:\n        x = A[i % 3]\n    x[0] += 1",
+    "a view or a copy": "B = A.T * 2\nflat = B.reshape(-1)  # here\nflat[0] = 1\nreturn B",
+    "selected by a mask can be changed in place only": "y = x[x > 0]\nz = y\nz[0] = 1  # here",
+    "size is computed from data": "return np.zeros(int(x[0]))  # here",
+    "an iterator can be used only where it is made": "pairs = zip(x, x)  # here",
+    "64 bits wide": "x[0] = int(x[1]) + 2**64  # here",
+    "recursion must end at compile time": "return f(A, x) if x[0] > 0 else 0  # here",
+    "nested more than 250 deep": "x[0] = 1\nx[0] = " + " + ".join(["x[1]"] * 300) + "  # here",
+    "only ValueError": "raise KeyError  # here",
+}
+
+
+@pytest.mark.parametrize("cause", CASES)
+def test_refused_at_its_line(cause):
+    lines = ["def f(A, x):", *(f"    {line}" for line in CASES[cause].split("\n"))]
+    with pytest.raises(polyc.UnsupportedError) as caught:
+        interpreted(define("\n".join(lines)), np.ones((3, 3)), np.ones(3))
+    assert cause in caught.value.cause
+    assert lines[caught.value.line - 1].endswith("# here")
+
+
+def test_the_line_is_that_of_the_callee():
+    helper = define("def helper(x):\n    x[0] = 1\n    return sorted(x)", "helper")
+    with pytest.raises(polyc.UnsupportedError, match="line 3: sorted is not supported\n    return sorted"):
+        interpreted(define("def f(x):\n    return helper(x)", helper=helper), np.ones(3))
+
+
+def test_loops_of_callees_count_towards_the_depth():
+    source = """
+    def f(x, depth):
+        for i in range(1):
+            if depth > 0:
+                f(x, depth - 1)
+        x[0] += 1
+    def g(x):
+        f(x, 30)
+    """
+    with pytest.raises(polyc.UnsupportedError, match="nested more than 24 deep"):
+        interpreted(define(source, "g"), np.ones(3))
+
+
+def test_a_sure_mismatch_of_shapes_is_found_before_anything_is_written():
+    x = np.zeros(3)
+    with pytest.raises(polyc.ShapeError, match=r"\(3,\) and \(2,\).*line 3"):
+        interpreted(define("def f(x):\n    x[:] = 1\n    return x + x[1:]"), x)
+    assert not x.any()
+
+
+def test_code_that_cannot_run_is_not_refused():
+    source = "def f(x, verbose=False, log=None):\n    if verbose or log is not None:\n        print(x)\n    return x[0]"
+    assert interpreted(define(source), np.ones(3)) == 1
