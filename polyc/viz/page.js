@@ -21,7 +21,8 @@ function addStages(holder) {
 }
 
 for (const root of new Set([document.currentScript?.closest(".polyc"), ...document.querySelectorAll(".polyc")])) {
-  const content = root?.querySelector(".polyc-content");
+  // To run a script, VS Code copies it with its type but not its class.
+  const content = root?.querySelector('script[type="text/html"]');
   if (!root || root.dataset.alive || !(content || root.querySelector("section"))) continue;
   root.dataset.alive = "true";
   if (content) root.innerHTML = content.textContent;

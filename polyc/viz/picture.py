@@ -35,7 +35,7 @@ _PAGE = """<!DOCTYPE html>
 
 # Viewers that run no scripts, as GitHub, drop both script elements and leave the still picture.
 _CELL = """<div class="polyc tex2jax_ignore mathjax_ignore"><div class="polyc-still">{still}</div>
-<script type="text/html" class="polyc-content"><style>{style}</style><div class="polyc-tabs">{sections}</div></script>
+<script type="text/html"><style>{style}</style><div class="polyc-tabs">{sections}</div></script>
 <script>{script}</script></div>"""
 
 
