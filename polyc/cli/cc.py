@@ -94,11 +94,14 @@ class _Build:
             return compiled and [item]
         text, images = compiled
         target = self._output or (Path(source).stem + ".o" if not self._links else "a.out")
-        objects = [self._file(".o"), *(self._file(".o", image) for image in images)]
+        is_whole = not images and not self._links
+        objects = [target if is_whole else self._file(".o"), *(self._file(".o", image) for image in images)]
         own = ["-fno-lto", "-x", "cpp-output", "-c", self._file(".i", text.encode(errors="surrogateescape"))]
         strictness = ["-ffp-contract=off"] if self._options.polyc_strict else []
         if self._dependencies(source, target, flags) or _run([*self._flags(), *strictness, *own, "-o", objects[0]]):
             return None
+        if is_whole:
+            return []
         if self._links:
             words = ["-x", "none", *objects, "-x", item.language] if item.language != "none" else objects
             return [Item(Role.INPUT, tuple(words))]

@@ -35,7 +35,8 @@ def for_function(item: PythonInput, given: Mapping[str, int]) -> list[Any]:
         room, axis = list(shape), 0 if declared.is_column_major else -1
         if declared.leading is not None:
             room[axis] = max(shape[axis], evaluate(declared.leading, sizes))
-        array = np.empty(room, dtype, "F" if declared.is_column_major else "C")[(*map(slice, shape), ...)]
+        window: Any = (*map(slice, shape), ...)
+        array = np.empty(room, dtype, "F" if declared.is_column_major else "C")[window]
         array[...] = source.array(shape, dtype)
         return array
 
@@ -66,7 +67,7 @@ def for_model(item: ModelInput, given: Mapping[str, int]) -> list[np.ndarray]:
     """Integers are ones: a valid token, an open mask."""
     generator, arrays = np.random.default_rng(0), []
     for tensor in item.graph.inputs:
-        shape = [given.get(size, _MODEL_SIZE) if isinstance(size, str) else size for size in tensor.shape]
+        shape: Any = [given.get(size, _MODEL_SIZE) if isinstance(size, str) else size for size in tensor.shape]
         values = generator.standard_normal(shape) if tensor.dtype.is_float else np.ones(shape)
         arrays.append(np.asarray(values, tensor.dtype.numpy))
     return arrays

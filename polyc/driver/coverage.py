@@ -7,13 +7,15 @@ A translation may assume things of its sizes: that `A[1:-1]` has `N - 2` element
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from itertools import islice, product
+from typing import Any
 
 from polyc.backend.export.admission import size_checks
-from polyc.backend.export.interface import Call, Routine
+from polyc.backend.export.interface import Call, Parameter, Routine
 from polyc.errors import PolycError, ShapeError
-from polyc.ir import Check, Expr, Fault, Status, Var, build
+from polyc.ir import Buffer, Check, Expr, Fault, Status, Var, build
 from polyc.ir.interpreter import evaluate
 from polyc.ir.traversal import find, substitute
 
@@ -23,34 +25,56 @@ _MOST_POINTS, _MOST_ATTEMPTS = 5000, 48
 
 
 def cover(translate: Callable[[Mapping[str, int]], Routine], examples: Mapping[str, int]) -> Routine:
-    """The routine for these examples, with more calls for the sizes that it is not right for.
+    """The routine for these examples, with more calls for the sizes and flags that it is not right for.
 
     `translate` gives a routine of one call. Sizes that no call covers in the end get an error code.
     """
-    main = translate(examples)
-    calls, attempts, valid = list(main.calls), 0, size_checks(replace(main, checks=()))
-    variables = {
-        parameter.source_name: parameter.var for parameter in main.numbers if parameter.source_name in examples
-    }
-    for point in islice(_points(calls[0].condition, variables, examples), _MOST_POINTS):
-        values = {variables[name].name: value for name, value in point.items() if name in variables}
-        is_valid = all(evaluate(check.condition, values) for check in valid)
-        if not is_valid or any(evaluate(call.condition, values) for call in calls):
+    routine, attempts = translate(examples), 0
+    valid = build.all_of(check.condition for check in size_checks(replace(routine, checks=())))
+    variables = {p.source_name: p.var for p in routine.numbers if p.source_name in examples and not p.dtype.is_float}
+    for point in islice(_points(routine.calls[0].condition, variables, examples), _MOST_POINTS):
+        values = {var.name: var.dtype.normalize(point[name]) for name, var in variables.items()}
+        if not evaluate(valid, values) or any(evaluate(call.condition, values) for call in routine.calls):
             continue
         if (attempts := attempts + 1) > _MOST_ATTEMPTS:
             break
-        try:
-            other = translate(point)
-        except (PolycError, ValueError, IndexError):  # Python would refuse these sizes too
-            continue
-        if [(p.name, p.role, p.dtype) for p in other.parameters] == [
-            (p.name, p.role, p.dtype) for p in main.parameters
-        ]:
-            same = {theirs.var: ours.var for theirs, ours in zip(other.parameters, main.parameters)}
-            condition, *arguments = substitute((other.calls[0].condition, *other.calls[0].arguments), same)
-            is_marginal = any(point[name] in (-1, *_SMALL) and point[name] != examples[name] for name in point)
-            calls.append(Call(other.calls[0].function, tuple(arguments), condition, is_marginal))
-    return guarded(replace(main, calls=tuple(calls)))
+        changed = [
+            point[name] for name, var in variables.items() if var.dtype.is_integer and point[name] != examples[name]
+        ]
+        with suppress(PolycError, ValueError, IndexError):  # Python would refuse these sizes too
+            routine = _joined(
+                routine, translate(point), values, is_marginal=any(size <= max(_SMALL) for size in changed)
+            )
+    return guarded(routine)
+
+
+def _joined(routine: Routine, other: Routine, values: Mapping[str, Any], is_marginal: bool) -> Routine:
+    """The routine with the other's call too, if the two look alike from C. The other serves the point `values`."""
+    if list(map(_in_c, other.parameters)) != list(map(_in_c, routine.parameters)):
+        return routine
+    same = {theirs.var: ours.var for theirs, ours in zip(other.parameters, routine.parameters)}
+    condition, *arguments = substitute((other.calls[0].condition, *other.calls[0].arguments), same)
+    is_first = condition & ~build.any_of(call.condition for call in routine.calls)
+
+    def extent(ours: Expr, theirs: Expr) -> Expr:
+        is_empty = theirs == build.ZERO and evaluate(ours, values) <= 0
+        return ours if theirs in (ours, build.maximum(ours, 0)) or is_empty else build.select(is_first, theirs, ours)
+
+    parameters = []
+    for ours, theirs in zip(routine.parameters, other.parameters):
+        subject = ours.subject
+        if ours.role == "result" and isinstance(subject, Buffer) and isinstance(theirs.subject, Buffer):
+            subject = replace(subject, shape=tuple(map(extent, subject.shape, substitute(theirs.subject.shape, same))))
+        parameters.append(replace(ours, subject=subject, is_written=ours.is_written or theirs.is_written))
+    call = Call(other.calls[0].function, tuple(arguments), condition, is_marginal)
+    return replace(routine, parameters=tuple(parameters), calls=(*routine.calls, call))
+
+
+def _in_c(parameter: Parameter) -> tuple[Any, ...]:
+    rank = (
+        len(parameter.subject.shape) if parameter.role == "result" and isinstance(parameter.subject, Buffer) else None
+    )
+    return parameter.name, parameter.role, parameter.dtype, rank
 
 
 def guarded(routine: Routine) -> Routine:
@@ -68,6 +92,9 @@ def guarded(routine: Routine) -> Routine:
 def _points(condition: Expr, variables: Mapping[str, Var], examples: Mapping[str, int]) -> Iterator[dict[str, int]]:
     """Values of the sizes in a condition: small, and large in each order. Those nearest the examples come first."""
     names = [name for name, var in variables.items() if var in find(condition, Var)]
-    large = [examples[name] for name in names] or [0]
-    choices = [dict.fromkeys((examples[name], min(large) // 2, 2 * max(large), *_SMALL[::-1], -1)) for name in names]
+    large = [examples[name] for name in names if variables[name].dtype.is_integer] or [0]
+    sizes = (min(large) // 2, 2 * max(large), *_SMALL[::-1], -1)
+    choices = [
+        dict.fromkeys((examples[name], *(sizes if variables[name].dtype.is_integer else (0,)))) for name in names
+    ]
     return ({**examples, **dict(zip(names, values))} for values in product(*choices))

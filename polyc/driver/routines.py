@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from types import FunctionType
 from typing import TYPE_CHECKING, Any
@@ -15,28 +15,37 @@ from polyc.backend.export.names import c_identifier
 from polyc.driver.coverage import cover, guarded
 from polyc.driver.declarations import Declared, Signature, evaluate
 from polyc.driver.exclusive import compiling
+from polyc.driver.returning import returned_buffers
 from polyc.errors import PolycError, ShapeError, UnsupportedError
 from polyc.frontend import python
 from polyc.frontend.arguments import describe
 from polyc.frontend.interface import (
     Argument,
-    ArgumentResult,
     ArrayArgument,
-    ArrayResult,
     ConstantArgument,
-    ConstantResult,
     Path,
-    Result,
     ScalarArgument,
-    ScalarResult,
     Size,
     Source,
     Translation,
-    TupleResult,
     leaves,
     numpy_dtype,
 )
-from polyc.ir import INDEX, Allocate, Buffer, Check, Const, DType, Expr, Fault, Function, Status, Store, Var, build
+from polyc.ir import (
+    BOOL,
+    INDEX,
+    Allocate,
+    Buffer,
+    Check,
+    Const,
+    DType,
+    Expr,
+    Fault,
+    Function,
+    Status,
+    Var,
+    build,
+)
 from polyc.ir.printer import to_text
 from polyc.ir.traversal import buffers_written, find, fresh_name, substitute
 
@@ -55,6 +64,7 @@ def declared_routine(
     if unknown := typical.keys() - {*names, *(var.name for var in signature.sizes)}:
         raise PolycError(f"{function.__name__} has no size or argument named {', '.join(sorted(unknown))}")
     examples = {name: _TYPICAL_INTEGER for name, x in zip(names, signature.arguments) if x and x.is_open_integer}
+    examples |= {name: 1 for name, x in zip(names, signature.arguments) if x and x.dtype is BOOL and x.shape is None}
     examples |= {var.name: int(value.value) for var, value in signature.examples(typical).items()} | {**typical}
     constants = Constants()
 
@@ -119,7 +129,7 @@ def _described(declared: Declared | None, examples: Mapping[Var, Const], integer
         return ConstantArgument(None)
     dtype, is_complex = declared.dtype, declared.is_complex
     if declared.shape is None:
-        example = numpy_dtype(dtype, is_complex).type(min(integer, dtype.limits[1]) if dtype.is_integer else 1)
+        example = numpy_dtype(dtype, is_complex).type(1 if dtype.is_float else min(integer, dtype.limits[1]))
         value = declared.value if declared.value is not None else example.item() if declared.weak else example
         return ScalarArgument(dtype, value, declared.weak, is_complex, symbolic=declared.value is None)
     shape = tuple(
@@ -148,6 +158,8 @@ class _Routing:
         self._taken = {node.name for node in find(self._function, Var) + find(self._function, Buffer)}
         self._replacements: dict[Any, Expr] = {}
         self._checks: list[Check] = []
+        #: That scalars have the values that the translation is specialized to.
+        self._fixed: list[Expr] = []
         self._sizes = self._declared_sizes()
         self._estimates = {self._sizes[var].name: int(value.value) for var, value in examples.items()}
 
@@ -156,20 +168,22 @@ class _Routing:
         for param, source in zip(function.params, translation.sources):
             if isinstance(param, Var) and (value := self._known_value(param, source)) is not None:
                 self._replacements[param] = value
-        sizes = [(var.name, own) for var, own in self._sizes.items() if var.name not in translation.names]
+        arguments = [param for source, param in self._by_source.items() if source.kind == "value"]
+        sizes = [(var.name, own) for var, own in self._sizes.items() if own not in arguments]
         sizes += [
             (p.name, p) for s, p in self._by_source.items() if s.kind in ("extent", "stride") and self._is_open(p)
         ]
         parameters = [Parameter(name, "size", var) for name, var in sizes]
         for path, argument in leaves(translation.arguments[: self._declared]):
             parameters += self._parameters(path, argument)
-        body, results = function.body, list(self._results(translation.result))
-        for number, (result, value) in enumerate(results):
-            body = body if value is None else (Store(result.subject, (), value), *body)  # type: ignore[arg-type]
-            parameters.append(replace(result, name=f"result{number + 1}" if len(results) > 1 else "result"))
+        results, copies = returned_buffers(translation.result, self._fresh, function.location)
+        for number, (buffer, is_complex) in enumerate(results, 1):
+            name = f"result{number}" if len(results) > 1 else "result"
+            parameters.append(Parameter(name, "result", buffer, is_complex=is_complex))
+        body = function.body + copies
         for param, source in zip(function.params, translation.sources):
-            if source.kind == "output" and all(param != result.subject for result, _ in results):
-                body = (Allocate(param, body),)  # type: ignore[arg-type]
+            if isinstance(param, Buffer) and source.kind == "output" and param not in dict(results):
+                body = (Allocate(param, body),)
         constants, held = self._constants, dict[Any, Expr]()
         for source, param in self._by_source.items():
             if source.kind == "data" and source.path[0] >= self._declared:
@@ -188,7 +202,7 @@ class _Routing:
             assumptions=(*assumptions, *(check.condition for check in checks), *self._natural(parameters)),
             estimates=tuple({**dict(function.estimates), **self._estimates}.items()),
         )
-        call = Call(function, (*passed(subjects), *held.values()), build.all_of(assumptions))
+        call = Call(function, (*passed(subjects), *held.values()), build.all_of([*assumptions, *self._fixed]))
         summary = f"{function.name}, from {function.location}."
         return Routine(function.name, _named(parameters), (call,), tuple(checks), constants=constants, summary=summary)
 
@@ -208,23 +222,20 @@ class _Routing:
 
     def _declared_sizes(self) -> dict[Var, Var]:
         """The variable for each size of the signature. A size with the name of an integer argument is that argument."""
-        sizes, names = {}, self._translation.names
+        sizes, extents = {}, [param for source, param in self._by_source.items() if source.kind == "extent"]
+        integers = {name: k for k, name in enumerate(self._translation.names) if self._is_open_integer(k)}
         for size in self._signature.sizes if self._signature else ():
-            if size.name in names[: self._declared]:
-                position = names.index(size.name)
-                declared = self._signature.arguments[position]  # type: ignore[union-attr]
-                if (
-                    not declared
-                    or declared.shape is not None
-                    or declared.dtype is not INDEX
-                    or declared.value is not None
-                ):
-                    raise PolycError(f"the size {size.name} has the name of an argument, which must then be an int")
-                sizes[size] = self._scalar((position,), 0, INDEX)
+            if size.name not in integers:
+                sizes[size] = size if size in extents else Var(self._fresh(size.name))
+            elif (argument := self._scalar((integers[size.name],), 0, INDEX)).dtype is INDEX:
+                sizes[size] = argument
             else:
-                is_extent = any(p == size and source.kind == "extent" for source, p in self._by_source.items())
-                sizes[size] = size if is_extent else Var(self._fresh(size.name))
+                raise PolycError(f"the size {size.name} has the name of an argument, which must then be an int64")
         return sizes
+
+    def _is_open_integer(self, position: int) -> bool:
+        declared = self._declaration((position,))
+        return declared is not None and declared.is_open_integer
 
     def _scalar(self, path: Path, part: int, dtype: DType) -> Any:
         """An argument that the function never reads has no variable yet."""
@@ -263,7 +274,7 @@ class _Routing:
             return [] if argument.same_as else [self._array(name, path, argument, declared)]
         if not isinstance(argument, ScalarArgument) or (declared and declared.value is not None):
             return []
-        if argument.dtype.is_storage_only or (argument.fixed and declared):
+        if argument.dtype.is_storage_only or (argument.fixed and declared and argument.dtype is not BOOL):
             raise UnsupportedError(f"{name} must be a constant: declare it with its value, as in int=3")
         suffixes = ("_re", "_im") if argument.is_complex else ("",)
         parts = [
@@ -271,7 +282,7 @@ class _Routing:
             for k, suffix in enumerate(suffixes)
         ]
         for part, value in zip(parts, (argument.value.real, argument.value.imag)) if argument.fixed else ():
-            self._checks.append(Check(build.eq(part.var, value), Fault(Status.SHAPE, f"{name} has another value")))
+            self._fixed.append(build.eq(part.var, value))
         return parts
 
     def _array(self, name: str, path: Path, argument: ArrayArgument, declared: Declared | None) -> Parameter:
@@ -297,23 +308,6 @@ class _Routing:
             )
         array = translation.captured[path[0] - self._own]
         return array.T if dict(leaves(translation.arguments))[path].layout == "F" else array  # type: ignore[union-attr]
-
-    def _results(self, result: Result) -> Iterator[tuple[Parameter, Expr | None]]:
-        """A pointer for each returned value, with the value if that is a constant. A returned argument needs none."""
-        match result:
-            case TupleResult():
-                for item in result.items:
-                    yield from self._results(item)
-            case ScalarResult() | ArrayResult():
-                yield Parameter("", "result", result.buffer, is_complex=result.is_complex), None
-            case ConstantResult(value=bool() | int() | float() | np.integer() | np.floating() as value):
-                dtype = DType.of(np.asarray(value).dtype)
-                yield Parameter("", "result", Buffer(self._fresh("result"), dtype)), build.const(value, dtype)
-            case ConstantResult(value=None) | ArgumentResult():
-                pass
-            case _:
-                cause = "an exported function returns numbers and new arrays, and the same ones on every path"
-                raise UnsupportedError(f"{cause}; try returning a .copy()", self._function.location)
 
 
 def model_routine(plan: Plan, stacking: Sequence[tuple[int, Sequence[int]]]) -> Routine:

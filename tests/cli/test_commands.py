@@ -89,7 +89,7 @@ def test_each_command_has_help(command, capsys):
         ("compile k.py:scale --args 'float64[M,N, float'", "cannot read the argument type"),
         ("compile k.py:scale --args 'float64[M,N/2], float'", "cannot read the extent 'N/2'"),
         ("compile k.py:scale --args 'float64[M,N]:G, float'", "cannot have ':G'"),
-        ("compile k.py:scale --args 'float64[M,factor], float'", "must then be an int"),
+        ("compile k.py:scale --args 'float64[M,factor], int32'", "must then be an int64"),
         ("compile k.py:talk --args float64[N]", "k.py, line 11"),
         ("compile k.py:exp --args float64[N]", "would replace the C library's own"),
         (f"compile {SCALE} --cpu pentium", "unknown"),

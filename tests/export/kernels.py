@@ -44,3 +44,16 @@ def spread(x, room):
         work[int(x[i]) % room] += 1.0
     for i in range(x.shape[0]):
         x[i] = work[int(x[i]) % room]
+
+
+def first_negative(x):
+    for i in range(len(x)):
+        if x[i] < 0:
+            return i
+    return -1
+
+
+def corner(A, doubled):
+    """The shape of its result depends on which side is shorter, and its code on the flag."""
+    n = min(A.shape)
+    return (A[:n, :n] * 2).T if doubled else A[:n, :n].T

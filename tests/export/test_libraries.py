@@ -1,6 +1,7 @@
 """Exported libraries, linked into C, C++ and Fortran programs."""
 
 import ctypes
+import itertools
 import os
 import platform
 import shutil
@@ -212,6 +213,17 @@ def test_a_kernel_exports_its_own_sizes_and_its_own_schedule(tmp_path):
     paths = kernel.export(tmp_path / "open", SIGNATURES["matmul"], name="product")
     assert call(paths, "product", 2, 3, 2, A, B, small) == 0
     np.testing.assert_allclose(small, A.ravel()[:6].reshape(2, 3) @ B.ravel()[:6].reshape(3, 2))
+
+
+def test_early_returns_views_and_flags_keep_their_meaning(tmp_path):
+    x, position = np.array([1.0, 2.0, -1.0]), np.zeros(1, np.int64)
+    paths = polyc.jit(kernels.first_negative).kernel(x).export(tmp_path, "float64[N]")
+    assert [(call(paths, "first_negative", n, x, position), position[0]) for n in (3, 2)] == [(0, 2), (0, -1)]
+    paths = polyc.jit(kernels.corner).kernel(np.ones((2, 3)), True).export(tmp_path, "float64[M,N], bool")
+    for shape, doubled in itertools.product([(3, 5), (5, 3), (0, 2), (1, 1)], [0, 1]):
+        A, found = np.random.default_rng(0).random(shape), np.zeros((min(shape),) * 2)
+        assert call(paths, "corner", *shape, A, doubled, found) == 0
+        np.testing.assert_array_equal(found, kernels.corner(A, doubled))
 
 
 @pytest.mark.parametrize("batch", [5, "batch size"])

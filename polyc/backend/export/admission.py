@@ -14,7 +14,7 @@ _MOST_BYTES = 2.0**56
 
 def size_checks(routine: Routine) -> list[Check]:
     """A returned array whose extent would be negative is empty."""
-    sizes = [parameter.var for parameter in routine.parameters if parameter.role == "size"]
+    sizes: list[Expr] = [parameter.var for parameter in routine.parameters if parameter.role == "size"]
     sizes += [extent for array in _arrays(routine) if array.role == "array" for extent, _ in array.axes]
     return [*_checks([build.le(0, size) for size in sizes], Fault(Status.SHAPE, "a size is negative")), *routine.checks]
 

@@ -81,7 +81,10 @@ def _helpers(routine: Routine, lowered: Sequence[Function]) -> dict[str, Functio
         for k, call in enumerate(routine.calls)
         if not call.is_marginal
     )
-    scratch = {in_callers_terms(bounds.scratch_bytes(f, _THREADS), k, f): None for k, f in enumerate(lowered)}
+    needs = (
+        in_callers_terms(bounds.scratch_bytes(function, _THREADS), k, function) for k, function in enumerate(lowered)
+    )
+    scratch = dict.fromkeys(build.select(call.condition, need, 0) for call, need in zip(routine.calls, needs))
     # The runtime rounds a block up by a quarter when it grows.
     total = sum(scratch, build.ZERO) * 5 // 4 + routine.arena_bytes + 2 * ALIGNMENT
     sizes = [*admission.size_checks(routine), *admission.magnitude_checks(routine)]

@@ -83,7 +83,8 @@ def _dimensions(array: Parameter, names: Mapping[Var | Buffer, str]) -> str:
     axes = array.axes if array.is_column_major else array.axes[::-1]
     if not axes:
         return ""
-    dimensions, reach = [], build.ONE
+    dimensions: list[Expr] = []
+    reach: Expr = build.ONE
     for (extent, stride), following in zip(axes, [*(stride for _, stride in axes[1:]), None]):
         if stride != reach and len(dimensions) < 2:
             return "(*)"

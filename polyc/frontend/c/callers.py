@@ -58,7 +58,7 @@ def guess_sizes(region: Region, integers: list[Declaration]) -> Sizes:
 
 def _calls(callee: Definition, depth: int) -> tuple[list[Constants], bool]:
     """The constant arguments of each call, and whether there is no other use of the function in the file."""
-    unit, calls, are_all = callee.unit, [], True
+    unit, calls, are_all = callee.unit, list[Constants](), True
     tokens = unit.tokens
     for position in tokens.mentions(callee.name, range(len(tokens.words))):
         caller = unit.definition_at(position)

@@ -21,7 +21,7 @@ def translation_of(region: Region, version: Version) -> Translation:
     function, location = version.function, region.location
     estimates = dict(function.estimates)
     body = substitute(function.body, version.derived)
-    taken = {named.name for named in (*find(function, Var), *find(function, Buffer))}
+    taken = {var.name for var in find(function, Var)} | {buffer.name for buffer in find(function, Buffer)}
     subjects: list[tuple[Declaration, Var | Buffer | None]] = [(variable, None) for variable in version.constants]
     for layout in version.layouts:
         dense = _dense(layout, version, estimates, taken)

@@ -54,7 +54,7 @@ INT, UNSIGNED = Scalar(DType.INT32, "int"), Scalar(DType.UINT32, "unsigned int")
 LONG, SIZE = Scalar(DType.INT64, "long"), Scalar(DType.UINT64, "unsigned long")
 FLOAT, DOUBLE = Scalar(DType.FLOAT32, "float"), Scalar(DType.FLOAT64, "double")
 
-_NAMED = {
+_NAMED: dict[str, Scalar | Foreign] = {
     "void": VOID,
     "_Bool": TRUTH,
     "bool": TRUTH,

@@ -8,12 +8,12 @@ subscript stays below its stride is a guess, which the caller must test.
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 from polyc.ir import Body, Buffer, Const, Expr, For, Load, Op, Store, Var, build
 from polyc.ir.linear import linear
-from polyc.ir.traversal import children, find, is_pure, substitute
+from polyc.ir.traversal import Tree, children, find, is_pure, substitute
 
 #: A product of atoms, as a sorted tuple, and a sum of multiples of those.
 _Monomial = tuple[Expr, ...]
@@ -67,13 +67,13 @@ def evaluate(expr: Expr, sample: Sample) -> int | None:
     return int(value.value) if isinstance(value, Const) else None
 
 
-def _accesses(buffer: Buffer, node: object, sample: Sample) -> Iterator[tuple[Expr, Sample]]:
+def _accesses(buffer: Buffer, node: Tree, sample: Sample) -> Iterator[tuple[Expr, Sample]]:
     """Each subscript of the buffer, with a point in the middle of the loops around it."""
     if isinstance(node, Load | Store) and node.buffer == buffer:
         yield node.indices[0], sample
     if isinstance(node, For) and (middle := evaluate((node.start + node.stop) // 2, sample)) is not None:
         sample = {**sample, node.var: Const(middle)}
-    for child in node if isinstance(node, tuple) else children(node):  # type: ignore[arg-type]
+    for child in node if isinstance(node, tuple) else children(node):
         yield from _accesses(buffer, child, sample)
 
 
@@ -106,7 +106,7 @@ def _chain(candidates: list[_Polynomial]) -> list[_Polynomial]:
 
 
 def _divide(dividend: _Polynomial, divisor: _Polynomial) -> tuple[_Polynomial, _Polynomial]:
-    leading, quotient = _leading(divisor), {}
+    leading, quotient = _leading(divisor), _Polynomial()
     for monomial in sorted(dividend, key=len, reverse=True):
         if Counter(leading) <= Counter(monomial) and monomial in dividend:
             times = round(dividend[monomial] / divisor[leading])
@@ -119,8 +119,9 @@ def _expand(expr: Expr) -> _Polynomial:
     form = linear(expr)
     total: _Polynomial = _add({}, {(): form.constant})
     for atom, factor in form.terms.items():
-        is_product = isinstance(atom, Op) and atom.name == "mul"
-        term = _multiply(*map(_expand, atom.args)) if isinstance(atom, Op) and is_product else {(atom,): 1}
+        term: _Polynomial = {(atom,): 1}
+        if isinstance(atom, Op) and atom.name == "mul":
+            term = _multiply(*map(_expand, atom.args))
         total = _add(total, _multiply(term, {(): factor}))
     return total
 
@@ -141,8 +142,8 @@ def _multiply(first: _Polynomial, second: _Polynomial) -> _Polynomial:
     return total
 
 
-def _sorted(atoms: object) -> _Monomial:
-    return tuple(sorted(atoms, key=repr))  # type: ignore[call-overload]
+def _sorted(atoms: Iterable[Expr]) -> _Monomial:
+    return tuple(sorted(atoms, key=repr))
 
 
 def _leading(polynomial: _Polynomial) -> _Monomial:

@@ -74,8 +74,8 @@ def draft(region: Region, constants: Mapping[Declaration, int], may_assume: bool
 
 def substitute_hoisted(context: Context, body: Body) -> Body:
     """The statements in terms of the parameters alone."""
+    body = rewrite(body, lambda node: node.body if isinstance(node, Let) and node.var in context.hoisted else None)
     for var, value in reversed(context.hoisted.items()):
-        body = rewrite(body, lambda node, var=var: node.body if isinstance(node, Let) and node.var == var else None)
         body = substitute(body, {var: value})
     return body
 

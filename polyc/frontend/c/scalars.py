@@ -87,7 +87,8 @@ def _closed(body: Body) -> Body:
 def with_plain_counters(body: Body, parameters: Collection[Var]) -> Body:
     """Each counter under the name of its variable, which the variable's storage had taken while it was needed."""
     counters = {loop.var for loop in find(body, For)}
-    taken = {named.name for named in (*parameters, *find(body, Var), *find(body, Buffer)) if named not in counters}
+    taken = {var.name for var in (*parameters, *find(body, Var)) if var not in counters}
+    taken |= {buffer.name for buffer in find(body, Buffer)}
 
     def rename(node: Any) -> Any:
         if not isinstance(node, For) or node.label in taken or Var(node.label) in find(node, Var):

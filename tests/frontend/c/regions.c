@@ -169,6 +169,20 @@ void live_scalars(int n, int m) {
     printf("%d %d %d %d %a %a %a\n", i, j, k, count, sum, last, mean);
 }
 
+int I, J;
+double temporary;
+
+void global_counters(int n) {
+#pragma scop /* K */
+    for (I = 0; I < n; ++I)
+        for (J = 0; J < M; J = J + 1) {
+            temporary = G[I][J];
+            G[I][J] = H[I][J], H[I][J] = temporary;
+        }
+#pragma endscop
+    printf("%d %d %a\n", I, J, temporary);
+}
+
 void carried_between_runs(int n) {
     double carry = 1;
     int offset = 0;
@@ -341,6 +355,7 @@ int main(void) {
     pointer_to_a_scalar(flat), show("beside a scalar");
     pointer_to_a_scalar(&total), show("onto a scalar");
     live_scalars(n, m), live_scalars(zero, m), live_scalars(n, zero), show("live scalars");
+    global_counters(n), show("global counters");
     carried_between_runs(n), show("carried between runs");
     several_regions(n), show("several regions");
     integers(n, m), show("integers");
