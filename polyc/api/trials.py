@@ -35,7 +35,7 @@ class Trial:
 
 @dataclass
 class Bench:
-    """A program with its arguments, which are only ever copied. `reference` is the schedule that gives right results."""
+    """A program with its arguments, which are only ever copied. Results must match those of schedule `reference`."""
 
     program: Program
     args: tuple[Any, ...]

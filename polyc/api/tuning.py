@@ -73,7 +73,7 @@ def tune(
     steps = search.winner()
     if record and steps in search.times:
         try:
-            tuning_records.write(program.translation.function, search.machine, steps, search.times[steps])
+            tuning_records.write(program.translation.function, search.machine, steps, search.measured[steps])
         except OSError as error:
             warnings.warn(f"the tuning record of {program.name} could not be kept: {error}", stacklevel=2)
         if isinstance(fn_or_program, Jitted):
@@ -97,7 +97,7 @@ def _subject(
 
 
 class _Search:
-    """Measure the estimate's best candidates, and climb from the fastest by small edits. Candidates go by their JSON."""
+    """Measure the estimate's best candidates, and climb from the fastest by small edits. Each goes by its JSON."""
 
     def __init__(
         self,
@@ -132,12 +132,16 @@ class _Search:
         self._final()
         bar.update(1 - bar.n)
 
+    @property
+    def measured(self) -> dict[str, float]:
+        return {**self.times, **self.finalists}
+
     def winner(self) -> str:
         times = self.finalists or self.times
         return min(times, key=lambda c: times[c] * (_MARGIN if c == self.automatic else 1), default=self.automatic)
 
     def as_schedule(self, steps: str) -> Schedule:
-        automatic, times = self.first, {**self.times, **self.finalists}
+        automatic, times = self.first, self.measured
         stats = automatic.stats.after("tuning", self.began + sum(automatic.stats.seconds.values()))
         note = f"Tuned: the fastest of {len(times)} schedules measured"
         if steps in times and self.automatic in times:

@@ -1,4 +1,4 @@
-"""What the tuner found, kept by program, sizes, CPU and threads. Each record is a small JSON file in the cache's folder.
+"""What the tuner found, kept by program, sizes, CPU and threads. Each record is a JSON file in the cache's folder.
 
 Unlike machine code, records outlive a change of polyc and are never evicted. One that cannot be read is ignored, and
 the steps of any other are checked again before they are used. POLYC_TUNING_RECORDS=0 ignores them all.

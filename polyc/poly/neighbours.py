@@ -1,4 +1,4 @@
-"""Schedules that are worth measuring: those that the estimate could not tell from the best, and those near a good one."""
+"""Schedules worth measuring: those that the estimate could not tell from the best, and those near a good one."""
 
 from __future__ import annotations
 

@@ -24,6 +24,13 @@ class Step:
     """
 
     kind: ClassVar[str]
+    #: The field, if any, whose pairs stand for a dict. They are kept sorted, so that two spellings are one step.
+    mapping: ClassVar[str] = ""
+
+    def __post_init__(self) -> None:
+        pairs = getattr(self, self.mapping, None)
+        if isinstance(pairs, tuple) and all(isinstance(pair, tuple) and pair for pair in pairs):
+            object.__setattr__(self, self.mapping, tuple(sorted(pairs, key=lambda p: (len(str(p[0])), str(p[0])))))
 
     def outcomes(self, model: Model, tree: Tree) -> Iterator[State]:
         """The ways to carry the step out, best first. Raises ScheduleError if it makes no sense here."""

@@ -12,7 +12,7 @@ from polyc.errors import ScheduleError
 from polyc.poly.model import Model, label_of
 from polyc.poly.plan import Plan, Step
 from polyc.poly.repairs import apply_or_advise
-from polyc.poly.steps.fields import KINDS, checked, is_mapping
+from polyc.poly.steps.fields import KINDS, checked
 
 FORMAT, VERSION = "polyc-schedule", 1
 
@@ -99,7 +99,7 @@ def _difference(saved: list[Any], present: list[dict[str, Any]]) -> str | None:
 def _record(step: Step) -> dict[str, Any]:
     values = ((field.name, getattr(step, field.name), field.default) for field in fields(step))
     written = {name: value for name, value, default in values if value != default}
-    return {"step": step.kind, **{name: dict(v) if is_mapping(step, name) else v for name, v in written.items()}}
+    return {"step": step.kind, **{name: dict(v) if name == step.mapping else v for name, v in written.items()}}
 
 
 def _step(record: Any) -> Step:

@@ -115,7 +115,7 @@ def _substitutes(plan: Plan, step: Step) -> Iterator[Step]:
         names = [tree.shortest_name(tree.nest(leaf.statement, d)) for d in range(len(leaf.levels))]
         yield from (steps.Wavefront(*names[d : d + 2]) for d in (depth, depth - 1) if 0 <= d < len(names) - 1)
     if isinstance(step, steps.Tile) and len(step.sizes) == 2:
-        (time, _), (space, size) = step.sizes
+        (time, _), (space, size) = sorted(step.sizes, key=lambda pair: tree.resolve(pair[0])[0].depth)
         yield steps.Diamond(time, space, size)
 
 

@@ -141,6 +141,7 @@ class Band(Step):
     """
 
     kind = "band"
+    mapping = "values"
     loops: tuple[str, ...]
     values: tuple[tuple[str, tuple[str, ...]], ...]
     depth: int = 0

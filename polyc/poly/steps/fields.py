@@ -35,11 +35,6 @@ def checked(step: Any) -> Step:
     return replace(step, **values)
 
 
-def is_mapping(step: Step, name: str) -> bool:
-    """Does this field hold pairs that stand for a dict?"""
-    return _pair_in(_hints(type(step))[name]) is not None
-
-
 def _pair_in(hint: Any) -> tuple[Any, Any] | None:
     item = get_args(hint)[0] if get_origin(hint) is tuple else None
     return get_args(item) if get_origin(item) is tuple and ... not in get_args(item) else None

@@ -26,6 +26,7 @@ class Order(Step):
     """
 
     kind = "order"
+    mapping = "times"
     times: tuple[tuple[str, tuple[str | int, ...]], ...]
 
     def outcomes(self, model: Model, tree: Tree) -> Iterator[State]:

@@ -26,6 +26,7 @@ class Tile(Step):
     """For each loop `i`, a new loop `i_tile` = ⌊i / size⌋, all outside the outermost of the loops tiled."""
 
     kind = "tile"
+    mapping = "sizes"
     sizes: tuple[tuple[str, int], ...]
 
     def outcomes(self, model: Model, tree: Tree) -> Iterator[State]:

@@ -1,0 +1,94 @@
+"""The legality check against brute force: CPython runs the program, and every access is written down."""
+
+import random
+import sys
+from collections import Counter, defaultdict
+from itertools import combinations
+
+import pytest
+
+import polyc
+from polyc.ir import build
+from polyc.ir.traversal import substitute
+from polyc.poly.legality import violations
+from polyc.poly.moves import proposals
+from tests.poly.nests import sparse_nest
+
+#: The steps that change nothing but the order of instances, and which of them may run at once.
+ORDERING = {"tile", "diamond", "interchange", "skew", "shift", "reverse", "fuse", "distribute", "parallel", "wavefront"}
+
+
+class Recorder:
+    """Stands in for an array."""
+
+    def __init__(self, name, extent, log):
+        self.name, self.extent, self.log = name, extent, log
+
+    def _note(self, indices, writes):
+        frame = sys._getframe(2)
+        cell = tuple(x % self.extent for x in (indices if isinstance(indices, tuple) else (indices,)))
+        self.log[self.name, cell].append((frame.f_lineno, dict(frame.f_locals), writes))
+        return 1.0
+
+    def __getitem__(self, indices):
+        return self._note(indices, False)
+
+    def __setitem__(self, indices, _):
+        self._note(indices, True)
+
+
+def conflicts(source, program):
+    """The pairs of instances that touch one cell, at least one of them writing, in the order in which they ran."""
+    log, arguments = defaultdict(list), source.arguments()
+    source.function(*arguments[:2], *(Recorder(k, len(array), log) for k, array in enumerate(arguments[2:])))
+    at_line = {statement.line: statement for statement in program.statements}
+
+    def instance(line, variables):
+        return at_line[line].name, tuple(variables[name] for name in at_line[line].loops)
+
+    touches = ([(instance(line, variables), writes) for line, variables, writes in each] for each in log.values())
+    return {(a, b) for each in touches for (a, x), (b, y) in combinations(each, 2) if a != b and (x or y)}
+
+
+def keeps_order(model, tree, pairs):
+    times = {}
+    for name, values in {instance for pair in pairs for instance in pair}:
+        point = dict(zip(model.statements[name].iterators, map(build.const, values)))
+        times[name, values] = [substitute(level.value, point).value for level in tree.leaf(name).levels]
+
+    def is_in_order(first, second):
+        a, b = tree.leaf(first[0]), tree.leaf(second[0])
+        for level, x, y in zip(a.levels[: a.shared_depth(b)], times[first], times[second]):
+            if x != y:
+                return x < y and not level.loop.parallel
+        return tree.positions[first[0]] < tree.positions[second[0]]
+
+    return all(is_in_order(*pair) for pair in pairs)
+
+
+def verdicts(seed):
+    """For each order proposed along a walk: what the check says, and what brute force says."""
+    source, rng = sparse_nest(seed, size=4, plain=True), random.Random(seed)
+    program = polyc.program(source.function, *source.arguments(), strict=True)
+    plan, pairs = program.schedule()._plan, conflicts(source, program)
+    for _ in range(3):
+        steps = [step for step in proposals(plan) if step.kind in ORDERING]
+        steps = rng.sample(steps, min(8, len(steps)))
+        for step in steps:
+            model, tree = next(step.outcomes(plan.model, plan.tree))
+            yield next(violations(model, tree), None) is None, keeps_order(model, tree, pairs)
+            after = plan.attempt(step)
+            yield (
+                (True, keeps_order(after.model, after.tree, pairs))
+                if after
+                else (False, keeps_order(model, tree, pairs))
+            )
+        plan = next(filter(None, map(plan.attempt, steps)), plan)
+
+
+@pytest.mark.parametrize("first_seed", range(0, 24, 8))
+def test_the_check_agrees_with_brute_force(first_seed):
+    counts = Counter(verdict for seed in range(first_seed, first_seed + 8) for verdict in verdicts(seed))
+    assert counts[True, False] == 0, "an illegal order was accepted"
+    assert counts[False, True] == 0, "a legal order was refused"
+    assert min(counts[True, True], counts[False, False]) > 20

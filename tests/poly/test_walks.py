@@ -1,0 +1,51 @@
+"""Whatever legal steps are taken, a strict program gives CPython's bits."""
+
+import random
+from unittest import mock
+
+import pytest
+
+import polyc
+from polyc.poly import plan
+from tests.poly import kernels
+from tests.poly.harness import NARROW, WIDE, Case, assert_runs_right
+from tests.poly.nests import sparse_nest
+from tests.poly.walks import random_step
+from tests.programs import affine_program, numpy_program
+
+
+def start(source, seed):
+    return polyc.program(source.function, *source.arguments(), strict=True, symbolic=seed % 3 == 1).schedule()
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_walk_over_moves(seed):
+    source, rng = sparse_nest(seed, plain=seed % 2 == 0), random.Random(seed)
+    schedule = start(source, seed)
+    kinds = ["tile", "interchange", "skew", "fuse", "distribute", "reverse", "shift", "vectorize", "unroll", "parallel"]
+    for kind in rng.sample(kinds, 5):
+        if moves := schedule.moves(kind):
+            schedule = schedule.apply(rng.choice(moves))
+    assert_runs_right(schedule, source.function, source.arguments, compiled=seed % 3 == 0)
+
+
+@pytest.mark.parametrize("seed", range(100, 132))
+def test_a_walk_over_every_kind_of_step(seed):
+    """Integer sums may be reordered even when strict, so those programs exercise reductions too."""
+    dtype, rng = ("float64", "int64")[seed % 2], random.Random(seed)
+    source = sparse_nest(seed, size=rng.choice((2, 6, 9)), dtype=dtype)
+    source = {0: affine_program(seed, 5, dtype), 1: numpy_program(seed, 4)}.get(seed % 16, source)
+    schedule = start(source, seed)
+    for _ in range(5):
+        schedule = random_step(schedule, rng)
+    assert_runs_right(
+        schedule, source.function, source.arguments, compiled=seed % 8 == 2, machine=rng.choice((NARROW, WIDE))
+    )
+    assert schedule.program.replay(schedule.to_json()).steps == schedule.steps
+
+
+@pytest.mark.parametrize("step", ["interchange i j", "parallel i", "vectorize j", "reverse j"])
+def test_the_comparison_catches_an_illegal_step(step):
+    case, (kind, *loops) = Case(*kernels.SEIDEL), step.split()
+    with mock.patch.object(plan, "violations", lambda *_: iter(())), pytest.raises(AssertionError, match="not equal"):
+        case.check(getattr(case.start, kind)(*loops))

@@ -1,0 +1,49 @@
+"""Random walks over legal steps."""
+
+from contextlib import suppress
+from dataclasses import replace
+
+import polyc
+from polyc.poly import steps
+from polyc.poly.moves import proposals
+
+
+def random_step(schedule, rng):
+    """The schedule after a random legal step, with each kind of step equally likely to be tried."""
+    by_kind = {}
+    for step in [*proposals(schedule._plan), *_other_steps(schedule, rng)]:
+        by_kind.setdefault(step.kind, []).append(step)
+    for _ in range(30 if by_kind else 0):
+        with suppress(polyc.ScheduleError):
+            step = _resized(rng.choice(by_kind[rng.choice(sorted(by_kind))]), rng)
+            if schedule._plan.attempt(step):
+                return schedule.apply(step)
+    return schedule
+
+
+def _resized(step, rng):
+    if isinstance(step, steps.Tile):
+        return steps.Tile(tuple((name, rng.choice((1, 2, 3, 4, 5))) for name, _ in step.sizes))
+    if isinstance(step, steps.Unroll | steps.Skew) and rng.random() < 0.3:
+        return replace(step, factor=rng.choice((2, 3)))
+    return step
+
+
+def _other_steps(schedule, rng):
+    """Steps that `moves` does not offer, since their arguments are free."""
+    for leaf in schedule._plan.tree.leaves:
+        labels = schedule._plan.model.statements[leaf.statement].labels
+        yield from (steps.Inline(leaf.statement), steps.Detach(leaf.statement))
+        if labels:
+            i, j = rng.choice(labels), rng.choice(labels)
+            yield steps.Split(leaf.statement, (rng.choice((f"{i} < 3", f"{i} <= {j} - 1", f"({i} + {j}) % 3 == 0")),))
+        if len(leaf.levels) >= 3:
+            names = [f"{leaf.statement}.{level.name}" for level in rng.sample(leaf.levels, 3)]
+            yield from (steps.Reorder(tuple(names)), steps.RegisterTile(*names, 2, 1))
+        for level in leaf.levels:
+            name = f"{leaf.statement}.{level.name}"
+            arrays = [access.buffer.name for access in schedule._plan.model.statements[leaf.statement].accesses]
+            if arrays:
+                yield steps.InPlace(rng.choice(arrays))
+                yield steps.ComputeAt(rng.choice(arrays), name)
+                yield steps.Pack(rng.choice(arrays), name, f"{leaf.statement}.{leaf.levels[-1].name}")
