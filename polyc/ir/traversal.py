@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import lru_cache
 from typing import Any, TypeVar
 
 from polyc.ir import build
@@ -119,6 +120,7 @@ def buffers_written(tree: Tree) -> set[Buffer]:
     return {node.buffer for node in walk(tree) if isinstance(node, Store | VectorStore)}
 
 
+@lru_cache(maxsize=1 << 14)
 def is_pure(expr: Expr) -> bool:
     """Does it neither load nor fail, so that it may be evaluated anywhere that its variables are in scope?"""
     return not any(isinstance(node, Load | VectorLoad | Guard) for node in walk(expr))

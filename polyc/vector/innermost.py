@@ -38,7 +38,7 @@ def write_innermost(out: Emitter, loop: For) -> None:
         _write_known_end(out, loop, leftover, may_overlap)
     elif may_overlap and (longest is None or longest >= 2 * loop.lanes):
         is_long = build.le(loop.start + loop.lanes, loop.stop)
-        out.branch(is_long, partial(_write_overlapping_end, out, loop), partial(out.emit, plain(loop)))
+        out.branch(is_long, partial(_write_overlapping_end, out, loop), partial(_write_plainly, out, loop, loop.start))
     else:
         _write_exact_end(out, loop, _masks_pay(out, loop))
 
@@ -87,7 +87,12 @@ def _write_exact_end(out: Emitter, loop: For, masked: bool) -> None:
     if masked:
         _write_few(out, loop, first, trips % lanes)
     else:
-        out.emit(replace(plain(loop), start=first, parallel=False))
+        _write_plainly(out, loop, first)
+
+
+def _write_plainly(out: Emitter, loop: For, first: Expr) -> None:
+    """The loop from `first` on, which is less than a vector of iterations. Saying so spares later passes the work."""
+    out.emit(replace(plain(loop), start=first, stop=least([loop.stop, first + (loop.lanes - 1)]), parallel=False))
 
 
 def _write_few(out: Emitter, loop: For, first: Expr, count: Expr) -> None:
@@ -143,7 +148,7 @@ def _write_aligned(out: Emitter, loop: For, anchor: Load, may_overlap: bool) -> 
 
     if may_overlap:
         is_whole = is_long if is_long == build.TRUE else build.le(loop.start + lanes, loop.stop)
-        out.branch(is_whole, write_overlapping, partial(out.emit, plain(loop)))
+        out.branch(is_whole, write_overlapping, partial(_write_plainly, out, loop, loop.start))
     else:
         _write_few(out, loop, loop.start, lead)
         _write_exact_end(out, rest, masked=True)

@@ -102,14 +102,17 @@ def hoisted(out: Emitter, loop: For, plainly: Callable[[For], Stmt], proceed: Ca
 
     `proceed` finishes the improved loop. The one that `plainly` makes runs if some reciprocal is not a normal number.
     """
-    region, steady = Region(loop), _steady_loads(loop)
+    region = Region(loop)
+    quotients = [] if out.strict else _inexact_quotients(loop.body)
+    if not quotients and not any(isinstance(store, Store) and store.isolated for store in region.stores):
+        return None
+    steady = _steady_loads(loop)
     hidden = [load for load in steady if region.changes(load)]  # LLVM sees only that the same array is written
 
     def is_steady(divisor: Expr) -> bool:
         rest = substitute(divisor, {load: build.const(1, load.dtype) for load in steady})
         return divisor.lanes == 1 and not isinstance(divisor, Const) and is_pure(rest) and region.is_invariant(rest)
 
-    quotients = [] if out.strict else _inexact_quotients(loop.body)
     divisors = list(dict.fromkeys(op.args[1] for op in quotients if is_steady(op.args[1])))
     if not (hidden or divisors) or not has_pure_bounds(loop):
         return None

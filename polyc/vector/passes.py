@@ -23,7 +23,7 @@ from polyc.vector.prefetch import with_column_prefetches, with_prefetches
 from polyc.vector.recurrences import with_values_in_registers
 from polyc.vector.short_loops import without_short_loops
 from polyc.vector.simplify import simplify
-from polyc.vector.splitting import split_at_conditions
+from polyc.vector.splitting import peeled, split_at_conditions
 from polyc.vector.tiles import is_tiled, write_tiles
 
 
@@ -89,6 +89,8 @@ def _spend(out: Emitter, loop: For) -> Body:
     if not has_pure_bounds(loop):
         return (out.with_pure_bounds(loop),)
     loop = in_unit_steps(loop)
+    if loop.lanes > 1 and not has_loops(loop.body) and (pieces := peeled(loop)):
+        return pieces
     ways: list[Callable[[Emitter, For], None]] = [
         write_blocks if has_loops(loop.body) or loop.aligned else write_innermost
     ]

@@ -10,7 +10,7 @@ from polyc.ir.linear import Linear, linear
 from polyc.ir.traversal import is_pure, substitute
 from polyc.source import Location
 from polyc.vector.bounds import constant
-from polyc.vector.effects import Access, Region, are_neighbours, storage
+from polyc.vector.effects import Access, Region, are_neighbours, mentions, storage
 
 
 @dataclass(frozen=True)
@@ -38,6 +38,9 @@ class Place:
         total = Linear({})
         for index, stride in zip(self.indices, build.strides(self.buffer)):
             form = linear(index)
+            if isinstance(stride, Const):
+                total += form * int(stride.value)
+                continue
             total += linear(stride) * form.constant
             for atom, coefficient in form.terms.items():
                 total += linear(atom * stride) * coefficient
@@ -57,6 +60,8 @@ class Place:
 
     def velocity(self, loop: For) -> int | None:
         """The elements by which the place moves in each iteration, if that is constant."""
+        if not any(mentions(atom, loop.var) for atom in (*self.offset.terms, self.step) if atom != loop.var):
+            return None if self.step == loop.var else self.offset.terms.get(loop.var, 0) * loop.step
         moved = self.later(loop, 1)
         return constant((moved.offset - self.offset).expr()) if moved.step == self.step else None
 

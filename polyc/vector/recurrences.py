@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from dataclasses import replace
 
 from polyc.ir import Body, For, If, Load, Store, VectorLoad, VectorStore, build
+from polyc.ir.linear import Linear
 from polyc.ir.traversal import walk
 from polyc.vector.bounds import ceiling, has_pure_bounds, runs
 from polyc.vector.effects import Access
@@ -13,6 +15,9 @@ from polyc.vector.places import Place
 from polyc.vector.staging import in_blocks
 from polyc.vector.traces import Registers, as_statements, is_straight, trace
 from polyc.vector.windows import slide
+
+#: A loop that never has more iterations than this is a fringe or a tail, and not worth the work.
+_FEW_TRIPS = 7
 
 
 def with_values_in_registers(out: Emitter, loop: For) -> Body:
@@ -37,16 +42,22 @@ def with_values_in_registers(out: Emitter, loop: For) -> Body:
 def _is_promising(loop: For) -> bool:
     """A quick look for a strided vector, or for a load of what the iteration before has touched."""
     longest = ceiling((loop.stop - loop.start) * (1 if loop.step > 0 else -1))
-    if longest is not None and longest <= abs(loop.step):
+    if longest is not None and longest <= _FEW_TRIPS * abs(loop.step):
         return False
     found = [(node, Place.of(node)) for node in walk(loop.body) if isinstance(node, Access) and node.indices]
-    places = {place for _, place in found if place.exact}
-    stored = {place for node, place in found if isinstance(node, Store | VectorStore)}
+    found = [(node, place) for node, place in found if place.exact]
+    if any(place.is_strided for _, place in found):
+        return True
+    places = {_identity(place, place.offset) for _, place in found}
+    stored = {_identity(place, place.offset) for node, place in found if isinstance(node, Store | VectorStore)}
     for node, place in found:
-        if place.exact and place.is_strided:
-            return True
-        if place.exact and isinstance(node, Load | VectorLoad):
-            following = place.later(loop, 1)
-            if following in (stored if following == place else places):
+        if isinstance(node, Load | VectorLoad):
+            velocity = place.velocity(loop)
+            following = place.later(loop, 1).offset if velocity is None else place.offset + Linear({}, velocity)
+            if _identity(place, following) in (stored if velocity == 0 else places):
                 return True
     return False
+
+
+def _identity(place: Place, offset: Linear) -> Hashable:
+    return place.buffer, place.lanes, frozenset(offset.terms.items()), offset.constant

@@ -9,7 +9,8 @@ from typing import Any
 from polyc.ir import BOOL, INDEX, Body, Const, Expr, For, If, Op, Stmt, build
 from polyc.ir.linear import linear
 from polyc.ir.traversal import find, map_children, rewrite, substitute
-from polyc.vector.bounds import has_pure_bounds, is_moderate
+from polyc.vector.blocks import plain
+from polyc.vector.bounds import ceiling, has_pure_bounds, is_moderate
 from polyc.vector.effects import Region, has_loops, has_permissions, mentions, statements
 
 
@@ -52,6 +53,44 @@ def _pieces(loop: For, gang: Region) -> Body | None:
     return None
 
 
+def peeled(loop: For) -> Body | None:
+    """An innermost loop whose first and last few iterations run plainly, if they alone answer some tests differently.
+
+    These are tests for borders and padding. No loop around this one may still be waiting to run in lock step.
+    """
+    region, start, stop, body = Region(loop), loop.start, loop.stop, loop.body
+    for test in find(loop.body, Op):
+        changes = _changes(test, loop)
+        if not changes or not region.is_invariant(changes[0][0]):
+            continue
+        (first_cut, first_answer), (last_cut, answer_before_last) = changes[0], changes[-1]
+        if _is_few(last_cut - loop.start, loop):
+            start, body = build.maximum(start, last_cut), _assuming(body, test, not answer_before_last)
+        elif _is_few(loop.stop - first_cut, loop):
+            stop, body = build.minimum(stop, first_cut), _assuming(body, test, first_answer)
+    if body == loop.body:
+        return None
+    border = replace(plain(loop), parallel=False)
+    head = () if start == loop.start else (replace(border, stop=build.minimum(start, loop.stop)),)
+    tail = () if stop == loop.stop else (replace(border, start=build.maximum(start, stop)),)
+    return (*head, replace(loop, start=start, stop=stop, body=body), *tail)
+
+
+def _is_few(count: Expr, loop: For) -> bool:
+    most = ceiling(count)
+    return most is not None and most < loop.lanes
+
+
+def _changes(test: Op, loop: For) -> list[tuple[Expr, bool]]:
+    """In order, the counter values at which the test changes its answer, each with the answer just before."""
+    if test.name not in ("eq", "ne") or test.args[0].dtype is not INDEX:
+        return [found] if (found := _threshold(test, loop)) else []
+    if (found := _threshold(Op("le", test.args, BOOL), loop)) is None:
+        return []
+    equal_at = found[0] - int(found[1])
+    return [(equal_at, test.name == "ne"), (equal_at + 1, test.name == "eq")]
+
+
 def _count_loops(body: Body) -> int:
     return len(list(statements(body, For)))
 
@@ -84,10 +123,10 @@ def _threshold(test: Expr, loop: For) -> tuple[Expr, bool] | None:
 
 def _assuming(body: Body, test: Expr, answer: bool) -> Body:
     """`body`, given the answer to the test and so to its opposite."""
-    excess = _excess(test)
-    assert excess is not None
-    answers: dict[Expr | None, Expr] = {excess: Const(answer, BOOL), 1 - excess: Const(not answer, BOOL)}
-    known = {other: answers[own] for other in find(body, Op) if (own := _excess(other)) in answers}
+    known: dict[Expr, Expr] = {test: Const(answer, BOOL)}
+    if (excess := _excess(test)) is not None:
+        answers: dict[Expr | None, Expr] = {excess: Const(answer, BOOL), 1 - excess: Const(not answer, BOOL)}
+        known |= {other: answers[own] for other in find(body, Op) if (own := _excess(other)) in answers}
     return rewrite(substitute(body, known), _taken_arm)
 
 

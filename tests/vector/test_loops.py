@@ -235,3 +235,12 @@ def test_repeated_sweeps_align_their_stores(machine, in_place, size):
 def test_the_order_of_a_sum_does_not_depend_on_alignment():
     sweep = loop(i, 0, n, put(y[i], y[i] + 1), put(total[()], total[()] + x[i], reduction="add"), lanes=4)
     assert not find(check(kernel(loop(j, 0, 2, sweep)), n=60), Address)
+
+
+@pytest.mark.parametrize("size", [0, 1, 2, 3, 4, 13])
+def test_border_tests_are_peeled_off(size):
+    left, right = build.select(build.le(2, i), x[i - 2], 0.0), build.select(build.eq(i, n - 1), 7.0, x[i + 1])
+    result = check(kernel(loop(i, 0, n, put(y[i], left + build.where(build.ne(0, i), right, 1.0)), lanes=4)), n=size)
+    assert (
+        find(result, VectorStore) and not masked(result) and "where" not in operations(tuple(find(result, VectorStore)))
+    )
