@@ -113,6 +113,8 @@ class Kernel(Entry):
     @cached_property
     def schedule(self) -> Schedule:
         compiled = self._executable.compiled
+        if compiled.steps is None:  # it was too intricate to analyse
+            return self.program.schedule()
         return self.program.replay(compiled.steps)._as_compiled(compiled.machine, self._is_automatic)
 
     @cached_property

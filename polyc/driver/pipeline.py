@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -12,12 +13,15 @@ from polyc.errors import ScheduleError
 from polyc.hardware import Machine
 from polyc.ir import Function
 from polyc.ir.verifier import verify
-from polyc.poly import auto, lowering, records
+from polyc.poly import auto, lowering, records, sets
 from polyc.poly.extraction import model_of
 from polyc.poly.model import Model
 from polyc.poly.plan import Plan
 from polyc.poly.requests import requested_plan
 from polyc.vector import vectorize
+
+#: Seconds of ISL's work to model a function, and as many to generate its loops. The search has a budget of its own.
+_MODEL_BUDGET = 15.0
 
 
 class Scheduled(NamedTuple):
@@ -31,10 +35,16 @@ Scheduler = Callable[[Function, Machine], Scheduled]
 
 
 def autoschedule(function: Function, machine: Machine) -> Scheduled:
-    model = model_of(function)
-    plan = recorded_plan(function, model, machine) or requested_plan(function.body, model)
-    plan = plan or auto.autoschedule(model, machine).plan
-    return Scheduled(lowering.lower(function, plan, machine), records.to_json(model, plan.steps))
+    try:
+        with sets.budget(_MODEL_BUDGET):
+            model = model_of(function)
+            plan = recorded_plan(function, model, machine) or requested_plan(function.body, model)
+            plan = plan or auto.autoschedule(model, machine).plan
+            return Scheduled(lowering.lower(function, plan, machine), records.to_json(model, plan.steps))
+    except sets.OutOfBudget:
+        cause = f"{function.name} is too intricate to analyse in time, so its loops are compiled as they are written"
+        warnings.warn(cause, RuntimeWarning, stacklevel=2)
+        return Scheduled(function, None)
 
 
 def recorded_plan(function: Function, model: Model, machine: Machine) -> Plan | None:

@@ -9,7 +9,8 @@ from __future__ import annotations
 
 import hashlib
 import threading
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import lru_cache, reduce
 from math import inf
 from typing import Any
@@ -27,11 +28,36 @@ EMPTY = isl.Set("{ : false }")
 #: Held around work that sets ISL's options or its budget, which all threads share.
 LOCK = threading.RLock()
 
+_OPERATIONS_PER_SECOND = 1e6
+
 #: ISL's integers are unbounded and the machine's wrap. Past this, a coefficient is taken for data that may wrap.
 _LARGEST_COEFFICIENT = 1 << 40
 
 #: A pure expression that is not affine, such as `n * m`, is one more unknown to ISL. This maps their names back.
 _unknowns: dict[str, Expr] = {}
+
+
+class OutOfBudget(Exception):
+    """ISL has done as much work as it was allowed."""
+
+
+@contextmanager
+def budget(seconds: float | None) -> Iterator[None]:
+    """Let ISL work for roughly this long. It counts operations, so the same input always runs out at the same place."""
+    context = isl.DEFAULT_CONTEXT
+    with LOCK:
+        outer = context.get_max_operations()
+        context.reset_operations()
+        context.set_max_operations(0 if seconds is None else int(min(seconds * _OPERATIONS_PER_SECOND, 1 << 60)) + 1)
+        try:
+            yield
+        except isl.Error as error:
+            if "maximal number of operations" not in str(error):
+                raise
+            raise OutOfBudget from None
+        finally:
+            context.reset_operations()
+            context.set_max_operations(outer)
 
 
 @lru_cache(maxsize=1 << 13)

@@ -200,6 +200,11 @@ class Tree:
         """The loop at this depth around a statement."""
         return next(nest for nest in self.nests if nest.depth == depth and statement in nest.statements)
 
+    def span(self, first: Nest, last: Nest) -> tuple[str, ...]:
+        """The statements of two loops, and those between them."""
+        start, stop = self.positions[first.statements[0]], self.positions[last.statements[-1]] + 1
+        return tuple(leaf.statement for leaf in self.leaves[start:stop])
+
     def map(self, statements: Collection[str], change: Callable[[Leaf], Leaf]) -> Tree:
         return Tree.of(change(leaf) if leaf.statement in statements else leaf for leaf in self.leaves)
 

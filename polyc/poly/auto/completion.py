@@ -150,11 +150,11 @@ def _tiles(search: Search, plan: Plan, room: Room) -> Iterator[Candidate]:
 
     stops = range(shared, room.depth + 1, -1)
     stop = next((stop for stop in stops if plan.attempt(Tile(sizes(stop, *_TILE_SHAPES[0])))), None)
-    for step in dict.fromkeys(Tile(sizes(stop, *each)) for each in _TILE_SHAPES) if stop else ():
-        tiled = plan.attempt(step)
+    for tile in dict.fromkeys(sizes(stop, *each) for each in _TILE_SHAPES) if stop else ():
+        tiled = plan.attempt(Tile(tile))
         if tiled is None:
             continue
-        label = "tiles of " + " by ".join(str(size) for _, size in step.sizes)
+        label = "tiles of " + " by ".join(str(size) for _, size in tile)
         first, second = (reference(tiled.tree.leaf(leaf.statement), room.depth + k) for k in range(2))
         serial = search.inner(tiled, room.inside(threads=False, tiled=True))
         yield label, serial

@@ -4,19 +4,26 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from math import inf, prod
 
 from polyc.hardware import Machine
+from polyc.poly import sets
 from polyc.poly.auto.arrangement import arrange
 from polyc.poly.auto.preparation import prepare
 from polyc.poly.auto.search import CostFunction, Decision, Room, Search, rough_work
 from polyc.poly.cost.sizes import typical_shape
 from polyc.poly.model import Model, is_private_axis
 from polyc.poly.plan import Plan
+from polyc.poly.steps import Vectorize
+from polyc.poly.tree import Leaf
 
 #: Seconds of searching, after which the remaining nests get a simple schedule.
 DEFAULT_BUDGET = 8.0
+
+#: Seconds more for ISL to finish that simple schedule in, and as many again for the source order if it cannot.
+_GRACE = 2.0
 
 #: Scratch memory may be as large as the program's own arrays, and this much more for each thread.
 _SCRATCH_PER_THREAD = 16 << 20
@@ -40,10 +47,23 @@ def autoschedule(
     plan = Plan.source_order(model)
     if not plan.tree.nests:
         return Outcome(plan)
-    search = new_search(plan, machine, arrange, cost, budget, overrides)
-    plan = arrange(search, prepare(search, plan), Room())
-    plan.verify()
-    return Outcome(plan, search.decisions(plan), search.ran_out)
+    try:
+        with sets.budget(None if budget is None else budget + _GRACE):
+            search = new_search(plan, machine, arrange, cost, budget, overrides)
+            found = arrange(search, prepare(search, plan), Room())
+            found.verify()
+            return Outcome(found, search.decisions(found), search.ran_out)
+    except sets.OutOfBudget:
+        return Outcome(_vectorized(plan), ran_out_of_time=True)
+
+
+def _vectorized(plan: Plan) -> Plan:
+    """The source order, with as many of its innermost loops in lanes as can be checked quickly."""
+    with suppress(sets.OutOfBudget), sets.budget(_GRACE):
+        for nest in plan.tree.nests:
+            if all(isinstance(child, Leaf) for child in nest.children):
+                plan = plan.attempt(Vectorize(nest.reference)) or plan
+    return plan
 
 
 def new_search(

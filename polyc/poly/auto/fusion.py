@@ -33,21 +33,22 @@ def fuse_siblings(search: Search, plan: Plan, room: Room) -> Plan:
         if product and list(product.order) == sorted(product.order):
             taken.update(nest.statements)
             plan = _gather(plan, deepest.statement, product, room, taken)
-    for name in [
-        nest.statements[0] for nest in nests_at(plan.tree.leaves, room.depth) if nest.statements[0] not in taken
-    ]:
-        while fused := _with_an_earlier_loop(plan, name, room, taken):
+    for name in [nest.statements[0] for nest in nests_at(plan.tree.leaves, room.depth)]:
+        while name not in taken and not search.is_late() and (fused := _with_an_earlier_loop(plan, name, room, taken)):
             plan = fused
     return plan
 
 
 def _with_an_earlier_loop(plan: Plan, name: str, room: Room, taken: set[str]) -> Plan | None:
+    """Trials see only the few nests in reach, so that their cost does not grow with the program."""
     nests = nests_at(plan.tree.leaves, room.depth)
     position = next(k for k, nest in enumerate(nests) if name in nest.statements)
-    earlier = (
-        nest for nest in reversed(nests[max(0, position - _REACH) : position]) if nest.statements[0] not in taken
-    )
-    return next(filter(None, (_fused(plan, nest, nests[position], room) for nest in earlier)), None)
+    for earlier in reversed(nests[max(0, position - _REACH) : position]):
+        if earlier.statements[0] not in taken and _go_together(plan.model, earlier, nests[position], room):
+            statements = plan.tree.span(earlier, nests[position])
+            if fused := _fused(plan.focus(statements), earlier, nests[position], room):
+                return plan.merge(statements, fused)
+    return None
 
 
 def is_free(model: Model, nest: Nest) -> bool:
@@ -65,27 +66,24 @@ def same_shape(a: Tree, b: Tree) -> bool:
     return shape(a) == shape(b)
 
 
-def _fused(plan: Plan, first: Nest, second: Nest, room: Room) -> Plan | None:
-    model = plan.model
-    if len(first.leaves) + len(second.leaves) > _LARGEST_GROUP or _walked(model, first).isdisjoint(
-        _walked(model, second)
-    ):
-        return None
-    innermost = all(len(leaf.levels) == room.depth + 1 for leaf in first.leaves + second.leaves)
+def _go_together(model: Model, first: Nest, second: Nest, room: Room) -> bool:
+    leaves = first.leaves + second.leaves
+    if len(leaves) > _LARGEST_GROUP or _walked(model, first).isdisjoint(_walked(model, second)):
+        return False
+    innermost = all(len(leaf.levels) == room.depth + 1 for leaf in leaves)
     if not _same_range(model, first, second, slack=0 if innermost else 2):
-        return None
+        return False
     free = is_free(model, first), is_free(model, second)
     # Serial loops gain from running side by side only at the bottom of a nest, where their latencies overlap.
-    if not all(free) and not (innermost and (not any(free) or not room.lanes)):
-        return None
+    return all(free) or (innermost and (not any(free) or not room.lanes))
+
+
+def _fused(plan: Plan, first: Nest, second: Nest, room: Room) -> Plan | None:
+    """The two loops as one, unless that ties together iterations that threads or lanes could have used."""
     fused = plan.attempt(Fuse(first.reference, second.reference))
-    if (
-        fused
-        and all(free)
-        and (room.lanes or not innermost)
-        and not is_free(model, fused.tree.nest(first.statements[0], room.depth))
-    ):
-        return None
+    is_usable = room.lanes or any(len(leaf.levels) > room.depth + 1 for leaf in first.leaves + second.leaves)
+    if fused and is_usable and is_free(plan.model, first) and is_free(plan.model, second):
+        return fused if is_free(plan.model, fused.tree.nest(first.statements[0], room.depth)) else None
     return fused
 
 

@@ -27,7 +27,7 @@ def in_memory_order(plan: Plan, room: Room) -> Plan:
     """For a perfect nest. A product is put in the order of its register tile."""
     leaf = plan.tree.leaves[0]
     depths = tuple(range(room.depth, len(leaf.levels)))
-    if len(depths) < 2 or any(plan.model.statements[name].is_opaque for name in plan.tree.positions):
+    if len(depths) < 2 or any(a.hidden for name in plan.tree.positions for a in plan.model.statements[name].accesses):
         return plan
     product = product_of(plan, leaf, room) if len(plan.tree.leaves) == 1 else None
     for order in [*([product.order] if product else []), *([] if room.tiled else _better_orders(plan, depths))]:

@@ -146,7 +146,7 @@ def _across(search: Search, plan: Plan, room: Room, vectors: float) -> Iterator[
 
 
 def rows_in_flight(lanes: int) -> int:
-    """The rows that lanes can walk at once: enough vectors to hide a recurrence, and no more streams than caches hold."""
+    """The rows that lanes can walk at once: enough to hide a recurrence, and no more streams than caches hold."""
     return lanes * max(1, min(3, _MOST_STREAMS // lanes))
 
 
@@ -175,7 +175,7 @@ def _vectorized(search: Search, plan: Plan, room: Room) -> Plan | None:
         return None
     # A sum needs several accumulators to hide the latency of its additions; a tiny body, to hide that of the loop.
     slots = sum(work(plan.model, statement).slots + len(statement.accesses) for statement in statements)
-    allowed = 48 if carried_reductions(plan.model, nest) else 12
+    allowed = 48 if carried_reductions(plan.model, nest) else 16
     vectors = trip / search.machine.lanes(element_bytes(statements))
     count = next((count for count in (4, 2) if count * slots <= allowed and 4 * count <= vectors), None)
     return (count and vectorized.attempt(Unroll(nest.reference, count))) or vectorized

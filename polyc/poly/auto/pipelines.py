@@ -111,9 +111,7 @@ def _ending_in(plan: Plan, earlier: list[Nest], consumer: Nest, room: Room) -> P
             sizes |= {
                 s.buffer: footprint(s, shape).bytes[room.depth] for s in streams(model, shape) if s.buffer in passed
             }
-    start, stop = plan.tree.positions[first.statements[0]], plan.tree.positions[consumer.statements[-1]] + 1
-    statements = tuple(leaf.statement for leaf in plan.tree.leaves[start:stop])
-    return Pipeline(statements, consumer, tuple(sizes), sum(sizes.values())) if sizes else None
+    return Pipeline(plan.tree.span(first, consumer), consumer, tuple(sizes), sum(sizes.values())) if sizes else None
 
 
 def _is_stage(plan: Plan, nest: Nest, room: Room) -> bool:

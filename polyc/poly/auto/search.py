@@ -25,7 +25,7 @@ Candidate = tuple[str, Plan | None]
 _MARGIN = 0.98
 
 #: A nest with less than this share of the work, or fewer cycles than this, is not worth compile time.
-_NEGLIGIBLE_SHARE, _NEGLIGIBLE_CYCLES = 0.002, 1500
+_NEGLIGIBLE_SHARE, _NEGLIGIBLE_CYCLES = 0.0004, 1500
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,7 @@ from polyc.poly.dependences import among
 from polyc.poly.legality import element_bytes
 from polyc.poly.plan import Plan, Step
 from polyc.poly.privatization import shared_source_depth
-from polyc.poly.steps import Contract, Skew, Tile, Wavefront
+from polyc.poly.steps import Contract, Diamond, Parallel, Skew, Tile, Wavefront
 from polyc.poly.tree import Leaf
 
 _STEEPEST_SKEW = 8
@@ -61,6 +61,11 @@ def candidates(search: Search, plan: Plan, room: Room) -> Iterator[Candidate]:
     steps = shape.trip(room.depth)
     for length in dict.fromkeys(even_size(steps, most, 1, machine.cores * 2 if threads else 1) for most in (8, 32)):
         yield f"time tiles of {length}", _tiled(search, skewed, room, [length, *space], (0, 1) if threads else None)
+    if threads and rank == 1:
+        width = even_size(extents[0], cache / point_bytes, LINE // size, machine.cores)
+        diamonds = plan.attempt(Diamond(nest.reference, reference(leaf, room.depth + 1), width))
+        diamonds = diamonds and diamonds.attempt(Parallel(reference(diamonds.tree.leaves[0], room.depth + 1)))
+        yield "diamonds", diamonds and search.inner(diamonds, room.inside(3, threads=False, tiled=True))
     if threads and len(space) > 1 and steps < 16 * machine.cores:
         yield "time tiles, diagonals in space", _tiled(search, skewed, room, [even_size(steps, 32), *space], (1, 2))
 
