@@ -22,7 +22,7 @@ WIDE = replace(NARROW, vector_bits=512, vector_registers=32)
 
 
 def random_arrays(*shapes, seed=0):
-    """A function that gives the same fresh arguments at each call: an array for each tuple, and the rest as they are."""
+    """A function that gives the same fresh arguments at each call: an array for each tuple, the rest as they are."""
 
     def arguments():
         rng = np.random.default_rng(seed)
