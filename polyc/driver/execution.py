@@ -86,7 +86,7 @@ class Frame:
         if binding is self.binding:
             return
         self.binding, plan, steps = None, self.plan, binding.code.steps
-        if not binding.arena.size <= self.memory.size <= 4 * binding.arena.size:
+        if self.memory.size < binding.arena.size:
             self.memory = aligned_empty((binding.arena.size,), np.uint8)
         known = {
             "size": [binding.sizes[name] for name in plan.sizes],

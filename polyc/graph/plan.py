@@ -20,7 +20,7 @@ from polyc.graph.lowering import lower_group
 from polyc.graph.ops import Kind
 from polyc.graph.ordering import Task, low_memory_order
 from polyc.graph.passes.engine import pruned
-from polyc.graph.storage import in_c_order
+from polyc.graph.storage import ALIGNMENT, in_c_order
 from polyc.ir import Expr, Function, Var
 
 Space = Literal["size", "input", "output", "constant", "arena"]
@@ -128,9 +128,10 @@ def _with_stored_results(source: Dag) -> Dag:
         if storage_of(tensor).node.kind is None or storage_of(tensor) in taken:
             graph.outputs[number] = graph.apply("copy", tensor)
         taken.add(storage_of(graph.outputs[number]))
+    panels = {node.inputs[0].node for node in graph.nodes if node.op == "from_panels"}  # unpickling moves them
     for node in graph.nodes:
         if node.op == "constant":
-            node.attributes = {"value": in_c_order(node.attributes["value"])}
+            node.attributes = {"value": in_c_order(node.attributes["value"], ALIGNMENT if node in panels else 1)}
     return graph
 
 

@@ -18,9 +18,9 @@ def aligned_empty(shape: Sequence[int], dtype: Any) -> np.ndarray:
     return block[start : start + size].view(dtype).reshape(shape)
 
 
-def in_c_order(array: np.ndarray) -> np.ndarray:
+def in_c_order(array: np.ndarray, alignment: int = 1) -> np.ndarray:
     """The array itself if kernels can read it as it is, and otherwise a copy."""
-    if array.flags.c_contiguous and array.flags.aligned:
+    if array.flags.c_contiguous and array.flags.aligned and (alignment == 1 or array.ctypes.data % alignment == 0):
         return array
     result = aligned_empty(array.shape, array.dtype)
     result[...] = array

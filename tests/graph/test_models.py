@@ -136,6 +136,15 @@ def test_a_schedule_goes_back_in_and_survives_saving(batch):
         assert_right(changed, data(rows))
 
 
+def test_a_schedule_found_at_one_size_serves_the_others():
+    model = polyc.compile(network())
+    model(data(200))
+    kernel = model.kernel_of("hidden")
+    changed = model.with_schedule(kernel, kernel.program.autoschedule())
+    for rows in (1, 7, 300):
+        assert_right(changed, data(rows))
+
+
 def test_saved_schedules_stay_readable(model):
     changed = model.with_schedules((Path(__file__).parent / "schedules_v1.json").read_text())
     assert "i_tile" in str(changed.kernel_of("logits").schedule)

@@ -66,6 +66,21 @@ def test_constants_fold_unless_they_would_grow():
     assert operators(g) == ["exp", "matmul", "broadcast"]
 
 
+def test_pads_merge_only_if_they_fill_alike():
+    assert optimized(lambda x: np.pad(np.pad(x, 1), 2)) == ["pad"]
+    assert optimized(lambda x: np.pad(np.pad(x, 1), 2, constant_values=1)) == ["pad", "pad"]
+    assert optimized(lambda x: np.pad(np.pad(x, 1, "edge"), 2)) == ["pad", "pad"]
+
+
+@pytest.mark.parametrize("pool", [ops.max_pool, ops.avg_pool])
+def test_a_window_loses_the_taps_that_read_only_padding(pool):
+    x = rng.normal(size=(1, 2, 5, 4))
+    g = polyc.trace(lambda x: pool(x, (50, 3), strides=2, pads=[(1, 47), (0, 1)]), x)
+    trimmed = polyc.optimize(g, ["decompose", "simplify"])
+    assert {node.attributes["kernel"] for node in trimmed.nodes if node.op == "windows"} == {(6, 3)}
+    assert_close(trimmed.evaluate(x), g.evaluate(x))
+
+
 def convolutions():
     g = polyc.Graph()
     x = g.input("x", (1, 8, 5, 5), "float64")

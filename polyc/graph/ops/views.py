@@ -171,6 +171,9 @@ def reindex(indices: Sequence[Expr], shape: Extents, target: Extents) -> Indices
 def matching_runs(first: Extents, second: Extents) -> Iterator[tuple[list[int], list[int]]]:
     """The shortest runs of axes of two shapes that hold the same elements. Axes of extent 1 are left out."""
     left, right = ([axis for axis, size in enumerate(shape) if size != build.ONE] for shape in (first, second))
+    if build.ZERO in first:
+        yield left, right
+        return
     while left or right:
         cuts = ((m, n) for m in range(1, len(left)) for n in range(1, len(right)))
         m, n = next(

@@ -61,6 +61,22 @@ def merge_slices(node: Node) -> Any:
     return rebuilt(node, x.node.inputs[0], starts=starts, steps=[s * t for s, t in zip(first["steps"], steps)])
 
 
+@rule("pad")
+def merge_pads(node: Node) -> Any:
+    (x,) = node.inputs
+    if x.op != "pad" or fill_value(node) is None or repr(fill_value(node)) != repr(fill_value(x.node)):
+        return None
+    pairs = zip(node.attributes["pads"], x.node.attributes["pads"])
+    pads = [[shapes.extent(a) + shapes.extent(b) for a, b in zip(outer, inner)] for outer, inner in pairs]
+    return rebuilt(node, x.node.inputs[0], pads=pads)
+
+
+def fill_value(pad: Node) -> Any:
+    """What a node pads with, or None if it repeats elements."""
+    is_constant = pad.attributes.get("mode", "constant") == "constant"
+    return pad.output.dtype.normalize(pad.attributes.get("value", 0)) if is_constant else None
+
+
 @rule("concat")
 def drop_empty_parts(node: Node) -> Any:
     parts = [x for x in node.inputs if x.extents[node.attributes["axis"]] != build.ZERO] or node.inputs[:1]
@@ -99,6 +115,7 @@ RULES = (
     merge_transposes,
     transpose_in_place,
     merge_slices,
+    merge_pads,
     drop_empty_parts,
     gather_as_slice,
     constant_last,

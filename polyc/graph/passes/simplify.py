@@ -6,9 +6,11 @@ from typing import Any
 import numpy as np
 
 from polyc.graph.dag import Node, Tensor
+from polyc.graph.passes.canonicalize import fill_value
 from polyc.graph.passes.engine import either_order, rebuilt, rule, uniform_value, used_once
 from polyc.graph.values import apply
 from polyc.ir import BOOL, DType
+from polyc.ir.operations import identity
 
 
 def _as_result(x: Tensor, node: Node) -> Tensor:
@@ -112,6 +114,28 @@ def _is_softmax_total(total: Tensor) -> bool:
     return peak.op == "reduce_max" and peak.node.inputs[0] is x and peak.node.attributes == total.node.attributes
 
 
+@rule("reduce_sum", "reduce_max")
+def trim_window(node: Node) -> Any:
+    """The last taps of a window are dropped if they only ever read padding that leaves the result as it is."""
+    (taps,) = node.inputs
+    if taps.op != "windows" or (padded := taps.node.inputs[0]).op != "pad":
+        return None
+    neutral = 0 if node.op == "reduce_sum" else identity("max", taps.dtype)
+    if fill_value(padded.node) != neutral or node.attributes["axes"] != tuple(range(padded.ndim, taps.ndim)):
+        return None
+    (x,), window, pads = padded.node.inputs, taps.node.attributes, list(padded.node.attributes["pads"])
+    kernel = list(window["kernel"])
+    for number, (axis, dilation) in enumerate(zip(window["axes"], window.get("dilations") or [1] * len(kernel))):
+        (before, after), size = pads[axis], x.shape[axis]
+        if all(isinstance(value, int) for value in (before, after, size)):
+            idle = kernel[number] - max(1, -(-(before + size) // dilation))
+            idle = max(0, min(idle, after // dilation))
+            kernel[number], pads[axis] = kernel[number] - idle, (before, after - idle * dilation)
+    if kernel == list(window["kernel"]):
+        return None
+    return rebuilt(node, rebuilt(taps.node, rebuilt(padded.node, x, pads=pads), kernel=kernel))
+
+
 @rule("matmul", exact=False)
 def scale_product(node: Node) -> Any:
     """(c a) b = c (a b): the factor moves to the epilogue, and the operand need not be stored."""
@@ -144,4 +168,5 @@ RULES = (
     cube,
     multiply_by_reciprocal,
     scale_product,
+    trim_window,
 )
