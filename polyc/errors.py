@@ -1,6 +1,7 @@
 """The exceptions that polyc raises."""
 
 import sys
+from collections.abc import Callable
 from typing import Any
 
 from polyc.source import NOWHERE, Location
@@ -49,6 +50,17 @@ class IllegalScheduleError(ScheduleError):
         self.source_line = source_line
         self.sink_line = sink_line
         self.witness = witness
+        #: Looks for a repair. That waits until the message is read, since a search discards most refusals unread.
+        self.advise: Callable[[], str | None] | None = None
+
+    def __str__(self) -> str:
+        advise, self.advise = self.advise, None
+        if repair := advise and advise():
+            self.args = (f"{self.args[0]}\n  try: {repair}",)
+        return super().__str__()
+
+    def __reduce__(self) -> Any:
+        return type(self), (str(self), self.array, self.source_line, self.sink_line, self.witness)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), self.args, {**vars(self), "illustration": None}

@@ -70,7 +70,7 @@ def _tutorial_slowdown(options: Options) -> float | None:
     program = polyc.program(matmul, A, B, np.zeros_like(A))
     by_hand = (
         program.schedule()
-        .tile({"j": 160, "k": 240})
+        .tile({"j": 96, "k": 240})
         .reorder("j_tile", "k_tile", "i")
         .register_tile("i", "j", over="k")
         .pack("B", at="k_tile")
@@ -100,5 +100,5 @@ def run(options: Options) -> Table:
     table.goals.append(
         Goal("the tutorial's time over the automatic", _tutorial_slowdown(options), TUTORIAL_SLOWDOWN, True)
     )
-    table.notes.append("A refusal's time includes finding its witness and its repair.")
+    table.notes.append("A refusal's time includes its witness. Its repair is looked for when its message is read.")
     return table

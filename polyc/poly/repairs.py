@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import product
 
 from polyc.errors import ScheduleError
@@ -26,7 +27,9 @@ def apply_or_advise(plan: Plan, step: Step) -> Plan:
     outcome = plan.outcome(step)
     if isinstance(outcome, Plan):
         return outcome
-    raise refusal(plan.model, step.action(), outcome, _advice(plan, step, outcome))
+    error = refusal(plan.model, step.action(), outcome)
+    error.advise = partial(_advice, plan, step, outcome)
+    raise error
 
 
 def _advice(plan: Plan, step: Step, violation: Violation) -> str | None:

@@ -19,6 +19,27 @@ def sparse_nest(seed, size=6, dtype="float64", plain=False):
     return RandomProgram(source, (size, size - seed % 3, matrix, matrix, matrix, matrix, vector, vector), seed)
 
 
+def pipeline(seed, size=6):
+    """Stages that each read shifted elements of the input and of earlier stages, which are temporaries."""
+    rng, lines, sources = random.Random(seed), ["def f(n, m, A, B):"], ["A"]
+
+    def read():
+        i, j = rng.choice(("ij", "ij", "ij", "ji"))
+        spellings = ("{} + 0", "{} + 0", "{} + 1", "{} + 2", "{} // 2", "n - {}")
+        return f"{rng.choice(sources[-2:])}[{rng.choice(spellings).format(i)}, {rng.choice(spellings[:5]).format(j)}]"
+
+    for stage in [*"PQ"[: rng.randint(1, 2)], rng.choice("BBBA")]:
+        lines += [f"    {stage} = np.zeros_like(A)"] if stage in "PQ" else []
+        lines += [f"    for i in range({rng.choice(('n', 'n', 'n - 1, -1, -1', '0, n, 2'))}):"]
+        lines += [f"        for j in range({rng.choice(('m', 'm', 'n', 'i + 1'))}):"]
+        plain = [f"{stage}[i, j] {rng.choice(('=', '+='))} {read()} - {read()}"]
+        summed = [f"s = {read()}", "for k in range(2):", f"    s += {read()} * k", f"{stage}[i, j] = s / 2"]
+        lines += ("            " + line for line in rng.choice((plain, plain, summed)))
+        sources.append(stage)
+    array = ((size + 3, size + 3), "float64")
+    return RandomProgram("\n".join([*lines, ""]), (size, size - seed % 3, array, array), seed)
+
+
 class _Writer:
     """Counters stay in [0, n), and arrays have n + 5 elements along each axis."""
 

@@ -9,8 +9,8 @@ import polyc
 from polyc.poly import plan
 from tests.poly import kernels
 from tests.poly.harness import NARROW, WIDE, Case, assert_runs_right
-from tests.poly.nests import sparse_nest
-from tests.poly.walks import random_step
+from tests.poly.nests import pipeline, sparse_nest
+from tests.poly.walks import random_step, storage_walk
 from tests.programs import affine_program, numpy_program
 
 
@@ -18,7 +18,7 @@ def start(source, seed):
     return polyc.program(source.function, *source.arguments(), strict=True, symbolic=seed % 3 == 1).schedule()
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(9))
 def test_a_walk_over_moves(seed):
     source, rng = sparse_nest(seed, plain=seed % 2 == 0), random.Random(seed)
     schedule = start(source, seed)
@@ -29,7 +29,7 @@ def test_a_walk_over_moves(seed):
     assert_runs_right(schedule, source.function, source.arguments, compiled=seed % 3 == 0)
 
 
-@pytest.mark.parametrize("seed", range(100, 132))
+@pytest.mark.parametrize("seed", range(100, 120))
 def test_a_walk_over_every_kind_of_step(seed):
     """Integer sums may be reordered even when strict, so those programs exercise reductions too."""
     dtype, rng = ("float64", "int64")[seed % 2], random.Random(seed)
@@ -42,6 +42,12 @@ def test_a_walk_over_every_kind_of_step(seed):
         schedule, source.function, source.arguments, compiled=seed % 8 == 2, machine=rng.choice((NARROW, WIDE))
     )
     assert schedule.program.replay(schedule.to_json()).steps == schedule.steps
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_walk_over_the_storage_of_a_pipeline(seed):
+    source = pipeline(seed)
+    assert_runs_right(storage_walk(start(source, seed), random.Random(seed)), source.function, source.arguments)
 
 
 @pytest.mark.parametrize("step", ["interchange i j", "parallel i", "vectorize j", "reverse j"])

@@ -8,16 +8,26 @@ from polyc.poly import steps
 from polyc.poly.moves import proposals
 
 
-def random_step(schedule, rng):
-    """The schedule after a random legal step, with each kind of step equally likely to be tried."""
+def random_step(schedule, rng, *kinds):
+    """The schedule after a random legal step, with each kind of step, or each of these, equally likely to be tried."""
     by_kind = {}
     for step in [*proposals(schedule._plan), *_other_steps(schedule, rng)]:
-        by_kind.setdefault(step.kind, []).append(step)
+        if not kinds or step.kind in kinds:
+            by_kind.setdefault(step.kind, []).append(step)
     for _ in range(30 if by_kind else 0):
         with suppress(polyc.ScheduleError):
             step = _resized(rng.choice(by_kind[rng.choice(sorted(by_kind))]), rng)
             if schedule._plan.attempt(step):
                 return schedule.apply(step)
+    return schedule
+
+
+def storage_walk(schedule, rng):
+    """Steps that move values, between steps that move loops."""
+    storage = ("compute_at", "compute_at", "compute_at", "contract", "expand", "in_place", "inline", "detach", "pack")
+    loops = ("tile", "fuse", "shift", "interchange", "split"), ("parallel", "vectorize", "unroll", "skew", "fuse")
+    for kinds in (loops[0], loops[0], ("compute_at", "in_place"), [rng.choice(storage)], loops[1], loops[1]):
+        schedule = random_step(schedule, rng, *kinds)
     return schedule
 
 
