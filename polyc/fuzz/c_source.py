@@ -83,6 +83,6 @@ class _Translator:
                 a, b = self._expr(first), self._expr(second)
                 return f"({b} {'<' if name == 'min' else '>'} {a} ? {b} : {a})"
             case ast.Call(args=[operand]):
-                name = {"abs": "fabs", "np.sqrt": "sqrt"}[ast.unparse(node.func)]
-                return f"{name}{self._suffix}({self._expr(operand)})"
+                function = {"abs": "fabs", "np.sqrt": "sqrt"}[ast.unparse(node.func)]
+                return f"{function}{self._suffix}({self._expr(operand)})"
         raise ValueError(f"no C for {ast.unparse(node)}")

@@ -49,5 +49,14 @@ def _proposal(schedule: Schedule, random: Random) -> Callable[[], Schedule]:
         lambda: schedule.wavefront(outer, inner): 0.5,
         lambda: schedule.collapse(outer, inner): 0.5,
         lambda: schedule.pack(array, at=loop): 2,
+        lambda: schedule.privatize(array, at=loop): 0.5,
+        lambda: schedule.contract(array, first % 2, abs(factor)): 0.5,
+        lambda: schedule.expand(array, at=loop): 0.5,
+        lambda: schedule.in_place(array): 0.3,
+        lambda: schedule.inline(statement.name): 0.5,
+        lambda: schedule.detach(statement.name): 0.5,
+        lambda: schedule.compute_at(statement.name, at=sibling): 0.7,
+        lambda: schedule.diamond(outer, inner, 4): 0.5,
+        lambda: schedule.complete(): 1.5,
     }
     return random.choices(list(proposals), list(proposals.values()))[0]

@@ -111,7 +111,7 @@ class _Memory:
         if array.size and any(n > 1 and a != b * array.itemsize for n, a, b in zip(shape, array.strides, strides)):
             raise InternalError(f"{buffer.name} must have the strides {strides}, in elements")
         origin, count = cls.span(shape, strides)
-        ascending = np.flip(array, [axis for axis, stride in enumerate(strides) if stride < 0]) if origin else array
+        ascending = np.flip(array, tuple(axis for axis, step in enumerate(strides) if step < 0)) if origin else array
         flat = as_strided(ascending.view(f"u{array.itemsize}"), (count,), (array.itemsize,)).view(array.dtype)
         return cls(buffer.name, flat, shape, strides, origin)
 
