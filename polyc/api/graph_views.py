@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from statistics import mode
 from typing import Any
 
@@ -54,7 +55,8 @@ def memory(subject: Graph | Model, *, sizes: Mapping[str, int] | None = None) ->
 def roofline(model: Model, *, args: Sequence[Any] | None = None) -> View:
     """With `args`, the model is profiled on them."""
     measured = [row.seconds for row in model.profile(*args)] if args is not None else [None] * len(model.plan.steps)
-    machine, entries, widths = calibration.machine(model.threads), [], []
+    # The threads are woken once for the whole model, and not for each kernel.
+    machine, entries, widths = replace(calibration.machine(model.threads), wake_seconds=0.0), [], []
     for kernel, seconds in zip(model.kernels, measured):
         e = kernel.schedule.estimate(machine)
         entries.append(

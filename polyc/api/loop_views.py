@@ -14,6 +14,7 @@ from polyc.api.schedule import Schedule, ScheduleEstimate
 from polyc.hardware import Machine
 from polyc.ir.printer import to_text
 from polyc.poly import enumeration, lowering
+from polyc.poly.miniature import orders, unsplit
 from polyc.poly.plan import Plan
 from polyc.poly.steps.arguments import whole_number
 from polyc.viz import loops, markup
@@ -46,21 +47,19 @@ def steps(schedule: Schedule, **options: Any) -> View:
     return _space("Steps", schedule, _history(schedule), **options)
 
 
-def refusal(refused: Refusal, *, size: int | None = None, colour: str = "order", **options: Any) -> View:
-    schedule = refused.schedule
-    source, (illegal, violation) = (
-        schedule.program.schedule()._plan,
-        enumeration.refused_plan(schedule._plan, refused.step),
+def refusal(refused: Refusal, *, size: int | None = None, **options: Any) -> View:
+    before = refused.schedule._plan
+    illegal, violation = enumeration.refused_plan(before, refused.step)
+    source = Plan.source_order(unsplit(illegal.model))
+    shown = {before: _title(before, 0)} if orders(before, source.model) else {}
+    shown[illegal] = f"{refused.step}, which is illegal"
+    listed = enumeration.enumerate_refusal(
+        source.model, [source, *shown], violation, refused.witness, _checked_size(size)
     )
-    plans = [source, schedule._plan, illegal]
-    listed = enumeration.enumerate_refusal(source.model, plans, violation, refused.witness, _checked_size(size))
-    captions = [
-        (_title(schedule._plan, 0), loops.outline(schedule._plan)),
-        (f"{refused.step}, which is illegal", loops.outline(illegal)),
-    ]
+    captions = [(title, loops.outline(plan)) for plan, title in shown.items()]
     fault = "could run at the same time" if violation.concurrent else "would swap their order"
     note = f"The thick arrow joins {' and '.join(f'{w.statement}{w}' for w in refused.witness)}, which {fault}."
-    drawn = space_of(listed, captions, [note], colour=colour, **options)
+    drawn = space_of(listed, captions, [note], **options)
     return View(
         "Illegal step",
         lambda: markup.preformatted(refused.message) + drawn.html(),
@@ -121,6 +120,10 @@ def _space(
     **options: Any,
 ) -> View:
     source, notes = schedule.program.schedule()._plan, []
+    if not orders(plans[-1], source.model):
+        source = Plan.source_order(unsplit(plans[-1].model))
+        plans = [plan for plan in plans if orders(plan, source.model)]
+        notes.append("Steps rewrote the statements. The picture is of the new ones, and starts after those steps.")
     everything = source.model.statements
     wanted = [statements] if isinstance(statements, str) else statements
     if wanted is None:
@@ -139,7 +142,7 @@ def _space(
     captions = [(_title(plan, earlier), _code(schedule, plan)) for plan, earlier in zip(plans, done)]
     drawn = space_of(listed, captions, notes, **options)
     stills = drawn.frames
-    if only_ends:
+    if only_ends and len(stills) > 1:
         stills = [stills[0], replace(stills[-1], title=_title(plans[-1], 0))]
     return View(title, drawn.html, lambda: paint_space(drawn, stills, code), drawn.text)
 

@@ -19,14 +19,18 @@ from polyc.ir.printer import to_text
 from polyc.ir.traversal import free_vars, substitute
 from polyc.poly import sets, views
 from polyc.poly.control import is_affine
+from polyc.poly.extraction import DEEPEST_NEST
 from polyc.poly.legality import Violation
-from polyc.poly.miniature import Miniature, Point, miniature, tile_quotients, tile_scale, with_small_tiles
+from polyc.poly.miniature import Miniature, Point, miniature, tile_quotients, tile_scale, whole_of, with_small_tiles
 from polyc.poly.model import Access, Model, Statement, is_private_axis, label_of
 from polyc.poly.plan import Plan, Step
 from polyc.poly.tree import Leaf
 
 #: Past this many pairs, a dependence is listed from the nearest source of each sink only.
 _MOST_PAIRS = 4000
+
+#: The statements shown with an illegal pair: its own, and those that share the most loops with them.
+_MOST_NEIGHBOURS = 4
 
 _MEANINGS: dict[str, Callable[..., Any]] = {
     "add": np.add,
@@ -144,12 +148,17 @@ def enumerate_refusal(
     first, second = violation.dependence.source, violation.dependence.sink
     counters = (*first.iterators, *second.primed.values())
     at_witness = violation.pairs & sets.where(*map(build.eq, counters, (*witness[0], *witness[1])))
-    ends = [(first.origin, tuple(witness[0])), (second.origin, tuple(witness[1]))]
-    names = [name for name in source.statements if name in dict(ends)]
-    listing = _Listing(source, miniature(source, names, extent or 8, ends, sets.project(at_witness, counters)))
+    ends = [(_whole(part, source).name, tuple(point)) for part, point in zip((first, second), witness)]
+    near = {
+        name: max(s.source.shared_depth(end.source) for end in (first, second)) for name, s in source.statements.items()
+    }
+    near |= {name: DEEPEST_NEST + 1 for name, _ in ends}
+    nearest = sorted(near, key=lambda name: -near[name])[:_MOST_NEIGHBOURS]
+    names = [name for name in source.statements if name in nearest and near[name]]
+    listing = _Listing(source, miniature(source, names, extent, ends, sets.project(at_witness, counters)))
     points = list(listing.numbers)
     pairs = sorted({pair for arrows in listing.arrows for pair in arrows.pairs})
-    pairs = [(a, b) for a, b in pairs if (points[a][0], points[b][0]) == (first.origin, second.origin)]
+    pairs = [(a, b) for a, b in pairs if (points[a][0], points[b][0]) == (ends[0][0], ends[1][0])]
     columns = _columns(counters, [points[a][1] + points[b][1] for a, b in pairs])
     is_broken = _evaluate(substitute(sets.to_condition(violation.pairs), listing.small.sizes), columns, len(pairs))
     broken = [(listing.numbers[ends[0]], listing.numbers[ends[1]]), *(p for p, is_so in zip(pairs, is_broken) if is_so)]
@@ -186,19 +195,20 @@ class _Listing:
         for position, leaf in enumerate(plan.tree.leaves):
             statement = plan.model.statements[leaf.statement]
             positions = [first_in.setdefault(level.loop.serial, position) for level in leaf.levels]
-            if statement.origin not in self.points:
+            name = _whole(statement, self.source).name
+            if name not in self.points:
                 continue
             counts_tiles = [bool(tile_quotients(level.value, statement)) for level in leaf.levels]
             plain = {lv.name: depth for depth, lv in enumerate(leaf.levels) if not counts_tiles[depth]}
-            texts = {name: in_source_names(leaf.levels[depth].value, statement) for name, depth in plain.items()}
-            formulas.setdefault(statement.origin, texts)
+            texts = {loop: in_source_names(leaf.levels[depth].value, statement) for loop, depth in plain.items()}
+            formulas.setdefault(name, texts)
             tile_depth = max((depth + 1 for depth, is_so in enumerate(counts_tiles) if is_so), default=0)
             wave_depth, task_depth = _parallel_depths(leaf)
             for point, values in self._iterations(statement, leaf, scale):
-                number = self.numbers[statement.origin, point]
+                number = self.numbers[name, point]
                 # The time of an instance: [place of the loop among its siblings, iteration, ..., place of the leaf].
                 times[number] = time = (*(part for pair in zip(positions, values) for part in pair), position)
-                places[number] = {name: values[depth] for name, depth in plain.items()}
+                places[number] = {loop: values[depth] for loop, depth in plain.items()}
                 tiles[number], tasks[number] = time[: 2 * tile_depth], time[: 2 * task_depth]
                 waves[number] = time[: 2 * wave_depth + 1] if task_depth else time[:2]
         wave_numbers, task_numbers = _ranks(waves), _ranks(tasks)
@@ -225,7 +235,8 @@ class _Listing:
 
     def _iterations(self, part: Statement, leaf: Leaf, scale: Mapping[int, int]) -> list[tuple[Point, list[int]]]:
         """The instances of a statement, or of a part split from it, each with its iteration of every loop."""
-        whole, points = self.source.statements[part.origin], self.points[part.origin]
+        whole = _whole(part, self.source)
+        points = self.points[whole.name]
         columns = _columns(whole.iterators, points)
 
         def values(expr: Expr) -> list[Any]:
@@ -266,6 +277,12 @@ class _Listing:
         happens = build.all_of(c for c in access.conditions if counters.issuperset(free_vars(c)))
         rows = zip(*(_evaluate(expr, columns, len(points)) for expr in (happens, *indices)))
         return Touch(array, access.writes, text, [tuple(element) if does else None for does, *element in rows])
+
+
+def _whole(part: Statement, model: Model) -> Statement:
+    whole = whole_of(part, model)
+    assert whole is not None, f"{part.name} is not a statement of the program drawn"
+    return whole
 
 
 def _parallel_depths(leaf: Leaf) -> tuple[int, int]:

@@ -15,9 +15,13 @@ from polyc.poly import sets
 from polyc.poly.cost.sizes import UNKNOWN_SIZE
 from polyc.poly.model import Model, Statement, subscript_vars
 from polyc.poly.plan import Plan
+from polyc.poly.tree import Leaf
 
 #: What a picture holds: instances in all, and iterations of one loop if it is whole, and if it is cut.
 _MOST_INSTANCES, _LONGEST_WHOLE, _LONGEST_CUT = 1300, 24, 12
+
+#: The most instances that a size given by the user may lead to, and the iterations shown near an illegal pair.
+_MOST_REQUESTED, _AROUND_A_WITNESS = 20_000, 8
 
 #: In a deeper nest, the outer loops keep one iteration.
 _MOST_LOOPS = 8
@@ -37,6 +41,36 @@ class Miniature:
     extent: int | None
 
 
+def unsplit(model: Model) -> Model:
+    """The model with the parts of each split statement put together again, unless later steps made them differ."""
+    families: dict[str, list[Statement]] = {}
+    for statement in model.statements.values():
+        families.setdefault(statement.origin, []).append(statement)
+    statements = {}
+    for origin, (first, *others) in families.items():
+        if not others or not all(_is_alike(first, other) for other in others):
+            statements |= {part.name: part for part in (first, *others)}
+            continue
+        common = tuple(c for c in first.conditions if all(c in other.conditions for other in others))
+        either = build.any_of(build.all_of(c for c in part.conditions if c not in common) for part in (first, *others))
+        conditions = common if sets.where(*common).is_subset(sets.where(either)) else (*common, either)
+        source = Leaf(origin, first.source.levels)
+        statements[origin] = replace(first, name=origin, conditions=conditions, source=source)
+    return replace(model, statements=statements, folds=())
+
+
+def whole_of(part: Statement, model: Model) -> Statement | None:
+    """The statement of a model that this one is, or was split from."""
+    whole = model.statements.get(part.name) or model.statements.get(part.origin)
+    return whole if whole is not None and _is_alike(part, whole) else None
+
+
+def orders(plan: Plan, model: Model) -> bool:
+    """Is the plan an order of just this model's statements? A step that rewrites statements makes another program."""
+    wholes = {whole_of(part, model) for part in plan.model.statements.values()}
+    return wholes == set(model.statements.values())
+
+
 def miniature(
     model: Model,
     names: Sequence[str],
@@ -49,10 +83,13 @@ def miniature(
     fixed = [_with_sizes(model.statements[name], sizes) for name in names]
     bounds = {s.name: _bounds(s) for s in fixed if not s.domain.is_empty()}
     lengths = [[high - low + 1 for low, high in box] for box in bounds.values()]
-    extent = extent or _fitting_extent(lengths)
+    if extent and _instances(lengths, extent) > _MOST_REQUESTED:
+        raise ValueError(f"a picture of size {extent} would have more than {_MOST_REQUESTED:,} points")
+    extent = extent or min(_fitting_extent(lengths), _AROUND_A_WITNESS if around else _LONGEST_WHOLE)
     windows, statements = {}, {}
     for statement in (s for s in fixed if s.name in bounds):
-        centres = [point for name, point in around if name == statement.name]
+        own = [(name, point) for name, point in around if name == statement.name]
+        centres = [dict(zip(model.statements[name].labels, point)) for name, point in own or around]
         windows[statement.name] = window = _window(statement, bounds[statement.name], extent, centres)
         limits = tuple(_among(var, values) for var, values in zip(statement.iterators, window))
         statements[statement.name] = replace(statement, conditions=statement.conditions + limits)
@@ -144,24 +181,29 @@ def _bounds(statement: Statement) -> list[tuple[int, int]]:
     ]
 
 
-def _fitting_extent(lengths: Sequence[Sequence[int]]) -> int:
-    def instances(extent: int) -> int:
-        return sum(prod(min(extent, length) for length in box) for box in lengths)
+def _is_alike(a: Statement, b: Statement) -> bool:
+    return (a.iterators, a.body, a.source.levels) == (b.iterators, b.body, b.source.levels)
 
+
+def _instances(lengths: Sequence[Sequence[int]], extent: int) -> int:
+    return sum(prod(min(extent, length) for length in box[-_MOST_LOOPS:]) for box in lengths)
+
+
+def _fitting_extent(lengths: Sequence[Sequence[int]]) -> int:
     longest = max((length for box in lengths for length in box), default=1)
-    if longest <= _LONGEST_WHOLE and instances(longest) <= _MOST_INSTANCES:
-        return longest
-    return next((extent for extent in (_LONGEST_CUT, 8, 6, 4, 3) if instances(extent) <= _MOST_INSTANCES), 2)
+    extents = (*[longest] * (longest <= _LONGEST_WHOLE), _LONGEST_CUT, 8, 6, 4, 3)
+    return next((extent for extent in extents if _instances(lengths, extent) <= _MOST_INSTANCES), 2)
 
 
 def _window(
-    statement: Statement, bounds: Sequence[tuple[int, int]], extent: int, centres: Sequence[Point]
+    statement: Statement, bounds: Sequence[tuple[int, int]], extent: int, centres: Sequence[Mapping[str, int]]
 ) -> tuple[tuple[int, ...], ...]:
     first = sets.as_set(statement.domain, statement.iterators).lexmin().sample_point()
     window = []
     for axis, (low, high) in enumerate(bounds):
         anchor = first.get_coordinate_val(isl.dim_type.set, axis).to_python()
-        wanted = sorted({point[axis] for point in centres} or {anchor})
+        label = statement.labels[axis]
+        wanted = sorted({max(low, min(centre[label], high)) for centre in centres if label in centre} or {anchor})
         if axis < len(bounds) - _MOST_LOOPS:
             values = set(wanted)
         elif high - low < extent:

@@ -27,6 +27,7 @@ _STYLE = {
     "axes.spines.right": False,
     "legend.frameon": False,
     "text.parse_math": False,  # a name may hold dollar signs
+    "text.hinting": "no_hinting",  # or letters come out wider than a diagram allowed for
     "svg.fonttype": "none",
     "pdf.fonttype": 42,
 }

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -112,7 +113,9 @@ class Diagram:
                 f"{f'<title>{escape(box.tip)}</title>' * bool(box.tip)}{frame * bool(box.colour)}{''.join(lines)}</g>"
             )
         parts += [f'<text x="{p.real:.0f}" y="{p.imag + 4:.0f}">{escape(text)}</text>' for text, p in layout.labels]
-        size = f'width="{layout.size.real:.0f}" height="{layout.size.imag:.0f}"'
+        width, height = round(layout.size.real), round(layout.size.imag)
+        # It shrinks to fit the page while its text stays legible, and then scrolls.
+        size = f'width="{width}" viewBox="0 0 {width} {height}" style="min-width: {0.7 * width:.0f}px"'
         svg = f'<svg class="polyc-diagram" role="img" {size}>{"".join(parts)}</svg>'
         return f'{markup.note(self.note)}<div class="polyc-scroll">{svg}</div>'
 
@@ -124,7 +127,7 @@ class Diagram:
         numbers = {box.key: number for number, box in enumerate(self.boxes)}
         spans = [(numbers[link.source], numbers[link.target]) for link in self.links]
         lines = sum(len(box.lines) + 1 for box in self.boxes)
-        length = ceil(len(self.boxes) / ceil(lines / _COLUMN_LINES)) if lines > 1.3 * _COLUMN_LINES else len(self.boxes)
+        length = ceil(len(self.boxes) / ceil(lines / _COLUMN_LINES)) if lines > 1.6 * _COLUMN_LINES else len(self.boxes)
         cuts = [0]
         while len(self.boxes) - cuts[-1] > 1.3 * length:
             ideal = cuts[-1] + length
@@ -134,10 +137,12 @@ class Diagram:
             boxes, links = {box.key: box for box in self.boxes[start:stop]}, []
             for link, (source, target) in zip(self.links, spans):
                 if source < start <= target < stop:
-                    remark = Box(f"from {source}", (f"from #{source}",), None, self.boxes[source].tip)
+                    remark = Box(
+                        f"from {source}", (f"from {self.boxes[source].lines[0]}",), None, self.boxes[source].tip
+                    )
                     link = replace(link, source=boxes.setdefault(remark.key, remark).key)
                 elif start <= source < stop <= target:
-                    remark = Box(f"to {source}", (f"#{source}, continued",), None)
+                    remark = Box(f"to {source}", ("continued",), None)
                     link = Link(link.source, boxes.setdefault(remark.key, remark).key)
                 elif not start <= source < stop:
                     continue
@@ -149,7 +154,7 @@ def side_by_side(diagrams: Mapping[str, Diagram]) -> Layout:
     """Diagrams under their headings, in as many rows as they need."""
     whole, corner = Layout(), 0j
     for heading, diagram in diagrams.items():
-        title = Box(heading, (markup.clipped(heading, 70),), None)
+        title = Box(heading, tuple(textwrap.wrap(heading, 48)), None)
         width = max(diagram.layout.size.real, _size(title).real)
         if corner.real and corner.real + width > 1.5 * _PAGE_WIDTH:
             corner = (whole.size.imag + 2 * _GUTTER) * 1j

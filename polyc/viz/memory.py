@@ -34,8 +34,9 @@ def memory_view(plan: Plan, sizes: Mapping[str, int]) -> View:
     rows = [(b.name, f"{b.first} to {b.last}", f"{b.offset:,}", f"{b.size:,}") for b in blocks]
 
     def paint() -> Any:
-        figure, patches = new_figure(9.5, 3.8), matplotlib("patches")
-        axes, kernels = figure.subplots(), max(len(plan.steps), 1)
+        figure, patches = new_figure(9.5, 4.6), matplotlib("patches")
+        axes, below = figure.subplots(2, sharex=True, height_ratios=(4, 1))
+        kernels = max(len(plan.steps), 1)
         unit, scale = next(pair for pair in (("MB", 1e6), ("kB", 1e3), ("bytes", 1)) if max(arena.size, 1) >= pair[1])
         top = max(arena.size, 1) / scale
         for number, block in enumerate(blocks):
@@ -47,17 +48,17 @@ def memory_view(plan: Plan, sizes: Mapping[str, int]) -> View:
                 centre = (corner[0] + width / 2, corner[1] + height / 2)
                 axes.text(*centre, markup.clipped(block.name, letters), ha="center", va="center", size=8)
         live = [sum(b.size for b in blocks if b.first <= kernel <= b.last) / scale for kernel in range(kernels)]
-        line = axes.stairs(
-            live, [k - 0.5 for k in range(kernels + 1)], baseline=None, color=palette.INK, label="live bytes"
-        )
+        below.stairs(live, [k - 0.5 for k in range(kernels + 1)], fill=True, color=palette.GREY)
         limit = axes.axhline(arena.size / scale, color=palette.GREY, linestyle="--", label="size of the arena")
-        axes.set(xlim=(-0.5, kernels - 0.5), ylim=(0, 1.05 * top), title=summary)
-        axes.set(xlabel="kernel, in the order that they run", ylabel=f"offset in the arena ({unit})")
+        axes.set(
+            xlim=(-0.5, kernels - 0.5), ylim=(0, 1.05 * top), title=summary, ylabel=f"offset in the arena ({unit})"
+        )
+        below.set(xlabel="kernel, in the order that they run", ylabel=f"live ({unit})", ylim=(0, 1.05 * top))
         axes.xaxis.set_major_locator(matplotlib("ticker").MaxNLocator(integer=True, min_n_ticks=1))
         key = patches.Patch(
             facecolor=(palette.BLUE, 0.3), edgecolor=palette.BLUE, label="an intermediate, while it is live"
         )
-        figure.legend(handles=[key, line, limit], loc="outside lower center", ncols=3)
+        figure.legend(handles=[key, limit], loc="outside lower center", ncols=3)
         return figure
 
     def html() -> str:

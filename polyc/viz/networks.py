@@ -109,7 +109,7 @@ def _diagram(boxes: list[Box], links: list[Link], results: Sequence[tuple[str, s
 
 def _node_box(node: Node, is_marked: bool = False) -> Box:
     weights = [x for x in node.inputs if x.op == "constant" and x.ndim > 1]
-    heading = node.op if node.name == node.op else f"{node.op} {node.name}"
+    heading = node.name if node.name.startswith(node.op) and "." not in node.name else f"{node.op}: {node.origins[0]}"
     lines = (
         clipped(heading, _COLUMNS),
         clipped(", ".join(map(_type, node.outputs)), _COLUMNS + 8),

@@ -84,8 +84,9 @@ class Panel {
     this.radius = Math.min(0.24 * scene.room * step, 6.5);
     const colour = this.colouring();
     this.order = [...scene.spots.keys()].sort((a, b) => frame.ranks[a] - frame.ranks[b]);
+    const tints = new Map([...scene.spots.keys()].map((n) => [frame.tiles[n], colour(n)]));
     this.tiles = new Map([...scene.outlines].map(([tile, spots]) =>
-      [tile, make("polygon", { class: "polyc-tile", "data-tile": tile, points: spots.map(this.pixel).join(" ") })]));
+      [tile, make("polygon", { class: "polyc-tile", "data-tile": tile, fill: tints.get(tile), points: spots.map(this.pixel).join(" ") })]));
     this.points = new Map([...scene.spots].map(([n, spot]) => {
       const d = marker(space.owners[n], ...this.pixel(spot), this.radius);
       return [n, make("path", { class: "polyc-point", "data-instance": n, d, fill: colour(n) })];
@@ -265,7 +266,7 @@ class SpaceView {
     return [
       ...statements, ...kinds,
       this.panels.at(-1).frame.broken.length > 0 && make("span", {}, line("broken"), "broken dependence"),
-      this.panels.some((panel) => panel.tiles.size) && square({ class: "polyc-tile" }, "tile"),
+      this.panels.some((panel) => panel.tiles.size) && square({ class: "polyc-tile", fill: grey }, "tile"),
       isOrdered && make("span", {}, `${state.colour}: first`, make("i", { class: "polyc-ramp", style: `background: linear-gradient(90deg, ${ramp})` }), "last"),
       ...(state.colour === "thread" ? threads : []),
       square({ class: "polyc-read" }, "element read"), square({ class: "polyc-written" }, "element written"),

@@ -101,7 +101,7 @@ def space_of(
     *,
     axes: Sequence[str] | None = None,
     slices: Mapping[str, int] | None = None,
-    colour: str | None = None,
+    colour: str = "order",
     dependences: Sequence[str] = ("flow",),
     source_axes: bool = False,
 ) -> Space:
@@ -115,7 +115,6 @@ def space_of(
     last = source if source_axes else frames[-1]
     names = [axis.name for axis in last.axes]
     kinds = (dependences,) if isinstance(dependences, str) else tuple(dependences)
-    colour = colour or "order"
     for what, chosen, choices in (
         ("loop to put on an axis", [*(axes or ()), *(slices or ())], names),
         ("colouring", [colour], COLOURINGS),
@@ -139,6 +138,8 @@ def space_of(
             raise ValueError(f"cannot slice at {name} = {value!r}: {cause}")
         fixed[number] = str(value)
     options = Options(shown, fixed, colour, kinds, bool(source_axes))
+    if any(not tick[-1].isdigit() for frame in frames for axis in frame.axes for tick in axis.ticks.values()):
+        notes = [*notes, "A statement outside a loop stands at “pre” or “post” on its axis."]
     return Space(enumeration, source, frames, options, " ".join([*_reductions(enumeration), *notes]))
 
 

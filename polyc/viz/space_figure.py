@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import textwrap
 from collections.abc import Sequence
 from itertools import product
@@ -72,7 +73,8 @@ def _paint_scene(axes: Any, space: Space, frame: Frame, scene: Scene, step: floa
     """`step` is the distance between neighbouring iterations, in points."""
     collections, owners, colours = matplotlib("collections"), space.owners, _colours(space, frame, scene)
     tiles = collections.PolyCollection(list(scene.outlines.values()), gid="tiles", linewidths=0.7, zorder=1)
-    tiles.set(facecolor=(palette.GREY, 0.13 if len(scene.axes) == 2 else 0.06), edgecolor=(palette.INK, 0.6))
+    tints, opacity = {frame.tiles[n]: colours[n] for n in scene.spots}, 0.28 if len(scene.axes) == 2 else 0.1
+    tiles.set(facecolor=[(tints[tile], opacity) for tile in scene.outlines], edgecolor=(palette.INK, 0.7))
     axes.add_collection(tiles, autolim=False)
     radius = min(0.24 * scene.room, 4.5 / step)
     for kind, pairs in scene.arrows.items():
@@ -186,7 +188,9 @@ def _legend(space: Space, frames: Sequence[Frame], scenes: Sequence[Scene]) -> l
 
 def _title(frame: Frame, scene: Scene) -> str:
     where = ", ".join(f"{name} = {value}" for name, value in scene.slices.items())
-    lines = textwrap.wrap(frame.title, 58, max_lines=3, placeholder=" …")
+    lines = [frame.title] if len(frame.title) <= 58 else re.split(r"(?<=\))(?=\.)", frame.title)
+    lines = lines if len(lines) <= 4 else [frame.title]
+    lines = [part for line in lines for part in textwrap.wrap(line, 58, max_lines=3, placeholder=" …")]
     return "\n".join([*lines, *([clipped(f"slice at {where}", 58)] if where else [])])
 
 

@@ -132,9 +132,22 @@ def test_tiles_that_are_legal_only_at_their_own_size_are_not_scaled():
     assert "scaled" not in Page(polyc.draw(schedule, "space").to_html()).text
 
 
+def test_a_step_that_rewrites_statements_starts_a_new_picture():
+    def smoothed(A, B):
+        for j in range(1, len(A)):
+            doubled = 2 * A[j]
+            B[j] = B[j - 1] + doubled
+
+    schedule = program(smoothed, (9,), (9,)).schedule().inline("S0").split("S1", "j < 5").tile({"S1_0.j": 2})
+    space = drawn(schedule, "steps")
+    assert in_order(space) == [("S1", j) for j in range(1, 9)]
+    assert arrows_of(space) == {("flow", "B", ("S1", j), ("S1", j + 1)) for j in range(1, 8)}
+    assert [frame["title"].partition("(")[0] for frame in space["frames"]] == ["inline", "split", "tile"]
+
+
 def test_each_step_has_a_frame_with_its_code():
     frames = drawn(time_tiled(), "steps")["frames"]
-    assert [frame["title"] for frame in frames] == ["source order", 'skew("i", by="t")', 'tile({"t": 4, "i": 4})']
+    assert [frame["title"] for frame in frames] == ["source order", 'skew("i", by="t")', 'tile({"i": 4, "t": 4})']
     assert ["t_tile" in frame["code"] for frame in frames] == [False, False, True]
     assert [max(frame["tiles"]) >= 0 for frame in frames] == [False, False, True]
 

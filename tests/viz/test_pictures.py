@@ -179,7 +179,9 @@ def test_bad_requests_say_what_is_possible(view, options, message):
         polyc.draw(time_tiled(), view, **options)
 
 
-def test_bad_subjects_and_file_names(tmp_path):
+def test_bad_subjects_sizes_and_file_names(tmp_path):
+    with pytest.raises(ValueError, match="more than 20,000 points"):
+        polyc.draw(program(matmul, (99, 99), (99, 99), (99, 99)), size=64)
     with pytest.raises(TypeError, match="cannot draw a function"):
         polyc.report(matmul, tmp_path / "page.html")
     with pytest.raises(ValueError, match="must end in"):
