@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import json
 import statistics
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import count
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -166,7 +168,8 @@ class Model(Drawable):
     def schedules_to_json(self) -> str:
         """The schedules chosen with `with_schedule`, as text for `with_schedules`."""
         chosen = sorted(self.options.schedules.items())
-        kernels = [{"nodes": self.plan.steps[n].origins, "schedule": json.loads(text)} for n, text in chosen]
+        keys = self._kernel_keys()
+        kernels = [{"nodes": keys[n][0], "part": keys[n][1], "schedule": json.loads(text)} for n, text in chosen]
         return json.dumps({"format": _SCHEDULES_FORMAT, "kernels": kernels}, indent=1)
 
     def with_schedules(self, text: str) -> Model:
@@ -175,11 +178,11 @@ class Model(Drawable):
             saved = json.loads(text)
             if saved["format"] != _SCHEDULES_FORMAT:
                 raise ScheduleError(f"these schedules have format {saved['format']}, which this polyc does not read")
-            chosen = {tuple(entry["nodes"]): json.dumps(entry["schedule"]) for entry in saved["kernels"]}
+            chosen = {(tuple(k["nodes"]), k["part"]): json.dumps(k["schedule"]) for k in saved["kernels"]}
         except (json.JSONDecodeError, KeyError, TypeError) as error:
             raise ScheduleError(f"this is not what schedules_to_json writes: {error!r}") from None
-        numbers = {step.origins: number for number, step in enumerate(self.plan.steps)}
-        for nodes in chosen.keys() - numbers.keys():
+        numbers = {key: number for number, key in enumerate(self._kernel_keys())}
+        for nodes, _ in chosen.keys() - numbers.keys():
             raise ScheduleError(f"the model has no kernel of the nodes {', '.join(nodes)}")
         return self._rescheduled({**self.options.schedules, **{numbers[k]: text for k, text in chosen.items()}})
 
@@ -257,6 +260,11 @@ class Model(Drawable):
         if self.plan.sizes and self._latest is not None:
             model._latest = model._binding(self._latest.input_shapes)
         return model
+
+    def _kernel_keys(self) -> list[tuple[tuple[str, ...], int]]:
+        """What names a kernel in saved schedules: its nodes, and its place among the kernels of just those nodes."""
+        parts: defaultdict[tuple[str, ...], Iterator[int]] = defaultdict(count)
+        return [(step.origins, next(parts[step.origins])) for step in self.plan.steps]
 
     def _number_of(self, kernel: ModelKernel) -> int:
         number = getattr(kernel, "number", len(self.plan.steps))

@@ -11,9 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from polyc.errors import UnsupportedError
+from polyc.errors import ShapeError, UnsupportedError
 from polyc.graph import functions, ordered
 from polyc.graph.dag import Dag, Tensor
+from polyc.graph.shapes import axes_in
 from polyc.graph.values import Value, apply, common_type, converted, element_type, promoted
 from polyc.ir import BOOL
 from polyc.ir.operations import MATH_FUNCTIONS
@@ -109,6 +110,7 @@ _VIEWS = frozenset(
     {"reshape", "ravel", "transpose", "matrix_transpose", "swapaxes", "broadcast_to", "astype", "expand_dims"}
     | {"squeeze", "moveaxis", "flip", "split"}
 )
+_EXTREMES = frozenset({"max", "min", "amax", "amin", "argmax", "argmin"})
 _REDUCING_UFUNCS = {"add": "sum", "multiply": "prod", "maximum": "max", "minimum": "min"}
 
 
@@ -236,6 +238,10 @@ def _call(name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         bound = inspect.signature(FUNCTIONS[name]).bind(*_unwrapped(tuple(args)), **kwargs)
     except TypeError as error:
         raise UnsupportedError(f"np.{name} cannot be traced with these arguments: {error}") from None
+    if name in _EXTREMES and isinstance(args[0], Tracer):
+        axis = args[1] if len(args) > 1 else kwargs.get("axis")
+        if any(args[0].shape[n] == 0 for n in axes_in(axis, args[0].ndim)):
+            raise ShapeError(f"np.{name} of no elements has no value")
     is_view = name in _VIEWS and (name != "astype" or not kwargs.get("copy", True))
     if is_view and isinstance(args[0], Tracer):
         args[0].shared = True

@@ -145,6 +145,16 @@ def test_a_schedule_found_at_one_size_serves_the_others():
         assert_right(changed, data(rows))
 
 
+def test_saved_schedules_tell_apart_the_kernels_of_one_node():
+    g = polyc.Graph()
+    x = g.input("x", (40, 24))
+    with g.named("block"):
+        g.output(x @ W1 @ W2)
+    model = polyc.compile(g)
+    changed = model.with_schedule(model.kernels[0], model.kernels[0].program.schedule().reverse("i"))
+    assert list(model.with_schedules(changed.schedules_to_json()).options.schedules) == [0]
+
+
 def test_saved_schedules_stay_readable(model):
     changed = model.with_schedules((Path(__file__).parent / "schedules_v1.json").read_text())
     assert "i_tile" in str(changed.kernel_of("logits").schedule)
@@ -155,7 +165,12 @@ def test_a_schedule_for_something_else_is_refused(model):
     first, second = model.kernels
     with pytest.raises(polyc.ScheduleError, match="another program"):
         model.with_schedule(first, second.program.schedule())
-    for text in ("{", "[]", '{"format": 9}', '{"format": 1, "kernels": [{"nodes": ["other"], "schedule": {}}]}'):
+    for text in (
+        "{",
+        "[]",
+        '{"format": 9}',
+        '{"format": 1, "kernels": [{"nodes": ["other"], "part": 0, "schedule": {}}]}',
+    ):
         with pytest.raises(polyc.ScheduleError):
             model.with_schedules(text)
 

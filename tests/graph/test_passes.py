@@ -5,6 +5,7 @@ import pytest
 
 import polyc
 from polyc import ops
+from polyc.graph.control import apply_control
 from polyc.hardware import Machine
 from tests.graph.random_graphs import assert_close, interpreted
 
@@ -64,6 +65,14 @@ def test_constants_fold_unless_they_would_grow():
     g.output(small, small.broadcast_to((1 << 20, 2)))
     assert operators(polyc.optimize(g)) == ["broadcast"]
     assert operators(g) == ["exp", "matmul", "broadcast"]
+
+
+def test_an_if_on_a_constant_becomes_its_branch():
+    then, otherwise = (polyc.trace(function, np.ones(3)) for function in (np.sin, np.cos))
+    g = polyc.Graph()
+    x = g.input("x", (3,), "float64")
+    g.output(*apply_control("if", [g.constant(2) < 1, x], (), then=then, otherwise=otherwise))
+    assert operators(polyc.optimize(g)) == ["cos"]
 
 
 def test_pads_merge_only_if_they_fill_alike():

@@ -47,6 +47,12 @@ def test_an_integer_whose_value_is_needed_is_fixed():
     assert_close(polyc.trace(lambda a, axis: a.sum(axis), A, 1).evaluate(A), A.sum(1), 1e-6)
 
 
+@pytest.mark.parametrize("function", [np.max, np.amin, np.argmax, np.minimum.reduce, lambda a: a.max(axis=(0, 1))])
+def test_an_extreme_of_no_elements_is_an_error(function):
+    with pytest.raises(ValueError, match="no elements"):
+        polyc.trace(lambda a: function(a), np.zeros((0, 3)))
+
+
 def writes_to_argument(a):
     a += 1
 

@@ -32,6 +32,15 @@ def fold(node: Node) -> Any:
     return tuple(frozen_constant(node.output.context, value.array) for value in values)
 
 
+@rule("if")
+def take_branch(node: Node) -> Any:
+    condition, *inputs = node.inputs
+    if condition.array is None:
+        return None
+    branch = node.attributes["then" if condition.array else "otherwise"]
+    return tuple(branch.run(condition.context, inputs, node.attributes["sizes"]))
+
+
 def _size(tensor: Tensor) -> Any:
     return shapes.static(shapes.volume(tensor.extents))
 
@@ -40,4 +49,4 @@ def _is_symbolic(attribute: Any) -> bool:
     return isinstance(attribute, Expr) or isinstance(attribute, tuple) and any(map(_is_symbolic, attribute))
 
 
-RULES = (fold,)
+RULES = (take_branch, fold)
