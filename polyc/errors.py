@@ -59,11 +59,8 @@ class IllegalScheduleError(ScheduleError):
             self.args = (f"{self.args[0]}\n  try: {repair}",)
         return super().__str__()
 
-    def __reduce__(self) -> Any:
-        return type(self), (str(self), self.array, self.source_line, self.sink_line, self.witness)
-
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), self.args, {**vars(self), "illustration": None}
+        return type(self), (str(self),), {**vars(self), "illustration": None}
 
     def _repr_html_(self) -> str | None:
         return self.illustration and self.illustration._repr_html_()

@@ -336,7 +336,7 @@ Cost = Callable[[Schedule], float]
 def checked_budget(budget: Any) -> float | None:
     if budget is not None and (isinstance(budget, bool) or not isinstance(budget, Real) or not float(budget) >= 0):
         raise ScheduleError(f"`budget` must be a number of seconds, or None for no limit, not {budget!r:.80}")
-    return budget
+    return None if budget is None else float(budget)
 
 
 def _restore(program: Program, text: str, stats: Stats, origin: Origin) -> Schedule:

@@ -86,7 +86,7 @@ def remote_trial(token: str, bench: bytes | None, steps: str, limit: float) -> T
         _benches.clear()
         _benches[token] = pickle.loads(bench)
     found = _benches.get(token)
-    return found and found.trial(steps, limit)
+    return found.trial(steps, limit) if found else None
 
 
 def forget(token: str) -> None:

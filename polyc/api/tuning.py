@@ -263,6 +263,6 @@ class _Search:
 
 def _most_pending(executor: Executor) -> int:
     """One more than the workers, where the executor tells: the standard library's do, and so does Dask's."""
-    client = getattr(executor, "_client", None)
+    client: Any = getattr(executor, "_client", None)
     workers = len(client.nthreads()) if hasattr(client, "nthreads") else getattr(executor, "_max_workers", 8)
     return workers + 1

@@ -37,7 +37,8 @@ def from_isl(model: Model, schedule: Any) -> Plan:
         if name not in maps:
             raise ScheduleError(f"the schedule has a statement {name!r}; this program has {', '.join(maps)}")
         maps[name].append(relation.flatten_range().reset_tuple_id(isl.dim_type.out))
-    plan, times = Plan.source_order(model), {}
+    plan = Plan.source_order(model)
+    times: dict[str, Time] = {}
     for name, statement in model.statements.items():
         pieces = _pieces(statement, _time_function(model, statement, maps[name]), model.context)
         if len(pieces) > 1:

@@ -154,8 +154,9 @@ def _violation(model: Model, tree: Tree, dependence: Dependence, source: Leaf, s
             open_pairs += (is_zero(gap),)
         if dependence.where(open_pairs) is None:
             return None
-    if tree.positions[source.statement] > tree.positions[sink.statement]:
-        return Violation(dependence, dependence.where(open_pairs), None)
+    is_reversed = tree.positions[source.statement] > tree.positions[sink.statement]
+    if is_reversed and (pairs := dependence.where(open_pairs)) is not None:
+        return Violation(dependence, pairs, None)
     for depth, gap, vector in blocks if source is sink else ():
         # Copies of one store keep their order, and its lanes all load before they store.
         if dependence.source.is_opaque or (vector and dependence.kind != "anti"):

@@ -64,7 +64,7 @@ class Access:
     def subscripts(self) -> tuple[Var, ...]:
         return () if self.buffer.overlap else subscript_vars(len(self.indices))
 
-    def cells(self, iterators: Mapping[Var, Expr] | None = None) -> isl.Set:
+    def cells(self, iterators: Mapping[Any, Expr] | None = None) -> isl.Set:
         """{ iterators, subscripts }, or the same with the iterators given in other terms."""
         hidden = {var: Var(f"{var.name}?") for var in self.hidden}
         return sets.project(sets.where(*substitute(self.conditions, {**(iterators or {}), **hidden})), hidden.values())

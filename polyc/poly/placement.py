@@ -60,7 +60,9 @@ def _place(statement: Statement, counters: Sequence[Var], values: Sequence[Expr]
     unsolved = [var for var in statement.iterators if var not in solution]
     if unsolved and not image.is_empty():
         inverse = sets.as_set(image, unsolved).lexmin_pw_multi_aff()
-        found = {var: sets.to_expr(inverse.get_pw_aff(k).coalesce()) for k, var in enumerate(unsolved)}
+        found: dict[Expr, Expr] = {
+            var: sets.to_expr(inverse.get_pw_aff(k).coalesce()) for k, var in enumerate(unsolved)
+        }
         solution = {**{atom: substitute(value, found) for atom, value in solution.items()}, **found}
         image = inverse.domain().params()
     return Placement(statement, tuple(counters), solution, image.coalesce())

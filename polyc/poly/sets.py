@@ -295,7 +295,7 @@ def _printer(points: isl.Set) -> isl.AstBuild:
     return isl.AstBuild.from_context(isl.Set.universe(points.space))
 
 
-_AST = isl.ast_expr_op_type
+_AST: Any = isl.ast_expr_op_type
 _AST_OPERATIONS = {
     _AST.add: "add",
     _AST.sub: "sub",

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import product
+from typing import TypeVar
 
 import islpy as isl
 
@@ -15,6 +16,8 @@ from polyc.poly.dataflow import nearest, union_of
 from polyc.poly.dependences import footprint
 from polyc.poly.model import Model, Statement, label_of
 from polyc.source import Location
+
+_Relation = TypeVar("_Relation", isl.Set, isl.Map)
 
 #: Whether the source and the sink of each kind of dependence write.
 _KINDS = {"flow": (True, False), "anti": (False, True), "output": (True, True)}
@@ -100,7 +103,7 @@ def map_from(statement: Statement, points: isl.Set, target: Sequence[Var], targe
     return _labelled(relation, isl.dim_type.out, [f"o{axis}" for axis in range(len(target))])
 
 
-def _labelled(obj: isl.Set | isl.Map, side: isl.dim_type, labels: Sequence[str]) -> isl.Set | isl.Map:
+def _labelled(obj: _Relation, side: isl.dim_type, labels: Sequence[str]) -> _Relation:
     for position, label in enumerate(labels):
         obj = obj.set_dim_name(side, position, label)
     return obj

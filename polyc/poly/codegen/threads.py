@@ -44,14 +44,15 @@ def with_private_sums(site: Site, nest: Nest, loop: For, reductions: Mapping[Buf
     start = loop.start + _SHARE * length * loop.step
     stop = (build.minimum if loop.step > 0 else build.maximum)(start + length * loop.step, loop.stop)
     work: Body = (replace(loop, start=start, stop=stop, parallel=False),)
-    partials, combine = [], []
+    partials: list[Buffer] = []
+    combine: Body = ()
     for buffer, operation in reductions.items():
         partial, work, addition = _private_sum(site, nest, buffer, operation, work)
         partials.append(partial)
         combine += addition
     each = For(_SHARE, build.ZERO, build.const(shares), work, location=loop.location, parallel=True)
     body: Body = tuple(
-        named(phase, "thread", site.names) for phase in (each, replace(each, body=tuple(combine), parallel=False))
+        named(phase, "thread", site.names) for phase in (each, replace(each, body=combine, parallel=False))
     )
     for partial in partials:
         body = (Allocate(partial, body),)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import fields, replace
 from functools import cache
 from numbers import Integral
@@ -16,7 +16,7 @@ from polyc.poly.plan import Step
 #: Every class of step, by the name that its method and its JSON have.
 KINDS: dict[str, type[Step]] = {getattr(steps, name).kind: getattr(steps, name) for name in steps.__all__}
 
-_hints = cache(get_type_hints)
+_hints: Callable[[Any], dict[str, Any]] = cache(get_type_hints)
 
 
 def checked(step: Any) -> Step:
