@@ -39,7 +39,11 @@ def matplotlib(module: str) -> Any:
 
 @contextmanager
 def styled() -> Iterator[None]:
-    with matplotlib("style").context(_STYLE, after_reset=True), warnings.catch_warnings():
+    library = require("matplotlib", extra="viz")
+    with library.rc_context(), warnings.catch_warnings():
+        library.rcParams.update(
+            {key: value for key, value in library.rcParamsDefault.items() if key != "backend"} | _STYLE
+        )
         warnings.filterwarnings("ignore", "Glyph .* missing from")
         yield
 

@@ -115,8 +115,8 @@ class Diagram:
         parts += [f'<text x="{p.real:.0f}" y="{p.imag + 4:.0f}">{escape(text)}</text>' for text, p in layout.labels]
         width, height = round(layout.size.real), round(layout.size.imag)
         # It shrinks to fit the page while its text stays legible, and then scrolls.
-        size = f'width="{width}" viewBox="0 0 {width} {height}" style="min-width: {0.7 * width:.0f}px"'
-        svg = f'<svg class="polyc-diagram" role="img" {size}>{"".join(parts)}</svg>'
+        fit = f'width="{width}" viewBox="0 0 {width} {height}" style="min-width: {0.7 * width:.0f}px"'
+        svg = f'<svg class="polyc-diagram" role="img" {fit}>{"".join(parts)}</svg>'
         return f'{markup.note(self.note)}<div class="polyc-scroll">{svg}</div>'
 
     def paint(self) -> Any:

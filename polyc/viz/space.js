@@ -39,16 +39,25 @@ function uprightLabel(x, y, text) {
   return make("text", { class: "polyc-label", transform: `translate(${x},${y})rotate(${text.length > 2 ? -90 : 0})` }, text);
 }
 
-/** A circle, square, diamond or triangle: each statement has a shape of its own. */
+/** A circle, square, diamond, triangle or cross: each statement has a shape of its own. */
 function marker(statement, x, y, r) {
   const s = 0.85 * r, d = 1.2 * r;
+  const cross = (turn) => `M${range(12).map((k) => {
+    const [reach, aside] = [[d, -0.34], [d, 0.34], [0.47 * d, Math.PI / 4]][k % 3];
+    const angle = turn + aside + (Math.floor(k / 3) * Math.PI) / 2;
+    return [x + reach * Math.cos(angle), y + reach * Math.sin(angle)];
+  }).join(" ")}z`;
   return [
     `M${x - r},${y}a${r},${r} 0 1 0 ${2 * r},0a${r},${r} 0 1 0 ${-2 * r},0`,
     `M${x - s},${y - s}h${2 * s}v${2 * s}h${-2 * s}z`,
     `M${x},${y - d}l${d},${d}l${-d},${d}l${-d},${-d}z`,
     `M${x},${y - r}l${r},${2 * r}h${-2 * r}z`,
     `M${x},${y + r}l${r},${-2 * r}h${-2 * r}z`,
-  ][statement % 5];
+    `M${x - r},${y}l${2 * r},${-r}v${2 * r}z`,
+    `M${x + r},${y}l${-2 * r},${-r}v${2 * r}z`,
+    cross(0),
+    cross(Math.PI / 4),
+  ][statement % 9];
 }
 
 function shade(ramp, fraction) {

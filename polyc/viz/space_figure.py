@@ -17,7 +17,7 @@ from polyc.viz.markup import clipped
 from polyc.viz.scene import Scene, Spot, project, scene_of
 from polyc.viz.space import Axis, Frame, Space
 
-_MARKERS = "osD^v"
+_MARKERS = "osD^v<>PX"
 
 #: In inches: a panel with its margins, those margins, and a line of text. A fixed layout is also a quick one.
 _PANEL, _LEFT, _RIGHT, _BELOW, _LINE = 5.2, 0.7, 0.2, 0.55, 0.135
@@ -96,8 +96,8 @@ def _paint_scene(axes: Any, space: Space, frame: Frame, scene: Scene, step: floa
         if own:
             marker = _MARKERS[number % len(_MARKERS)]
             size = (2 * radius * step * (0.85 if marker in "sD" else 1)) ** 2
-            style = {"edgecolors": (palette.INK, 0.6), "linewidths": 0.4, "zorder": 3, "gid": statement.name}
-            axes.scatter(*zip(*(scene.spots[n] for n in own)), size, [colours[n] for n in own], marker=marker, **style)
+            edges = {"edgecolors": (palette.INK, 0.6), "linewidths": 0.4, "zorder": 3, "gid": statement.name}
+            axes.scatter(*zip(*(scene.spots[n] for n in own)), size, [colours[n] for n in own], marker=marker, **edges)
     if len(scene.axes) == 3:
         _paint_solid_axes(axes, scene)
         return
@@ -169,7 +169,10 @@ def _colours(space: Space, frame: Frame, scene: Scene) -> dict[int, str]:
 
 def _legend(space: Space, frames: Sequence[Frame], scenes: Sequence[Scene]) -> list[Any]:
     line, patch, handles = matplotlib("lines").Line2D, matplotlib("patches").Patch, []
+    owners = space.owners
     for number, statement in enumerate(space.enumeration.statements):
+        if not any(owners[instance] == number for scene in scenes for instance in scene.spots):
+            continue
         colour = palette.category(number) if space.options.colour == "statement" else palette.GREY
         label = clipped(f"{statement.name}: {statement.text}", 64)
         handles.append(line([], [], marker=_MARKERS[number % len(_MARKERS)], ls="", color=colour, label=label))
