@@ -8,8 +8,6 @@ from pathlib import Path
 
 import pytest
 
-from tests.needs import needs_module
-
 ROOT = Path(__file__).parent.parent
 PIP = [sys.executable, "-m", "pip", "--quiet", "--disable-pip-version-check"]
 SCRIPT = """
@@ -36,7 +34,6 @@ print(polyc.__file__)
 
 @pytest.fixture(scope="module")
 def wheel(tmp_path_factory):
-    needs_module("pip"), needs_module("setuptools")
     source = tmp_path_factory.mktemp("source")
     shutil.copytree(ROOT / "polyc", source / "polyc", ignore=shutil.ignore_patterns("__pycache__"))
     for name in ("setup.cfg", "pyproject.toml", "README.md"):
