@@ -57,7 +57,8 @@ def _document(text: Any) -> dict[str, Any]:
     if not isinstance(document, dict) or document.get("format") != FORMAT:
         raise ScheduleError(f'this JSON is not a schedule: it lacks "format": "{FORMAT}"')
     if (version := document.get("version")) != VERSION or isinstance(version, bool):
-        raise ScheduleError(f"the schedule has version {version!r:.40}, and this polyc reads version {VERSION}")
+        found = json.dumps(version)
+        raise ScheduleError(f"the schedule has version {found:.40}, and this polyc reads only the number {VERSION}")
     for key in ("statements", "steps"):
         if not isinstance(document.get(key), list):
             raise ScheduleError(f'the schedule is damaged: it lacks a list of "{key}"')
