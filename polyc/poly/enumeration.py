@@ -163,6 +163,8 @@ def enumerate_refusal(
     is_broken = _evaluate(substitute(sets.to_condition(violation.pairs), listing.small.sizes), columns, len(pairs))
     broken = [(listing.numbers[ends[0]], listing.numbers[ends[1]]), *(p for p, is_so in zip(pairs, is_broken) if is_so)]
     result = listing.result([listing.ordering(plan, {}) for plan in plans], {})
+    ranks = result.orderings[-1].ranks
+    broken += [(a, b) for a, b in listing.ordered_pairs() if ranks[a] > ranks[b]]
     return replace(result, broken=tuple(dict.fromkeys(broken)))
 
 
@@ -220,13 +222,15 @@ class _Listing:
 
     def is_legal(self, order: Ordering) -> bool:
         """Does every instance run, after those that it depends on, and on their thread if in their wave?"""
-        reorderable = not self.source.strict
         return -1 not in order.ranks and all(
             order.ranks[a] < order.ranks[b] and (order.waves[a] != order.waves[b] or order.tasks[a] == order.tasks[b])
-            for view, arrows in self.dependences
-            if not (view.is_reduction and reorderable)
-            for a, b in arrows.pairs
+            for a, b in self.ordered_pairs()
         )
+
+    def ordered_pairs(self) -> list[tuple[int, int]]:
+        """The dependences that a schedule must keep: all but those within a reduction that it may reorder."""
+        kept = (arrows for view, arrows in self.dependences if self.source.strict or not view.is_reduction)
+        return [pair for arrows in kept for pair in arrows.pairs]
 
     def _points(self, statement: Statement) -> list[Point]:
         box = list(product(*self.small.windows[statement.name]))

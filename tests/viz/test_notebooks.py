@@ -19,7 +19,8 @@ def test_it_runs_and_draws_where_its_stored_copy_does(path, tmp_path, monkeypatc
     for module in ("matplotlib", "pygraphviz", "ipykernel", "onnx"):
         needs_module(module)
     client, notebook = needs_module("nbclient").NotebookClient, needs_module("nbformat").read(path, as_version=4)
-    stored = [len(pictures(cell)) for cell in notebook.cells]
+    # A picture of measurements is not stored, since it holds for one computer only.
+    stored = [len(pictures(cell)) + ("measures" in cell.metadata.get("tags", ())) for cell in notebook.cells]
     monkeypatch.setenv("PYTHONPATH", str(ROOT))
     monkeypatch.setenv("IPYTHONDIR", str(tmp_path))
     client(notebook, timeout=600, startup_timeout=300, resources={"metadata": {"path": tmp_path}}).execute()
