@@ -110,6 +110,15 @@ def store_vector(pointer: Pointer, step: Value, value: Value, mask: Mask | None)
         pointer.store(value)
 
 
+def without_masked_store(pointer: Pointer, value: Value) -> Value:
+    """A blend that is about to be stored, fenced off. LLVM would make it a masked store, which is slow under AVX."""
+    if value.lanes == 1 or _has_mask_registers(pointer) or not _has_masked_moves(pointer):
+        return value
+    floats = DType.FLOAT32 if value.dtype.size == 4 else DType.FLOAT64
+    fenced = (value if value.dtype is floats else value.view(floats)).apply("arithmetic.fence")
+    return fenced if value.dtype is floats else fenced.view(value.dtype)
+
+
 def _reversed(value: Value) -> Value:
     return value.shuffle(range(value.lanes)[::-1])
 

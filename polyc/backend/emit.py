@@ -10,7 +10,7 @@ import re
 from dataclasses import dataclass, replace
 from math import prod
 
-from polyc.backend.access import Pointer, store_vector
+from polyc.backend.access import Pointer, store_vector, without_masked_store
 from polyc.backend.expressions import Expressions, Storage
 from polyc.backend.module import Module
 from polyc.backend.polling import STRIP_ROUNDS, needs_strips, plan_polling
@@ -36,6 +36,7 @@ from polyc.ir import (
     If,
     Let,
     Load,
+    Op,
     Prefetch,
     Status,
     Stmt,
@@ -124,6 +125,8 @@ class _Statements(Expressions):
                 self.address(statement.buffer, statement.indices).store(value)
             case VectorStore():
                 value, pointer = self.value(statement.value), self.address(statement.buffer, statement.indices)
+                if _is_blend(statement.value):
+                    value = without_masked_store(pointer, value)
                 store_vector(pointer, self.step(statement.step), value, self.mask(statement.mask))
             case For():
                 self._for(statement)
@@ -307,6 +310,13 @@ def _storage_extents(buffer: Buffer) -> tuple[Expr, ...]:
     if buffer.strides is None:
         return buffer.shape
     return (build.offset(buffer, (build.maximum(extent - 1, 0) for extent in buffer.shape)) + 1,)
+
+
+def _is_blend(value: Expr) -> bool:
+    """Does it end by choosing, lane by lane, between two values?"""
+    return isinstance(value, Op) and (
+        value.name == "where" or value.dtype.is_float and value.name.endswith(("min", "max"))
+    )
 
 
 def _is_register_file(statement: Allocate) -> bool:
