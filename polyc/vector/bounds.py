@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial, reduce
 
 from polyc.ir import INDEX, Const, Expr, For, Op, Var, build
 from polyc.ir.linear import Linear, linear
@@ -27,11 +28,28 @@ def ceil_div(value: Expr, divisor: int) -> Expr:
 
 
 def least(values: Iterable[Expr]) -> Expr:
-    return build.minimum(*dict.fromkeys(values))
+    return _extreme("min", values)
 
 
 def greatest(values: Iterable[Expr]) -> Expr:
-    return build.maximum(*dict.fromkeys(values))
+    return _extreme("max", values)
+
+
+def _extreme(name: str, values: Iterable[Expr]) -> Expr:
+    """One flat min or max. Of candidates that differ by a constant, only the winner is kept."""
+    pending, choose = list(dict.fromkeys(values)), min if name == "min" else max
+    if len(pending) == 1:
+        return pending[0]
+    offsets: dict[Expr, int] = {}
+    while pending:
+        value = pending.pop(0)
+        form = linear(value) if is_moderate(value) else Linear({value: 1})
+        if len(form.terms) == 1 and (opened := _cases(form)) and opened[0] == (name == "max") and is_moderate(value):
+            pending += [case.expr() for case in opened[1]]
+        else:
+            varying = Linear(form.terms).expr()
+            offsets[varying] = choose(offsets.get(varying, form.constant), form.constant)
+    return reduce(partial(build.op, name), (varying + offset for varying, offset in offsets.items()))
 
 
 def divisor_of(expr: Expr, name: str) -> int | None:
@@ -96,19 +114,24 @@ def _cases(form: Linear) -> tuple[bool, list[Linear]] | None:
     return None
 
 
-def ceiling(expr: Expr) -> int | None:
-    """A constant that `expr` never exceeds, if its form shows one."""
+def ceiling(expr: Expr, around: Sequence[For] = ()) -> int | None:
+    """A constant that `expr` never exceeds inside the loops `around`, outermost first, if its form shows one."""
 
     def bound(form: Linear, depth: int) -> int | None:
         if not form.terms:
             return form.constant
-        opened = _cases(form) if depth else None
-        if opened is None:
+        if not depth:
             return None
-        found = [value for case in opened[1] if (value := bound(case, depth - 1)) is not None]
-        if opened[0]:
-            return max(found) if len(found) == 2 else None
-        return min(found, default=None)
+        if opened := _cases(form):
+            found = [value for case in opened[1] if (value := bound(case, depth - 1)) is not None]
+            if opened[0]:
+                return max(found) if len(found) == 2 else None
+            return min(found, default=None)
+        for loop in reversed(around):
+            if (coefficient := form.terms.get(loop.var)) and loop.step > 0 and has_pure_bounds(loop):
+                end = loop.stop - 1 if coefficient > 0 else loop.start
+                return bound(form + (linear(end) - linear(loop.var)) * coefficient, depth - 1)
+        return None
 
     return bound(linear(expr), 6)
 

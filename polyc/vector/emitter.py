@@ -29,6 +29,8 @@ class Emitter(Builder):
         self.partials: dict[Buffer, dict[tuple[int, int], Buffer]] = {}
         #: The arrays that a loop nest reads as well as writes, and so probably goes over many times.
         self.revisited = _revisited(function.body)
+        #: The plain loops around the code that is being worked on, outermost first.
+        self.around: list[For] = []
         self._names.update(node.name for node in walk(function) if isinstance(node, Var | Buffer))
 
     @property

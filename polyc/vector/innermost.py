@@ -27,7 +27,7 @@ _WORTH_ALIGNING, _NARROWEST_SPLIT = 12, 32
 
 def write_innermost(out: Emitter, loop: For) -> None:
     """`loop` has unit steps and pure bounds."""
-    longest = ceiling(loop.stop - loop.start)
+    longest = ceiling(loop.stop - loop.start, out.around)
     if longest is not None:
         loop = replace(loop, unroll=max(1, min(loop.unroll, longest // loop.lanes)))
     may_overlap = not out.has_cheap_masked_stores and is_idempotent(loop.body)
@@ -76,7 +76,8 @@ def _write_overlapping_end(out: Emitter, loop: For) -> None:
 
 def _write_exact_end(out: Emitter, loop: For, masked: bool) -> None:
     lanes, block = loop.lanes, loop.lanes * loop.unroll
-    longest, trips = ceiling(loop.stop - loop.start), out.bind("trips", build.maximum(loop.stop - loop.start, 0))
+    longest = ceiling(loop.stop - loop.start, out.around)
+    trips = out.bind("trips", build.maximum(loop.stop - loop.start, 0))
     if longest is None or longest >= lanes:
         _write_blocks(out, loop, loop.start, trips // block, block)
     if loop.unroll > 1:

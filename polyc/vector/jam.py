@@ -31,7 +31,7 @@ def write_jammed(out: Emitter, loop: For) -> None:
     if loop.aligned and residue(start, factor) != 0:
         start = ceil_div(start, factor) * factor
         write_plainly(loop.start, build.minimum(start, stop))
-    blocks, longest = (stop - start) // factor, ceiling(stop - start)
+    blocks, longest = (stop - start) // factor, ceiling(stop - start, out.around)
     if longest is None or longest >= factor:
         out.repeat(loop, build.ZERO, blocks, lambda block: write_block(start + block * factor, factor), loop.parallel)
     leftover = residue(stop - start, factor)

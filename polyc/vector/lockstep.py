@@ -170,7 +170,7 @@ def _write_loop(out: Emitter, loop: For, gang: Gang) -> None:
     def write(start: Expr, stop: Expr, test: Expr) -> None:
         is_bulk = test == build.TRUE
         if not is_bulk and all(lanes.is_affine for lanes in gang) and scatters(out, loop.body, gang[0]):
-            for lanes in gang:
+            for lanes in _joined(gang):
                 _write_lane_by_lane(out, loop, start, stop, lanes)
             return
         body = out.collect(partial(write_body, out, loop.body if is_bulk else (If(test, loop.body),), gang))
@@ -185,6 +185,16 @@ def _write_loop(out: Emitter, loop: For, gang: Gang) -> None:
     write(last_start, first_stop, build.TRUE)
     if not same_stop:
         write(build.maximum(last_start, first_stop), last_stop, unfinished)
+
+
+def _joined(gang: Gang) -> Gang:
+    """The gang as one long vector, if its vectors are affine and simply follow one another."""
+    first, width = gang[0], gang[0].count
+    follow = all(
+        lanes.is_affine and lanes.mask.is_full and lanes.in_lane(build.ZERO) == first.in_lane(Const(place * width))
+        for place, lanes in enumerate(gang)
+    )
+    return [first.under(Mask.full(width * len(gang)))] if follow and len({g.live for g in gang}) == 1 else gang
 
 
 def scatters(out: Emitter, body: Body, lanes: Lanes) -> bool:

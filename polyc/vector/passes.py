@@ -60,7 +60,16 @@ def _each_innermost(body: Body, change: Callable[[For], Body]) -> Body:
 
 
 def _lower(out: Emitter, body: Body) -> Body:
-    return _each_loop(body, partial(_lower_loop, out))
+    def change(loop: For) -> Body:
+        if (lowered := _lower_loop(out, loop)) is not None:
+            return lowered
+        out.around.append(loop)
+        try:
+            return (replace(loop, body=_lower(out, loop.body)),)
+        finally:
+            out.around.pop()
+
+    return _each_loop(body, change)
 
 
 def _lower_loop(out: Emitter, loop: For, may_hoist: bool = True) -> Body | None:

@@ -33,6 +33,9 @@ from polyc.vector.tiles import is_tile
 #: With more blocks of rows than this, the first one's wait for a panel is too small a share to matter.
 _MOST_ROW_BLOCKS = 48
 
+#: An inner loop shorter than this does not repay a hint for each row.
+_FEWEST_TRIPS = 24
+
 #: Hardware prefetchers do not follow strides of this many bytes. Hints for them go so many iterations ahead.
 _LONG_STRIDE, _ROWS_AHEAD = 2048, 10
 
@@ -86,8 +89,12 @@ class _Tile:
         self.region = Region(columns.body)
 
     def hinted(self) -> For:
-        body = rewrite(self.columns.body, self._with_next_panels)
-        return replace(self.columns, body=(*self._results(), *self._next_rows(), *body))
+        def rule(node: Any) -> Body | None:
+            if not isinstance(node, For) or has_loops(node.body) or node.step != 1 or not has_pure_bounds(node):
+                return None
+            return *self._next_rows(node), replace(node, body=(*self._next_panels(node), *node.body))
+
+        return replace(self.columns, body=(*self._results(), *rewrite(self.columns.body, rule)))
 
     def _is_far(self, load: Load) -> bool:
         return bool(load.indices) and all(map(is_pure, load.indices)) and not _fits_in_cache(self.out, load.buffer)
@@ -103,27 +110,30 @@ class _Tile:
             if is_own and self.columns.var in linear(own.indices[-1]).terms:
                 yield self._hint(own, 1)
 
-    def _next_rows(self) -> Iterator[Prefetch]:
-        """What the next block of rows will read. Each column fetches one element, so it arrives little by little."""
-        rows, columns = self.rows, self.columns
-        for inner in statements(columns.body, For):
-            for load in find(inner.body, Load) if not has_loops(inner.body) and has_pure_bounds(inner) else ():
-                is_row = load.indices and linear(load.indices[-1]).terms.get(inner.var) == 1
-                if is_row and mentions(load, rows.var) and not mentions(load, columns.var):
-                    position = inner.start + columns.var - columns.start
-                    ahead = substitute(load, {inner.var: position, rows.var: rows.var + rows.unroll})
-                    if self._is_far(ahead) and self.region.is_fixed(ahead):
-                        yield self._hint(ahead, 2)
+    def _is_plain(self, load: Load, inner: For) -> bool:
+        """Does it depend on nothing inside the tile but loop counters, which are the same in all lanes?"""
+        used = find((load, inner.start, inner.stop), Var)
+        return (
+            all(map(is_pure, load.indices))
+            and self.region.named.isdisjoint(used)
+            and load.buffer not in self.region.local
+        )
 
-    def _with_next_panels(self, inner: Any) -> For | None:
+    def _next_rows(self, inner: For) -> Iterator[Prefetch]:
+        """What the next block of rows will read. Each column fetches one element, so it arrives little by little."""
+        rows, columns, trips = self.rows, self.columns, constant(inner.stop - inner.start)
+        for load in find(inner.body, Load) if trips is None or trips >= _FEWEST_TRIPS else ():
+            is_row = self._is_far(load) and linear(load.indices[-1]).terms.get(inner.var) == 1
+            if is_row and mentions(load, rows.var) and not mentions(load, columns.var) and self._is_plain(load, inner):
+                position = inner.start + columns.var - columns.start
+                yield self._hint(substitute(load, {inner.var: position, rows.var: rows.var + rows.unroll}), 2)
+
+    def _next_panels(self, inner: For) -> Iterator[Prefetch]:
         """Panels that were packed long ago come from memory. Each block of rows fetches a share of the next ones."""
-        if not isinstance(inner, For) or has_loops(inner.body) or inner.step != 1 or not has_pure_bounds(inner):
-            return None
         rows = self.rows
         blocks = ceil_div(rows.stop - rows.start, rows.unroll)
         if not 2 <= (constant(blocks) or 2) <= _MOST_ROW_BLOCKS or mentions((inner.start, inner.stop), rows.var):
-            return None
-        hints = []
+            return
         for load in find(inner.body, Load):
             width = divisor_of(load.indices[-1], "mod") if load.indices else None
             if not width or mentions(load, rows.var) or not mentions(load, self.columns.var):
@@ -132,15 +142,11 @@ class _Tile:
                 rate = (width - 1) // build.maximum(blocks, 1) + 1
                 share = build.minimum((rows.var - rows.start) // rows.unroll, width - 1)
                 progress = share * (inner.stop - inner.start) * rate + (inner.var - inner.start) * rate
-                hints.append(self._hint(ahead, 2, progress))
-        return replace(inner, body=(*hints, *inner.body))
+                yield self._hint(ahead, 2, progress)
 
     def _one_tile_later(self, load: Load, inner: For) -> Load | None:
         """Where the load's inner loop starts in the next iteration of the outer loop, if that is elsewhere."""
-        is_known = all(map(is_pure, load.indices)) and self.region.named.isdisjoint(
-            find(load, Var) + find(inner.start, Var) + find(inner.stop, Var)
-        )
-        if self.outer is None or not is_known:
+        if self.outer is None or not self._is_plain(load, inner):
             return None
         later, columns = {self.outer.var: self.outer.var + self.outer.step}, self.columns
         here = substitute(load, {inner.var: inner.start})

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from polyc.backend.codegen import assembly_text
 from polyc.ir import (
     INDEX,
     Address,
@@ -244,3 +245,17 @@ def test_border_tests_are_peeled_off(size):
     assert (
         find(result, VectorStore) and not masked(result) and "where" not in operations(tuple(find(result, VectorStore)))
     )
+
+
+def test_a_row_that_the_loop_around_keeps_short_gets_no_code_for_long_rows():
+    update = loop(i, j + 1, m + 8, put(y[i], y[i] + x[j]), lanes=4, unroll=4)
+    result = check(kernel(loop(j, m, m + 8, update), params=(m, n, x, y)), m=2, n=10)
+    assert not find(result, Address) and len(find(result, VectorStore)) == 1
+
+
+@pytest.mark.parametrize("dtype", [F32, I32])
+def test_a_blend_is_not_compiled_to_a_masked_store(dtype):
+    a, b = array("a", 64, dtype=dtype), array("b", 64, dtype=dtype)
+    clip = If(build.lt(a[i], b[i]), (put(b[i], a[i] + 1),))
+    function = kernel(loop(i, 0, 64, clip, put(a[i], build.maximum(a[i], b[i])), lanes=8), params=(a, b))
+    assert "maskmov" not in assembly_text(vectorize(function, AVX2), AVX2)
