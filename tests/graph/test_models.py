@@ -165,12 +165,8 @@ def test_a_schedule_for_something_else_is_refused(model):
     first, second = model.kernels
     with pytest.raises(polyc.ScheduleError, match="another program"):
         model.with_schedule(first, second.program.schedule())
-    for text in (
-        "{",
-        "[]",
-        '{"format": 9}',
-        '{"format": 1, "kernels": [{"nodes": ["other"], "part": 0, "schedule": {}}]}',
-    ):
+    elsewhere = '{"format": 1, "kernels": [{"nodes": ["other"], "part": 0, "schedule": {}}]}'
+    for text in ("{", "[]", '{"format": 9}', elsewhere):
         with pytest.raises(polyc.ScheduleError):
             model.with_schedules(text)
 
