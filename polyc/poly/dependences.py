@@ -12,7 +12,7 @@ from functools import lru_cache
 
 import islpy as isl
 
-from polyc.ir import Buffer, Check, Expr, Var, build
+from polyc.ir import Buffer, Check, Const, Expr, Var, build
 from polyc.ir.traversal import substitute
 from polyc.poly import sets
 from polyc.poly.model import Access, Fold, Model, Statement, subscript_vars
@@ -159,7 +159,7 @@ def _dependences(source: Statement, sink: Statement, context: isl.Set) -> Iterat
         return
     for (memory, writes, operation), first in access_groups(source).items():
         for (other, overwrites, other_operation), second in access_groups(sink).items():
-            if memory != other or not (writes or overwrites):
+            if memory != other or not (writes or overwrites) or _plainly_apart(first, second):
                 continue
             reduction = operation is not None and operation == other_operation
             # A reduction reads the very cell that it writes, so its writes stand for both.
@@ -174,6 +174,15 @@ def _dependences(source: Statement, sink: Statement, context: isl.Set) -> Iterat
         yield Dependence(
             "control", source, sink, sets.where(*same) & source.domain & sets.rename(sink.domain, sink.primed)
         )
+
+
+def _plainly_apart(first: Sequence[Access], second: Sequence[Access]) -> bool:
+    """Do constant subscripts alone keep the accesses from meeting, as in `A[0, i]` and `A[1, j]`?"""
+    return not first[0].buffer.overlap and all(
+        any(isinstance(x, Const) and isinstance(y, Const) and x != y for x, y in zip(a.indices, b.indices))
+        for a in first
+        for b in second
+    )
 
 
 def fold_dependences(fold: Fold, source: Statement, sink: Statement, context: isl.Set) -> tuple[Dependence, ...]:

@@ -47,11 +47,11 @@ def _one_by_one(search: Search, plan: Plan, nests: list[Nest], room: Room) -> Pl
 
 
 def _candidates(search: Search, plan: Plan, room: Room) -> Iterator[Candidate]:
-    if len(plan.tree.leaves) > MOST_STATEMENTS:
-        yield "as written", search.inner(plan, room.inside())
-        return
     if search.is_late() or search.is_negligible(plan):
         yield "as written", loops.quickly(plan, room)
+        return
+    if len(plan.tree.leaves) > MOST_STATEMENTS:
+        yield from loops.candidates(search, plan, room)
         return
     special = [*blocking.candidates(search, plan, room), *recurrences.blocked(search, plan, room)]
     yield from special

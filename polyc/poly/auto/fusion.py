@@ -43,11 +43,19 @@ def _with_an_earlier_loop(plan: Plan, name: str, room: Room, taken: set[str]) ->
     """Trials see only the few nests in reach, so that their cost does not grow with the program."""
     nests = nests_at(plan.tree.leaves, room.depth)
     position = next(k for k, nest in enumerate(nests) if name in nest.statements)
+    own = nests[position]
+    needed: list[Nest] = []  # the loops passed over that this one waits for: what they wait for is out of reach
+
+    def feeds(first: Nest, second: Nest) -> bool:
+        return any(must_precede(plan.model, a, b, room.depth) for a in first.leaves for b in second.leaves)
+
     for earlier in reversed(nests[max(0, position - _REACH) : position]):
-        if earlier.statements[0] not in taken and _go_together(plan.model, earlier, nests[position], room):
-            statements = plan.tree.span(earlier, nests[position])
-            if fused := _fused(plan.focus(statements), earlier, nests[position], room):
+        is_held_back = any(feeds(earlier, later) for later in reversed(needed))
+        if not is_held_back and earlier.statements[0] not in taken and _go_together(plan.model, earlier, own, room):
+            statements = plan.tree.span(earlier, own)
+            if fused := _fused(plan.focus(statements), earlier, own, room):
                 return plan.merge(statements, fused)
+        needed += [earlier] if is_held_back or feeds(earlier, own) else []
     return None
 
 
@@ -148,7 +156,7 @@ def _matching(plan: Plan, member: Leaf, other: Leaf, outer: range) -> list[int] 
     for access in model.statements[other.statement].accesses:
         if access.buffer != write.buffer or not access.exact:
             continue
-        pairs = {}
+        pairs: dict[Var, Var] = {}
         for a, b in zip(write.indices, access.indices):
             left, right = [var for var in free_vars(a) if var in mine], [var for var in free_vars(b) if var in its]
             if len(left) == len(right) and linear(a).constant == linear(b).constant:

@@ -12,7 +12,7 @@ from polyc.ir.linear import linear
 from polyc.ir.traversal import free_vars, is_pure
 from polyc.poly.auto.fusion import is_free
 from polyc.poly.auto.rows import iterator_of
-from polyc.poly.auto.search import Candidate, Room, Search, even_size, heaviest, reference
+from polyc.poly.auto.search import Candidate, Room, Search, divides, even_size, heaviest, reference
 from polyc.poly.cost.core import SHORT_LOOP
 from polyc.poly.cost.geometry import geometry
 from polyc.poly.cost.streams import LINE, Stream, streams
@@ -234,11 +234,10 @@ def _split_at_pivot(plan: Plan, room: Room) -> Plan | None:
     ):
         for read in (access for access in statement.accesses if access.buffer == write.buffer and access.exact):
             for moving, pivot in zip(write.indices, read.indices):
+                tests = (build.lt(moving, pivot), build.eq(moving, pivot))
                 if var in linear(moving).terms and inner.isdisjoint(free_vars(pivot)):
-                    tests = (build.lt(moving, pivot), build.eq(moving, pivot))
-                    parts = plan.attempt(Split(leaf.statement, tuple(write_index(test, statement) for test in tests)))
-                    if parts and len(parts.tree.leaves) > 1:
-                        return parts
+                    if divides(plan.model, statement, tests[1]):
+                        return plan.attempt(Split(leaf.statement, tuple(write_index(t, statement) for t in tests)))
     return None
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from polyc.ir import Load, Select, Store
 from polyc.ir.traversal import find, free_vars
 from polyc.poly.auto.products import product_of
-from polyc.poly.auto.search import Room, Search
+from polyc.poly.auto.search import Room, Search, divides
 from polyc.poly.control import is_affine
 from polyc.poly.model import Statement
 from polyc.poly.plan import Plan
@@ -97,8 +97,7 @@ def _split_edges(search: Search, plan: Plan, statement: Statement) -> Plan:
     names = [statement.name]
     for test in tests:
         for name in list(names):
-            split = plan.attempt(Split(name, (write_index(test, statement),)))
-            parts = split.tree.parts(name) if split else []
-            if split and len(parts) > 1:
-                plan, names = split, [*(other for other in names if other != name), *parts]
+            is_edge = divides(plan.model, plan.model.statements[name], test)
+            if is_edge and (split := plan.attempt(Split(name, (write_index(test, statement),)))):
+                plan, names = split, [*(other for other in names if other != name), *split.tree.parts(name)]
     return plan

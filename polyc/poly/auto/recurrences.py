@@ -13,7 +13,7 @@ from polyc.poly.auto import loops
 from polyc.poly.auto.fusion import is_free
 from polyc.poly.auto.products import Product, product_of
 from polyc.poly.auto.rows import Row, find_row, hoisted
-from polyc.poly.auto.search import Candidate, Room, Search, heaviest, reference
+from polyc.poly.auto.search import Candidate, Room, Search, divides, heaviest, reference
 from polyc.poly.cost.geometry import geometry
 from polyc.poly.model import Model, Statement
 from polyc.poly.ordering import components
@@ -124,7 +124,7 @@ def _split_by_block(plan: Plan, row: Row, size: int) -> Plan | None:
         tests = [
             (build.lt(index, end), build.le(end, index)) for index in _later_subscripts(plan.model, statement, value)
         ]
-        tests = [pair for pair in tests if not any((domain & sets.where(test)).is_empty() for test in pair)]
+        tests = [pair for pair in tests if divides(plan.model, statement, pair[0])]
         cases = [build.all_of(case) for case in combinations(*tests) if not (domain & sets.where(*case)).is_empty()]
         if len(cases) > 1:
             split = plan.attempt(Split(name, tuple(write_index(case, statement) for case in cases)))

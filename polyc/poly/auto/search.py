@@ -8,10 +8,12 @@ from dataclasses import dataclass, field, replace
 from math import inf
 
 from polyc.hardware import Machine
+from polyc.ir import Expr
+from polyc.poly import sets
 from polyc.poly.cost import estimate
 from polyc.poly.cost.geometry import geometry
 from polyc.poly.cost.work import work
-from polyc.poly.model import Model
+from polyc.poly.model import Model, Statement
 from polyc.poly.plan import Plan, Step
 from polyc.poly.tree import Leaf
 
@@ -141,6 +143,12 @@ def rough_work(model: Model, leaves: Iterable[Leaf]) -> float:
 
 def heaviest(plan: Plan) -> Leaf:
     return max(plan.tree.leaves, key=lambda leaf: rough_work(plan.model, [leaf]))
+
+
+def divides(model: Model, statement: Statement, test: Expr) -> bool:
+    """Does a condition hold for some instances, and fail for others?"""
+    domain, holds = statement.domain & model.context, sets.where(test)
+    return not domain.is_disjoint(holds) and not domain.is_subset(holds)
 
 
 def reference(leaf: Leaf, depth: int) -> str:

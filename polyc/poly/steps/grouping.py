@@ -6,9 +6,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from polyc.errors import ScheduleError
+from polyc.ir import Expr
+from polyc.ir.traversal import free_vars
 from polyc.poly import sets
 from polyc.poly.control import conjuncts
-from polyc.poly.model import Model
+from polyc.poly.model import Model, Statement
 from polyc.poly.normalize import simplified
 from polyc.poly.ordering import sorted_by_dependence
 from polyc.poly.plan import State, Step
@@ -78,7 +80,7 @@ class Distribute(Step):
 @dataclass(frozen=True)
 class Split(Step):
     """Index-set splitting. `S1` becomes `S1_0` where the first condition holds, `S1_1` where only the second does,
-    and so on, with a last part for the rest. Empty parts are dropped.
+    and so on, with a last part for the rest. Parts that are empty at all sizes are dropped.
 
     The parts stay in the same loops, until those are distributed.
     """
@@ -96,11 +98,13 @@ class Split(Step):
         for number in range(len(tests) + 1):
             name = f"{whole.name}_{number}"
             own = tuple(part for test in tests[number : number + 1] for part in conjuncts(test))
+            if _is_empty_at_all_sizes(whole, (*own, *(~test for test in tests[:number]))):
+                continue
             own += tuple(~test for test in tests[:number] if not (whole.domain & sets.where(*own, test)).is_empty())
             body = simplified(whole.body, whole.domain & sets.where(*own) & model.context)
             source = Leaf(name, whole.source.levels)
             parts.append(replace(whole, name=name, conditions=whole.conditions + own, body=body, source=source))
-        parts = [part for part in parts if not (part.domain & model.context).is_empty()] or parts[:1]
+        parts = parts or [whole]
         yield (
             model.replacing(whole.name, *parts),
             tree.replace([whole.name], (Leaf(part.name, leaf.levels) for part in parts)),
@@ -111,3 +115,9 @@ class Split(Step):
 
     def arguments(self) -> str:
         return ", ".join(map(repr, (self.statement, *self.conditions)))
+
+
+def _is_empty_at_all_sizes(whole: Statement, tests: tuple[Expr, ...]) -> bool:
+    """By the relations between its counters alone. A saved schedule must find the same parts at other sizes."""
+    relations = (test for test in whole.conditions + tests if len(set(free_vars(test)) & set(whole.iterators)) > 1)
+    return sets.where(*relations).is_empty()

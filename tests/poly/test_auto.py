@@ -1,0 +1,178 @@
+"""The automatic scheduler: the schedules that it finds, and that they compute the right thing."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import polyc
+from benchmarks.checking import changed, check_arguments, copies
+from benchmarks.kernels import KERNELS
+from benchmarks.kernels.spellings import SPELLINGS
+from polyc.backend import target
+from polyc.driver import compilation, pipeline
+from polyc.hardware import Cache, Machine
+from polyc.ir import Allocate, Const, For, Store
+from polyc.ir.traversal import find
+from polyc.poly import auto, sets
+from polyc.poly.extraction import model_of
+
+AVX2 = Machine(cores=2)
+AVX512 = replace(AVX2, vector_bits=512, vector_registers=32)
+
+
+def scheduled(name, machine=AVX2, size="LARGE", **options):
+    workload = KERNELS[name] if isinstance(name, str) else name
+    return polyc.program(workload.function, *workload.arguments(size), **options).autoschedule(machine=machine)
+
+
+def kinds(schedule):
+    return [step.kind for step in schedule.steps]
+
+
+def nests(schedule, machine=AVX2):
+    """The loops around each store."""
+
+    def visit(body, around):
+        for statement in body:
+            if isinstance(statement, Store):
+                yield statement, around
+            for part in ("body", "then", "otherwise"):
+                yield from visit(getattr(statement, part, ()), around + [statement] * isinstance(statement, For))
+
+    return list(visit(schedule.lower(machine).body, []))
+
+
+def register_tiles(schedule, machine=AVX2):
+    """(rows, columns) of each."""
+    sums = (loops[-3:] for store, loops in nests(schedule, machine) if store.reduction and len(loops) >= 3)
+    return [(i.unroll, j.lanes * j.unroll) for i, j, k in sums if i.unroll > 1 and j.lanes > 1 and k.lanes == 1]
+
+
+def scratch_bytes(schedule):
+    buffers = [allocation.buffer for allocation in find(schedule.lower(AVX2).body, Allocate)]
+    assert all(isinstance(extent, Const) for buffer in buffers for extent in buffer.shape)
+    return sum(buffer.dtype.size * int(np.prod([extent.value for extent in buffer.shape])) for buffer in buffers)
+
+
+@pytest.mark.parametrize("spelling", SPELLINGS["product"], ids=lambda spelling: spelling.name)
+def test_every_spelling_of_a_product_gets_a_packed_register_tile_on_threads(spelling):
+    schedule = scheduled(spelling)
+    assert register_tiles(schedule) == [(6, 8)]
+    assert {"pack", "parallel"} <= set(kinds(schedule))
+
+
+def test_the_register_tile_follows_the_machine_and_the_type():
+    assert register_tiles(scheduled("gemm", AVX512), AVX512) == [(6, 32)]
+    assert register_tiles(scheduled("max-min")) == [(6, 16)]
+
+
+def test_strict_and_symbolic_products_keep_their_register_tiles():
+    assert register_tiles(scheduled("gemm", symbolic=True)) == [(6, 8)]
+    strict = nests(scheduled("gemm", strict=True))
+    assert any([loop.unroll for loop in loops[-3:]] == [6, 2, 1] for _, loops in strict)
+    assert not any(store.reduction for store, _ in strict)
+
+
+def test_a_named_term_is_inlined_into_its_sum():
+    schedule = scheduled("euclidean")
+    assert "inline" in kinds(schedule) and register_tiles(schedule)
+
+
+@pytest.mark.parametrize("spelling", SPELLINGS["lu"] + SPELLINGS["cholesky"], ids=lambda spelling: spelling.name)
+def test_factorizations_are_split_into_bulk_and_fringe(spelling):
+    schedule = scheduled(spelling, size=(700,))
+    assert "split" in kinds(schedule) and register_tiles(schedule)
+
+
+def test_a_factorization_through_scalars_needs_no_second_matrix():
+    assert scratch_bytes(scheduled("ludcmp", size=(700,))) < 700 * 700 * 8 / 2
+
+
+@pytest.mark.parametrize("name", ["jacobi-2d", "fdtd-2d"])
+def test_stencils_are_tiled_in_time(name):
+    _, loops = nests(scheduled(name))[-1]
+    assert [loop.label for loop in loops[:2]] == ["t_tile", "i_tile"]
+    assert loops[1].parallel and loops[-1].lanes == 4
+
+
+def test_gauss_seidel_is_skewed_and_runs_its_diagonals_on_threads_and_in_lanes():
+    assert {"skew", "wavefront", "vectorize"} <= set(kinds(scheduled("seidel-2d", size=(100, 2000))))
+
+
+def test_rows_that_would_share_a_cache_set_are_not_jammed():
+    def jam(n):
+        return nests(scheduled("jacobi-2d", size=(50, n)))[-1][1][-2].unroll
+
+    assert (jam(1000), jam(1024), jam(1025)) == (4, 1, 1)
+
+
+@pytest.mark.parametrize("name", ["mvt", "bicg"])
+def test_two_products_with_one_matrix_read_it_once(name):
+    first, second = (loops for store, loops in nests(scheduled(name)) if len(loops) > 2 and store.reduction)
+    assert first[-1] is second[-1] and first[-1].lanes == 4 and first[0].parallel
+
+
+def test_independent_recurrences_go_in_the_lanes():
+    for store, loops in nests(scheduled("biquad")):
+        assert any(loop.lanes > 1 for loop in loops), store
+
+
+def test_scalars_passed_between_statements_stay_scalars():
+    assert scratch_bytes(scheduled("nbody")) < 1024
+
+
+def test_a_pipeline_keeps_only_tiles_of_its_stages():
+    schedule = scheduled("harris", size=(1080, 1920))
+    assert "compute_at" in kinds(schedule) and scratch_bytes(schedule) < AVX2.caches[1].size
+
+
+def test_a_pivot_row_is_split_off_so_that_the_others_run_in_parallel():
+    assert {"split", "parallel", "vectorize"} <= set(kinds(scheduled("floyd-warshall", size=(1000,))))
+
+
+@pytest.mark.parametrize("name", ["gemm", "jacobi-2d", "atax"])
+def test_small_work_stays_on_one_thread(name):
+    assert not any(loop.parallel for _, loops in nests(scheduled(name, size="MINI")) for loop in loops)
+
+
+def test_automatic_schedules_replay_at_other_sizes():
+    saved = scheduled("lu", size=(400,)).to_json()
+    arguments = KERNELS["lu"].arguments((37,))
+    polyc.program(KERNELS["lu"].function, *arguments).replay(saved).compile().check(*arguments)
+
+
+def test_when_isl_runs_out_of_budget_the_source_order_is_kept(monkeypatch):
+    arguments = KERNELS["cholesky"].arguments((300,))
+    model = model_of(polyc.program(KERNELS["cholesky"].function, *arguments).translation.function)
+    monkeypatch.setattr(sets, "_OPERATIONS_PER_SECOND", 500)
+    outcome = auto.autoschedule(model, AVX2)
+    assert outcome.ran_out_of_time and {step.kind for step in outcome.plan.steps} <= {"vectorize"}
+
+
+def test_a_function_too_intricate_to_model_is_compiled_as_written(monkeypatch):
+    monkeypatch.setattr(pipeline, "_MODEL_BUDGET", 1e-5)
+    arguments = KERNELS["trmm"].arguments((11, 17))
+    with pytest.warns(RuntimeWarning, match="too intricate"):
+        kernel = polyc.jit(KERNELS["trmm"].function, cache=False).kernel(*arguments)
+    kernel.check(*arguments)
+    assert kernel.schedule.steps == ()
+
+
+#: Caches so small, and threads so cheap, that small inputs are tiled, packed and shared out.
+_TINY_CACHES = (Cache("L1", 2048, 180e9), Cache("L2", 8192, 60e9), Cache("L3", 16384, 20e9, shared=True))
+
+
+@pytest.mark.parametrize("number, name", list(enumerate(KERNELS)), ids=list(KERNELS))
+def test_tiled_and_threaded_schedules_agree_with_the_source_order(number, name):
+    bits, registers = ((256, 16), (512, 32))[number % 2]
+    machine = replace(target.host(), cores=3, caches=_TINY_CACHES, wake_seconds=0, dispatch_seconds=0)
+    machine = replace(machine, vector_bits=bits, vector_registers=registers, memory_bandwidth=5e9)
+    inputs = KERNELS[name].arguments("SMALL")
+    program = polyc.program(KERNELS[name].function, *inputs, symbolic=number % 3 == 0)
+    expected, actual = copies(inputs), copies(inputs)
+    program.schedule().compile(threads=1)(*expected)
+    kernel = program.autoschedule(machine=machine).compile(threads=3)
+    kernel._load(compilation.compile_function(program.translation.function, kernel.schedule, machine=machine))
+    kernel(*actual)
+    check_arguments(actual, inputs, changed(inputs, expected))
