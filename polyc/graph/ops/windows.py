@@ -53,7 +53,7 @@ class Window:
             result.append(slack // stride + 1)
         return result
 
-    def source(self, position: Sequence[Expr], taps: Sequence[Expr]) -> list[Expr]:
+    def source(self, position: Sequence[Any], taps: Sequence[Any]) -> list[Any]:
         return [o * s + k * d for o, k, s, d in zip(position, taps, self.strides, self.dilations)]
 
 
