@@ -15,7 +15,16 @@ from benchmarks import native
 from benchmarks.c_source import to_c
 from benchmarks.checking import changed, check_arguments, copies
 from benchmarks.kernels import Size, Workload
-from benchmarks.timing import LONG_SECONDS, Failed, OutOfTime, best_seconds, isolated, seconds_of, time_limit
+from benchmarks.timing import (
+    LONG_SECONDS,
+    Failed,
+    OutOfTime,
+    best_seconds,
+    isolated,
+    seconds_of,
+    spread_threads,
+    time_limit,
+)
 
 #: Polly crashes on some kernels and miscompiles others. It then gets further tries, with less of it switched on.
 _FALLBACKS = {"polly": ("polly without stripmine", "polly on one thread")}
@@ -73,7 +82,9 @@ class Contest:
 
     def prepare(self, contestant: str, arguments: tuple, threads: int) -> Callable[[], object]:
         """Compile without running, and return the call. Use it inside `isolated`."""
-        os.environ["OMP_NUM_THREADS"] = str(threads)  # OpenMP reads it when the first library loads
+        os.environ["OMP_NUM_THREADS"] = str(threads)  # OpenMP reads these when the first library loads
+        if contestant.startswith("polly"):
+            os.environ["OMP_PROC_BIND"] = "spread"
         function = self.workload.function
         if contestant == "polyc":
             function = polyc.jit(function, threads=threads)
@@ -129,6 +140,8 @@ class Contest:
             for position in outputs:
                 np.copyto(arguments[position], self.inputs[position])
 
+        if contestant == "library":
+            spread_threads()
         if seconds <= LONG_SECONDS:
             seconds = min(seconds, best_seconds(call, reset, least=2))
         return Measurement(seconds, compile_seconds)

@@ -1,10 +1,13 @@
 """Time a call, and keep contestants out of each other's way."""
 
 import multiprocessing
+import os
 import signal
 import sys
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from itertools import chain, cycle
 from time import perf_counter
 from typing import TypeVar
 
@@ -41,6 +44,15 @@ def best_seconds(
         if min(samples) > LONG_SECONDS:
             break
     return min(samples)
+
+
+def spread_threads() -> None:
+    """Pin this process's threads to different CPUs. Linux may else leave two on one, which halves a peer's speed."""
+    cpus, own = sorted(os.sched_getaffinity(0)), threading.get_native_id()
+    others = [int(task) for task in os.listdir("/proc/self/task") if int(task) != own]
+    if others and len(cpus) > 1:
+        for task, cpu in zip([own, *others], chain(cpus[:1], cycle(cpus[1:]))):
+            os.sched_setaffinity(task, {cpu})
 
 
 def isolated(job: Callable[[], T]) -> T:
