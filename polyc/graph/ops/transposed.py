@@ -23,8 +23,8 @@ def _overlap_add_reference(x: np.ndarray, axes: Sequence[int], sizes: Sequence[i
     window, extents = Window.of(x.shape[rank:], **steps), dict(zip(axes, sizes))
     result = np.zeros([extents.get(axis, size) for axis, size in enumerate(x.shape[:rank])], np.result_type(x, 0))
     at = np.indices(x.shape, sparse=True)
-    targets = dict(zip(axes, window.source([at[axis] for axis in axes], at[rank:])))
-    np.add.at(result, tuple(np.broadcast_to(targets.get(axis, at[axis]), x.shape) for axis in range(rank)), x)
+    targets = dict(enumerate(at)) | dict(zip(axes, window.source([at[axis] for axis in axes], at[rank:])))
+    np.add.at(result, tuple(np.broadcast_to(targets[axis], x.shape) for axis in range(rank)), x)
     return result
 
 
@@ -41,8 +41,8 @@ def overlap_add(lowering: Lowering, x: Lazy, *, axes: Sequence[int], sizes: Sequ
     shape = [extents.get(axis, size) for axis, size in enumerate(x.extents[:rank])]
     total = lowering.copy(lowering.apply("full", shape=shape, value=0, dtype=computing_type(x.dtype)), "overlap")
     with lowering.loops(x.extents) as at:
-        targets = dict(zip(axes, window.source([at[axis] for axis in axes], at[rank:])))
-        target = total[tuple(targets.get(axis, at[axis]) for axis in range(rank))]
+        targets = dict(enumerate(at)) | dict(zip(axes, window.source([at[axis] for axis in axes], at[rank:])))
+        target = total[tuple(targets[axis] for axis in range(rank))]
         lowering.builder.store(target, target + widened(x.at(at)))
     return lowering.view(total).astype(x.dtype)
 
