@@ -100,7 +100,7 @@ def expecting(routine: Routine, sizes: Mapping[str, int]) -> Routine:
 
 def sizes_seen(translation: Translation, signature: Signature) -> dict[str, int]:
     """The values that a signature's sizes and integers had in the call behind a translation, where they are plain."""
-    seen = {}
+    seen: dict[str, int] = {}
     for name, declared, argument in zip(translation.names, signature.arguments, translation.arguments):
         if declared and declared.shape and isinstance(argument, ArrayArgument):
             seen |= {x.name: size for x, size in zip(declared.shape, argument.example_shape) if isinstance(x, Var)}
@@ -169,7 +169,9 @@ class _Routing:
             if isinstance(param, Var) and (value := self._known_value(param, source)) is not None:
                 self._replacements[param] = value
         arguments = [param for source, param in self._by_source.items() if source.kind == "value"]
-        sizes = [(var.name, own) for var, own in self._sizes.items() if own not in arguments]
+        sizes: list[tuple[str, Var | Buffer]] = [
+            (var.name, own) for var, own in self._sizes.items() if own not in arguments
+        ]
         sizes += [
             (p.name, p) for s, p in self._by_source.items() if s.kind in ("extent", "stride") and self._is_open(p)
         ]

@@ -125,7 +125,7 @@ def test_every_stage_can_be_printed_and_follows_a_saved_schedule(output):
     exec(compile(SOURCE, "k.py", "exec"), scope)
     steps = polyc.program(scope["scale"], np.ones((9, 9)), 2.0).schedule().interchange("i", "j")
     Path("steps.json").write_text(steps.parallel("j").to_json(), "utf-8-sig")
-    text = output(f"compile {SCALE} --schedule steps.json --cpu x86-64-v3 --target x86_64-linux-gnu -o - --emit c")
+    text = output(f"compile {SCALE} --schedule steps.json -o - --emit c")
     assert text.index("#pragma omp parallel for") < text.index("for (int64_t j") < text.index("for (int64_t i")
     expected = {"loops": "As scheduled", "isl": "domain:", "llvm": "i32 @scale(", "asm": "scale_with:"}
     written = output(f"compile {SCALE} -o out --emit {','.join(expected)}").split()
