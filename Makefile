@@ -31,4 +31,5 @@ $(VENV)/.core: setup.cfg | $(BIN)/python
 
 $(VENV)/.test $(VENV)/.lint: $(VENV)/.%: setup.cfg | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[$*,onnx]'
+	$(BIN)/python -m compileall -q polyc
 	touch $@
