@@ -1,5 +1,7 @@
 """The operators beyond the core, compiled and evaluated, against NumPy's own functions."""
 
+import math
+
 import numpy as np
 import pytest
 
@@ -64,3 +66,12 @@ def test_a_scatter_out_of_range_raises():
     assert model(np.float32([1, 2, 3, 4]), [0, -1, 0]).tolist() == [5, 2, 3, 6]
     with pytest.raises(IndexError):
         model(np.float32([1, 2, 3, 4]), [0, 4, 0])
+
+
+def test_gelu_keeps_its_left_tail_and_stays_an_epilogue():
+    x = np.linspace(-8, -2, 64, dtype=np.float32).reshape(4, 16)
+    graph = polyc.trace(lambda x: ops.gelu(x @ np.eye(16, dtype=np.float32)[::-1]), x)
+    model = polyc.compile(graph)
+    wanted = [[0.5 * v * math.erfc(-v / math.sqrt(2)) for v in row[::-1]] for row in x.tolist()]
+    np.testing.assert_allclose(model(x), wanted, 1e-3)
+    assert len(model.kernels) == 1

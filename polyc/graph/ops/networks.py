@@ -39,10 +39,15 @@ def gelu(x: Value, *, approximate: bool = False) -> Any:
     """x Φ(x), or with `approximate` its usual form with tanh."""
     v = _wide(x)
     if approximate:
-        gate = apply("tanh", math.sqrt(2 / math.pi) * (v + 0.044715 * (v * v * v)))
-    else:
-        gate = apply("erf", v * math.sqrt(0.5))
-    return (0.5 * v * (1 + gate)).astype(x.dtype)
+        # (1 + tanh u) / 2 = 1 / (1 + exp(-2u)), which does not cancel for a negative u.
+        return (v / (1 + apply("exp", -math.sqrt(8 / math.pi) * (v + 0.044715 * (v * v * v))))).astype(x.dtype)
+    result = 0.5 * v * (1 + apply("erf", v * math.sqrt(0.5)))
+    if v.dtype.size == 4:
+        # Far to the left 1 + erf cancels in float32, and Laplace's continued fraction for Φ is the more accurate.
+        square = v * v
+        tail = apply("exp", -0.5 * square) * (1 / (square + 3 - 6 / (square + 7)) - 1) * (2 * math.pi) ** -0.5
+        result = apply("where", v < -3.5, tail, result)
+    return result.astype(x.dtype)
 
 
 @composite("softmax")
