@@ -191,7 +191,7 @@ class _Listing:
     def ordering(self, plan: Plan, scale: Mapping[int, int]) -> Ordering:
         count = len(self.numbers)
         places: list[dict[str, int]] = [{} for _ in range(count)]
-        times, tiles, tasks, waves = ([()] * count for _ in range(4))
+        times, tiles, tasks, waves = (list[Point]([()] * count) for _ in range(4))
         formulas: dict[str, dict[str, str]] = {}
         first_in: dict[int, int] = {}
         for position, leaf in enumerate(plan.tree.leaves):

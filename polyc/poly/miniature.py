@@ -46,7 +46,7 @@ def unsplit(model: Model) -> Model:
     families: dict[str, list[Statement]] = {}
     for statement in model.statements.values():
         families.setdefault(statement.origin, []).append(statement)
-    statements = {}
+    statements: dict[str, Statement] = {}
     for origin, (first, *others) in families.items():
         if not others or not all(_is_alike(first, other) for other in others):
             statements |= {part.name: part for part in (first, *others)}
