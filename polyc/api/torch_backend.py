@@ -68,7 +68,7 @@ def _compile(module: fx.GraphModule, examples: Sequence[Any], freeze: bool = Tru
         if isinstance(step, Region):
             module.add_module(f"polyc_{number}", CompiledRegion(step, weights, options))
             results = fx.Proxy(graph.call_module(f"polyc_{number}", tuple(copies[x] for x in step.inputs + step.sizes)))
-            copies.update((node, results[n].node) for n, node in enumerate(step.outputs))  # type: ignore[index]
+            copies.update((node, results[n].node) for n, node in enumerate(step.outputs))
         else:
             copies[step] = graph.node_copy(step, copies.__getitem__)
     return make_boxed_func(fx.GraphModule(module, graph).forward)

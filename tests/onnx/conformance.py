@@ -14,13 +14,14 @@ import warnings
 from collections import Counter, defaultdict
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
 import onnx
 from onnx.backend.test.case.node import collect_testcases
 from onnx.backend.test.runner import Runner
+from tqdm import tqdm
 
 from polyc import UnsupportedError, onnx_backend
 
@@ -68,7 +69,7 @@ def outcome(case, prepare=onnx_backend.prepare):
     return PASSED, ""
 
 
-def outcomes(cases):
+def outcomes(cases, progress):
     """In a process of its own, so that a fault in native code counts against one test."""
     results, pool = [], None
     for case in cases:
@@ -78,6 +79,9 @@ def outcomes(cases):
         except BrokenProcessPool:
             results.append((CRASHED, "the process died"))
             pool = None
+        if results[-1][0] in (WRONG, CRASHED):
+            progress.write(f"{case.name}: {': '.join(results[-1])}", sys.stderr)
+        progress.update()
     if pool:
         pool.shutdown()
     return results
@@ -87,7 +91,8 @@ def table(groups, results):
     total = Counter(status for status, _ in results.values())
     lines = [
         f"Of the {len(results)} node tests in onnx {onnx.__version__}, {total[PASSED]} pass, "
-        f"{total[UNSUPPORTED]} raise `UnsupportedError`, {total[WRONG]} give a wrong result and {total[CRASHED]} crash.",
+        f"{total[UNSUPPORTED]} raise `UnsupportedError`, "
+        f"{total[WRONG]} give a wrong result and {total[CRASHED]} crash.",
         "",
         "| operator | tests passed | what the others need |",
         "|---|---|---|",
@@ -114,16 +119,13 @@ def main():
     groups = {name: cases_by_operator()[name] for name in options.operators or cases_by_operator()}
     cases = [case for group in groups.values() for case in group]
     shares = [cases[job :: options.jobs] for job in range(options.jobs)]
-    with ThreadPoolExecutor(options.jobs) as threads:
-        done = zip(shares, threads.map(outcomes, shares))
+    with ThreadPoolExecutor(options.jobs) as threads, tqdm(total=len(cases), mininterval=5) as progress:
+        done = zip(shares, threads.map(partial(outcomes, progress=progress), shares))
         results = {case.name: result for share, found in done for case, result in zip(share, found)}
-    failures = {name: result for name, result in results.items() if result[0] in (WRONG, CRASHED)}
-    for name, (status, message) in sorted(failures.items()):
-        print(f"{name}: {status}: {message}")
     print(dict(Counter(status for status, _ in results.values())), f"in {time.monotonic() - start:.0f} s")
     if not options.operators:
         PAGE.write_text(TABLE.sub(lambda _: table(groups, results), PAGE.read_text()))
-    return 1 if failures else 0
+    return int(any(status in (WRONG, CRASHED) for status, _ in results.values()))
 
 
 if __name__ == "__main__":

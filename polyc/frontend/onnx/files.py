@@ -15,7 +15,7 @@ from onnx import TensorProto, numpy_helper
 from polyc.errors import InvalidModelError, UnsupportedError
 from polyc.ir import DType
 
-DTYPES = {
+DTYPES: dict[int, DType] = {
     TensorProto.BOOL: DType.BOOL,
     TensorProto.INT8: DType.INT8,
     TensorProto.INT16: DType.INT16,

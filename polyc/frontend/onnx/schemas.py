@@ -51,7 +51,7 @@ def _domain(name: str) -> str:
 def with_defaults(given: Mapping[str, AttributeProto], schema: defs.OpSchema | None) -> dict[str, AttributeProto]:
     if schema is None:
         return dict(given)
-    declared = schema.attributes
+    declared: dict[str, Any] = schema.attributes
     for name, attribute in given.items():
         if name not in declared:
             raise InvalidModelError(f"version {schema.since_version} of {schema.name} has no attribute {name}")
@@ -80,7 +80,7 @@ def check_operands(schema: defs.OpSchema, inputs: Sequence[Any], outputs: int) -
 
 def function_body(schema: defs.OpSchema, node: NodeProto, inputs: Sequence[Any], opset: int) -> FunctionProto:
     """The standard's own definition of an operator by others."""
-    if schema.has_context_dependent_function:
+    if schema.has_context_dependent_function:  # type: ignore[attr-defined]
         version = _nearest(schema.context_dependent_function_opset_versions, opset)  # type: ignore[attr-defined]
         types = [type_proto(value).SerializeToString() for value in inputs]
         try:

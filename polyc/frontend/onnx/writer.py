@@ -98,15 +98,17 @@ def write(graph: Dag) -> onnx.ModelProto:
             opsets.update(node.attributes["source"].opsets)
             for slots, new in ((nodes[-1].input, iter(inputs)), (nodes[-1].output, iter(outputs))):
                 slots[:] = [name and next(new) for name in slots]
-        elif node.kind is not None:
-            op_type, attributes, constants = spelling(node) or ()
+        elif spelled := spelling(node):
+            op_type, attributes, constants = spelled
             for value in constants:
                 inputs.append(f"c{len(stored)}")
                 stored.append(numpy_helper.from_array(np.array(value, np.int64), inputs[-1]))
             nodes.append(helper.make_node(op_type, inputs, outputs, **attributes))
-    ends = [[helper.make_value_info(names[x], type_proto(x)) for x in side] for side in (graph.inputs, graph.outputs)]
+    takes, gives = [
+        [helper.make_value_info(names[x], type_proto(x)) for x in side] for side in (graph.inputs, graph.outputs)
+    ]
     imports = [helper.make_opsetid(*entry) for entry in opsets.items()]
     version = max(4, helper.find_min_ir_version_for(imports, ignore_unknown=True))
     return helper.make_model(
-        helper.make_graph(nodes, graph.name, *ends, stored), opset_imports=imports, ir_version=version
+        helper.make_graph(nodes, graph.name, takes, gives, stored), opset_imports=imports, ir_version=version
     )

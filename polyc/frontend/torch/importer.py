@@ -69,7 +69,7 @@ class Importer:
     def _results(self, node: fx.Node, convert: Any) -> Any:
         example = node.meta["val"]
         examples = example if isinstance(example, tuple | list) else [example]
-        call = Call(self.graph, node, node.target.overloadpacket.__name__, *type_of(examples[0]))  # type: ignore[union-attr]
+        call = Call(self.graph, node, node.target.overloadpacket.__name__, *type_of(examples[0]))
         args, keywords = fx.node.map_arg((node.args, node.kwargs), self._argument)
         try:
             inspect.signature(convert).bind(call, *args, **keywords)

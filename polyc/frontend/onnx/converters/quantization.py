@@ -165,7 +165,8 @@ def qlinear_global_average_pool(call: Call, *inputs: Tensor, channels_last: int 
 
 @converter("com.microsoft.QGemm")
 def qgemm(call: Call, *inputs: Any, alpha: float = 1.0, transA: int = 0, transB: int = 0) -> Tensor:
-    a, a_scale, a_zero, b, b_scale, b_zero, bias, y_scale, y_zero = (*inputs, None, None, None)[:9]
+    padded: list[Any] = [*inputs, None, None, None][:9]
+    a, a_scale, a_zero, b, b_scale, b_zero, bias, y_scale, y_zero = padded
     total = matmul_integer(call, a.T if transA else a, b.T if transB else b, a_zero, b_zero)
     total = total if bias is None else total + bias
     if y_scale is None:
@@ -200,7 +201,7 @@ def matmul_n_bits(
         stored = call.scope.knowledge.constant(tensor)
         if stored is None:
             raise UnsupportedError("MatMulNBits with weights that are not constant")
-        fields = stored.reshape(N, -1, 1) >> np.arange(0, 8, bits, np.uint8) & (1 << bits) - 1
+        fields = stored.reshape(N, -1, 1) >> np.arange(0, 8, bits, dtype=np.uint8) & (1 << bits) - 1
         return fields.reshape(N, -1)[:, :count].T
 
     if zeros is None:

@@ -95,7 +95,7 @@ def deform_conv(
 ) -> Tensor:
     """Sample every tap into [n, offset group, channel, *kernel, *space], and multiply that by the weights."""
     (batch, channels, *inner), kernel, space, rank = x.extents, w.extents[2:], offset.extents[2:], x.ndim - 2
-    shape = (batch, offset_group, channels // offset_group, *kernel, *space)
+    shape: tuple[Any, ...] = (batch, offset_group, channels // offset_group, *kernel, *space)
     shifts, axes = offset.reshape(batch, offset_group, 1, *kernel, rank, *space), []
     for n, (stride, dilation, (before, _)) in enumerate(zip(*window(inner, kernel, **form).values())):
         regular = call.iota(shape[3:], rank + n) * stride + call.iota(shape[3:], n) * dilation - before
