@@ -54,6 +54,12 @@ def run(*command):
     return result.stdout, result.stderr.count("ran the kernel")
 
 
+def test_a_byte_order_mark_crlf_and_accents_change_nothing():
+    Path("first.c").write_bytes(("\ufeff/* café */\n" + SCALE.replace("NAME", "first")).replace("\n", "\r\n").encode())
+    assert cc("--polyc-require -I include first.c second.c main.c -o prog") == 0
+    assert run("./prog") == ("7 11 7", 2)
+
+
 def test_objects_can_be_archived_and_linked_by_any_compiler():
     assert (
         cc("-c -I include -std=c89 -pedantic -Wall -Wextra -Wconversion -Werror -O2 -g -flto first.c second.c main.c")

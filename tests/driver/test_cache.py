@@ -20,11 +20,12 @@ SCRIPT = """
     def pick(x, i):
         return (2 * x).sum() + x[i + OFFSET]
 
+    expected = lambda: polyc.program(pick, np.arange(4.0), 1).autoschedule().to_json()
     print(pick(np.arange(4.0), 1), pick.compilations, {"islpy", "networkx"}.isdisjoint(sys.modules))
     try:
         pick(np.arange(4.0), 9)
     except IndexError as error:
-        print("line 9" in str(error), len(pick.kernel(np.arange(4.0), 1).schedule.steps) >= 0)
+        print("line 9" in str(error), pick.kernel(np.arange(4.0), 1).schedule.to_json() == expected())
 """
 
 

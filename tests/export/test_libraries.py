@@ -204,7 +204,7 @@ def call(paths, name, *arguments):
     return getattr(ctypes.CDLL(str(shared)), name)(*typed)
 
 
-def test_a_kernel_exports_its_own_sizes_and_its_own_schedule(tmp_path):
+def test_a_kernel_exports_its_own_sizes_or_symbolic_ones(tmp_path):
     A, B = np.random.default_rng(0).random((2, 9, 9))
     C, small = np.zeros((9, 9)), np.zeros((2, 2))
     kernel = polyc.program(kernels.matmul, A, B, C).schedule().interchange("i", "j").compile()
@@ -213,6 +213,40 @@ def test_a_kernel_exports_its_own_sizes_and_its_own_schedule(tmp_path):
     paths = kernel.export(tmp_path / "open", SIGNATURES["matmul"], name="product")
     assert call(paths, "product", 2, 3, 2, A, B, small) == 0
     np.testing.assert_allclose(small, A.ravel()[:6].reshape(2, 3) @ B.ravel()[:6].reshape(3, 2))
+
+
+#: Added from the left these give 0, and from the right 1.
+CANCELLING = np.array([[1.0, 1e16, -1e16]])
+
+
+def test_the_order_of_an_exported_sum_is_that_of_its_schedule(tmp_path):
+    ones, total = np.ones((3, 1)), np.zeros((1, 1))
+    schedule = polyc.program(kernels.matmul, CANCELLING, ones, total).schedule()
+    for expected, each in enumerate([schedule, schedule.reverse("k")]):
+        assert call(each.compile().export(tmp_path / str(expected)), "matmul", CANCELLING, ones, total) == 0
+        assert total[0, 0] == expected
+
+
+def test_a_strict_export_matches_python_bit_for_bit(tmp_path):
+    A, B = np.random.default_rng(0).random((2, 37, 37))
+    C, expected = np.zeros((2, 37, 37))
+    kernels.matmul(A, B, expected)
+    assert call(export(tmp_path, ["matmul"], "--strict").iterdir(), "matmul", 37, 37, 37, A, B, C) == 0
+    np.testing.assert_array_equal(C, expected)
+
+
+def test_a_model_is_exported_with_its_chosen_schedule(tmp_path):
+    graph, ones, total = polyc.Graph("net"), np.ones((3, 1)), np.zeros((1, 1))
+    graph.output(graph.input("a", (1, 3), "float64") @ graph.input("b", (3, 1), "float64"))
+    model = polyc.compile(graph)
+    (kernel,) = model.kernels
+    schedule = kernel.program.schedule()
+    for expected, each in enumerate([schedule, schedule.reverse("k")]):
+        assert (
+            call(model.with_schedule(kernel, each).export(tmp_path / str(expected)), "net", CANCELLING, ones, total)
+            == 0
+        )
+        assert total[0, 0] == expected
 
 
 def test_early_returns_views_and_flags_keep_their_meaning(tmp_path):

@@ -10,6 +10,11 @@ from tests.needs import needs_module
 rng = np.random.default_rng(0)
 
 
+@pytest.fixture(autouse=True)
+def same_data_in_any_order():
+    rng.bit_generator.state = np.random.default_rng(0).bit_generator.state
+
+
 def pruned(density, block=1, shape=(200, 203)):
     kept = (rng.random(shape) < density).repeat(block, 1)[:, : shape[1]]
     return rng.normal(size=shape) * kept

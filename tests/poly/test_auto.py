@@ -23,7 +23,9 @@ AVX512 = replace(AVX2, vector_bits=512, vector_registers=32)
 
 def scheduled(name, machine=AVX2, size="LARGE", **options):
     workload = KERNELS[name] if isinstance(name, str) else name
-    return polyc.program(workload.function, *workload.arguments(size), **options).autoschedule(machine=machine)
+    return polyc.program(workload.function, *workload.arguments(size), **options).autoschedule(
+        machine=machine, budget=None
+    )
 
 
 def kinds(schedule):
@@ -172,7 +174,20 @@ def test_tiled_and_threaded_schedules_agree_with_the_source_order(number, name):
     program = polyc.program(KERNELS[name].function, *inputs, symbolic=number % 3 == 0)
     expected, actual = copies(inputs), copies(inputs)
     program.schedule().compile(threads=1)(*expected)
-    kernel = program.autoschedule(machine=machine).compile(threads=3)
+    kernel = program.autoschedule(machine=machine, budget=3).compile(threads=3)
     kernel._load(compilation.compile_function(program.translation.function, kernel.schedule, machine=machine))
     kernel(*actual)
     check_arguments(actual, inputs, changed(inputs, expected))
+
+
+def test_affine_bounds_are_checked_before_anything_is_written():
+    @polyc.jit
+    def shifted(x, y):
+        y[:] = -1.0
+        for i in range(len(x)):
+            y[i] = x[i + 1]
+
+    y = np.zeros(50)
+    with pytest.raises(IndexError):
+        shifted(np.ones(50), y)
+    assert not y.any()

@@ -170,3 +170,14 @@ def test_on_a_dask_cluster(case, searches):
         tuned_on(client.get_executor(), case, searches)
         held = client.run(lambda: len(__import__("polyc.api.trials").api.trials._benches))
     assert any(held.values())
+
+
+def test_a_kernel_of_a_model_is_tuned_and_put_back(searches):
+    rng, graph = np.random.default_rng(0), polyc.Graph()
+    graph.output(graph.input("x", (9, 24), "float64") @ graph.constant(rng.random((24, 40))))
+    model, x = polyc.compile(graph), rng.random((9, 24))
+    (kernel,) = model.kernels
+    best = polyc.tune(kernel.program, *model.capture(kernel, x), progress=False)
+    tuned = model.with_schedule(kernel, best)
+    assert len(searches[0].times) >= 4 and tuned.kernels[0].schedule.steps == best.steps
+    np.testing.assert_allclose(tuned(x), graph.evaluate(x))
