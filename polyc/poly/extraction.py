@@ -11,7 +11,7 @@ import islpy as isl
 
 from polyc.errors import UnsupportedError
 from polyc.ir import Allocate, Body, Buffer, Check, Expr, For, Function, If, Stmt, Store, Var
-from polyc.ir.traversal import fresh_name
+from polyc.ir.traversal import fresh_name, names
 from polyc.poly.control import conjuncts, is_affine, is_affine_loop, loop_conditions
 from polyc.poly.model import PRIVATE_AXIS, Model, Statement, label_of, redirect
 from polyc.poly.normalize import assume, known_facts, normalize
@@ -32,7 +32,7 @@ def model_of_run(body: Body, within: Function | Model, known: isl.Set, estimates
     """The model of normalized statements that never jump out, and that run where `known` holds."""
     prologue = tuple(takewhile(lambda first: isinstance(first, Check), body))
     context = reduce(assume, (check.condition for check in prologue if isinstance(check, Check)), known)
-    extraction = _Extraction(within.strict)
+    extraction = _Extraction(within.strict, frozenset().union(*map(names, body)))
     extraction.visit(body[len(prologue) :], _Surroundings())
     statements = {statement.name: statement for statement in extraction.statements}
     temporaries = frozenset(extraction.private_depth)
@@ -48,8 +48,8 @@ class _Surroundings:
 
 
 class _Extraction:
-    def __init__(self, strict: bool) -> None:
-        self.strict = strict
+    def __init__(self, strict: bool, in_use: frozenset[str]) -> None:
+        self.strict, self.in_use = strict, in_use
         self.statements: list[Statement] = []
         #: For each temporary, the number of loops around its allocation.
         self.private_depth: dict[Buffer, int] = {}
@@ -87,7 +87,7 @@ class _Extraction:
     def _expanded(self, allocation: Allocate, around: _Surroundings) -> Body:
         """Give the buffer a cell for each iteration of the loops around it: it is new in each of them."""
         buffer = allocation.buffer
-        name = fresh_name(buffer.name, {other.name for other in self.private_depth})
+        name = fresh_name(buffer.name, self.in_use - {buffer.name} | {other.name for other in self.private_depth})
         expanded = Buffer(
             name, buffer.dtype, (PRIVATE_AXIS,) * len(around.iterators) + buffer.shape, label=label_of(buffer)
         )

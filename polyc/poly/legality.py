@@ -77,11 +77,23 @@ def carried_by(model: Model, nest: Nest) -> Iterator[tuple[Dependence, isl.Set]]
 
 
 def carried_reductions(model: Model, nest: Nest) -> dict[Buffer, str]:
-    """The arrays that different iterations accumulate into, with the operation."""
+    """The arrays that different iterations accumulate into, each with one of the operations that do so."""
+    return dict(_carried_sums(model, nest))
+
+
+def shared_sums(model: Model, nest: Nest) -> list[tuple[Buffer, str]]:
+    """Every array and operation that a loop, with those collapsed into it, accumulates across its iterations."""
+    sums = _carried_sums(model, nest)
+    if nest.loop.collapsed and isinstance(inner := nest.children[0], Nest):
+        sums += shared_sums(model, inner)
+    return list(dict.fromkeys(sums))
+
+
+def _carried_sums(model: Model, nest: Nest) -> list[tuple[Buffer, str]]:
     if not any(access.reduction for name in nest.statements for access in model.statements[name].accesses):
-        return {}
+        return []
     carried = (dependence.first[0] for dependence, _ in carried_by(model, nest) if dependence.reduction)
-    return {access.buffer: access.reduction for access in carried if access.reduction}
+    return [(access.buffer, access.reduction) for access in carried if access.reduction]
 
 
 def lanes_of(model: Model, nest: Nest, machine: Machine) -> int:
@@ -157,6 +169,10 @@ def _violation(model: Model, tree: Tree, dependence: Dependence, source: Leaf, s
     is_reversed = tree.positions[source.statement] > tree.positions[sink.statement]
     if is_reversed and (pairs := dependence.where(open_pairs)) is not None:
         return Violation(dependence, pairs, None)
+    if model.folds and source is sink:
+        # Cells of a ring can meet within one instance of an opaque statement, whose inner order is unknown.
+        if (pairs := dependence.where(dependence.together(source, sink, len(source.levels)))) is not None:
+            return Violation(dependence, pairs, None)
     for depth, gap, vector in blocks if source is sink else ():
         # Copies of one store keep their order, and its lanes all load before they store.
         if dependence.source.is_opaque or (vector and dependence.kind != "anti"):
@@ -172,10 +188,7 @@ def _apart(dependence: Dependence, conditions: Conditions, gap: Expr) -> isl.Set
 
 def _exposed_reductions(model: Model, nest: Nest) -> Iterator[Violation]:
     """Threads and lanes keep partial results of their own, so nothing else in the loop may touch what they add to."""
-    nests = [nest]
-    while nests[-1].loop.collapsed and isinstance(inner := nests[-1].children[0], Nest):
-        nests.append(inner)
-    for buffer, operation in {b: op for each in nests for b, op in carried_reductions(model, each).items()}.items():
+    for buffer, operation in shared_sums(model, nest):
         for leaf in nest.leaves:
             statement = model.statements[leaf.statement]
             sums = access_groups(statement).get((buffer.name, True, operation))

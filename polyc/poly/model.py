@@ -11,7 +11,7 @@ import islpy as isl
 
 from polyc.ir import Allocate, Body, Buffer, Expr, For, Guard, If, Let, Load, Select, Stmt, Store, Var, build
 from polyc.ir.node import Node
-from polyc.ir.traversal import children, free_vars, rewrite, substitute
+from polyc.ir.traversal import children, free_vars, names, rewrite, substitute
 from polyc.poly import sets
 from polyc.poly.control import conjuncts, is_affine, loop_conditions
 from polyc.poly.reductions import reduction_of
@@ -170,6 +170,14 @@ class Model:
 
     def source_tree(self) -> Tree:
         return Tree.of(statement.source for statement in self.statements.values())
+
+    def names_in_use(self) -> set[str]:
+        """What a new buffer may not be called: buffers are redirected by name, even inside opaque statements."""
+        nodes = (node for s in self.statements.values() for node in (s.body, *s.iterators, *s.conditions))
+        return set().union(*map(names, nodes))
+
+    def is_contracted(self, buffer: Buffer) -> bool:
+        return any(fold.buffer == buffer for fold in self.folds)
 
     def ring_size(self, buffer: Buffer, axis: int) -> int | None:
         return next((fold.size for fold in self.folds if (fold.buffer, fold.axis) == (buffer, axis)), None)

@@ -48,6 +48,8 @@ def packing_violations(model: Model, tree: Tree, nest: Nest) -> Iterator[Violati
             cannot = f"cannot pack {packing.array} at {nest.name}"
             if access.buffer.overlap:
                 raise ScheduleError(f"{cannot}: it may overlap another argument")
+            if access.writes and model.is_contracted(access.buffer):
+                raise ScheduleError(f"{cannot}: it is contracted, so the cells that are copied back could meet")
             if packing.along and not _is_plain_read(statement, access):
                 raise ScheduleError(f"{cannot} along {packing.along}: {access.location} does not read it plainly")
             if packing.along and (violation := _overwrite(model, nest, leaf, access)):

@@ -121,6 +121,10 @@ class Plan:
             or model.statements[name] is not self.model.statements[name]
             or tree.leaf(name) != old.leaf(name)
         }
+        for nest in old.marked:
+            # A vector loop that loses its widest data gains lanes.
+            if nest.loop.vector and any(name in changed or name not in tree.positions for name in nest.statements):
+                changed.update(name for name in nest.statements if name in tree.positions)
         kept, kept_before = (
             [name for name in t.positions if name in tree.positions and name not in changed] for t in (tree, old)
         )

@@ -25,7 +25,7 @@ def privatize_temporaries(model: Model, private_depth: Mapping[Buffer, int]) -> 
     for statement in statements.values():
         for memory in statement.touched & users.keys():
             users[memory].append(statement.name)
-    taken = {memory for statement in statements.values() for memory in statement.touched}
+    taken = model.names_in_use()
     for buffer, depth in private_depth.items():
         using = [statements[name] for name in users[buffer.name]]
         if not _may_gain(buffer, depth, using):

@@ -9,15 +9,15 @@ from polyc.hardware import Machine
 from polyc.ir import Allocate, Body, Buffer, Expr, For, Stmt, Store, Var
 from polyc.ir.linear import linear
 from polyc.ir.node import Node
-from polyc.ir.traversal import rewrite, substitute
+from polyc.ir.traversal import find, free_vars, rewrite, substitute
 from polyc.poly import sets
 from polyc.poly.codegen.packing import Panel, pack_cells, pack_operand
 from polyc.poly.codegen.scanning import guarded, guarded_by, named, range_of, repeated, splits_counter
 from polyc.poly.codegen.site import Site
 from polyc.poly.codegen.temporaries import allocate
-from polyc.poly.codegen.threads import collapse, with_private_sums
+from polyc.poly.codegen.threads import collapse, is_only_summed, with_private_sums
 from polyc.poly.dependences import same_cell, same_iteration
-from polyc.poly.legality import carried_reductions, lanes_of
+from polyc.poly.legality import carried_by, carried_reductions, lanes_of, shared_sums
 from polyc.poly.lifetimes import private_depth, users_of_temporaries
 from polyc.poly.model import Statement
 from polyc.poly.operands import operands
@@ -91,6 +91,8 @@ class _Generator:
         if extent is None:
             return ()
         once = extent.only_value
+        if once is not None and self._must_stay(nest, once):
+            once = None
         threaded, lock_step = marks.parallel and (once is None or marks.collapsed), marks.lock_step and once is None
         inside = replace(site, context=extent.context & site.context, depth=site.depth + 1)
         body = self._packed(
@@ -104,23 +106,35 @@ class _Generator:
         aligned = lock_step and loop.step == 1 and splits_counter(body, counter)
         loop = replace(loop, parallel=threaded, lanes=self._lanes(nest), unroll=marks.unroll, aligned=aligned)
         loop = named(loop, nest.name, site.names)
-        loop = collapse(loop, site.names) if marks.collapsed else loop
+        # Lanes keep in step by the values of the inner counters, which a flat loop would renumber.
+        loop = collapse(loop, site.names) if marks.collapsed and not site.lock_step else loop
         if marks.repeat > 1 and not (threaded or lock_step or site.lock_step):
             return guarded(extent.condition, repeated(loop, marks.repeat))
         return guarded(extent.condition, self._threaded(nest, loop, site) if threaded else (loop,))
+
+    def _must_stay(self, nest: Nest, value: Expr) -> bool:
+        """Is a loop needed although it has one iteration? Without it, the next loop would be collapsed in its place;
+        and where its value differs between iterations in lock step, it is what keeps them in order.
+        """
+        around, varying = nest.leaves[0].levels[: nest.depth], free_vars(value)
+        if around and around[-1].loop.collapsed:
+            return True
+        return any(
+            not dependence.reduction
+            for depth, level in enumerate(around)
+            if level.loop.lock_step and self.counters[depth] in varying
+            for dependence, _ in carried_by(self.model, self.tree.nest(nest.statements[0], depth))
+        )
 
     def _lanes(self, nest: Nest) -> int:
         return lanes_of(self.model, nest, self.root.machine)
 
     def _threaded(self, nest: Nest, loop: For, site: Site) -> Body:
-        reductions, inner = carried_reductions(self.model, nest), nest
-        while inner.loop.collapsed and isinstance(child := inner.children[0], Nest):
-            inner = child
-            reductions |= carried_reductions(self.model, inner)
+        reductions = shared_sums(self.model, nest)
         if not reductions:
             return (loop,)
         # Within a lock-step loop or a pair that could not be collapsed, the sums have no place to go.
-        outlive = all(self.homes.get(buffer, 0) <= nest.depth for buffer in reductions)
+        outlive = all(self.homes.get(buffer, 0) <= nest.depth for buffer, _ in reductions)
         if site.threaded or site.lock_step or site.machine.cores == 1 or not outlive:
             return (replace(loop, parallel=False),)
         return with_private_sums(site, nest, loop, reductions)
@@ -166,10 +180,19 @@ class _Generator:
             p.operand.value: p.load for p in self.panels if p.operand.leaf.statement == leaf.statement
         }
         body = substitute(self._with_facts(leaf, statement), {**placement.solution, **copies})
-        if statement.is_opaque and self.inner and not site.lock_step:
+        if statement.is_opaque and self.inner and not site.lock_step and not self._needs_marks(leaf, body):
             site.names.add(f"{self.counters[0].name if self.counters else ''}")
             body = self.inner(body, site)
         return guarded_by(placement.image, site.context, (body,))
+
+    def _needs_marks(self, leaf: Leaf, body: Stmt) -> bool:
+        """Must threads tell its reductions from other uses of the same array? Scheduling its inside would hide them."""
+        depth = next((depth for depth, level in enumerate(leaf.levels) if level.loop.parallel), None)
+        return depth is not None and not all(
+            is_only_summed(self.root, self.tree.nest(leaf.statement, depth), store.buffer, store.reduction)
+            for store in find(body, Store)
+            if store.reduction
+        )
 
     def _with_facts(self, leaf: Leaf, statement: Statement) -> Stmt:
         """The body, with its stores marked as reductions and as isolated, where they are."""
@@ -209,6 +232,8 @@ class _Generator:
                     and other.shared_depth(leaf) >= min(len(other.levels), len(leaf.levels))
                 ):
                     continue
+                if self.model.is_contracted(write.buffer):  # different cells may share a place in the ring
+                    return False
                 together = sets.where(*same_iteration(leaf, other, placement.statement, nest.depth))
                 if not (
                     same_cell(statement, [write], placement.statement, [access]) & together & self.model.context

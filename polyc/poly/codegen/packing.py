@@ -14,7 +14,7 @@ from polyc.poly import sets
 from polyc.poly.codegen.scanning import bounding_box, guarded, named, range_of
 from polyc.poly.codegen.site import Site
 from polyc.poly.control import is_affine
-from polyc.poly.model import label_of, redirect, subscript_vars
+from polyc.poly.model import is_private_axis, label_of, redirect, subscript_vars
 from polyc.poly.operands import Operand
 from polyc.poly.tree import Leaf
 
@@ -98,10 +98,11 @@ def pack_cells(site: Site, buffer: Buffer, leaves: Sequence[Leaf], body: Body) -
     """Run `body` on a dense copy of the cells that it may touch, and copy back those that it may write."""
     accesses = site.accesses(leaves, buffer)
     subscripts = subscript_vars(len(buffer.shape))
-    bounds = [build.le(0, var) for var in subscripts] if buffer not in site.model.temporaries else []
-    bounds += [
-        build.lt(var, extent) for var, extent in zip(subscripts, buffer.shape) if bounds and is_affine(extent, ())
-    ]
+    # The temporaries of an enclosing region count as arguments here, but their private axes have no size yet.
+    axes = zip(subscripts, buffer.shape) if buffer not in site.model.temporaries else ()
+    sized = [(var, extent) for var, extent in axes if not is_private_axis(extent)]
+    bounds = [build.le(0, var) for var, _ in sized]
+    bounds += [build.lt(var, extent) for var, extent in sized if is_affine(extent, ())]
     cells = site.cells(accesses) & sets.where(*bounds)
     written = site.cells(pair for pair in accesses if pair[1].writes) & sets.where(*bounds)
     box = bounding_box(cells, subscripts, site.context)

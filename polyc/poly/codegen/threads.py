@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 from dataclasses import replace
 
 from polyc.ir import Allocate, Body, Buffer, Expr, For, Let, Load, Store, Var, build
@@ -11,7 +11,7 @@ from polyc.ir.operations import identity
 from polyc.ir.traversal import free_vars, rewrite, substitute
 from polyc.poly.codegen.scanning import bounding_box, named
 from polyc.poly.codegen.site import Site
-from polyc.poly.model import label_of, subscript_vars
+from polyc.poly.model import label_of, redirect, subscript_vars
 from polyc.poly.tree import Nest
 
 _SHARE = Var("#share")
@@ -34,7 +34,7 @@ def collapse(outer: For, names: set[str]) -> For:
     )
 
 
-def with_private_sums(site: Site, nest: Nest, loop: For, reductions: Mapping[Buffer, str]) -> Body:
+def with_private_sums(site: Site, nest: Nest, loop: For, reductions: Sequence[tuple[Buffer, str]]) -> Body:
     """Cut a parallel loop into one fixed share for each thread, with accumulators of its own, and combine them in
     order. The result then depends on the number of threads, but not on their timing.
     """
@@ -46,7 +46,7 @@ def with_private_sums(site: Site, nest: Nest, loop: For, reductions: Mapping[Buf
     work: Body = (replace(loop, start=start, stop=stop, parallel=False),)
     partials: list[Buffer] = []
     combine: Body = ()
-    for buffer, operation in reductions.items():
+    for buffer, operation in reductions:
         partial, work, addition = _private_sum(site, nest, buffer, operation, work)
         partials.append(partial)
         combine += addition
@@ -57,6 +57,11 @@ def with_private_sums(site: Site, nest: Nest, loop: For, reductions: Mapping[Buf
     for partial in partials:
         body = (Allocate(partial, body),)
     return body
+
+
+def is_only_summed(site: Site, nest: Nest, buffer: Buffer, operation: str) -> bool:
+    """Does a loop do nothing with an array but accumulate? Then any code for it can work on partial results."""
+    return all(access.reduction == operation for _, access in site.accesses(nest.leaves, buffer))
 
 
 def _private_sum(site: Site, nest: Nest, buffer: Buffer, operation: str, work: Body) -> tuple[Buffer, Body, Body]:
@@ -80,5 +85,9 @@ def _private_sum(site: Site, nest: Nest, buffer: Buffer, operation: str, work: B
     inside = replace(site, threaded=True)
     clear = Store(partial, own(subscripts).indices, build.const(identity(operation, buffer.dtype), buffer.dtype))
     add = Store(buffer, subscripts, build.op(operation, buffer[subscripts], own(subscripts)))
-    work = inside.copy_nest(cells, subscripts, clear, buffer.dtype) + rewrite(work, private)
+    if is_only_summed(site, nest, buffer, operation):
+        work = redirect(work, buffer, partial, lambda indices: own(indices).indices)
+    else:
+        work = rewrite(work, private)
+    work = inside.copy_nest(cells, subscripts, clear, buffer.dtype) + work
     return partial, work, inside.copy_nest(cells, subscripts, add, buffer.dtype)

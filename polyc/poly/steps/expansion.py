@@ -44,8 +44,7 @@ class _Copies(Step):
         inside = [statement for nest in tree.resolve(self.at) for statement in nest.statements]
         for buffer in buffers_named(model, self.array, inside):
             scope = self._scope(model, tree, buffer, inside)
-            taken = {memory for statement in model.statements.values() for memory in statement.touched}
-            copies = with_leading_axes(buffer, scope.depth, fresh_name(f"{buffer.name}_private", taken))
+            copies = with_leading_axes(buffer, scope.depth, fresh_name(f"{buffer.name}_private", model.names_in_use()))
             model, tree = _with_copies(model, tree, scope, self.redirected(model, scope, copies))
             model = replace(model, temporaries=model.temporaries | {copies})
         yield model, tree
@@ -72,7 +71,7 @@ class _Copies(Step):
         writes = [access for member in members for access in _accesses(member, buffer, writes=True)]
         if not writes or not all(access.exact for access in writes):
             raise ScheduleError(f"cannot {self.action()}: the loop must write it, at affine subscripts")
-        if any(fold.buffer == buffer for fold in model.folds) or any(m.name not in tree.positions for m in members):
+        if model.is_contracted(buffer) or any(m.name not in tree.positions for m in members):
             raise ScheduleError(f"cannot {self.action()}: it is contracted, or used elsewhere in the loop")
         if any(len(member.iterators) != len(member.source.levels) for member in members):
             raise ScheduleError(f"cannot {self.action()}: a statement that uses it is recomputed")

@@ -114,7 +114,7 @@ class _Recomputation:
 
     def _obstacle(self, buffer: Buffer) -> str | None:
         array, writers = label_of(buffer), self._writers(buffer)
-        if buffer.overlap or any(fold.buffer == buffer for fold in self.model.folds):
+        if buffer.overlap or self.model.is_contracted(buffer):
             return f"{array} {'may overlap another argument' if buffer.overlap else 'is contracted'}"
         for writer in writers:
             if (
@@ -151,8 +151,7 @@ class _Recomputation:
         if not is_temporary and value_flow(writers + readers, buffer.name, model.context).has_inputs:
             raise ScheduleError(f"{self.cannot}: some elements of {label_of(buffer)} are read before they are written")
         needed = _needed_cells(buffer, readers, counters, where, model.context)
-        taken = {memory for statement in model.statements.values() for memory in statement.touched}
-        private = with_leading_axes(buffer, len(counters), fresh_name(f"{buffer.name}_local", taken))
+        private = with_leading_axes(buffer, len(counters), fresh_name(f"{buffer.name}_local", model.names_in_use()))
         stays = not is_temporary or len(users) > len(writers) + len(readers)
         for reader in readers:
             model = model.replacing(reader.name, reader.redirected(buffer, private, where[reader.name].__add__))

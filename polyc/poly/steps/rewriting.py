@@ -36,7 +36,8 @@ class Inline(Step):
     def outcomes(self, model: Model, tree: Tree) -> Iterator[State]:
         writer, store = _store_named(model, tree, self.statement)
         others = [s for s in model.statements.values() if s is not writer and store.buffer.name in s.touched]
-        is_scalar = store.buffer in model.temporaries and store.indices == writer.iterators
+        subscripts = {a.indices for s in (writer, *others) for a in s.accesses if a.buffer == store.buffer}
+        is_scalar = store.buffer in model.temporaries and subscripts == {writer.iterators}
         if not is_scalar or store.buffer in {load.buffer for load in find(store.value, Load)} or find(store, Guard):
             raise ScheduleError(
                 f"cannot {self.action()}: it must assign a new scalar in each iteration, and never fail"
@@ -92,8 +93,7 @@ class Detach(Step):
         together = sets.where(*same_iteration(whole.source, whole.source, whole, depth))
         if reads and not (same_cell(whole, [write], whole, reads) & together).is_empty():
             raise ScheduleError(f"cannot {self.action()}: its terms read its own partial results")
-        taken = {memory for statement in model.statements.values() for memory in statement.touched}
-        name = fresh_name(f"{label_of(store.buffer)}_sum", taken)
+        name = fresh_name(f"{label_of(store.buffer)}_sum", model.names_in_use())
         total, element = (
             Buffer(name, store.buffer.dtype, (PRIVATE_AXIS,) * depth)[outer],
             Load(store.buffer, store.indices),
@@ -161,7 +161,7 @@ def _final_place(model: Model, scalar: Buffer, users: Sequence[Statement]) -> Lo
         return None
     (element,), final = places, next(iter(finals))
     write = next(access for access in final.accesses if access.writes)
-    if not write.exact or element.dtype != scalar.dtype or any(fold.buffer == scalar for fold in model.folds):
+    if not write.exact or element.dtype != scalar.dtype or model.is_contracted(scalar):
         return None
     stored = sets.union(user.domain for user in finals)
     for user in users:
