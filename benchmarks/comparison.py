@@ -2,8 +2,9 @@
 
 import sys
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import polyc
 from benchmarks.contest import Contest, Measurement
@@ -21,6 +22,8 @@ COLUMNS = {
     "GFLOP/s": ".1f",
     "roofline": ".0%",
 }
+#: A contestant that takes less than `REPEATED_SECONDS` gets so many turns.
+ROUNDS, REPEATED_SECONDS = 3, 0.25
 
 
 @cache
@@ -51,6 +54,31 @@ def milliseconds(measurement: Measurement) -> float | None:
     return measurement.seconds and (Bound if measurement.capped else float)(measurement.seconds * 1e3)
 
 
+class Entrant(NamedTuple):
+    label: str
+    contest: Contest
+    contestant: str
+    threads: int
+
+
+def in_turns(table: Table, entrants: Sequence[Entrant], options: Options, rounds: int = ROUNDS) -> list[Measurement]:
+    """The best measurement of each. Taking turns exposes all alike to whatever else the computer is doing."""
+    results = [enter(table, *entrant, options) for entrant in entrants]
+    for _ in range(rounds - 1):
+        for position, (label, contest, contestant, threads) in enumerate(entrants):
+            best = results[position]
+            if best.seconds and best.seconds < REPEATED_SECONDS:
+                again = contest.measure(contestant, threads)
+                if again.problem:
+                    _report(table, label, contestant, again.problem)
+                results[position] = replace(best, seconds=min(best.seconds, again.seconds or best.seconds))
+    return results
+
+
+def _report(table: Table, label: str, contestant: str, problem: str) -> None:
+    (table.failures if contestant == "polyc" else table.notes).append(f"{label}, {contestant}: {problem}")
+
+
 def enter(table: Table, label: str, contest: Contest, contestant: str, threads: int, options: Options) -> Measurement:
     """Measure one contestant, or only build it, and tell the table of anything amiss."""
     if options.build_only:
@@ -58,7 +86,7 @@ def enter(table: Table, label: str, contest: Contest, contestant: str, threads: 
     else:
         result = contest.measure(contestant, threads, None if contestant == "polyc" else options.limit)
     if result.problem:
-        (table.failures if contestant == "polyc" else table.notes).append(f"{label}, {contestant}: {result.problem}")
+        _report(table, label, contestant, result.problem)
     if result.remark:
         table.notes.append(f"{label}, {contestant}: {result.remark}")
     stopped = f'A peer is stopped after {options.limit:g} s, unchecked. ">" marks the bounds that follow from that.'
@@ -84,7 +112,10 @@ class Comparison:
     def add(self, label: str, workload: Workload, size: Size) -> dict[str, Any]:
         contest, threads = Contest(workload, size), self.options.threads
         contestants = ["polyc", *(peer for peer in self.peers if peer != "library" or workload.library)]
-        results = {name: enter(self.table, label, contest, name, threads, self.options) for name in contestants}
+        entrants = [Entrant(label, contest, name, threads) for name in contestants]
+        return self.record(label, workload, size, dict(zip(contestants, in_turns(self.table, entrants, self.options))))
+
+    def record(self, label: str, workload: Workload, size: Size, results: dict[str, Measurement]) -> dict[str, Any]:
         own = results["polyc"]
         row: dict[str, Any] = {"kernel": label, "polyc compile s": own.compile_seconds}
         row |= {f"{name} ms": milliseconds(result) for name, result in results.items()}
@@ -93,7 +124,8 @@ class Comparison:
         if own.seconds:
             flops, traffic = workload.flops(size), workload.compulsory_bytes(size)
             row["GFLOP/s"] = flops / own.seconds / 1e9
-            row["roofline"] = roofline_seconds(flops, traffic, workload.element_bytes, machine(), threads) / own.seconds
+            bound = roofline_seconds(flops, traffic, workload.element_bytes, machine(), self.options.threads)
+            row["roofline"] = bound / own.seconds
         self.table.rows.append(row)
         return row
 

@@ -28,6 +28,7 @@ from benchmarks.timing import (
 
 #: Polly crashes on some kernels and miscompiles others. It then gets further tries, with less of it switched on.
 _FALLBACKS = {"polly": ("polly without stripmine", "polly on one thread")}
+_TURN_SECONDS = 0.1
 
 
 @dataclass(frozen=True)
@@ -143,7 +144,7 @@ class Contest:
         if contestant == "library":
             spread_threads()
         if seconds <= LONG_SECONDS:
-            seconds = min(seconds, best_seconds(call, reset, least=2))
+            seconds = min(seconds, best_seconds(call, reset, budget=_TURN_SECONDS, least=2))
         return Measurement(seconds, compile_seconds)
 
     def _convert(self, contestant: str, arguments: tuple) -> None:

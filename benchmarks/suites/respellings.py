@@ -1,9 +1,13 @@
 """One computation spelled in several ways, each against the fastest spelling."""
 
-from benchmarks.comparison import Comparison
+from benchmarks.comparison import Comparison, Entrant, in_turns
+from benchmarks.contest import Contest
 from benchmarks.kernels.spellings import SPELLINGS
 from benchmarks.options import Options
 from benchmarks.table import Goal, Table
+
+#: The slowest of many is compared with the fastest, which doubles the effect of noise.
+ROUNDS = 6
 
 
 def run(options: Options) -> Table:
@@ -11,7 +15,12 @@ def run(options: Options) -> Table:
     table = comparison.table
     table.columns["over fastest"] = ".2f"
     for family in options.select(SPELLINGS):
-        rows = [comparison.add(f"{family}: {each.name}", each, options.size) for each in SPELLINGS[family]]
+        spellings = {f"{family}: {each.name}": each for each in SPELLINGS[family]}
+        entrants = [
+            Entrant(label, Contest(each, options.size), "polyc", options.threads) for label, each in spellings.items()
+        ]
+        results = zip(spellings.items(), in_turns(table, entrants, options, ROUNDS))
+        rows = [comparison.record(label, each, options.size, {"polyc": own}) for (label, each), own in results]
         times = [row["polyc ms"] for row in rows if row["polyc ms"]]
         for row in rows:
             row["over fastest"] = row["polyc ms"] and row["polyc ms"] / min(times)

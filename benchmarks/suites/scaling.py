@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks import native
-from benchmarks.comparison import enter, machine, milliseconds, speedup
+from benchmarks.comparison import Entrant, in_turns, machine, milliseconds, speedup
 from benchmarks.contest import Contest
 from benchmarks.kernels import KERNELS
 from benchmarks.options import Options
@@ -16,6 +16,7 @@ from benchmarks.timing import best_seconds, isolated
 COMPUTE_BOUND = ("gemm", "3mm", "syrk", "syr2k", "cholesky", "lu", "contraction", "conv2d", "min-plus", "nbody")
 #: Every loop of this one carries a dependence, so only a skewed schedule can use a second core.
 WAVEFRONT = "seidel-2d"
+ROUNDS = 6
 
 # Twelve independent chains fill the pipelines of two FMA units, and fit in sixteen registers.
 _FMA_LOOP = """
@@ -51,7 +52,8 @@ def run(options: Options) -> Table:
         table.notes.append(f"A pure FMA loop scales by {ideal:.2f}.")
     for name in names:
         contest = Contest(KERNELS[name], options.size)
-        one, many = (enter(table, name, contest, "polyc", threads, options) for threads in (1, options.threads))
+        entrants = [Entrant(name, contest, "polyc", threads) for threads in (1, options.threads)]
+        one, many = in_turns(table, entrants, options, ROUNDS)
         scaling = speedup(many, [one])
         figures = (name, milliseconds(one), milliseconds(many), scaling, scaling and scaling / ideal)
         table.rows.append(dict(zip(columns, figures)))

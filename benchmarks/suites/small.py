@@ -1,6 +1,6 @@
 """The kernels at MINI and SMALL: against gcc, and on all threads against one."""
 
-from benchmarks.comparison import Comparison, enter, milliseconds
+from benchmarks.comparison import Comparison, Entrant, in_turns, milliseconds
 from benchmarks.contest import Contest
 from benchmarks.kernels import KERNELS
 from benchmarks.options import Options
@@ -17,8 +17,11 @@ def run(options: Options) -> Table:
     for size in ("MINI", "SMALL"):
         rows = []
         for name in options.select(KERNELS):
-            row = comparison.add(f"{name} {size}", KERNELS[name], size)
-            alone = milliseconds(enter(table, row["kernel"], Contest(KERNELS[name], size), "polyc", 1, options))
+            label, contest, contestants = f"{name} {size}", Contest(KERNELS[name], size), ["polyc", *comparison.peers]
+            entrants = [Entrant(label, contest, contestant, options.threads) for contestant in contestants]
+            *results, on_one_thread = in_turns(table, [*entrants, Entrant(label, contest, "polyc", 1)], options)
+            row = comparison.record(label, KERNELS[name], size, dict(zip(contestants, results)))
+            alone = milliseconds(on_one_thread)
             row |= {"one thread ms": alone, "vs one thread": alone and row["polyc ms"] and alone / row["polyc ms"]}
             rows.append(row)
         comparison.hold(size, "vs C", rows, mean=1)

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
 from polyc.api.drawable import Drawable
+from polyc.driver.exclusive import compiling
 from polyc.driver.topology import detect
 from polyc.errors import UnsupportedError
 from polyc.frontend.trace import record
@@ -71,7 +72,8 @@ def optimize(graph: Graph, passes: Iterable[str | Rule] | None = None, *, strict
     """A new graph after the passes, given by name or as rewrites. With `strict`, no rounding changes."""
     if not isinstance(graph, Dag):
         raise TypeError(f"expected a Graph, not {type(graph).__name__}")
-    if passes is None:
-        return run_passes(graph, OPTIMIZATION, Settings(strict))
-    sweeps = [(item,) for item in ([passes] if isinstance(passes, str) else passes)]
-    return run_passes(graph, [*sweeps, ("dce",)], Settings(strict, detect(None)))
+    with compiling():
+        if passes is None:
+            return run_passes(graph, OPTIMIZATION, Settings(strict))
+        sweeps = [(item,) for item in ([passes] if isinstance(passes, str) else passes)]
+        return run_passes(graph, [*sweeps, ("dce",)], Settings(strict, detect(None)))

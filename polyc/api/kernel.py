@@ -175,8 +175,8 @@ class Kernel(Entry):
     def _load(self, compiled: compilation.Compiled) -> None:
         self.from_cache = compiled.from_cache
         with compiling():
-            threads_when_brief = 1 if self._is_automatic else self.threads
-            self._executable = Executable(self.translation, compiled, self.threads, threads_when_brief)
+            threads_when_tiny = 1 if self._is_automatic else self.threads
+            self._executable = Executable(self.translation, compiled, self.threads, threads_when_tiny)
 
     def _call(self, /, *args: Any, **kwargs: Any) -> Any:
         operands, originals = self._admit(args, kwargs)

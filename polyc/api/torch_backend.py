@@ -16,6 +16,7 @@ from torch._decomp import core_aten_decompositions
 from torch._dynamo.backends.common import aot_autograd
 from torch._functorch.aot_autograd import make_boxed_func
 
+from polyc.api.checksums import checksum
 from polyc.api.graph import Graph
 from polyc.api.model import Model
 from polyc.api.model import compile as compile_graph
@@ -26,8 +27,7 @@ from polyc.graph.ops.views import inverse
 
 #: After this many sets of weights, a region takes its weights as inputs.
 _MOST_FROZEN = 3
-#: The elements of each weight that are compared at every call.
-_PROBES = 16
+_TREATMENTS = ("checked", "trusted", "inputs")
 
 _reported: set[str] = set()
 
@@ -39,9 +39,11 @@ class FallbackWarning(UserWarning):
 def backend(
     module: fx.GraphModule, examples: Sequence[Any], options: dict[str, Any] | None = None
 ) -> Callable[..., Any]:
-    """`options` may have `strict`, `threads`, and `freeze=False` to read the weights afresh at every call."""
-    for name in (options or {}).keys() - {"strict", "threads", "freeze"}:
-        raise TypeError(f"polyc has no option {name!r}; the options are strict, threads and freeze")
+    """`options` may have `strict`, `threads`, and `weights`: "checked", "trusted" or "inputs"."""
+    for name in (options or {}).keys() - {"strict", "threads", "weights"}:
+        raise TypeError(f"polyc has no option {name!r}; the options are strict, threads and weights")
+    if (treatment := (options or {}).get("weights", "checked")) not in _TREATMENTS:
+        raise ValueError(f"weights must be one of {', '.join(_TREATMENTS)}, not {treatment!r}")
     if torch.is_grad_enabled() and any(getattr(x, "requires_grad", False) for x in examples):
         _report(["whatever needs gradients (for inference, call the module under torch.no_grad())"])
         return module.forward
@@ -56,17 +58,17 @@ def _report(causes: Sequence[str]) -> None:
         warnings.warn(f"polyc leaves to PyTorch: {', '.join(new)}", FallbackWarning, stacklevel=2)
 
 
-def _compile(module: fx.GraphModule, examples: Sequence[Any], freeze: bool = True, **options: Any) -> Any:
+def _compile(module: fx.GraphModule, examples: Sequence[Any], weights: str = "checked", **options: Any) -> Any:
     """A copy of the graph, with one call in place of each region."""
     steps, lacking = split(module.graph)
     _report(lacking)
     facts, placeholders = torch._guards.TracingContext.get().fw_metadata, module.graph.find_nodes(op="placeholder")
-    unchanged = set(facts.static_input_indices) - set(facts.mutated_inp_runtime_indices) if freeze else ()
-    weights = {placeholders[n] for n in unchanged} | set(module.graph.find_nodes(op="get_attr"))
+    unchanged = set(facts.static_input_indices) - set(facts.mutated_inp_runtime_indices) if weights != "inputs" else ()
+    fixed = {placeholders[n] for n in unchanged} | set(module.graph.find_nodes(op="get_attr"))
     graph, copies = fx.Graph(), dict[fx.Node, fx.Node]()
     for number, step in enumerate(steps):
         if isinstance(step, Region):
-            module.add_module(f"polyc_{number}", CompiledRegion(step, weights, options))
+            module.add_module(f"polyc_{number}", CompiledRegion(step, fixed, weights != "trusted", options))
             results = fx.Proxy(graph.call_module(f"polyc_{number}", tuple(copies[x] for x in step.inputs + step.sizes)))
             copies.update((node, results[n].node) for n, node in enumerate(step.outputs))
         else:
@@ -76,22 +78,23 @@ def _compile(module: fx.GraphModule, examples: Sequence[Any], freeze: bool = Tru
 
 @dataclass(frozen=True)
 class _Frozen:
-    """A model with weights built in. The probes are views, which also keep the weights' addresses from being reused."""
+    """A model with weights built in. `arrays` are views of the originals, and keep their addresses from being reused."""
 
     model: Model
-    probes: list[np.ndarray]
-    seen: list[bytes]
+    arrays: list[np.ndarray]
+    checksums: list[int]
 
 
 class CompiledRegion(torch.nn.Module):
     """Compiles at the first call, with the weights as constants, and again when those change.
 
-    PyTorch counts the writes to a tensor, but not those through `.data` or NumPy. So some elements are compared too.
+    PyTorch counts the writes to a tensor, but not those through `.data` or NumPy. Only `checks` notice those.
     """
 
-    def __init__(self, region: Region, weights: Collection[fx.Node], options: dict[str, Any]) -> None:
+    def __init__(self, region: Region, weights: Collection[fx.Node], checks: bool, options: dict[str, Any]) -> None:
         super().__init__()
         self.region = region
+        self.checks = checks
         self.options = {"threads": torch.get_num_threads(), **options}
         is_fixed = [x in weights and all(type(size) is int for size in x.meta["val"].shape) for x in region.inputs]
         self.weights = [n for n, fixed in enumerate(is_fixed) if fixed]
@@ -115,24 +118,20 @@ class CompiledRegion(torch.nn.Module):
         """The model for these weights, and the positions of the arguments that it takes."""
         key = tuple((x.data_ptr(), x.is_inference() or x._version) for x in weights)
         found = self.frozen.get(key)
-        if found and [probe.tobytes() for probe in found.probes] == found.seen:
+        if found and self._checksums(found.arrays) == found.checksums:
             return found.model, self.activations
         if self.freezes == _MOST_FROZEN:
             self.general = self.general or self._compiled({})
             return self.general, range(len(self.input_orders))
         arrays = [as_array(x) for x in weights]
-        probes = [_probe(array) for array in arrays]
         model = self._compiled({self.region.inputs[n]: array for n, array in zip(self.weights, arrays)})
-        self.frozen[key] = _Frozen(model, probes, [probe.tobytes() for probe in probes])
+        self.frozen[key] = _Frozen(model, arrays, self._checksums(arrays))
         self.freezes += 1
         return model, self.activations
+
+    def _checksums(self, arrays: Sequence[np.ndarray]) -> list[int]:
+        return [checksum(array) for array in arrays] if self.checks else []
 
     def _compiled(self, constants: dict[fx.Node, np.ndarray]) -> Model:
         self.region.build(graph := Graph("torch"), constants)
         return compile_graph(graph, **self.options)
-
-
-def _probe(array: np.ndarray) -> np.ndarray:
-    """A view of a few elements, spread over the array."""
-    flat = array.ravel("K")
-    return flat[:: flat.size // _PROBES | 1] if np.may_share_memory(flat, array) else array

@@ -6,18 +6,20 @@ from math import inf, prod
 
 from polyc.ir import INDEX, Allocate, Body, Const, Expr, For, Function, Guard, If, Let, Op, Select, Var, While, build
 
-#: Statements run. Giving up the GIL and watching for Ctrl-C cost about as much as this many.
-_BRIEF = 2048
+#: Statements run. A call of so few cannot gain from threads.
+TINY = 1 << 11
+#: Giving up the GIL and watching for Ctrl-C take three system calls, which is a tenth of the time of this many.
+BRIEF = 1 << 16
 
 
-def brevity(function: Function) -> Expr:
-    """A condition on the parameters under which a call is sure to be brief."""
+def runs_at_most(function: Function, statements: int) -> Expr:
+    """A condition on the parameters under which a call is sure to run no more statements than this."""
     integers = [param for param in function.params if isinstance(param, Var) and param.dtype.is_integer]
     bound = 0
     sizes: list[Expr] = []
-    for attempt in (1 << power for power in range(_BRIEF.bit_length())):
-        counter = _Counter(dict.fromkeys(integers, attempt))
-        if not counter.work(function.body) <= _BRIEF:
+    for attempt in (1 << power for power in range(statements.bit_length())):
+        counter = _Counter(dict.fromkeys(integers, attempt), statements)
+        if not counter.work(function.body) <= statements:
             break
         bound, sizes = attempt, [build.cast(var, INDEX) for var in integers if var in counter.used]
         if not sizes:
@@ -28,10 +30,11 @@ def brevity(function: Function) -> Expr:
 
 
 class _Counter:
-    """Upper bounds on the statements run, from upper bounds on the magnitudes of variables."""
+    """Upper bounds on the statements run, from upper bounds on the magnitudes of variables. Past the `limit`, inf."""
 
-    def __init__(self, magnitudes: dict[Var, float]) -> None:
+    def __init__(self, magnitudes: dict[Var, float], limit: int) -> None:
         self._magnitudes = magnitudes
+        self._limit = limit
         self._definitions: dict[Var, Expr] = {}
         self.used: set[Var] = set()
 
@@ -52,7 +55,7 @@ class _Counter:
                 return inf
             else:
                 total += self.work(getattr(statement, "body", ())) + (not isinstance(statement, Allocate))
-            if not total <= _BRIEF:
+            if not total <= self._limit:
                 return inf
         return total
 

@@ -8,7 +8,7 @@ from itertools import count
 from typing import Any
 
 from polyc.backend import loader
-from polyc.driver.brevity import brevity
+from polyc.driver.brevity import BRIEF, TINY, runs_at_most
 from polyc.driver.compilation import Compiled
 from polyc.driver.contract import Contract
 from polyc.driver.invocation import Invoker
@@ -20,19 +20,19 @@ _numbers = count()
 
 
 class Executable:
-    """`is_brief` is a condition on the parameters. A brief call keeps the GIL, and runs on `threads_when_brief`."""
+    """Conditions on the parameters: a call that `is_brief` keeps the GIL; one that `is_tiny` has `threads_when_tiny`."""
 
-    def __init__(self, translation: Translation, compiled: Compiled, threads: int, threads_when_brief: int) -> None:
+    def __init__(self, translation: Translation, compiled: Compiled, threads: int, threads_when_tiny: int) -> None:
         self.number = next(_numbers)
         self.translation = translation
         self.compiled = compiled
         self.threads = threads
-        self.threads_when_brief = threads_when_brief
+        self.threads_when_tiny = threads_when_tiny
         self.contract = Contract(translation)
         self.invoker = Invoker(self.contract)
         self.native = compiled.load()
-        self.is_brief = brevity(translation.function)
-        self._is_brief = evaluator(self.is_brief)
+        self.is_tiny, self.is_brief = (runs_at_most(translation.function, most) for most in (TINY, BRIEF))
+        self._is_tiny = evaluator(self.is_tiny)
         #: Raises the exception for a result other than 0. Whoever holds it keeps the code loaded.
         self.raise_for = partial(_raise_for, self.native)
 
@@ -42,8 +42,8 @@ class Executable:
 
     def _run(self, args: list[Any]) -> None:
         params = self.translation.function.params
-        brief = self._is_brief({param.name: arg for param, arg in zip(params, args) if isinstance(param, Var)})
-        self.native.run(args, self.threads_when_brief if brief else self.threads)
+        tiny = self._is_tiny({param.name: arg for param, arg in zip(params, args) if isinstance(param, Var)})
+        self.native.run(args, self.threads_when_tiny if tiny else self.threads)
 
 
 def _raise_for(native: loader.Native, result: int) -> None:

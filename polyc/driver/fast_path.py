@@ -263,10 +263,9 @@ class _Writer:
                 slots.append(param)
             else:
                 slots.append(self._output(param) if source.kind == "output" else self._arrays[source.path].data)
-        brief = executable.is_brief
-        threads = build.where(brief, executable.threads_when_brief, executable.threads)
-        call = loader.runtime_address("polyc_call")
-        status = code.emit(Opcode.CALL, call, executable.native.entry, code.memory(slots), threads, brief)
+        threads = build.where(executable.is_tiny, executable.threads_when_tiny, executable.threads)
+        call, entry = loader.runtime_address("polyc_call"), executable.native.entry
+        status = code.emit(Opcode.CALL, call, entry, code.memory(slots), threads, executable.is_brief)
         code.emit(Opcode.CHECK, status, code.reference(executable.raise_for), into=0)
 
     def _output(self, buffer: Buffer) -> Expr:

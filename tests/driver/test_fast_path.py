@@ -11,7 +11,7 @@ import pytest
 
 import polyc
 from polyc import ir
-from polyc.driver.brevity import brevity
+from polyc.driver.brevity import BRIEF, runs_at_most
 from polyc.frontend import interface
 from polyc.frontend.arguments import describe
 from polyc.frontend.parameters import Parameters, positional
@@ -186,7 +186,7 @@ def test_only_calls_known_to_be_short_are_brief():
     store = (ir.Store(x, (i,), i),)
 
     def is_brief(statement, n):
-        return evaluate(brevity(ir.Function("f", (N, x), (statement,))), {"n": n})
+        return evaluate(runs_at_most(ir.Function("f", (N, x), (statement,)), BRIEF), {"n": n})
 
     line = ir.For(i, build.ZERO, N, store)
     triangle = ir.For(j, build.ZERO, N, (ir.For(i, build.ZERO, j, store),))

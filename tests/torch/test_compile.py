@@ -75,6 +75,25 @@ def test_changed_weights_are_seen(models):
     assert [len(model.graph.inputs) for model in models] == [1, 1, 1, 3]
 
 
+@pytest.mark.parametrize("weights", ["checked", "inputs"])
+def test_an_uncounted_write_to_one_element_is_seen(weights):
+    module, x = nn.Linear(64, 48), torch.ones(2, 64)
+    run = compiled(module, options={"weights": weights})
+    run(x)
+    module.weight.data[17, 5] += 1
+    torch.testing.assert_close(run(x), module(x))
+
+
+def test_trusted_weights_are_not_read_again(models, monkeypatch):
+    monkeypatch.delattr(torch_backend, "checksum")
+    module, x = nn.Linear(4, 3), torch.randn(2, 4)
+    run = compiled(module, options={"weights": "trusted"})
+    for _ in range(2):
+        torch.testing.assert_close(run(x), module(x))
+        module.weight.add_(1)
+    assert len(models) == 2
+
+
 def test_sizes_may_change(models):
     def function(x, n):
         return (x.reshape(-1) * n + torch.arange(x.numel()))[1:].softmax(0)

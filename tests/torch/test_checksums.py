@@ -1,0 +1,17 @@
+"""The checksum that notices writes to weights."""
+
+import numpy as np
+import pytest
+
+from polyc.api.checksums import checksum
+
+
+@pytest.mark.parametrize("dtype", ["float64", "float32", "float16", "int8"])
+def test_edits_change_the_checksum(dtype):
+    array = (np.random.default_rng(0).standard_normal((33, 35)) * 20).astype(dtype)
+    bumped, balanced = array.copy(), np.zeros_like(array)
+    bumped[-1, -1] += 1
+    balanced[[0, 3]], balanced[[1, 2]] = 1, -1
+    variants = [array, bumped, -array, array[::-1].copy(), array.T.copy(), array + balanced, np.zeros_like(array)]
+    assert len(set(map(checksum, variants))) == len(variants)
+    assert checksum(array.copy()) == checksum(array)
