@@ -40,6 +40,10 @@ class Machine:
     frequency: float = 3e9
     #: float64 operations a second on one core, a fused multiply-add counting as two.
     core_flops: float = 48e9
+    #: Cycles for one scalar `y[i] += a * x[i]` in the first cache, which tells how wide the core is.
+    update_cycles: float = 1.8
+    #: The cost of a line of a long column, with its page translation, in lines streamed from the second cache.
+    column_cost: float = 4.0
     #: Innermost first.
     caches: tuple[Cache, ...] = (
         Cache("L1", 32 << 10, 180e9),

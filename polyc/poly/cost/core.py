@@ -39,6 +39,8 @@ class Core:
         wanted = ((depth, leaf.levels[depth].loop.unroll) for depth in self.depths)
         self.copies = {d: min(count, int(-(-shape.trip(d) // self._lanes_at(d)))) for d, count in wanted if count > 1}
         self.uncrowded = machine.caches[0].ways / 2
+        #: A wide core gains on scalar work, but has no more ports for whole vectors.
+        self.scalar_cost = machine.update_cycles / _STORE_CYCLES
         self.innermost = self.depths[-1] if self.depths else None
 
     @property
@@ -55,6 +57,8 @@ class Core:
         slots = work(self.model, self.model.statements[self.leaf.statement], list(packed.values())).slots
         ports = slots / _ARITHMETIC_PORTS, (loads + stores) / _LOAD_PORTS, _STORE_CYCLES * stores
         issue = max(*ports, (slots + loads + stores + 2 / unrolled) / _ISSUE_WIDTH)
+        if self.vector is None:
+            issue *= self.scalar_cost
         issue *= max(1.0, self._crowding(accesses, packed) / self.uncrowded)
         chain = self._chain()
         vectors = self.shape.instances / self.lanes
@@ -89,7 +93,7 @@ class Core:
         if is_packed or stream.steps[self.vector] == 1:
             return moves
         # Lanes that are not side by side move one by one, or in blocks that are transposed in registers.
-        return moves * (3.0 if stream.steps[self.depths[-1]] == 1 else 1.5 * self.lanes)
+        return moves * (3.0 if stream.steps[self.depths[-1]] == 1 else 1.5 * self.lanes * self.scalar_cost)
 
     def _crowding(self, accesses: Sequence[Stream], packed: Mapping[Stream, Expr]) -> int:
         """The most rows that a block streams through one set of the first cache. Large arrays all start alike."""

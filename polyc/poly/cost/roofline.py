@@ -112,7 +112,8 @@ class _Estimator:
             capacity = cache.size * (_SHARED_CACHE_SHARE if cache.shared else 1)
             dearest = _SCATTERED["memory" if source is None else "shared" if source.shared else "private"]
             cold = 1 - fitting(room(everything, 0), capacity)
-            crossings.append((traffic(self.tree.roots, self.uses, capacity, dearest), cold))
+            crossing = traffic(self.tree.roots, self.uses, capacity, dearest, self.machine.column_cost)
+            crossings.append((crossing, cold))
         return crossings
 
     def _accessed_bytes(self, leaf: Leaf) -> float:

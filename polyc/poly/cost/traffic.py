@@ -22,8 +22,8 @@ _FITS, _THRASHES = 0.6, 1.4
 #: Contiguous runs shorter than this many bytes leave the prefetcher behind, the more so the shorter they are.
 _STREAMING_BYTES = 4096.0
 
-#: Pages that the first TLB maps, and what a line costs beyond them, in further lines.
-_MAPPED_PAGES, _PAGE_FACTOR = 64, 3.0
+#: Pages that the first TLB maps.
+_MAPPED_PAGES = 64
 
 
 @dataclass(frozen=True)
@@ -48,12 +48,12 @@ class Use:
     def elements(self, depth: int) -> float:
         return float(footprint(self.stream, self.shape, self.blocks).elements[depth])
 
-    def page_cost(self, depth: int) -> float:
+    def page_cost(self, depth: int, column_cost: float) -> float:
         """A walk down a column also pays for a page translation at each line."""
         lines = footprint(self.stream, self.shape, self.blocks)
         is_column = lines.run_bytes[depth] <= LINE and lines.bytes[depth] > _MAPPED_PAGES * LINE and not self.dense
         pitch = min((step for step in self.stream.steps[depth:] if step), default=0) * self.stream.buffer.dtype.size
-        return 1 + _PAGE_FACTOR * min(1.0, max(0.0, pitch / PAGE - 1) / 2) if is_column else 1.0
+        return 1 + (column_cost - 1) * min(1.0, max(0.0, pitch / PAGE - 1) / 2) if is_column else 1.0
 
     def footprint(self, depth: int) -> tuple[float, float, float]:
         """In one run of a loop: the bytes touched, the room they take, and the cost of each byte against streaming."""
@@ -74,7 +74,7 @@ class Traffic:
 
 
 def traffic(
-    roots: Sequence[Nest | Leaf], uses: Mapping[str, Sequence[Use]], capacity: float, dearest: float
+    roots: Sequence[Nest | Leaf], uses: Mapping[str, Sequence[Use]], capacity: float, dearest: float, column_cost: float
 ) -> Traffic:
     """`dearest` is the most that a line costs here out of sequence, against one in a stream."""
     result = Traffic(defaultdict(float), defaultdict(float))
@@ -83,7 +83,7 @@ def traffic(
         size, _, scatter = use.footprint(depth)
         moved = share * use.runs(depth) * size * (2 if use.stream.writes else 1)
         result.bytes[use.leaf.statement] += moved
-        result.effort[use.leaf.statement] += moved * min(scatter, dearest) * use.page_cost(depth)
+        result.effort[use.leaf.statement] += moved * min(scatter, dearest) * use.page_cost(depth, column_cost)
 
     def visit(node: Nest | Leaf, depth: int, share: float) -> None:
         inside = [use for leaf in leaves_of(node) for use in uses[leaf.statement]]
