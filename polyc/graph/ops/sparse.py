@@ -81,10 +81,13 @@ def sparse_matmul(
     with loop("strip", 0, strips, parallel=shapes.static(strips) != 1) as s:
         with loop("k_fill", 0, depth) as k, loop("i_fill", height(s), strip, lanes=lanes) as i:
             builder.store(packed[s, k, i], zero)
-        along_rows = loop("i_pack", 0, height(s), lanes=lanes), loop("k_pack", 0, depth)
-        with along_rows[transposed] as first, along_rows[not transposed] as second:
-            i, k = (first, second)[::order]
-            builder.store(packed[s, k, i], x.at((s * strip + i, k)[::order]))
+        if transposed:
+            with loop("k_pack", 0, depth) as k, loop("i_pack", 0, height(s), lanes=lanes) as i:
+                builder.store(packed[s, k, i], x.at((k, s * strip + i)))
+        else:
+            _transposing(
+                lowering, "pack", height(s), depth, lanes, lambda i, k: (packed[s, k, i], x.at((s * strip + i, k)))
+            )
         probe = builder.allocate("probe", dtype)[()]  # NaN unless the whole strip is finite
         builder.store(probe, zero)
         with loop("k_probe", 0, depth) as k, loop("i_probe", 0, strip, lanes=lanes, unroll=vectors) as i:
@@ -103,15 +106,30 @@ def sparse_matmul(
                         return packed[s, build.cast(rows.at((p,)), INDEX), i] * values.at((p, c))
 
                     builder.store(sums[j * width + c, i], _sum(lowering, dtype, term, *bounds, chains))
-        present = build.minimum(_BLOCK, columns - left)
+        present = build.minimum(_BLOCK, columns - left) if columns % _BLOCK else build.const(_BLOCK)
         with builder.when(build.ne(probes[s], probes[s])), builder.loop("j_nan", 0, present) as j:
             with builder.loop("i_nan", 0, strip) as i:
                 _spread_nan(lowering, sums[j, i], lambda k: packed[s, k, i], depth, rows, starts, (left + j) // width)
-        along_rows = loop("i_out", 0, height(s), lanes=lanes), loop("j_out", 0, present)
-        with along_rows[transposed] as first, along_rows[not transposed] as second:
-            i, j = (first, second)[::order]
-            builder.store(result[(s * strip + i, left + j)[::order]], sums[j, i])
+        if transposed:
+            with loop("j_out", 0, present) as j, loop("i_out", 0, height(s), lanes=lanes) as i:
+                builder.store(result[left + j, s * strip + i], sums[j, i])
+        else:
+            _transposing(
+                lowering, "out", present, height(s), lanes, lambda j, i: (result[s * strip + i, left + j], sums[j, i])
+            )
     return lowering.view(result)
+
+
+def _transposing(
+    lowering: Lowering, name: str, rows: Expr, length: Expr, lanes: int, copy: Callable[[Expr, Expr], tuple[Load, Expr]]
+) -> None:
+    """Copy rows into columns. Only whole vectors of rows can be transposed in registers, so the rest go apart."""
+    loop, groups = partial(_marked_loop, lowering), rows // lanes
+    with loop(f"group_{name}", 0, groups) as group, loop(f"lane_{name}", 0, lanes, lanes=lanes) as lane:
+        with loop(f"along_{name}", 0, length) as along:
+            lowering.builder.store(*copy(group * lanes + lane, along))
+    with loop(f"rest_{name}", groups * lanes, rows) as row, loop(f"along_rest_{name}", 0, length) as along:
+        lowering.builder.store(*copy(row, along))
 
 
 @contextmanager

@@ -60,18 +60,19 @@ def _product(node: Node, side: int, entries: Entries, costs: Costs, strict: bool
     weight_cycles = x.dtype.size * costs.machine.frequency / costs.machine.caches[-1].bandwidth
     # The dense product is bound by its multiply-adds, or with few rows by reading the weights.
     least, best = depth * columns * max(count / (2 * lanes), weight_cycles), None
-    lanes, chains = (lanes, 1) if count > 1 else (1, 1 if strict else _LATENCY)
+    lanes = lanes if count > 1 else 1
     for width in (1, 2, 4):
         parts = entries.compressed(width)
         for vectors in range(1, min(8, costs.machine.vector_registers * 3 // 4 // width) + 1):
             strip = vectors * lanes
             if vectors > 1 and not costs.stays_in_cache(depth * strip * x.dtype.size, 1):
                 break
+            chains = 1 if strict or width > 1 else max(1, _LATENCY // vectors)
             # Each vector of x is loaded once for each entry, from beyond the first cache.
             each = max(vectors + width / 2, vectors * width / 2, _LATENCY / chains, 2)
             cycles = -(-count // strip) * (len(parts[1]) * each + strip * (depth + columns) * _TRANSPOSITION)
             if cycles < least:
-                least, best = cycles, (parts, vectors)
+                least, best = cycles, (parts, vectors, chains)
     if best is None:
         if node.inputs[side].array is not None:
             return None
@@ -79,7 +80,7 @@ def _product(node: Node, side: int, entries: Entries, costs: Costs, strict: bool
         return rebuilt(node, *((x, frozen_constant(graph, matrix)) if side else (frozen_constant(graph, matrix.T), x)))
     x = x.reshape(-1, depth) if side else x.reshape(depth, -1)
     constants = [frozen_constant(graph, part) for part in best[0]]
-    tile = {"lanes": lanes, "vectors": best[1], "chains": chains}
+    tile = {"lanes": lanes, "vectors": best[1], "chains": best[2]}
     result = apply("sparse_matmul", x, *constants, columns=columns, transposed=not side, **tile)
     return result.reshape(node.output.extents)
 
