@@ -38,7 +38,7 @@ class Entries:
         values = np.zeros((len(blocks), width), self.values.dtype)
         values[block_of, self.columns % width] = self.values
         starts = np.searchsorted(blocks, np.arange(panels + 1) * depth)
-        return values, (blocks % depth).astype(np.int32), starts.astype(np.int64)
+        return values, (blocks % depth).astype(np.uint16 if depth <= 1 << 16 else np.int32), starts.astype(np.int64)
 
 
 def rules(costs: Costs, strict: bool) -> tuple[Rule, ...]:
