@@ -56,7 +56,10 @@ class _Blocking:
         self.search, self.plan, self.leaf, self.product, self.room = search, plan, leaf, product, room
         machine, self.statement = search.machine, plan.model.statements[leaf.statement]
         self.size = element_bytes([plan.model.statements[name] for name in plan.tree.positions])
-        self.cores = machine.cores if search.could_use_threads(plan, room) else 1
+        # Register tiles run near the peak, so a product may be over before a sleeping worker could join it.
+        seconds = 2 * geometry(plan.model, leaf).instances * machine.cores / machine.peak_flops(self.size)
+        is_long = seconds > machine.wake_seconds / 4
+        self.cores = machine.cores if is_long and search.could_use_threads(plan, room) else 1
         self.column_var, self.row_var = (self._iterator(depth) for depth in (product.column, product.rows[-1]))
         self.panel = max((panel_width(access, self.column_var) for access in product.column_reads), default=0)
         self.height, self.vectors = _register_tile(machine, product, machine.lanes(self.size), self.panel)
