@@ -138,6 +138,12 @@ def test_small_work_stays_on_one_thread(name):
     assert not any(loop.parallel for _, loops in nests(scheduled(name, size="MINI")) for loop in loops)
 
 
+@pytest.mark.parametrize("name", ["gemm", "symm", "trmm"])
+def test_products_that_end_within_a_wake_up_use_no_threads_even_to_pack(name):
+    machine = replace(AVX512, core_flops=120e9)
+    assert not any(loop.parallel for _, loops in nests(scheduled(name, machine, "SMALL"), machine) for loop in loops)
+
+
 def test_automatic_schedules_replay_at_other_sizes():
     saved = scheduled("lu", size=(400,)).to_json()
     arguments = KERNELS["lu"].arguments((37,))

@@ -47,6 +47,8 @@ class _Generator:
         placed = ((leaf.statement, self._place(leaf)) for leaf in self.tree.leaves)
         placements = {name: placement for name, placement in placed if not placement.image.is_empty()}
         names |= {buffer.name for buffer in self.model.temporaries}
+        if not any(nest.loop.parallel for nest in self.tree.nests):
+            machine = replace(machine, cores=1)  # copies alone are not worth waking the workers
         self.root = Site(self.model, machine, placements, names, self.model.context)
         self.users = users_of_temporaries(self.model, self.tree)
         self.homes = {buffer: private_depth(self.model, buffer, users) for buffer, users in self.users.items()}
