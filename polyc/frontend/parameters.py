@@ -143,7 +143,8 @@ class Parameters:
         py_func: Any = None,
     ) -> Translation:
         estimates = tuple((var.name, int(value.value)) for var, value in self._examples.items() if var.dtype.is_integer)
-        function = Function(name, tuple(self._params), body, strict, tuple(self._assumptions), estimates, location)
+        params, assumptions = tuple(self._params), tuple(self._assumptions)
+        function = Function(name, params, body, strict, assumptions, estimates, location, exact_shapes=True)
         arguments = map_leaves(
             self._arguments, lambda path, argument: replace(argument, fixed=True) if path in self._fixed else argument
         )

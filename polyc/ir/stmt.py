@@ -154,7 +154,8 @@ class Function(Node):
     Every `Var` in a parameter's shape or strides is itself a parameter. No name is bound again inside its own scope.
     `assumptions` are conditions on the parameters that the caller guarantees; that extents are not negative goes
     without saying. `estimates` are typical values of integer variables, for the cost model alone. A `strict` function
-    keeps each floating-point operation, and the order of each reduction.
+    keeps each floating-point operation, and the order of each reduction. Without `exact_shapes`, as in C, only the
+    elements that the body accesses are sure to exist.
     """
 
     name: str
@@ -164,3 +165,4 @@ class Function(Node):
     assumptions: tuple[Expr, ...] = ()
     estimates: tuple[tuple[str, int], ...] = ()
     location: Location = NOWHERE
+    exact_shapes: bool = False

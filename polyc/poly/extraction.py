@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import cache, reduce
 from itertools import takewhile
 
 import islpy as isl
@@ -12,6 +12,8 @@ import islpy as isl
 from polyc.errors import UnsupportedError
 from polyc.ir import Allocate, Body, Buffer, Check, Expr, For, Function, If, Stmt, Store, Var
 from polyc.ir.traversal import fresh_name, names
+from polyc.poly import sets
+from polyc.poly.branches import as_one_store, speculated
 from polyc.poly.control import conjuncts, is_affine, is_affine_loop, loop_conditions
 from polyc.poly.model import PRIVATE_AXIS, Model, Statement, label_of, redirect
 from polyc.poly.normalize import assume, known_facts, normalize
@@ -32,7 +34,9 @@ def model_of_run(body: Body, within: Function | Model, known: isl.Set, estimates
     """The model of normalized statements that never jump out, and that run where `known` holds."""
     prologue = tuple(takewhile(lambda first: isinstance(first, Check), body))
     context = reduce(assume, (check.condition for check in prologue if isinstance(check, Check)), known)
-    extraction = _Extraction(within.strict, frozenset().union(*map(names, body)))
+    params = within.params if isinstance(within, Function) and within.exact_shapes else ()
+    readable = {param for param in params if isinstance(param, Buffer)}
+    extraction = _Extraction(within.strict, frozenset().union(*map(names, body)), context, readable)
     extraction.visit(body[len(prologue) :], _Surroundings())
     statements = {statement.name: statement for statement in extraction.statements}
     temporaries = frozenset(extraction.private_depth)
@@ -48,8 +52,8 @@ class _Surroundings:
 
 
 class _Extraction:
-    def __init__(self, strict: bool, in_use: frozenset[str]) -> None:
-        self.strict, self.in_use = strict, in_use
+    def __init__(self, strict: bool, in_use: frozenset[str], context: isl.Set, readable: set[Buffer]) -> None:
+        self.strict, self.in_use, self.context, self.readable = strict, in_use, context, readable
         self.statements: list[Statement] = []
         #: For each temporary, the number of loops around its allocation.
         self.private_depth: dict[Buffer, int] = {}
@@ -96,7 +100,10 @@ class _Extraction:
 
     def _add(self, body: Stmt, around: _Surroundings) -> None:
         name, rank = f"S{len(self.statements)}", (len(self.statements),)
-        body = with_plain_accumulation(body) if isinstance(body, Store) else body
+        body = as_one_store(body)
+        if isinstance(body, Store):
+            known = cache(lambda: sets.where(*around.conditions) & self.context)
+            body = with_plain_accumulation(speculated(body, self.readable, known))
         source = Leaf(name, around.levels)
         self.statements.append(
             Statement(name, name, around.iterators, around.conditions, body, source, rank, self.strict)

@@ -41,8 +41,8 @@ def label_of(buffer: Buffer) -> str:
 class Access:
     """One load or store. It may touch the cells that meet `conditions` for some values of the `hidden` counters.
 
-    An `exact` access touches one cell in every instance, at affine subscripts. `reduction` is set on the store of a
-    reduction, and on the load of its running value.
+    It `is_affine` if its subscripts are so in the statement's iterators, and `lazy` if some instances may skip it.
+    `reduction` is set on the store of a reduction, and on the load of its running value.
     """
 
     buffer: Buffer
@@ -50,10 +50,15 @@ class Access:
     writes: bool
     conditions: tuple[Expr, ...]
     hidden: tuple[Var, ...]
-    exact: bool
+    is_affine: bool
     lazy: bool
     reduction: str | None
     location: Location
+
+    @property
+    def exact(self) -> bool:
+        """Does it touch one known cell in every instance?"""
+        return self.is_affine and not self.lazy
 
     @property
     def memory(self) -> str:
@@ -252,16 +257,16 @@ class _Accesses:
         return is_affine(expr, counters) and (not scope.unknown or scope.unknown.isdisjoint(free_vars(expr)))
 
     def _access(self, node: Load | Store, scope: _Scope, reduction: str | None) -> Access:
-        buffer, conditions, exact = node.buffer, list(scope.conditions), not scope.lazy and not node.buffer.overlap
+        buffer, conditions, affine = node.buffer, list(scope.conditions), not scope.hidden and not node.buffer.overlap
         for var, position, extent in zip(subscript_vars(len(node.indices)), node.indices, buffer.shape):
             if buffer.overlap:
                 break
             if self._is_affine(position, scope):
                 conditions.append(build.eq(var, position))
             else:
-                exact = False
+                affine = False
                 conditions += [build.le(0, var), *([build.lt(var, extent)] if self._is_affine(extent, scope) else [])]
         writes = isinstance(node, Store)
         return Access(
-            buffer, node.indices, writes, tuple(conditions), scope.hidden, exact, scope.lazy, reduction, scope.location
+            buffer, node.indices, writes, tuple(conditions), scope.hidden, affine, scope.lazy, reduction, scope.location
         )

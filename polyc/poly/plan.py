@@ -87,6 +87,7 @@ class Plan:
         """The first legal way to take a step, or what is wrong with the last way."""
         violation = None
         for model, tree in step.outcomes(self.model, self.tree):
+            self._check_focus(model)
             violation = next(_faults(model, tree, self._changed_in(model, tree)), None)
             if violation is None:
                 return Plan(model, tree, (*self.steps, step))
@@ -109,6 +110,13 @@ class Plan:
         if not part.steps:
             return self
         return replace(part, tree=self.tree.replace(statements, part.tree.leaves), steps=self.steps + part.steps)
+
+    def _check_focus(self, model: Model) -> None:
+        """A ring ties together all uses of its array, and a focused plan can check only its own."""
+        folded = {fold.buffer.name for fold in model.folds if fold not in self.model.folds}
+        for name, statement in self.model.statements.items() if folded else ():
+            if name not in self.tree.positions and not folded.isdisjoint(statement.touched):
+                raise ScheduleError(f"{name} uses that array too")
 
     def _changed_in(self, model: Model, tree: Tree) -> set[str] | None:
         if model.folds != self.model.folds:

@@ -27,11 +27,12 @@ from polyc.ir import (
     build,
 )
 from polyc.ir.linear import linear
-from polyc.ir.traversal import is_pure
+from polyc.ir.traversal import free_vars, is_pure, substitute
 from polyc.vector.bounds import constant, divisor_of, is_moderate, residue
 from polyc.vector.effects import certain_loads
 from polyc.vector.emitter import Unvectorizable
 from polyc.vector.masks import Mask, lanes_below, splat
+from polyc.vector.places import Place
 
 
 @dataclass(frozen=True)
@@ -150,11 +151,24 @@ class Lanes:
             else:
                 indices.append(build.ZERO)
                 scattered.append(position if stride == build.ONE else position * splat(stride, self.count))
+        if scattered and (reach := self._even_address(target)):
+            return reach
         if scattered:
             even = [] if step == build.ZERO else [self.spread(Ramp(build.ZERO, step))]
             step = sum(scattered[1:] + even, scattered[0])
         distinct = step != build.ZERO and any(isinstance(p, Ramp) and isinstance(p.stride, Const) for p in positions)
         return Reach(buffer, tuple(indices), step, distinct)
+
+    def _even_address(self, target: Load) -> Reach | None:
+        """Subscripts may jump about while their offset grows evenly, as in `A[x // 3, x - 3 * (x // 3)]`."""
+        first = self.in_lane(build.ZERO)
+        is_known = all(var in first or var not in self.values for var in free_vars(target.indices))
+        if target.buffer in self.private or not is_known or not all(map(is_pure, target.indices)):
+            return None
+        offset = self.value(Place.of(target).offset.expr())
+        if not isinstance(offset, Ramp) or not isinstance(offset.stride, Const):
+            return None
+        return Reach(target.buffer, substitute(target.indices, first), offset.stride, True)
 
     def _evaluate(self, expr: Expr) -> Value:
         match expr:

@@ -88,7 +88,9 @@ def test_fork_after_a_parallel_call_and_spawn(tmp_path):
 
 def test_a_running_kernel_frees_the_gil_and_stops_at_ctrl_c(tmp_path):
     script = """
-        import threading
+        import signal, threading
+
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts with it ignored
 
         @polyc.jit
         def orbit(x, steps):

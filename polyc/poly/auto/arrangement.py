@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from polyc.poly.auto import blocking, loops, pipelines, products, recurrences, stencils
+from polyc.poly.auto import blocking, loops, pipelines, products, rebasing, recurrences, stencils
 from polyc.poly.auto.distribution import taken_apart
 from polyc.poly.auto.fusion import fuse_siblings, same_shape
 from polyc.poly.auto.search import Candidate, Room, Search
@@ -61,4 +61,5 @@ def _candidates(search: Search, plan: Plan, room: Room) -> Iterator[Candidate]:
     yield from usual
     if not any(candidate and loops.uses_the_machine(search, candidate, room) for _, candidate in usual):
         yield from recurrences.other_outer_loops(search, plan, room)
+    yield from rebasing.candidates(search, plan, room)
     yield from stencils.candidates(search, plan, room)

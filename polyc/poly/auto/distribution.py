@@ -3,20 +3,33 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import combinations, pairwise
 from math import prod
 
+from polyc.ir import Buffer, Var
 from polyc.poly.auto.fusion import is_free
 from polyc.poly.auto.locality import in_memory_order
 from polyc.poly.auto.products import product_of
-from polyc.poly.auto.search import Room, Search
+from polyc.poly.auto.search import Room, Search, even_size, heaviest
+from polyc.poly.cost.geometry import geometry
 from polyc.poly.cost.sizes import typical_shape
-from polyc.poly.cost.streams import LINE
+from polyc.poly.cost.streams import LINE, Stream, footprint, streams
+from polyc.poly.lifetimes import private_depth, users_of_temporaries
 from polyc.poly.model import Model, is_private_axis
 from polyc.poly.ordering import components
 from polyc.poly.plan import Plan
-from polyc.poly.steps import Distribute
-from polyc.poly.tree import Leaf, Nest, nests_at
+from polyc.poly.steps import Distribute, Tile
+from polyc.poly.tree import Leaf, Nest, Tree, nests_at
+
+#: Bytes of an expanded temporary that cost nothing to speak of.
+_SMALL_EXPANSION = 1 << 14
+
+#: A temporary that outgrows a loop's results by this factor has a copy for each round. Its type may be twice as wide.
+_ROUNDS = 2.5
+
+#: Strips hold whole register tiles, whether of rows or of columns.
+_STRIP_UNIT = 192
 
 
 def taken_apart(search: Search, plan: Plan, nest: Nest, room: Room) -> Plan:
@@ -25,7 +38,15 @@ def taken_apart(search: Search, plan: Plan, nest: Nest, room: Room) -> Plan:
     if (is_innermost and is_free(plan.model, nest)) or _works_in_scratch(search, plan, nest, room):
         return plan
     part = plan.focus(nest.statements)
-    pieces = components(plan.model, nest.leaves, room.depth, () if is_innermost else _scalar_links(plan.model, nest))
+    links = [] if is_innermost else list(_scalar_links(plan.model, nest))
+    pieces = components(plan.model, nest.leaves, room.depth, links)
+    if len(pieces) > 1 and not is_innermost and (expanded := _expansions(plan.model, nest, pieces)):
+        if not is_free(plan.model, nest):
+            pieces = components(plan.model, nest.leaves, room.depth, [*links, *_step_links(plan.model, nest, expanded)])
+        elif (size := sum(expanded.values())) > search.scratch_limit and (
+            strips := _in_strips(search, part, size, room)
+        ):
+            return plan.merge(nest.statements, strips)
     if len(pieces) > 1:
         groups = tuple(tuple(leaf.statement for leaf in leaves) for leaves in pieces)
         part = part.attempt(Distribute(nest.reference, groups)) or part
@@ -47,10 +68,53 @@ def _scalar_links(model: Model, nest: Nest) -> Iterator[tuple[int, int]]:
     for position, leaf in enumerate(nest.leaves):
         for name in model.statements[leaf.statement].touched & scalars.keys():
             users[name].append(position)
-    for name, (first, *others) in users.items():
-        depths = {len(model.statements[nest.leaves[position].statement].iterators) for position in (first, *others)}
-        if depths == {scalars[name]} and len(nest.leaves[first].levels) > nest.depth + 1:
-            yield from ((first, other) for other in others)
+    for name, positions in users.items():
+        statements = {position: model.statements[nest.leaves[position].statement] for position in positions}
+        depths = {len(statement.iterators) for statement in statements.values()}
+        if depths == {scalars[name]} and len(nest.leaves[positions[0]].levels) > nest.depth + 1:
+            for (a, first), (b, second) in combinations(statements.items(), 2):
+                if first.conditions == second.conditions or not first.domain.is_disjoint(second.domain):
+                    yield a, b
+
+
+def _expansions(model: Model, nest: Nest, pieces: Sequence[Sequence[Leaf]]) -> dict[Buffer, float]:
+    """The temporaries that each iteration has to itself, until these pieces part. With the bytes that they then take."""
+    piece_of = {leaf.statement: number for number, leaves in enumerate(pieces) for leaf in leaves}
+    sizes = {}
+    for buffer, users in users_of_temporaries(model, Tree(nest.leaves)).items():
+        if len({piece_of[leaf.statement] for leaf in users}) > 1 and any(map(is_private_axis, buffer.shape)):
+            size = _bytes(model, users[0], nest.depth, lambda stream: stream.buffer == buffer)  # noqa: B023
+            if size > _SMALL_EXPANSION and private_depth(model, buffer, users) > nest.depth:
+                sizes[buffer] = size
+    return sizes
+
+
+def _step_links(model: Model, nest: Nest, expanded: Mapping[Buffer, float]) -> Iterator[tuple[int, int]]:
+    """A loop that goes over its results again and again, as a time loop does, must not keep a temporary for each round."""
+    results = max(
+        _bytes(model, leaf, nest.depth, lambda stream: stream.writes and stream.buffer not in model.temporaries)
+        for leaf in nest.leaves
+    )
+    for buffer in (buffer for buffer, size in expanded.items() if size > _ROUNDS * results):
+        users = [n for n, leaf in enumerate(nest.leaves) if buffer.name in model.statements[leaf.statement].touched]
+        yield from pairwise(users)
+
+
+def _in_strips(search: Search, plan: Plan, size: float, room: Room) -> Plan | None:
+    """Cut the loop into strips whose temporaries, `size` bytes for the whole loop, fit in a cache once expanded."""
+    nest, machine = plan.tree.nest(plan.tree.leaves[0].statement, room.depth), search.machine
+    trip = geometry(plan.model, heaviest(plan)).trip(room.depth)
+    capacity = max(cache.size for cache in machine.caches if not cache.shared) / 4
+    length = even_size(trip, trip * capacity / size, _STRIP_UNIT, machine.cores)
+    is_plain = isinstance(nest.leaves[0].levels[room.depth].value, Var)
+    return plan.attempt(Tile(((nest.reference, length),))) if is_plain and length < trip / 2 else None
+
+
+def _bytes(model: Model, leaf: Leaf, depth: int, wanted: Callable[[Stream], bool]) -> float:
+    """The most that one run of a loop touches in one of the wanted streams."""
+    shape = geometry(model, leaf)
+    sizes = (footprint(s, shape).elements[depth] * s.buffer.dtype.size for s in streams(model, shape) if wanted(s))
+    return float(max(sizes, default=0))
 
 
 def _works_in_scratch(search: Search, plan: Plan, nest: Nest, room: Room) -> bool:

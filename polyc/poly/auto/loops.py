@@ -7,12 +7,13 @@ from dataclasses import replace
 from functools import reduce
 from math import inf
 
-from polyc.ir import Var, build
+from polyc.ir import For, Var, While, build
 from polyc.ir.linear import linear
 from polyc.ir.traversal import free_vars, is_pure
 from polyc.poly.auto.fusion import is_free
 from polyc.poly.auto.rows import iterator_of
 from polyc.poly.auto.search import Candidate, Room, Search, divides, even_size, heaviest, reference
+from polyc.poly.control import statements_in
 from polyc.poly.cost.core import SHORT_LOOP
 from polyc.poly.cost.geometry import geometry
 from polyc.poly.cost.streams import LINE, Stream, streams
@@ -27,6 +28,9 @@ from polyc.poly.tree import Leaf, Nest, nests_in
 _JAM = 4
 _MOST_STREAMS = 16
 _LARGEST_JAMMED_BODY = 16
+
+#: The statements of a body that is split at a pivot. Each becomes up to nine.
+_MOST_SPLIT = 3
 
 #: Tasks for each thread, so that a slow one does not hold up the rest.
 _TASKS = 8
@@ -88,7 +92,7 @@ def _serial(search: Search, plan: Plan, room: Room, free: bool, inner_threads: b
     plain = search.inner(plan, room.inside(threads=inner_threads))
     yield f"{nest.name} outermost", plain
     leaf = heaviest(plain)
-    if not room.lanes or len(leaf.levels) <= room.depth + 1 or plain.model.statements[leaf.statement].is_opaque:
+    if not room.lanes or len(leaf.levels) <= room.depth + 1 or _has_own_loops(plain, leaf):
         return
     shape = geometry(plain.model, leaf)
     accesses, last = streams(plain.model, shape), len(leaf.levels) - 1
@@ -223,22 +227,31 @@ def _column_blocks(search: Search, plan: Plan, room: Room) -> Plan | None:
 
 
 def _split_at_pivot(plan: Plan, room: Room) -> Plan | None:
-    """Where one statement writes `A[i]` and reads `A[k]`, with k fixed, only the iteration i = k ties the others."""
-    if len(plan.tree.leaves) > 1:
-        return None
-    (leaf,) = plan.tree.leaves
-    statement, var = plan.model.statements[leaf.statement], iterator_of(plan.model, leaf, room.depth)
-    inner: set[Var | None] = {iterator_of(plan.model, leaf, depth) for depth in range(room.depth, len(leaf.levels))}
-    for write in (
-        access for access in statement.accesses if access.writes and access.exact and not statement.is_opaque
+    """Where a body writes `A[i]` and reads `A[k]`, with k fixed, only the iteration i = k ties the others."""
+    leaf = plan.tree.leaves[0]
+    statements = [plan.model.statements[name] for name in plan.tree.positions]
+    if len(statements) > _MOST_SPLIT or any(
+        statement.conditions != statements[0].conditions or other.levels != leaf.levels
+        for statement, other in zip(statements, plan.tree.leaves)
     ):
-        for read in (access for access in statement.accesses if access.buffer == write.buffer and access.exact):
+        return None
+    var = iterator_of(plan.model, leaf, room.depth)
+    inner: set[Var | None] = {iterator_of(plan.model, leaf, depth) for depth in range(room.depth, len(leaf.levels))}
+    accesses = [access for statement in statements for access in statement.accesses if access.is_affine]
+    for write in (access for access in accesses if access.writes):
+        for read in (access for access in accesses if access.buffer == write.buffer):
             for moving, pivot in zip(write.indices, read.indices):
                 tests = (build.lt(moving, pivot), build.eq(moving, pivot))
                 if var in linear(moving).terms and inner.isdisjoint(free_vars(pivot)):
-                    if divides(plan.model, statement, tests[1]):
-                        return plan.attempt(Split(leaf.statement, tuple(write_index(t, statement) for t in tests)))
+                    if divides(plan.model, statements[0], tests[1]):
+                        return plan.attempt(
+                            *(Split(s.name, tuple(write_index(t, s) for t in tests)) for s in statements)
+                        )
     return None
+
+
+def _has_own_loops(plan: Plan, leaf: Leaf) -> bool:
+    return any(isinstance(inner, For | While) for inner in statements_in(plan.model.statements[leaf.statement].body))
 
 
 def _outer(plan: Plan, room: Room) -> Nest:

@@ -64,9 +64,11 @@ def product_of(plan: Plan, leaf: Leaf, room: Room) -> Product | None:
     reads = [a for a in statement.accesses if a.indices != write.indices or a.buffer != write.buffer]
     reads = [access for access in reads if any(_moves(access, iterators[depth]) for depth in reductions)]
 
-    def column_rank(depth: int) -> tuple[bool, bool, float]:
+    def column_rank(depth: int) -> tuple[bool, bool, float, int]:
         in_panels = any(panel_width(access, iterators[depth]) for access in reads)
-        return extents[depth] < 4, not in_panels, _output_stride(model, statement, write, iterators[depth])
+        step = _output_stride(model, statement, write, iterators[depth])
+        # Ties go by the source's order, which reordering the loops leaves alone.
+        return extents[depth] < 4, not in_panels, step, -statement.iterators.index(iterators[depth])
 
     for column in sorted(outputs, key=column_rank)[:2]:
         column_reads = tuple(access for access in reads if _moves(access, iterators[column]))

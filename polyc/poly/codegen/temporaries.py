@@ -9,6 +9,7 @@ from polyc.ir.traversal import free_vars, substitute
 from polyc.poly import sets
 from polyc.poly.codegen.scanning import range_of
 from polyc.poly.codegen.site import Site
+from polyc.poly.cost.core import SHORT_LOOP
 from polyc.poly.model import is_private_axis, label_of, redirect, subscript_vars
 from polyc.poly.tree import Leaf
 
@@ -51,4 +52,8 @@ def _axis(site: Site, buffer: Buffer, users: Sequence[Leaf], axis: int) -> tuple
     shadows = [sets.shadow(p.cells(access), [*others, *reversed(p.counters[site.depth :])]) for p, access in accesses]
     extent = range_of(subscripts[axis], shadows, site.context)
     offset, size = extent.box() if extent else (build.ZERO, build.ONE)
+    if isinstance(size, Const) and 1 < size.value < SHORT_LOOP and is_private_axis(buffer.shape[axis]):
+        # A range misses a subscript that the outer counters fix by division, as a flat index does a channel.
+        if sets.as_set(sets.project(site.cells(accesses), others), [subscripts[axis]]).is_singleton():
+            return build.ONE, lambda position: build.ZERO
     return size, lambda position: position - offset

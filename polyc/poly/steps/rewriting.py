@@ -128,7 +128,7 @@ class InPlace(Step):
     def outcomes(self, model: Model, tree: Tree) -> Iterator[State]:
         for buffer in buffers_named(model, self.array, list(tree.positions)):
             users = sorted((s for s in model.statements.values() if buffer.name in s.touched), key=lambda s: s.rank)
-            element = _final_place(model, buffer, users)
+            element = _final_place(model, buffer, users) if users else None
             if element is None:
                 raise ScheduleError(f"cannot {self.action()}: it must end up in an element that is free until then")
             for user in users:

@@ -1,0 +1,69 @@
+"""If-conversion: branches on data become expressions, which the model sees into and vectors can run."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection
+from dataclasses import replace
+
+import islpy as isl
+
+from polyc.ir import Body, Buffer, Expr, Guard, If, Load, Op, Select, Stmt, Store, build
+from polyc.ir.node import Node
+from polyc.ir.operations import MATH_FUNCTIONS
+from polyc.ir.traversal import is_pure, rewrite, walk
+from polyc.poly import sets
+
+_COSTLY = frozenset((*MATH_FUNCTIONS, "div", "floordiv", "mod", "truncdiv", "rem", "pow", "atan2", "hypot"))
+
+
+def as_one_store(statement: Stmt) -> Stmt:
+    """`x = a if c else b` for an if that sets x either way; `x = min(x, e)` for `if e < x: x = e`; else unchanged."""
+    if not isinstance(statement, If) or (then := _only_store(statement.then)) is None:
+        return statement
+    if not statement.otherwise:
+        value = _running_extreme(statement.condition, Load(then.buffer, then.indices), then.value)
+    elif (other := _only_store(statement.otherwise)) and (other.buffer, other.indices) == (then.buffer, then.indices):
+        value = build.select(statement.condition, then.value, other.value)
+    else:
+        value = None
+    return statement if value is None else Store(then.buffer, then.indices, value, statement.location)
+
+
+def _only_store(arm: Body) -> Store | None:
+    store = as_one_store(arm[0]) if len(arm) == 1 else None
+    return store if isinstance(store, Store) and all(map(is_pure, store.indices)) else None
+
+
+def _running_extreme(condition: Expr, running: Load, value: Expr) -> Expr | None:
+    """Among floats the test must be strict, because equal zeros may differ in sign."""
+    is_float = running.dtype.is_float
+    if not isinstance(condition, Op) or condition.name not in (("lt",) if is_float else ("lt", "le")):
+        return None
+    extreme = {(value, running): "min", (running, value): "max"}.get((condition.args[0], condition.args[1]))
+    return build.op(f"keep_{extreme}" if is_float else extreme, running, value) if extreme else None
+
+
+def speculated(store: Store, readable: Collection[Buffer], known: Callable[[], isl.Set]) -> Store:
+    """Evaluate both arms of each choice on data, where that is cheap and stays inside the `readable` arrays.
+
+    Their loads then need no masks, and can be kept in registers or transposed like any others.
+    """
+
+    def is_harmless(node: Node) -> bool:
+        if not isinstance(node, Load):
+            return not isinstance(node, Guard | Select) and not (isinstance(node, Op) and node.name in _COSTLY)
+        if node.buffer not in readable or not all(map(is_pure, node.indices)):
+            return False
+        limits = (
+            build.le(0, index) & build.lt(index, extent) for index, extent in zip(node.indices, node.buffer.shape)
+        )
+        inside = sets.to_set(build.all_of(limits))
+        return inside is not None and known().is_subset(inside)
+
+    def eagerly(node: Node) -> Expr | None:
+        if isinstance(node, Select) and not is_pure(node.condition):
+            if all(map(is_harmless, walk((node.then, node.otherwise)))):
+                return build.where(node.condition, node.then, node.otherwise)
+        return None
+
+    return replace(store, value=rewrite(store.value, eagerly))
