@@ -78,7 +78,7 @@ def _compile(module: fx.GraphModule, examples: Sequence[Any], weights: str = "ch
 
 @dataclass(frozen=True)
 class _Frozen:
-    """A model with weights built in. `arrays` are views of the originals, and keep their addresses from being reused."""
+    """A model with weights built in. `arrays` view the originals, and keep their addresses from being reused."""
 
     model: Model
     arrays: list[np.ndarray]

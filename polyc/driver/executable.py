@@ -20,7 +20,7 @@ _numbers = count()
 
 
 class Executable:
-    """Conditions on the parameters: a call that `is_brief` keeps the GIL; one that `is_tiny` has `threads_when_tiny`."""
+    """By its parameters, a call that `is_brief` keeps the GIL; one that `is_tiny` has `threads_when_tiny`."""
 
     def __init__(self, translation: Translation, compiled: Compiled, threads: int, threads_when_tiny: int) -> None:
         self.number = next(_numbers)

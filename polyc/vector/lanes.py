@@ -28,6 +28,7 @@ from polyc.ir import (
 )
 from polyc.ir.linear import linear
 from polyc.ir.traversal import free_vars, is_pure, substitute
+from polyc.vector.borders import away_from_borders
 from polyc.vector.bounds import constant, divisor_of, is_moderate, residue
 from polyc.vector.effects import certain_loads
 from polyc.vector.emitter import Unvectorizable
@@ -193,7 +194,12 @@ class Lanes:
         if address.is_uniform:
             return build.select(mask.any(), Load(address.buffer, address.indices), build.const(0, load.dtype))
         operand = None if mask.occupied and self._is_padded(load) else mask.operand()
-        return VectorLoad(address.buffer, address.indices, address.step, self.count, operand)
+        vector = VectorLoad(address.buffer, address.indices, address.step, self.count, operand)
+        if address.step.lanes > 1:
+            interior, conditions = away_from_borders(load, lambda expr: not is_uniform(self.value(expr)))
+            if conditions and self.address(interior).step.lanes == 1 and mask is self.mask:
+                return build.select(build.all_of(map(self.holds, conditions)), self.vector(interior), vector)
+        return vector
 
     def _is_padded(self, load: Load) -> bool:
         """Do all lanes lie in one row of a panel, `buffer[..., j % width]`, so that all are in bounds if one is?"""

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import combinations, pairwise
-from math import prod
+from math import inf, prod
 
 from polyc.ir import Buffer, Var
 from polyc.poly.auto.fusion import is_free
@@ -25,8 +25,11 @@ from polyc.poly.tree import Leaf, Nest, Tree, nests_at
 #: Bytes of an expanded temporary that cost nothing to speak of.
 _SMALL_EXPANSION = 1 << 14
 
-#: A temporary that outgrows a loop's results by this factor has a copy for each round. Its type may be twice as wide.
-_ROUNDS = 2.5
+#: A temporary with one cell for each result is no larger than the results by this factor, though its type is wider.
+_WIDENING = 2.5
+
+#: A loop of so few iterations, such as one over the coordinates of a point, is part of the body around it.
+_FEW = 4
 
 #: Strips hold whole register tiles, whether of rows or of columns.
 _STRIP_UNIT = 192
@@ -42,7 +45,9 @@ def taken_apart(search: Search, plan: Plan, nest: Nest, room: Room) -> Plan:
     pieces = components(plan.model, nest.leaves, room.depth, links)
     if len(pieces) > 1 and not is_innermost and (expanded := _expansions(plan.model, nest, pieces)):
         if not is_free(plan.model, nest):
-            pieces = components(plan.model, nest.leaves, room.depth, [*links, *_step_links(plan.model, nest, expanded)])
+            pieces = components(
+                plan.model, nest.leaves, room.depth, [*links, *_round_links(plan.model, nest, expanded)]
+            )
         elif (size := sum(expanded.values())) > search.scratch_limit and (
             strips := _in_strips(search, part, size, room)
         ):
@@ -70,15 +75,23 @@ def _scalar_links(model: Model, nest: Nest) -> Iterator[tuple[int, int]]:
             users[name].append(position)
     for name, positions in users.items():
         statements = {position: model.statements[nest.leaves[position].statement] for position in positions}
-        depths = {len(statement.iterators) for statement in statements.values()}
-        if depths == {scalars[name]} and len(nest.leaves[positions[0]].levels) > nest.depth + 1:
+        is_flat = all(_instances_each(model, nest.leaves[position], scalars[name]) <= _FEW for position in positions)
+        if is_flat and len(nest.leaves[positions[0]].levels) > nest.depth + 1:
             for (a, first), (b, second) in combinations(statements.items(), 2):
                 if first.conditions == second.conditions or not first.domain.is_disjoint(second.domain):
                     yield a, b
 
 
+def _instances_each(model: Model, leaf: Leaf, outer: int) -> float:
+    """A statement's instances for each value of its `outer` first iterators."""
+    inner = len(model.statements[leaf.statement].iterators) - outer
+    if inner <= 0 or inner > len(leaf.levels):
+        return inf if inner else 1
+    return prod(geometry(model, leaf).extent(0, depth) for depth in range(len(leaf.levels) - inner, len(leaf.levels)))
+
+
 def _expansions(model: Model, nest: Nest, pieces: Sequence[Sequence[Leaf]]) -> dict[Buffer, float]:
-    """The temporaries that each iteration has to itself, until these pieces part. With the bytes that they then take."""
+    """The temporaries that each iteration has to itself until these pieces part, with the bytes that they then take."""
     piece_of = {leaf.statement: number for number, leaves in enumerate(pieces) for leaf in leaves}
     sizes = {}
     for buffer, users in users_of_temporaries(model, Tree(nest.leaves)).items():
@@ -89,15 +102,18 @@ def _expansions(model: Model, nest: Nest, pieces: Sequence[Sequence[Leaf]]) -> d
     return sizes
 
 
-def _step_links(model: Model, nest: Nest, expanded: Mapping[Buffer, float]) -> Iterator[tuple[int, int]]:
-    """A loop that goes over its results again and again, as a time loop does, must not keep a temporary for each round."""
-    results = max(
-        _bytes(model, leaf, nest.depth, lambda stream: stream.writes and stream.buffer not in model.temporaries)
-        for leaf in nest.leaves
+def _round_links(model: Model, nest: Nest, expanded: Mapping[Buffer, float]) -> Iterator[tuple[int, int]]:
+    """A loop that goes over its results again and again, as a time loop does, keeps no temporary for each round."""
+    results, each_round = (
+        max(
+            _bytes(model, leaf, depth, lambda s: s.writes and s.buffer not in model.temporaries) for leaf in nest.leaves
+        )
+        for depth in (nest.depth, nest.depth + 1)
     )
-    for buffer in (buffer for buffer, size in expanded.items() if size > _ROUNDS * results):
-        users = [n for n, leaf in enumerate(nest.leaves) if buffer.name in model.statements[leaf.statement].touched]
-        yield from pairwise(users)
+    for buffer, size in expanded.items():
+        if results <= each_round or size > _WIDENING * results:
+            statements = (model.statements[name] for name in nest.statements)
+            yield from pairwise(n for n, statement in enumerate(statements) if buffer.name in statement.touched)
 
 
 def _in_strips(search: Search, plan: Plan, size: float, room: Room) -> Plan | None:

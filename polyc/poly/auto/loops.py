@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import reduce
 from math import inf
 
-from polyc.ir import For, Var, While, build
+from polyc.ir import Const, For, Var, While, build
 from polyc.ir.linear import linear
 from polyc.ir.traversal import free_vars, is_pure
 from polyc.poly.auto.fusion import is_free
@@ -31,6 +31,8 @@ _LARGEST_JAMMED_BODY = 16
 
 #: The statements of a body that is split at a pivot. Each becomes up to nine.
 _MOST_SPLIT = 3
+
+_MOST_BINS = 1 << 16
 
 #: Tasks for each thread, so that a slow one does not hold up the rest.
 _TASKS = 8
@@ -190,9 +192,11 @@ def _threaded(search: Search, plan: Plan, room: Room, name: str) -> Plan | None:
     nest, machine = _outer(plan, room), search.machine
     sums = carried_reductions(plan.model, nest)
     statements = [plan.model.statements[each] for each in nest.statements]
-    if any(
-        access.buffer in sums and not all(map(is_pure, access.indices)) for s in statements for access in s.accesses
-    ):
+    # A sum into elements that data choose needs a copy of the whole array for each thread.
+    scattered = {
+        a.buffer for s in statements for a in s.accesses if a.buffer in sums and not all(map(is_pure, a.indices))
+    }
+    if not all(isinstance(size := build.product(b.shape), Const) and size.value <= _MOST_BINS for b in scattered):
         return None
     trip = geometry(plan.model, heaviest(plan)).trip(room.depth)
     if not nest.loop.lock_step or sums:

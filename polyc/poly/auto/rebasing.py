@@ -24,7 +24,7 @@ def candidates(search: Search, plan: Plan, room: Room) -> Iterator[Candidate]:
 
 
 def _gathered(plan: Plan, room: Room) -> Plan | None:
-    """`y[i + k] += a[i] * b[k]` scatters. With a loop over i + k and the shorter one inside, each sum is in a register."""
+    """`y[i + k] += a[i] * b[k]` scatters. In a loop over i + k, around the shorter one, each sum has a register."""
     leaf = plan.tree.leaves[0]
     statement, shape = plan.model.statements[leaf.statement], geometry(plan.model, leaf)
     write = next((access for access in statement.accesses if access.writes and access.reduction and access.exact), None)
