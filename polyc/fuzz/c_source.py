@@ -21,7 +21,7 @@ def c_source(case: Case) -> str:
     scalars = {node.id for node in ast.walk(body) if isinstance(node, ast.Name) and node.id.startswith("s")}
     parameters = [f"int {name}" for name in case.size_arguments if case.symbolic]
     for array in case.arrays:
-        extents = "".join(f"[{axis} + {case.halo}]" for axis in array.axes)
+        extents = "".join(f"[{axis}]" if axis.isdigit() else f"[{axis} + {case.halo}]" for axis in array.axes)
         parameters.append(f"{_TYPES[array.dtype]} {array.name}{extents}")
     lines = [
         "#include <math.h>",

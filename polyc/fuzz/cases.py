@@ -9,7 +9,7 @@ from typing import Literal
 Kind = Literal["loops", "numpy", "c", "graph"]
 KINDS: tuple[Kind, ...] = ("loops", "numpy", "c", "graph")
 
-#: An axis of an array is named for its size.
+#: An axis of an array is named for its size, or is a digit: a number of channels, which has no halo.
 SIZE_NAMES = "nmp"
 
 
@@ -62,7 +62,7 @@ class Case:
         return f"def kernel({parameters}):\n" + "".join(f"    {line}\n" for line in self.body.splitlines())
 
     def size(self, name: str) -> int:
-        return self.sizes[SIZE_NAMES.index(name)]
+        return int(name) if name.isdigit() else self.sizes[SIZE_NAMES.index(name)]
 
     def shape(self, array: Array) -> tuple[int, ...]:
-        return tuple(self.size(axis) + self.halo for axis in array.axes)
+        return tuple(self.size(axis) + self.halo * axis.isalpha() for axis in array.axes)

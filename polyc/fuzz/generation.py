@@ -54,11 +54,11 @@ def _sizes(draft: Draft, budget: int) -> tuple[int, int, int]:
     }
 
     def work(axes: str, factor: int) -> int:
-        return factor * prod(sizes[axis] for axis in axes)
+        return factor * prod(sizes[axis] if axis in sizes else int(axis) for axis in axes)
 
     terms = [*draft.work, *((array.axes, 1) for array in draft.arrays if len(array.axes) > 2)]
     while sum(work(*term) for term in terms) > budget:
-        largest = max(max(terms, key=lambda term: work(*term))[0], key=sizes.__getitem__)
+        largest = max(max(terms, key=lambda term: work(*term))[0], key=lambda axis: sizes.get(axis, -1))
         sizes[largest] = sizes[largest] * 7 // 8
     return sizes["n"], sizes["m"], sizes["p"]
 

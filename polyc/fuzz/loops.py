@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from typing import NamedTuple
 
 from polyc.fuzz.cases import SIZE_NAMES
@@ -28,6 +29,7 @@ class LoopWriter:
 
     def program(self) -> None:
         families = {self._free: 5, self._contraction: 3, self._stencil: 2, self._solver: 1, self._through_temporary: 1}
+        families |= {self._filter: 1.5, self._paths: 0.5}
         for _ in range(self._random.choice((1, 1, 2, 2, 3))):
             self._draft.weighted(families)()
 
@@ -80,8 +82,36 @@ class LoopWriter:
                     self._store(f"{target}[{centre}]", "=", f"({' + '.join(terms)}){' * 0.25' * draft.is_float}")
         self._repeats = 1
 
+    def _filter(self) -> None:
+        """Taps that gather, gather with clamping, or scatter; with or without interleaved channels."""
+        draft, taps = self._draft, self._draft.halo + 1
+        pixels = [Counter(name, self._size()) for name in "ij"[: self._random.randint(1, 2)]]
+        counters = pixels + [Counter("l", self._random.choice("234"))] * draft.chance(0.5)
+        axes, (moving, size) = "".join(counter.size for counter in counters), self._random.choice(pixels)
+        source, target = draft.array(axes), draft.array(axes, reuse=0.1)
+        here = ", ".join(counter.name for counter in counters)
+        scatters, clamps = draft.chance(0.3), draft.chance(0.3)
+        shifted = f"min(max({moving} + k - 2, 0), {size} - 1)" if clamps else f"{moving} + k"
+        there, tap_loop = here.replace(moving, shifted), partial(self._loop, str(taps), "k", f"range({taps})")
+        with self._loops(counters, regular=draft.chance(0.7)):
+            if scatters:
+                with tap_loop():
+                    self._store(f"{target}[{there}]", "+=", f"{source}[{here}] * {draft.constant()}")
+                return
+            draft.line(f"{(total := self._local('s'))} = {source}[{here}]")
+            with tap_loop():
+                self._store(total, "+=", f"{source}[{there}]")
+            self._store(f"{target}[{here}]", "=", total)
+
+    def _paths(self) -> None:
+        """The shape of a search for shortest paths."""
+        size = self._size()
+        matrix = self._draft.array(size * 2)
+        with self._loops([Counter(name, size) for name in "kij"], regular=True):
+            self._improvement(f"{matrix}[i, j]", f"max({matrix}[i, k], {matrix}[k, j])")
+
     def _solver(self) -> None:
-        """The shape of a factorization, or of a search for shortest paths."""
+        """The shape of a factorization."""
         size = self._size()
         matrix, counters = self._draft.array(size * 2), [Counter(name, size) for name in "ijk"]
         scale = "0.03125 * " * self._draft.is_float
@@ -110,8 +140,8 @@ class LoopWriter:
 
     # Statements
 
-    def _assignment(self) -> None:
-        self._store(self._load(), self._random.choice(("=", "=", "+=", "+=", "-=")), self._value(2))
+    def _assignment(self, target: str = "") -> None:
+        self._store(target or self._load(), self._random.choice(("=", "=", "+=", "+=", "-=")), self._value(2))
 
     def _accumulation(self) -> None:
         name = self._local("s")
@@ -131,10 +161,19 @@ class LoopWriter:
     def _branch(self) -> None:
         first, last = self._random.choice(self._counters).name, self._counters[-1].name
         conditions = (f"{first} % 3 == 1", f"{first} + 2 < 2 * {last}", f"{last} > 2 and {first} != 5", self._test())
+        target = self._load()
+        if self._draft.chance(0.15):
+            return self._improvement(target, self._load())
         with self._draft.block(f"if {self._random.choice(conditions)}"):
-            self._assignment()
-        if self._draft.chance(0.4):
+            self._assignment(target)
+        if self._draft.chance(0.5):
             with self._draft.block("else"):
+                self._assignment(target * self._draft.chance(0.6))
+
+    def _improvement(self, target: str, value: str) -> None:
+        with self._draft.block(f"if {value} {self._random.choice('<>')} {target}"):
+            self._store(target, "=", value)
+            if self._draft.chance(0.3):
                 self._assignment()
 
     def _search(self) -> None:

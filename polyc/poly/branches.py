@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection
 from dataclasses import replace
+from functools import cache
 
 import islpy as isl
 
 from polyc.ir import Body, Buffer, Expr, Guard, If, Load, Op, Select, Stmt, Store, build
 from polyc.ir.node import Node
 from polyc.ir.operations import MATH_FUNCTIONS
-from polyc.ir.traversal import is_pure, rewrite, walk
+from polyc.ir.traversal import find, is_pure, map_children, walk
 from polyc.poly import sets
 
 _COSTLY = frozenset((*MATH_FUNCTIONS, "div", "floordiv", "mod", "truncdiv", "rem", "pow", "atan2", "hypot"))
@@ -60,10 +61,13 @@ def speculated(store: Store, readable: Collection[Buffer], known: Callable[[], i
         inside = sets.to_set(build.all_of(limits))
         return inside is not None and known().is_subset(inside)
 
-    def eagerly(node: Node) -> Expr | None:
-        if isinstance(node, Select) and not is_pure(node.condition):
-            if all(map(is_harmless, walk((node.then, node.otherwise)))):
-                return build.where(node.condition, node.then, node.otherwise)
-        return None
+    @cache
+    def eagerly(expr: Expr) -> Expr:
+        """Subscripts stay as they are, so that a load still matches the store of the same element."""
+        expr = expr if isinstance(expr, Load) else map_children(expr, eagerly)
+        if isinstance(expr, Select) and not is_pure(expr.condition):
+            if all(map(is_harmless, walk((expr.then, expr.otherwise)))):
+                return build.where(expr.condition, expr.then, expr.otherwise)
+        return expr
 
-    return replace(store, value=rewrite(store.value, eagerly))
+    return replace(store, value=eagerly(store.value)) if readable and find(store.value, Select) else store

@@ -14,7 +14,7 @@ import pytest
 import polyc
 from polyc.cli import main
 from polyc.hardware import Cache
-from tests.needs import needs
+from tests.needs import needs, needs_module
 
 SOURCE = """
 def scale(A, factor):
@@ -156,3 +156,10 @@ def test_show_bench_and_tune_take_python_and_c(output):
     assert (figures["name"], figures["threads"]) == ("shift", 1) and 0 < figures["seconds"] <= figures["median"]
     output(f"tune {SCALE} --sizes M=20,N=30 --seconds 0.3 -o best.json")
     assert "GFLOP/s" in output(f"bench {SCALE} --sizes M=7,N=9 --schedule best.json")
+
+
+def test_the_graph_of_a_model_can_be_printed(output):
+    onnx = needs_module("onnx")
+    header = '<ir_version: 8, opset_import: ["": 17]>'
+    onnx.save(onnx.parser.parse_model(header + "net (float[N, 4] x) => (float[N, 4] y) { y = Tanh(x) }"), "net.onnx")
+    assert "tanh(x)" in output("compile net.onnx --emit graph -o -")

@@ -70,6 +70,19 @@ def test_a_dropped_dependence_gives_a_wrong_result(monkeypatch):
     assert any(trial(replace(recurrence, seed=seed)).verdict is Verdict.WRONG for seed in range(10))
 
 
+def test_a_missing_mask_is_caught(monkeypatch):
+    branch = replace(SCALE, body="for i in range(n):\n    if A1[i] > 0.5:\n        A0[i] = A1[i]", vector_bits=512)
+    assert trial(branch).verdict is Verdict.AGREES
+    plant(monkeypatch, lambda node: replace(node, mask=None) if isinstance(node, ir.VectorStore) else None)
+    assert trial(branch).verdict in (Verdict.WRONG, Verdict.CRASHED)
+
+
+def test_a_ring_is_not_made_behind_the_backs_of_its_other_users():
+    body = "A3[1:-1, 2:] += (A5[1:-1, :-2, 2:] @ A4[1:-1, 2:]).mean(axis=1)"
+    arrays = Array("A3", "float64", "np"), Array("A4", "float64", "mp"), Array("A5", "float64", "npm")
+    assert trial(Case(0, "numpy", body, arrays, (1, 1, 30), 2, strict=True, cramped=True)).verdict is Verdict.AGREES
+
+
 def test_an_exception_inside_polyc_is_a_fault(monkeypatch):
     plant(monkeypatch, lambda node: {}["planted"])
     outcome = trial(SCALE)

@@ -168,3 +168,13 @@ def test_a_temporary_of_the_enclosing_region_can_be_packed():
     model = model_of(Function("f", (), (For(i, build.ZERO, build.const(3), (row,), label="i"),)))
     (copy,) = find(generate(Plan.source_order(model).apply(Pack("t", "i")), NARROW, {"t"}), Allocate)
     assert copy.buffer.shape == (build.ONE, build.const(4))
+
+
+def test_keeping_an_argument_that_may_overlap_in_place_is_refused():
+    def double(x, y):
+        for i in range(len(x)):
+            x[i] = 2 * y[i]
+
+    x = np.ones(9)
+    with pytest.raises(polyc.ScheduleError, match="cannot keep x in place"):
+        polyc.program(double, x[1:], x[:-1]).schedule().in_place("x")

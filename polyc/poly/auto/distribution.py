@@ -111,7 +111,7 @@ def _round_links(model: Model, nest: Nest, expanded: Mapping[Buffer, float]) -> 
         for depth in (nest.depth, nest.depth + 1)
     )
     for buffer, size in expanded.items():
-        if results <= each_round or size > _WIDENING * results:
+        if size > results * (1 if results <= each_round else _WIDENING):
             statements = (model.statements[name] for name in nest.statements)
             yield from pairwise(n for n, statement in enumerate(statements) if buffer.name in statement.touched)
 
