@@ -28,8 +28,8 @@ class LoopWriter:
         self._locals = 0
 
     def program(self) -> None:
-        families = {self._free: 5, self._contraction: 3, self._stencil: 2, self._solver: 1, self._through_temporary: 1}
-        families |= {self._filter: 1.5, self._paths: 0.5}
+        families = {self._free: 5, self._contraction: 3, self._stencil: 2, self._solver: 1, self._filter: 1.5}
+        families |= {self._through_temporary: 1, self._paths: 0.5}
         for _ in range(self._random.choice((1, 1, 2, 2, 3))):
             self._draft.weighted(families)()
 

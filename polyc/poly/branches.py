@@ -11,7 +11,7 @@ import islpy as isl
 from polyc.ir import Body, Buffer, Expr, Guard, If, Load, Op, Select, Stmt, Store, build
 from polyc.ir.node import Node
 from polyc.ir.operations import MATH_FUNCTIONS
-from polyc.ir.traversal import find, is_pure, map_children, walk
+from polyc.ir.traversal import is_pure, map_children, walk
 from polyc.poly import sets
 
 _COSTLY = frozenset((*MATH_FUNCTIONS, "div", "floordiv", "mod", "truncdiv", "rem", "pow", "atan2", "hypot"))
@@ -70,4 +70,5 @@ def speculated(store: Store, readable: Collection[Buffer], known: Callable[[], i
                 return build.where(expr.condition, expr.then, expr.otherwise)
         return expr
 
-    return replace(store, value=eagerly(store.value)) if readable and find(store.value, Select) else store
+    has_choices = any(isinstance(node, Select) for node in walk(store.value))
+    return replace(store, value=eagerly(store.value)) if has_choices else store

@@ -74,7 +74,7 @@ def streams(model: Model, shape: Geometry) -> tuple[Stream, ...]:
         groups: dict[Hashable, list[tuple[Access, tuple[Expr, ...]]]] = {}
         for access in sorted(statement.accesses, key=lambda access: access.writes):
             indices = substitute(access.indices, shape.placement.solution)
-            key: Hashable = (access.buffer.name, *(frozenset(linear(index).terms.items()) for index in indices))
+            key: Hashable = (access.buffer.name, tuple(frozenset(linear(index).terms.items()) for index in indices))
             groups.setdefault(key, []).append((access, indices))
         statement.memo["streams", shape] = tuple(_stream(model, shape, key, group) for key, group in groups.items())
     return statement.memo["streams", shape]
