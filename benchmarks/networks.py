@@ -24,8 +24,8 @@ def onnx_file(network: str) -> Path:
     return path
 
 
-def inputs(network: str, batch: int = 1, length: int = 128) -> list[np.ndarray]:
-    rng = np.random.default_rng(0)
+def inputs(network: str, batch: int = 1, length: int = 128, seed: int = 0) -> list[np.ndarray]:
+    rng = np.random.default_rng(seed)
     tokens = rng.integers(1000, 30000, (batch, length))
     if network.startswith("minilm"):
         return [tokens, np.ones_like(tokens), np.zeros_like(tokens)]

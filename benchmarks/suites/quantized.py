@@ -12,16 +12,20 @@ from benchmarks.table import Goal, Table
 from benchmarks.timing import Failed, isolated
 
 SHAPES = {"minilm-int8-1x128": (1, 128), "minilm-int8-8x37": (8, 37)}
+#: One rounding that falls the other way changes all later ones, so on one input the two errors differ by some percent.
+SAMPLES = 32
 
 
 def measure(*shape: int, options: Options) -> dict[str, float]:
     path, arrays = onnx_file("minilm_int8"), inputs("minilm", *shape)
     model = polyc.compile(polyc.from_onnx(path), threads=options.threads)
-    ours = model(*arrays)
+    model(*arrays)
     if options.build_only:
         return {}
-    peer, exact = onnx_runtime(path, options.threads), onnx_runtime(onnx_file("minilm"), 1)(*arrays)
-    error, peer_error = (float(np.sqrt(np.mean((result - exact) ** 2))) for result in (ours, peer(*arrays)))
+    peer, unquantized = onnx_runtime(path, options.threads), onnx_runtime(onnx_file("minilm"), 1)
+    samples = [inputs("minilm", *shape, seed=seed) for seed in range(SAMPLES)]
+    exact, *results = (np.stack([run(*sample) for sample in samples]) for run in (unquantized, model, peer))
+    error, peer_error = (float(np.sqrt(np.mean((result - exact) ** 2))) for result in results)
     if not error <= 2 * peer_error:
         raise polyc.MismatchError(f"the result is {error:.1e} from the float one, and ONNX Runtime's {peer_error:.1e}")
     seconds, peer_seconds = alternately(partial(model, *arrays), partial(peer, *arrays))
