@@ -17,9 +17,12 @@ def checksum(array: np.ndarray) -> int:
 
 @jit
 def _weighted_sum(words: Any) -> Any:
-    """Each position has an odd 32-bit factor, so no product wraps. Squaring keeps the factors from being in step."""
+    """Each position has an odd 32-bit factor, so no product wraps. The shifts keep the factors off any polynomial,
+    along which a regular pattern of changes would cancel.
+    """
     total = np.uint64(0)
     for i in range(len(words)):
         spread = np.uint32(i & 0xFFFFFFFF) * np.uint32(0x9E3779B1)
-        total += np.uint64(words[i]) * np.uint64(spread * spread + spread + np.uint32(1))
+        spread = (spread ^ (spread >> np.uint32(15))) * np.uint32(0x85EBCA77)
+        total += np.uint64(words[i]) * np.uint64((spread ^ (spread >> np.uint32(13))) | np.uint32(1))
     return total

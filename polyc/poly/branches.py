@@ -8,7 +8,7 @@ from functools import cache
 
 import islpy as isl
 
-from polyc.ir import Body, Buffer, Expr, Guard, If, Load, Op, Select, Stmt, Store, build
+from polyc.ir import BOOL, Body, Buffer, Expr, Guard, If, Load, Op, Select, Stmt, Store, build
 from polyc.ir.node import Node
 from polyc.ir.operations import MATH_FUNCTIONS
 from polyc.ir.traversal import is_pure, map_children, walk
@@ -41,7 +41,10 @@ def _running_extreme(condition: Expr, running: Load, value: Expr) -> Expr | None
     if not isinstance(condition, Op) or condition.name not in (("lt",) if is_float else ("lt", "le")):
         return None
     extreme = {(value, running): "min", (running, value): "max"}.get((condition.args[0], condition.args[1]))
-    return build.op(f"keep_{extreme}" if is_float else extreme, running, value) if extreme else None
+    if extreme is None:
+        return None
+    name = f"keep_{extreme}" if is_float else {"min": "and", "max": "or"}[extreme] if running.dtype is BOOL else extreme
+    return build.op(name, running, value)
 
 
 def speculated(store: Store, readable: Collection[Buffer], known: Callable[[], isl.Set]) -> Store:

@@ -202,3 +202,17 @@ def test_a_running_maximum_keeps_the_sign_of_zero_and_skips_nan():
     before = y.tobytes()
     polyc.jit(greatest)(x, y)
     assert y.tobytes() == before
+
+
+@pytest.mark.parametrize("dtype", ["bool", "uint8", "int64", "float32"])
+def test_running_extremes_of_every_type(dtype):
+    def extremes(x, low, high):
+        for i in range(len(x)):
+            for j in range(x.shape[1]):
+                if x[i, j] <= low[j]:
+                    low[j] = x[i, j]
+                if x[i, j] > high[j]:
+                    high[j] = x[i, j]
+
+    x = np.random.default_rng(0).integers(0, 3, (3, 70)).astype(dtype)
+    polyc.jit(extremes).check(x, x[0, ::-1].copy(), x[1, ::-1].copy())

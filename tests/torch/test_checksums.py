@@ -15,3 +15,10 @@ def test_edits_change_the_checksum(dtype):
     variants = [array, bumped, -array, array[::-1].copy(), array.T.copy(), array + balanced, np.zeros_like(array)]
     assert len(set(map(checksum, variants))) == len(variants)
     assert checksum(array.copy()) == checksum(array)
+
+
+@pytest.mark.parametrize("dtype", ["float64", "float32"])
+@pytest.mark.parametrize("length", [4, 8, 64, 256, 1024])
+def test_sign_flips_in_a_balanced_pattern_do_not_cancel(dtype, length):
+    signs = np.array([(-1) ** position.bit_count() for position in range(length)], dtype)
+    assert checksum(signs) != checksum(-signs)
