@@ -7,7 +7,7 @@ from benchmarks.options import Options
 from benchmarks.table import Goal, Table
 
 #: The slowest of many is compared with the fastest, which doubles the effect of noise.
-ROUNDS = 6
+ROUNDS = 12
 
 
 def run(options: Options) -> Table:

@@ -9,10 +9,15 @@ import numpy as np
 from polyc.api.jitted import jit
 
 
-def checksum(array: np.ndarray) -> int:
-    """It changes with any one word of the array. Other changes cancel only by coincidence."""
-    flat = array.ravel("K")
-    return int(_weighted_sum(flat.view(np.uint8 if flat.nbytes % 4 else np.uint32)))
+def checksum(array: np.ndarray) -> tuple[bytes, int, bytes]:
+    """It changes with any one word of the array. Other changes cancel only by coincidence.
+
+    Weights that are mapped from a file need not be aligned, so the bytes around the whole words stand for themselves.
+    """
+    data = array.ravel("K").view(np.uint8)
+    start = min(-data.ctypes.data % 4, len(data))
+    stop = len(data) - (len(data) - start) % 4
+    return data[:start].tobytes(), int(_weighted_sum(data[start:stop].view(np.uint32))), data[stop:].tobytes()
 
 
 @jit

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 import warnings
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Hashable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -82,7 +82,7 @@ class _Frozen:
 
     model: Model
     arrays: list[np.ndarray]
-    checksums: list[int]
+    checksums: list[Hashable]
 
 
 class CompiledRegion(torch.nn.Module):
@@ -129,7 +129,7 @@ class CompiledRegion(torch.nn.Module):
         self.freezes += 1
         return model, self.activations
 
-    def _checksums(self, arrays: Sequence[np.ndarray]) -> list[int]:
+    def _checksums(self, arrays: Sequence[np.ndarray]) -> list[Hashable]:
         return [checksum(array) for array in arrays] if self.checks else []
 
     def _compiled(self, constants: dict[fx.Node, np.ndarray]) -> Model:

@@ -22,3 +22,13 @@ def test_edits_change_the_checksum(dtype):
 def test_sign_flips_in_a_balanced_pattern_do_not_cancel(dtype, length):
     signs = np.array([(-1) ** position.bit_count() for position in range(length)], dtype)
     assert checksum(signs) != checksum(-signs)
+
+
+@pytest.mark.parametrize("length", [1, 2, 13])
+def test_every_byte_of_an_unaligned_array_counts(length):
+    array = np.zeros(20, np.uint8)[1 : 1 + length]
+    found = {checksum(array)}
+    for position in range(length):
+        array[position] = 1
+        found.add(checksum(array))
+    assert len(found) == length + 1
