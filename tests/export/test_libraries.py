@@ -4,6 +4,7 @@ import ctypes
 import itertools
 import os
 import platform
+import re
 import shutil
 import subprocess
 import sys
@@ -122,6 +123,19 @@ def test_the_host_controls_threads_and_scratch_memory(library, tmp_path):
         options.scratch = scratch;
         REQUIRE(spread_with(&options, 10, a, 1 << 20) == POLYC_OK && a[0] == 10 && scratch[1 << 19] == 0);"""
     run(build(tmp_path, source, *static(library)))
+
+
+def test_a_program_built_on_the_saved_header_links_with_a_new_library(library, tmp_path):
+    source = """
+        double a[] = {1, 2, 3, 4}, c[4], v[2], total, twice[2];
+        polyc_options options = {1, NULL, matmul_scratch_bytes(1, 2, 2, 2)};
+        kernels_set_threads(2);
+        REQUIRE(matmul_with(&options, 2, 2, 2, a, a, c) == POLYC_OK && c[0] == 7 && c[3] == 22);
+        REQUIRE(smooth(2, a, v, 2, &total, twice) == POLYC_OK && total == 10 && twice[1] == 12);
+        REQUIRE(matmul(-1, 2, 2, a, a, c) == POLYC_ERROR_SHAPE && matmul(2, 2, 2, NULL, a, c) == POLYC_ERROR_VALUE);"""
+    run(build(tmp_path, source, HERE / "samples/interface_1.h", *static(library)[1:]))
+    saved, new = (path.read_text() for path in (HERE / "samples/interface_1.h", library / "kernels.h"))
+    assert set(re.findall(r"POLYC_\w+ = \d+", saved)) <= set(re.findall(r"POLYC_\w+ = \d+", new))
 
 
 def test_calls_are_reentrant_inside_openmp(library, tmp_path):
