@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from functools import lru_cache
+from dataclasses import replace
+from functools import cache, lru_cache
 from typing import Any, TypeVar
 
 from polyc.ir import build
@@ -155,4 +156,15 @@ def _fold(node: Any) -> Any:
         return build.select(node.condition, node.then, node.otherwise)
     if isinstance(node, Guard):
         return build.guard(node.condition, node.value, node.fault)
+    if isinstance(node, Store) and node.reduction and _occurrences(node.value, Load(node.buffer, node.indices)) > 1:
+        # A term has become the running value itself, as x[k] does in `x[0] += f(x[k])` at k = 0.
+        return replace(node, reduction=None)
     return node
+
+
+def _occurrences(expr: Expr, load: Load) -> int:
+    @cache
+    def count(node: Node) -> int:
+        return 1 if node == load else sum(map(count, children(node))) if load.buffer.name in names(node) else 0
+
+    return count(expr)

@@ -83,6 +83,12 @@ def test_a_ring_is_not_made_behind_the_backs_of_its_other_users():
     assert trial(Case(0, "numpy", body, arrays, (1, 1, 30), 2, strict=True, cramped=True)).verdict is Verdict.AGREES
 
 
+def test_a_pipeline_may_end_in_an_empty_array():
+    arrays = Array("A5", "float64", "mpp"), Array("A6", "float64", "pp")
+    case = Case(0, "numpy", "return (-np.abs(A6))[None] - A5", arrays, (1, 0, 30), cramped=True)
+    assert trial(case).verdict is Verdict.AGREES
+
+
 def test_an_exception_inside_polyc_is_a_fault(monkeypatch):
     plant(monkeypatch, lambda node: {}["planted"])
     outcome = trial(SCALE)

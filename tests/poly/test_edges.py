@@ -178,3 +178,18 @@ def test_keeping_an_argument_that_may_overlap_in_place_is_refused():
     x = np.ones(9)
     with pytest.raises(polyc.ScheduleError, match="cannot keep x in place"):
         polyc.program(double, x[1:], x[:-1]).schedule().in_place("x")
+
+
+@pytest.mark.parametrize("width", [1, 2, 5])
+@pytest.mark.parametrize("threads", [1, 2])
+def test_a_term_that_becomes_the_running_value_ends_the_reduction(width, threads):
+    def compound(A):
+        for _ in range(26):
+            for j in range(len(A)):
+                for k in range(A.shape[1]):
+                    A[j, 0] += abs(A[j, k])
+
+    A = np.random.default_rng(0).random((29, width))
+    schedule = polyc.program(compound, A).schedule().reorder("j", "_", "k")
+    for each in (schedule.vectorize("j"), schedule.unroll("j", 3), schedule.vectorize("j").parallel("j")):
+        each.compile(threads).check(A)

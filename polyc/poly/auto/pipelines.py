@@ -53,6 +53,8 @@ def found(search: Search, plan: Plan, room: Room) -> Iterator[Pipeline]:
 def tiled(search: Search, plan: Plan, pipeline: Pipeline, room: Room) -> Plan | None:
     leaf = heaviest(plan.focus(pipeline.consumer.statements))
     shape, depth = geometry(plan.model, leaf), room.depth
+    if not shape.instances:
+        return None
     threads = search.could_use_threads(plan, room)
     rows = shape.trip(depth) * _capacity(search) / pipeline.bytes
     is_perfect = all(other.shared_depth(leaf) > depth + 1 for other in pipeline.consumer.leaves)
