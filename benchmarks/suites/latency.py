@@ -5,6 +5,7 @@ import subprocess
 import sys
 import tempfile
 import timeit
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from statistics import median
@@ -159,15 +160,18 @@ def _many_statements(table: Table, options: Options) -> None:
         return elapsed
 
     with tempfile.TemporaryDirectory() as folder:
-        _, few, many = (seconds(count, folder) for count in (2, 20, 200))
+        seconds(2, folder)
+        turns = [[isolated(partial(seconds, count, folder)) for count in (20, 200)] for _ in range(3)]
+    few, many = map(min, zip(*turns))
     _report(table, "compile time of 200 statements over 20", many, few, 15)
 
 
 def _import_time(table: Table, options: Options) -> None:
     def seconds(statement: str) -> float:
         script = f"import time; start = time.perf_counter(); {statement}; print(time.perf_counter() - start)"
-        return min(_python(script) for _ in range(3))
+        return _python(script)
 
-    numba = seconds("import numba")
-    _report(table, "import polyc over import numba", seconds("import polyc"), numba, 1)
-    _report(table, "from polyc import jit over import numba", seconds("from polyc import jit"), numba, 1)
+    statements = ("import numba", "import polyc", "from polyc import jit")
+    numba, *ours = map(min, zip(*([seconds(statement) for statement in statements] for _ in range(5))))
+    for statement, elapsed in zip(statements[1:], ours):
+        _report(table, f"{statement} over import numba", elapsed, numba, 1)
