@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import json
 import statistics
 from collections import defaultdict
@@ -46,6 +47,9 @@ if TYPE_CHECKING:
 _SPECIALIZATIONS = 2
 _MOST_BINDINGS = 256
 _SCHEDULES_FORMAT = 1
+
+#: Bytes of weights.
+_WORTH_COLLECTING = 16 << 20
 
 
 @dataclass(frozen=True)
@@ -310,7 +314,10 @@ def compile(
     options = Options(machine or detect(threads), bool(strict), threads, cache, tuple(map(tuple, groups)), {})
     _check_pins(graph, options.groups, layouts or {})
     settings = Settings(options.strict, options.machine, layouts or {})
-    return _planned(run_passes(graph, COMPILATION, settings), options, eager=machine is None)
+    graph = run_passes(graph, COMPILATION, settings)
+    if sum(x.array.nbytes for node in graph.nodes for x in node.outputs if x.array is not None) > _WORTH_COLLECTING:
+        gc.collect()  # graphs are cyclic, so the weights from before packing would linger
+    return _planned(graph, options, eager=machine is None)
 
 
 def _planned(graph: Dag, options: Options, eager: bool = True) -> Model:

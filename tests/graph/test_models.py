@@ -1,5 +1,6 @@
 """Calling, inspecting and rescheduling compiled graphs."""
 
+import gc
 import io
 import pickle
 import sys
@@ -187,3 +188,22 @@ def test_only_a_terminal_gets_a_progress_bar(monkeypatch, is_terminal):
     monkeypatch.delitem(sys.modules, "ipykernel", raising=False)
     polyc.compile(network(40))
     assert ("compiling" in stream.getvalue()) == is_terminal
+
+
+def test_weights_that_nobody_holds_are_freed_once_they_are_packed():
+    def layer():
+        g = polyc.Graph()
+        g.output(g.input("x", (8, 2200)) @ g.constant(np.ones((2200, 2200), "f")))
+        return g
+
+    polyc.compile(layer())  # the modules that it loads would count too
+    gc.disable()
+    tracemalloc.start()
+    try:
+        model = polyc.compile(layer())
+        held, _ = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+        gc.enable()
+    assert held < 1.5 * 4 * 2200**2
+    assert (model(np.ones((8, 2200), "f")) == 2200).all()
