@@ -46,13 +46,16 @@ from polyc.ir import (
     While,
     build,
 )
-from polyc.ir.traversal import is_pure, walk
+from polyc.ir.traversal import find, free_buffers, is_pure, walk
 
 #: A local buffer goes on the stack if it is no larger than this, while the frame stays within its own limit.
 _STACK_BUFFER_BYTES, _FRAME_BYTES = 8 << 10, 64 << 10
 
 #: A local buffer this small goes on the stack in any case, since it will probably live in registers.
 _REGISTER_BYTES = 64
+
+#: LLVM's time grows faster than a function's size. A body of more nests than the first is cut into runs of the second.
+_MOST_NESTS, _RUN_LENGTH = 32, 12
 
 
 @dataclass(frozen=True)
@@ -85,6 +88,7 @@ class _Statements(Expressions):
         self._block_ends: dict[str, str] = {}
         self._definitions: dict[str, Expr] = {}
         self._frame_bytes = 0
+        self._on_stack: set[str] = set()
         self._scratch_depth: int = parent._scratch_depth if parent else 0
         self._loops = 0  # written so far
         self._depth = 0  # of the loops that are open
@@ -102,7 +106,7 @@ class _Statements(Expressions):
                 self._bind_buffer(param, writer.assign(f"load ptr, ptr {slot}"), self.module.alias_tag(*region))
 
     def body(self, body: Body) -> None:
-        depth, pending = self._scratch_depth, list(reversed(body))
+        depth, pending = self._scratch_depth, self._unless_long(body)
         with self.scope():
             while pending:
                 statement = pending.pop()
@@ -114,9 +118,42 @@ class _Statements(Expressions):
                     self.body((statement,))
                 else:  # Long chains of bindings are common, and take no recursion.
                     self._let(statement) if isinstance(statement, Let) else self._allocate(statement)
-                    pending = list(reversed(statement.body))
+                    pending = self._unless_long(statement.body)
         self.forget_loads()
         self._scratch_depth = depth
+
+    def _unless_long(self, body: Body) -> list[Stmt]:
+        """The statements still to be written, last first. A long body is written at once, in runs."""
+        if self.parent or len(body) <= _MOST_NESTS or sum(bool(find(s, For)) for s in body) <= _MOST_NESTS:
+            return list(reversed(body))
+        for first in range(0, len(body), _RUN_LENGTH):
+            self._run(body[first : first + _RUN_LENGTH])
+        return []
+
+    def _run(self, run: Body) -> None:
+        """A function of its own, unless it has threads, jumps, or uses a local that may live in a register."""
+        is_tied = any(isinstance(node, Exit) or isinstance(node, For) and node.parallel for node in walk(run))
+        if is_tied or not self._on_stack.isdisjoint(buffer.name for buffer in free_buffers(run)):
+            return self.body(run)
+        inner = _Statements(self.module, self)
+        inner._depth = self._depth
+        inner.body(run)
+        function, closure = self._outline(inner, "ptr %closure, ptr %context")
+        self._return_if_failed(f"call i32 {function}(ptr {closure}, ptr %context) noinline")
+        self.forget_loads()
+
+    def _outline(self, inner: _Statements, parameters: str) -> tuple[str, str]:
+        """Define the function that `inner` has written. Returns its name, and the closure to call it with."""
+        writer, name = self.writer, f"@{self.module.symbol}.loop{len(self.module.definitions)}"
+        inner.writer.write("ret i32 0")
+        self.module.define(f"internal i32 {name}({parameters})", inner.writer)
+        closure = writer.assign_on_entry(f"alloca [{inner.closure_bytes} x i8], align 64")
+        for offset, captured in inner.captures.items():
+            cell = writer.assign(f"getelementptr i8, ptr {closure}, i64 {offset}")
+            writer.write(f"store {captured}, ptr {cell}, align 8")
+        self._work += inner._work
+        self._loops += 1
+        return name, closure
 
     def _statement(self, statement: Stmt) -> None:
         match statement:
@@ -229,17 +266,9 @@ class _Statements(Expressions):
             origin = self._hidden_variable(start)
             first, count = Value(inner.writer, "%first", INDEX), Value(inner.writer, "%count", INDEX)
             inner._serial(loop, inner.value(origin) + first * loop.step, count)
-        inner.writer.write("ret i32 0")
-        name = f"@{self.module.symbol}.loop{len(self.module.definitions)}"
-        self.module.define(f"internal i32 {name}(ptr %closure, ptr %context, i64 %first, i64 %count)", inner.writer)
-        closure = writer.assign_on_entry(f"alloca [{inner.closure_bytes} x i8], align 64")
-        for offset, captured in inner.captures.items():
-            cell = writer.assign(f"getelementptr i8, ptr {closure}, i64 {offset}")
-            writer.write(f"store {captured}, ptr {cell}, align 8")
+        name, closure = self._outline(inner, "ptr %closure, ptr %context, i64 %first, i64 %count")
         arguments = (f"ptr {name}", f"ptr {closure}", "ptr %context", trips)
         self._return_if_failed(writer.call("i32", "polyc_parallel", arguments, "nounwind"))
-        self._work += inner._work
-        self._loops += 1
 
     def _poll(self) -> None:
         writer, tag = self.writer, self.module.alias_tag("context")
@@ -268,6 +297,7 @@ class _Statements(Expressions):
         if len(constants) < len(factors) or is_large:
             return self._allocate_scratch(statement, buffer, factors)
         self._frame_bytes += size
+        self._on_stack.add(buffer.name)
         address = writer.assign_on_entry(f"alloca [{size} x i8], align {min(64, 1 << max(size - 1, 0).bit_length())}")
         self._bind_buffer(buffer, address, self.module.alias_tag("buffer", buffer.name))
         if not buffer.shape:  # "Unspecified" must not become LLVM's `undef`, on which it is an error to branch.

@@ -226,3 +226,33 @@ def test_names_never_reach_llvm():
 def test_malformed_llvm_is_an_error_and_not_an_abort(text):
     with pytest.raises(InternalError, match="malformed"):
         compile_text([text], host(), ["f"])
+
+
+@pytest.mark.parametrize("tie", ["none", "local", "exit", "threads"])
+def test_a_long_body_is_cut_into_functions_where_nothing_ties_it(tie):
+    total = Buffer("total", INDEX, ())
+    nests = [For(i, ZERO, m, (put(0, (out[0] * 3 + i + j + k) % 1009),)) for k in range(50)]
+    nests[20] = {
+        "none": put(1, 5),
+        "local": Store(total, (), Const(5)),
+        "exit": If(build.lt(n, m), (Exit("all"),)),
+        "threads": For(i, Const(1), Const(2), (put(i, 5),), parallel=True),
+    }[tie]
+    rounds = Block("all", (For(j, ZERO, n, tuple(nests)),))
+    body = (Allocate(total, (Store(total, (), ZERO), rounds, put(2, total[()]))),)
+    expected = 0
+    for round_ in range(4):
+        for k in (k for k in range(50) if k != 20):
+            for step in range(3):
+                expected = (expected * 3 + step + round_ + k) % 1009
+    assert results(body, 4, 3) == [expected, 5 * (tie in ("none", "threads")), 5 * (tie == "local"), 0]
+    text = emit(Function("f", (n, m, out), body), host(), "f").text
+    assert text.count(") noinline") == (5 if tie == "none" else 4)
+
+
+def test_a_fault_in_a_long_body_reaches_the_caller():
+    nests = [For(i, ZERO, n, (put(0, out[0] + 1),)) for _ in range(40)]
+    nests[30] = Check(build.lt(n, 2), Fault(Status.INDEX, "too far", Location()))
+    assert results(tuple(nests), 1)[0] == 39
+    with pytest.raises(IndexError, match="too far"):
+        results(tuple(nests), 2)
