@@ -6,6 +6,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from polyc.errors import IllegalScheduleError
 from polyc.viz.mime import is_wanted
 
 if TYPE_CHECKING:
@@ -32,9 +33,8 @@ class Drawable:
 
 @dataclass(frozen=True)
 class Refusal(Drawable):
-    """An illegal step, with the message and the witness of its error."""
+    """An illegal step, with its error."""
 
     schedule: Schedule
     step: Step
-    message: str
-    witness: Any
+    error: IllegalScheduleError

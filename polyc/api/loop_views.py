@@ -54,17 +54,17 @@ def refusal(refused: Refusal, *, size: int | None = None, **options: Any) -> Vie
     shown = {before: _title(before, 0)} if orders(before, source.model) else {}
     shown[illegal] = f"{refused.step}, which is illegal"
     listed = enumeration.enumerate_refusal(
-        source.model, [source, *shown], violation, refused.witness, _checked_size(size)
+        source.model, [source, *shown], violation, refused.error.witness, _checked_size(size)
     )
     captions = [(title, loops.outline(plan)) for plan, title in shown.items()]
     fault = "could run at the same time" if violation.concurrent else "would swap their order"
-    note = f"The thick arrow joins {' and '.join(f'{w.statement}{w}' for w in refused.witness)}, which {fault}."
+    note = f"The thick arrow joins {' and '.join(f'{w.statement}{w}' for w in refused.error.witness)}, which {fault}."
     drawn = space_of(listed, captions, [note], **options)
     return View(
         "Illegal step",
-        lambda: markup.preformatted(refused.message) + drawn.html(),
+        lambda: markup.preformatted(str(refused.error)) + drawn.html(),
         lambda: paint_space(drawn, drawn.frames),
-        lambda: refused.message,
+        lambda: str(refused.error),
     )
 
 

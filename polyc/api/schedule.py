@@ -232,7 +232,7 @@ class Schedule(Drawable):
             try:
                 plan = self._moves.get(step) or apply_or_advise(self._plan, step)
             except IllegalScheduleError as error:
-                error.illustration = Refusal(self, step, str(error), error.witness)
+                error.illustration = Refusal(self, step, error)
                 raise
         return Schedule(self.program, plan, self.stats.after("steps", began), self._origin)
 

@@ -56,3 +56,12 @@ def test_the_advice_can_be_followed(kernel, call, advice):
 
 def test_no_advice_is_made_up():
     assert "try" not in str(refused(Case(*kernels.JACOBI).start, 'reverse("t")'))
+
+
+def test_no_repair_is_sought_until_the_message_is_read(monkeypatch):
+    sought = []
+    monkeypatch.setattr("polyc.poly.repairs._advice", lambda *arguments: sought.append(arguments))
+    error = refused(Case(*kernels.SEIDEL).start, 'interchange("i", "j")')
+    assert not sought
+    assert "cannot interchange" in str(error)
+    assert len(sought) == 1
