@@ -8,13 +8,16 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import chain, cycle
-from time import perf_counter
+from time import perf_counter, sleep
 from typing import TypeVar
 
 T = TypeVar("T")
 
 #: A call that takes longer than this is timed once.
 LONG_SECONDS = 1.0
+#: Long enough for a contestant's idle threads to stop spinning.
+_PAUSE_SECONDS = 0.15
+_TURNS = 8
 
 
 class Failed(Exception):
@@ -44,6 +47,16 @@ def best_seconds(
         if min(samples) > LONG_SECONDS:
             break
     return min(samples)
+
+
+def alternately(*calls: Callable[[], object], reset: Callable[[], object] | None = None) -> list[float]:
+    """The best time of each. Taking turns exposes all alike to whatever else the computer is doing."""
+
+    def turn(call: Callable[[], object]) -> float:
+        sleep(_PAUSE_SECONDS)
+        return best_seconds(call, reset, budget=0.2, least=2)
+
+    return [min(times) for times in zip(*([turn(call) for call in calls] for _ in range(_TURNS)))]
 
 
 def spread_threads() -> None:

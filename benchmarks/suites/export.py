@@ -14,7 +14,7 @@ from benchmarks.kernels import KERNELS
 from benchmarks.kernels.workload import Workload
 from benchmarks.options import Options
 from benchmarks.table import Table
-from benchmarks.timing import Failed, best_seconds, isolated
+from benchmarks.timing import Failed, alternately, isolated
 
 CHOSEN = ("gemm", "2mm", "syrk", "covariance", "atax", "gemver", "trisolv", "cholesky", "jacobi-2d", "fdtd-2d")
 
@@ -51,7 +51,8 @@ def _measure(workload: Workload, options: Options) -> tuple[float | None, float 
             if isinstance(array, np.ndarray):
                 array[...] = original
 
-    return best_seconds(partial(kernel, *found), reset), best_seconds(partial(exported, *found), reset)
+    jit, library = alternately(partial(kernel, *found), partial(exported, *found), reset=reset)
+    return jit, library
 
 
 def _exported(kernel: polyc.Kernel, inputs: Sequence[Any]) -> Callable[..., None]:

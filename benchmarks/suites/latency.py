@@ -17,7 +17,7 @@ from benchmarks.checking import check_array
 from benchmarks.kernels import KERNELS
 from benchmarks.options import Options
 from benchmarks.table import Goal, Table
-from benchmarks.timing import best_seconds, isolated, seconds_of
+from benchmarks.timing import alternately, isolated, seconds_of
 
 ROOT = Path(__file__).parents[2]
 
@@ -133,14 +133,14 @@ def _many_sizes(table: Table, options: Options) -> None:
 
 
 def _tiny_call_first(table: Table, options: Options) -> None:
-    def seconds(*earlier) -> float:
+    def call_after(*earlier) -> partial:
         function = _polyc(KERNELS["gemm"].function, options)
         arguments = [_checked_gemm(function, size) for size in (*earlier, options.size)][-1]
-        return best_seconds(lambda: function(*arguments), budget=0.5)
+        return partial(function, *arguments)
 
-    alone = seconds()
-    _report(table, "gemm after a tiny call over gemm alone", seconds((2, 3, 4)), alone, 1.2)
-    _report(table, "the same after two, so with symbolic sizes", seconds((2, 3, 4), (5, 7, 6)), alone, 1.2)
+    alone, second, third = alternately(call_after(), call_after((2, 3, 4)), call_after((2, 3, 4), (5, 7, 6)))
+    _report(table, "gemm after a tiny call over gemm alone", second, alone, 1.2)
+    _report(table, "the same after two, so with symbolic sizes", third, alone, 1.2)
 
 
 def _many_statements(table: Table, options: Options) -> None:

@@ -1,7 +1,5 @@
 """Whole float32 networks against ONNX Runtime, and their arenas against the most that is live at once."""
 
-import time
-from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -10,27 +8,13 @@ import polyc
 from benchmarks.networks import inputs, onnx_file, onnx_runtime
 from benchmarks.options import Options
 from benchmarks.table import Goal, Table
-from benchmarks.timing import Failed, best_seconds, isolated
+from benchmarks.timing import Failed, alternately, isolated
 
 #: Row -> the network, then its batch and length.
 MAIN = {"minilm-1x128": ("minilm", 1, 128), "minilm-8x37": ("minilm", 8, 37), "resnet50": ("resnet50",)}
 OTHERS = {"vit": ("vit",), "distilgpt2": ("distilgpt2", 1, 128), "separable": ("separable",)}
 
 TOLERANCE = 1e-4
-ROUNDS = 4
-#: Long enough for a contestant's idle threads to stop spinning.
-PAUSE = 0.15
-
-
-def alternately(*calls: Callable[[], object]) -> list[float]:
-    """The best time of each. Taking turns exposes all alike to whatever else the computer is doing."""
-    rounds = []
-    for _ in range(ROUNDS):
-        rounds.append([])
-        for call in calls:
-            time.sleep(PAUSE)
-            rounds[-1].append(best_seconds(call, budget=0.2, least=2))
-    return [min(times) for times in zip(*rounds)]
 
 
 def measure(network: str, *shape: int, options: Options) -> dict[str, float]:

@@ -6,9 +6,9 @@ from functools import partial
 import polyc
 from benchmarks.networks import inputs
 from benchmarks.options import Options
-from benchmarks.suites.models import TOLERANCE, alternately
+from benchmarks.suites.models import TOLERANCE
 from benchmarks.table import Table
-from benchmarks.timing import Failed, isolated, seconds_of
+from benchmarks.timing import Failed, alternately, isolated, seconds_of
 
 #: Row -> the class in transformers, the name on the hub, and the names of the inputs.
 NETWORKS = {

@@ -7,9 +7,8 @@ import numpy as np
 import polyc
 from benchmarks.networks import inputs, onnx_file, onnx_runtime
 from benchmarks.options import Options
-from benchmarks.suites.models import alternately
 from benchmarks.table import Goal, Table
-from benchmarks.timing import Failed, isolated
+from benchmarks.timing import Failed, alternately, isolated
 
 SHAPES = {"minilm-int8-1x128": (1, 128), "minilm-int8-8x37": (8, 37)}
 #: One rounding that falls the other way changes all later ones, so on one input the two errors differ by some percent.

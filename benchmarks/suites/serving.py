@@ -14,6 +14,7 @@ from benchmarks.table import Goal, Table
 
 NETWORKS = ("minilm", "resnet50")
 LENGTHS = range(8, 58)
+ROUNDS = 3
 
 
 def serve(engine: str, network: str, threads: str) -> None:
@@ -51,8 +52,9 @@ def run(options: Options) -> Table:
                 count = _in_new_process("lengths", "minilm", options, cache)
                 table.goals.append(Goal(f"compilations for {len(LENGTHS)} lengths", count, 3, at_most=True))
                 continue
-            runs = [_in_new_process(engine, network, options, cache) for engine in ("polyc", "polyc", "onnxruntime")]
-        (cold, _), (cached, peak), (_, peer_peak) = runs
+            (cold, _), *runs = (_in_new_process("polyc", network, options, cache) for _ in range(1 + ROUNDS))
+            _, peer_peak = _in_new_process("onnxruntime", network, options, cache)
+        cached, peak = min(seconds for seconds, _ in runs), max(megabytes for _, megabytes in runs)
         table.rows.append(dict(zip(columns, (network, cold, cached, peak, peer_peak))))
         table.goals += [
             Goal(f"{network}, seconds cold", cold, 30, at_most=True),

@@ -7,8 +7,8 @@ import numpy as np
 import polyc
 from benchmarks.checking import check_array
 from benchmarks.options import Options
-from benchmarks.suites.models import alternately
 from benchmarks.table import Table
+from benchmarks.timing import alternately
 
 #: Row -> rows, inputs, outputs, and the width of the blocks that are pruned together.
 LAYERS = {
