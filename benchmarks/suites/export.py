@@ -38,10 +38,10 @@ def run(options: Options) -> Table:
 def _measure(workload: Workload, options: Options) -> tuple[float | None, float | None]:
     inputs = workload.arguments(options.size)
     kernel = polyc.jit(workload.function, threads=options.threads).kernel(*inputs)
-    exported = _exported(kernel, inputs)
     expected, found = copies(inputs), copies(inputs)
+    exported = _exported(kernel, found)
     kernel(*expected)
-    exported(*found)
+    exported()
     check_arguments(found, inputs, changed(inputs, expected))
     if options.build_only:
         return None, None
@@ -51,12 +51,12 @@ def _measure(workload: Workload, options: Options) -> tuple[float | None, float 
             if isinstance(array, np.ndarray):
                 array[...] = original
 
-    jit, library = alternately(partial(kernel, *found), partial(exported, *found), reset=reset)
+    jit, library = alternately(partial(kernel, *found), exported, reset=reset)
     return jit, library
 
 
-def _exported(kernel: polyc.Kernel, inputs: Sequence[Any]) -> Callable[..., None]:
-    """The kernel as a library in which every extent is symbolic. Equal extents share a size."""
+def _exported(kernel: polyc.Kernel, inputs: Sequence[Any]) -> Callable[[], None]:
+    """A call on `inputs` of the kernel as a library in which every extent is symbolic. Equal extents share a size."""
     sizes = list(dict.fromkeys(extent for x in inputs if isinstance(x, np.ndarray) for extent in x.shape))
     types = [
         f"{x.dtype}[{','.join(f'size{sizes.index(extent)}' for extent in x.shape)}]"
@@ -68,11 +68,13 @@ def _exported(kernel: polyc.Kernel, inputs: Sequence[Any]) -> Callable[..., None
         paths = kernel.export(folder, ", ".join(types), name="exported")
         function = ctypes.CDLL(str(next(path for path in paths if path.suffix == ".so"))).exported
 
-    def call(*arguments: Any) -> None:
-        values = (
-            ctypes.c_void_p(x.ctypes.data) if isinstance(x, np.ndarray) else np.ctypeslib.as_ctypes(np.asarray(x))
-            for x in arguments
-        )
+    # Converted once, since a caller in C pays nothing for that.
+    values = [
+        ctypes.c_void_p(x.ctypes.data) if isinstance(x, np.ndarray) else np.ctypeslib.as_ctypes(np.asarray(x))
+        for x in inputs
+    ]
+
+    def call() -> None:
         if status := function(*map(ctypes.c_int64, sizes), *values):
             raise RuntimeError(f"the library returned {status}")
 
