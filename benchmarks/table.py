@@ -20,7 +20,9 @@ class Goal:
 
     @property
     def met(self) -> bool:
-        return self.value is not None and (self.value <= self.target if self.at_most else self.value >= self.target)
+        if self.value is None:
+            return False
+        return bool(self.value <= self.target if self.at_most else self.value >= self.target)
 
     def __str__(self) -> str:
         value = "not measured" if self.value is None else f"{self.value:.2f}"

@@ -17,7 +17,7 @@ from benchmarks.contest import Contest, Measurement
 from benchmarks.kernels import KERNELS
 from benchmarks.kernels.spellings import SPELLINGS, ijk, product
 from benchmarks.options import Options, UsageError
-from benchmarks.table import FORMAT_VERSION, Bound, Table
+from benchmarks.table import FORMAT_VERSION, Bound, Goal, Table
 from benchmarks.timing import Failed, OutOfTime, best_seconds, isolated, time_limit
 from polyc.hardware import Machine
 from tests.needs import needs, needs_module
@@ -197,6 +197,12 @@ def test_a_suite_runs_and_renders():
     assert not table.failures
     assert row["vs library"] == pytest.approx(row["library ms"] / row["polyc ms"])
     assert "| float32-kji |" in table.render(markdown=True)
+
+
+def test_a_goal_measured_by_numpy_can_be_saved():
+    table = Table("Ranks", {}, goals=[Goal("correlation", np.float64(0.9), 0.8)])
+    (goal,) = json.loads(json.dumps(table.to_json()))["goals"]
+    assert (goal["value"], goal["met"]) == (0.9, True)
 
 
 def test_chart_draws_results_of_version_1(tmp_path):
