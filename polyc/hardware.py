@@ -62,6 +62,12 @@ class Machine:
         return max(1, self.vector_bits // (8 * element_bytes))
 
     @property
+    def private_cache(self) -> Cache:
+        """The largest cache that a core has to itself. Where every one is shared, the innermost comes nearest."""
+        private = (cache for cache in self.caches if not cache.shared)
+        return max(private, key=lambda cache: cache.size, default=self.caches[0])
+
+    @property
     def register_tile(self) -> tuple[int, int]:
         """Rows and vectors of the accumulator block that leaves registers for one row of operands and a broadcast."""
         vectors = self.vector_registers // 8

@@ -120,7 +120,7 @@ def _in_strips(search: Search, plan: Plan, size: float, room: Room) -> Plan | No
     """Cut the loop into strips whose temporaries, `size` bytes for the whole loop, fit in a cache once expanded."""
     nest, machine = plan.tree.nest(plan.tree.leaves[0].statement, room.depth), search.machine
     trip = geometry(plan.model, heaviest(plan)).trip(room.depth)
-    capacity = max(cache.size for cache in machine.caches if not cache.shared) / 4
+    capacity = machine.private_cache.size / 4
     length = even_size(trip, trip * capacity / size, _STRIP_UNIT, machine.cores)
     is_plain = isinstance(nest.leaves[0].levels[room.depth].value, Var)
     return plan.attempt(Tile(((nest.reference, length),))) if is_plain and length < trip / 2 else None

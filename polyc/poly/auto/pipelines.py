@@ -84,7 +84,7 @@ def tiled(search: Search, plan: Plan, pipeline: Pipeline, room: Room) -> Plan | 
 
 
 def _capacity(search: Search) -> float:
-    return _TILE_SHARE * max(cache.size for cache in search.machine.caches if not cache.shared)
+    return _TILE_SHARE * search.machine.private_cache.size
 
 
 def _ending_in(plan: Plan, earlier: list[Nest], consumer: Nest, room: Room) -> Pipeline | None:

@@ -40,7 +40,7 @@ def candidates(search: Search, plan: Plan, room: Room) -> Iterator[Candidate]:
     shape = geometry(plan.model, leaf)
     if room.tiled or not room.lanes or not 1 <= len(leaf.levels) - room.depth - 1 <= 3 or shape.trip(room.depth) < 3:
         return
-    cache = max(level.size for level in machine.caches if not level.shared) * _TILE_SHARE
+    cache = machine.private_cache.size * _TILE_SHARE
     shapes = sorted((geometry(plan.model, each) for each in plan.tree.leaves), key=lambda each: each.instances)
     arrays = {s.buffer: footprint(s, each) for each in shapes for s in streams(plan.model, each)}
     threads = search.could_use_threads(plan, room)

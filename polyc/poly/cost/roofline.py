@@ -192,8 +192,7 @@ class _Estimator:
         machine, uses = self.machine, [use for leaf in nest.leaves for use in self.uses[leaf.statement]]
         runs = max(self.shapes[name].runs(nest.depth) for name in nest.statements)
         shared = [use.footprint(nest.depth)[0] for use in uses if use.start <= nest.depth]
-        private = max((cache for cache in machine.caches if not cache.shared), key=lambda cache: cache.size)
-        handed = 0.1 * min(sum(shared), private.size) / machine.core_memory_bandwidth
+        handed = 0.1 * min(sum(shared), machine.private_cache.size) / machine.core_memory_bandwidth
         summed = carried_reductions(self.model, nest)
         sums = max((use.footprint(nest.depth)[0] for use in uses if use.stream.buffer in summed), default=0.0)
         return runs * (2 * machine.dispatch_seconds + handed + 3 * machine.cores * sums / machine.core_memory_bandwidth)
