@@ -10,6 +10,7 @@ from io import BytesIO
 from typing import Any
 
 from polyc.extras import require
+from polyc.viz.markup import legible
 from polyc.viz.palette import INK
 
 #: Makes a `matplotlib.figure.Figure`. It is called inside `styled`.
@@ -53,11 +54,19 @@ def new_figure(width: float, height: float, layout: str | None = "constrained") 
     return matplotlib("figure").Figure(figsize=(width, height), layout=layout)
 
 
+def painted(paint: Painter) -> Any:
+    """The figure, with all its text made legible. Matplotlib would copy a control character into an SVG."""
+    figure = paint()
+    for text in figure.findobj(matplotlib("text").Text):
+        text.set_text(legible(text.get_text()))
+    return figure
+
+
 def rendered(paint: Painter, kind: str, **options: Any) -> bytes:
     """The figure as "svg", "pdf" or "png"."""
     stream = BytesIO()
     with styled():
-        figure = paint()
+        figure = painted(paint)
         dots = min(options.pop("dpi", 200), _LARGEST_BITMAP / max(figure.get_size_inches()))
         figure.savefig(stream, format=kind, dpi=dots, **options)
     return stream.getvalue()
@@ -77,4 +86,5 @@ def inline_svg(paint: Painter) -> str:
     text = rendered(paint, "svg", transparent=True, metadata=metadata).decode()
     # Its style sheet would apply to the whole page.
     text = re.sub(r"<style.*?</style>|<!--.*?-->", "", text[text.index("<svg") :], flags=re.DOTALL)
-    return f'<div class="polyc-plot">{text.replace(f": {INK}", ": currentColor")}</div>'
+    text = re.sub(r"<[^>]*>", lambda tag: tag[0].replace(f": {INK}", ": currentColor"), text)
+    return f'<div class="polyc-plot">{text}</div>'

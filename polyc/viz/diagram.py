@@ -6,7 +6,6 @@ import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from html import escape
 from math import ceil
 from typing import Any
 from unicodedata import east_asian_width
@@ -14,6 +13,7 @@ from unicodedata import east_asian_width
 from polyc.extras import require
 from polyc.viz import markup, palette
 from polyc.viz.canvas import PIXELS_PER_INCH, matplotlib, new_figure
+from polyc.viz.markup import escape, legible
 from polyc.viz.picture import View
 
 #: In pixels, for a monospaced font of 11.
@@ -226,7 +226,7 @@ def _placed(boxes: Sequence[Box], links: Sequence[Link], style: Mapping[str, str
 
 
 def _width(text: str) -> float:
-    return _LETTER * sum(2 if east_asian_width(letter) in "WF" else 1 for letter in text)
+    return _LETTER * sum(2 if east_asian_width(letter) in "WF" else 1 for letter in legible(text))
 
 
 def _size(box: Box) -> complex:

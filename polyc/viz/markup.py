@@ -2,8 +2,22 @@
 
 from __future__ import annotations
 
+import html
+import re
 from collections.abc import Iterable, Sequence
-from html import escape
+
+#: Control characters but for tabs and line ends, the surrogates that stand for a file name's odd bytes, and the two
+#: other characters that XML forbids.
+_UNWRITABLE = re.compile(r"(?!\r\n)[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
+
+
+def legible(text: str) -> str:
+    """With the characters that no page or figure can hold spelled as in a Python string."""
+    return _UNWRITABLE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def escape(text: str) -> str:
+    return html.escape(legible(text))
 
 
 def preformatted(text: str) -> str:
@@ -22,7 +36,7 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
 
 def clipped(text: str, length: int) -> str:
     """One line of at most this length."""
-    text = " ".join(text.split())
+    text = " ".join(legible(text).split())
     return text if len(text) <= length else text[: length - 1] + "…"
 
 

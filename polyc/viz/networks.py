@@ -5,7 +5,6 @@ from __future__ import annotations
 import textwrap
 from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
-from html import escape
 
 from polyc.graph.dag import Dag, Node, Tensor
 from polyc.graph.fusion import storage_of
@@ -14,7 +13,7 @@ from polyc.graph.plan import Plan
 from polyc.graph.text import graph_text
 from polyc.viz import palette
 from polyc.viz.diagram import Box, Diagram, Link, paint_layout, side_by_side
-from polyc.viz.markup import clipped
+from polyc.viz.markup import clipped, escape
 from polyc.viz.picture import View
 
 _COLOURS = {

@@ -6,7 +6,6 @@ from base64 import b64encode
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
-from html import escape
 from importlib.resources import files
 from os import PathLike
 from pathlib import Path
@@ -14,6 +13,7 @@ from typing import Any
 
 from polyc.extras import MissingExtraError
 from polyc.viz import canvas, markup
+from polyc.viz.markup import escape
 from polyc.viz.mime import is_wanted
 
 _STILL_FORMATS = ("svg", "pdf", "png")
@@ -68,7 +68,7 @@ class Picture:
     def figure(self) -> Any:
         """The still figure of the first view, as a `matplotlib.figure.Figure` to adjust."""
         with canvas.styled():
-            return self._views[0].paint()
+            return canvas.painted(self._views[0].paint)
 
     def to_html(self) -> str:
         """A page that needs no network."""
@@ -77,7 +77,7 @@ class Picture:
         )
 
     def __repr__(self) -> str:
-        return f"<polyc.Picture of {self.title}: {', '.join(view.title.lower() for view in self._views)}>"
+        return f"<polyc.Picture of {markup.legible(self.title)}: {', '.join(view.title.lower() for view in self._views)}>"
 
     def _repr_html_(self) -> str:
         if isinstance(self._still, MissingExtraError):

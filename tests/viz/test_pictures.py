@@ -1,6 +1,7 @@
 """Views other than the iteration space, files, notebook hooks and bad requests."""
 
 import pickle
+import runpy
 import sys
 from itertools import combinations
 from xml.etree import ElementTree
@@ -10,6 +11,7 @@ import pytest
 
 import polyc
 from polyc.viz.memory import blocks_of
+from polyc.viz.palette import INK
 from tests.needs import needs_module
 from tests.viz.subjects import HOSTILE, Page, matmul, perceptron, program, quoted, refused, residual_network, time_tiled
 
@@ -55,6 +57,23 @@ def test_everything_draws_itself_and_names_stay_text(kind, extra, tmp_path):
         value for _, attributes in page.tags for name, value in attributes.items() if name.endswith(("src", "href"))
     ]
     assert all(link.startswith(("data:", "#")) for link in links)
+
+
+@pytest.mark.parametrize("kind", ["graph", "estimate", "program"])
+def test_control_characters_are_spelled_out(kind, extra, tmp_path):
+    name, spelled = "\x01\x1b\x85\uffff", r"\x01\x1b\x85\uffff"
+    if kind == "program":
+        (tmp_path / "loop.py").write_text(f"def f(A):\n    for i in range(9):\n        A[i] = 1  # {name}\n")
+        subject = program(runpy.run_path(str(tmp_path / "loop.py"))["f"], (9,))
+    elif kind == "graph":
+        subject = perceptron(name)
+    else:
+        subject = program(quoted, (9,)).schedule().estimate(polyc.Machine(name=f"{name}\0\udc80: {INK}"))
+        spelled += rf"\x00\udc80: {INK}"
+    figure = ElementTree.parse(polyc.draw(subject).save(tmp_path / "figure.svg"))
+    assert spelled in "".join(figure.getroot().itertext())
+    page = polyc.report(subject, tmp_path / "page.html").read_text(encoding="utf-8")
+    assert spelled in page and not set(name) & set(page)
 
 
 @pytest.mark.parametrize("kind", SUBJECTS)
