@@ -1,5 +1,7 @@
 """A polyhedral optimizer for Python loops, NumPy code, C loop nests and operator graphs."""
 
+import os
+import sys
 from importlib import import_module
 from typing import Any
 
@@ -51,6 +53,27 @@ __all__ = [
     *_HOMES,
     *_SUBMODULES,
 ]
+
+
+def _check_system() -> None:
+    """Generated code is 64-bit ELF that calls Linux, and reads CPython's objects."""
+    if sys.platform != "linux":
+        found = {"darwin": "macOS", "win32": "Windows"}.get(sys.platform, sys.platform)
+    elif os.uname().machine not in ("x86_64", "aarch64"):
+        found = f"Linux on {os.uname().machine}"
+    elif sys.maxsize < 1 << 32:
+        found = "a 32-bit Python"
+    elif sys.implementation.name != "cpython":
+        found = sys.implementation.name
+    else:
+        return
+    raise ImportError(
+        f"polyc needs 64-bit CPython on Linux, on x86-64 or AArch64, and this is {found}. "
+        "It does run in such a container or virtual machine, and in WSL."
+    )
+
+
+_check_system()
 
 
 def __getattr__(name: str) -> Any:

@@ -1,5 +1,6 @@
 """The processors that code can be generated for. LLVM aborts on some unknown names, so none reaches it unchecked."""
 
+import ctypes
 from dataclasses import replace
 from functools import cache
 
@@ -37,6 +38,16 @@ CPUS: dict[str, dict[str, tuple[str, ...]]] = {
 }
 _FEATURES = {name: {feature for features in cpus.values() for feature in features} for name, cpus in CPUS.items()}
 
+_AT_HWCAP, _AT_HWCAP2 = 16, 26
+#: Instruction set -> the entry of Linux's auxiliary vector that reports it, and the bit there.
+AARCH64_CAPABILITIES = {
+    "fp-armv8": (_AT_HWCAP, 0),
+    "neon": (_AT_HWCAP, 1),
+    "lse": (_AT_HWCAP, 8),
+    "dotprod": (_AT_HWCAP, 20),
+    "i8mm": (_AT_HWCAP2, 13),
+}
+
 
 def architecture(triple: str) -> str:
     """A key of `CPUS`."""
@@ -52,8 +63,7 @@ def host() -> Machine:
     """This computer's instruction sets and vector unit. The other fields keep their defaults."""
     triple, cpu = llvm.get_process_triple(), llvm.get_host_cpu_name()
     family = architecture(triple)
-    present = {name for name, enabled in llvm.get_host_cpu_features().items() if enabled}
-    present.update(next(iter(CPUS[family].values())))
+    present = _host_features(family).union(next(iter(CPUS[family].values())))
     return _with_processor(Machine(name=cpu), triple, cpu, tuple(present & _FEATURES[family]))
 
 
@@ -99,6 +109,17 @@ def tuning_attributes(machine: Machine) -> str:
     width = 512 if machine.vector_bits >= 512 else 256
     widths = f' "prefer-vector-width"="{width}" "min-legal-vector-width"="{width}"' if family == "x86_64" else ""
     return f'"tune-cpu"="{machine.cpu if known else "generic"}"{widths}'
+
+
+def _host_features(family: str) -> set[str]:
+    """On AArch64, LLVM leaves out the dot products, so Linux is asked."""
+    if family == "aarch64":
+        return {name for name, (entry, bit) in AARCH64_CAPABILITIES.items() if _auxiliary_value(entry) >> bit & 1}
+    return {name for name, enabled in llvm.get_host_cpu_features().items() if enabled}
+
+
+def _auxiliary_value(entry: int) -> int:
+    return ctypes.CFUNCTYPE(ctypes.c_ulong, ctypes.c_ulong)(("getauxval", ctypes.CDLL(None)))(entry)
 
 
 def _with_processor(machine: Machine, triple: str, cpu: str, features: tuple[str, ...]) -> Machine:

@@ -51,7 +51,7 @@ def cpu_quota(groups: Path = Path("/sys/fs/cgroup"), membership: Path = Path("/p
         for files in (["cpu.max"], ["cpu.cfs_quota_us", "cpu.cfs_period_us"]):
             with suppress(OSError, ValueError):  # no such file, or no limit ("max")
                 quota, period = map(int, " ".join((group / name).read_text() for name in files).split())
-                quotas += [ceil(quota / period)] if quota > 0 else []
+                quotas += [ceil(quota / period)] if quota > 0 and period > 0 else []
     return min(quotas, default=None)
 
 
@@ -84,9 +84,19 @@ def _host() -> Machine:
 def _control_groups(groups: Path, membership: Path) -> Iterator[Path]:
     for line in _read(membership).splitlines():
         _, controllers, path = line.split(":", 2)
-        if not controllers or "cpu" in controllers.split(","):
-            group = Path(path.lstrip("/"))
-            yield from (groups / controllers / part for part in (group, *group.parents))
+        if not controllers:
+            yield from _lineage(groups, path)
+        elif "cpu" in controllers.split(","):  # version 1, whose folder may list the controllers in another order
+            yield from _lineage(groups / controllers, path)
+            yield from _lineage(groups / "cpu", path)
+
+
+def _lineage(mount: Path, path: str) -> list[Path]:
+    """A group and those above it. A container may mount only a subtree: the longest end of the path that exists."""
+    names = path.split("/")
+    ends = (Path(*names[start:]) for start in range(len(names)))
+    group = next((end for end in ends if os.path.isdir(mount / end)), Path())
+    return [mount / part for part in (group, *group.parents)]
 
 
 def _read(path: Path) -> str:

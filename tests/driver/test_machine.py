@@ -1,10 +1,20 @@
+import ctypes
 import json
 import os
+import runpy
+import sys
+from dataclasses import replace
+from importlib import resources
 from pathlib import Path
+from types import SimpleNamespace
 
+import numpy as np
 import pytest
 
 import polyc
+from polyc.backend import target
+from polyc.backend.codegen import compile_text
+from polyc.backend.loader import link
 from polyc.driver import calibration, probes, topology
 from polyc.hardware import Cache, Machine
 
@@ -15,6 +25,19 @@ def write(root, files):
     for name, text in files.items():
         (root / name).parent.mkdir(parents=True, exist_ok=True)
         (root / name).write_text(f"{text}\n")
+
+
+def limited(group, cpus):
+    return {f"{group}/cpu.cfs_quota_us": cpus, f"{group}/cpu.cfs_period_us": 1}
+
+
+@pytest.fixture(scope="module")
+def exported_quota():
+    """The function that exported libraries call."""
+    text = resources.files("polyc.backend.export").joinpath("quota.ll").read_text()
+    text = text.replace("define internal i64 @cpu_quota", "define i64 @cpu_quota")
+    library = link(compile_text([text], target.host(), ["cpu_quota"]), ["cpu_quota"])
+    yield ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_char_p, ctypes.c_char_p)(library["cpu_quota"])
 
 
 def test_measurements_are_physically_possible():
@@ -67,12 +90,20 @@ def test_an_unknown_cpu_is_refused(monkeypatch):
         ({"self": "0::/elsewhere", "cpu.max": "50000 100000"}, 1),
         ({"self": "1:cpu,cpuacct:/", "cpu,cpuacct/cpu.cfs_quota_us": 400, "cpu,cpuacct/cpu.cfs_period_us": 100}, 4),
         ({"self": "1:cpu:/", "cpu/cpu.cfs_quota_us": -1, "cpu/cpu.cfs_period_us": 100}, None),
+        ({"self": "0::/a/b/c", "a/b/c/cpu.max": "9 1", "a/b/cpu.max": "2 1", "a/cpu.max": "7 1"}, 2),
+        ({"self": "0::/a b:c", "a b:c/cpu.max": "5 1", "other/cpu.max": "1 1"}, 5),
+        ({"self": "0::/docker/id/job", "job/cpu.max": "2 1", "cpu.max": "6 1"}, 2),
+        ({"self": "0::/", "cpu.max": "max 100000"}, None),
+        ({"self": "3:cpuacct,cpu:/docker/id", "cpu/cpu.cfs_quota_us": 150, "cpu/cpu.cfs_period_us": 100}, 2),
+        ({"self": "2:cpuset:/a\n1:cpu:/b\n0::/c", **limited("cpu/a", 1), **limited("cpu/b", 3)}, 3),
+        ({"self": "1:cpu:/a/b", **limited("cpu/a/b", -1), **limited("cpu/a", 4), **limited("cpu", 8)}, 4),
         ({}, None),
     ],
 )
-def test_control_group_quotas(tmp_path, files, quota):
+def test_control_group_quotas(tmp_path, files, quota, exported_quota):
     write(tmp_path, files)
     assert topology.cpu_quota(tmp_path, tmp_path / "self") == quota
+    assert exported_quota(bytes(tmp_path), bytes(tmp_path / "self")) == (quota or -1)
 
 
 def test_caches_are_read_from_sysfs(tmp_path):
@@ -83,6 +114,63 @@ def test_caches_are_read_from_sysfs(tmp_path):
         write(tmp_path / f"cache/index{index}", dict(zip(["level", "type", "size", "shared_cpu_list"], cache)))
     found = [(cache.name, cache.size, cache.shared) for cache in topology.data_caches(tmp_path)]
     assert found == [("L1", 48 << 10, False), ("L2", 2 << 20, True)]
+
+
+def smooth_and_multiply(A, B, C):
+    for t in range(20):
+        for i in range(1, len(A) - 1):
+            B[i] = A[i - 1] + A[i + 1]
+        for i in range(1, len(A) - 1):
+            A[i] = B[i] / 2
+    D = A + 1
+    C[:] = (D[1:] + D[:-1]).T @ B[1:]
+
+
+@pytest.mark.parametrize("levels", [1, 3])
+def test_a_machine_with_no_private_cache_gets_schedules(levels, tmp_path, monkeypatch):
+    caches = tuple(replace(cache, shared=True) for cache in Machine().caches[:levels])
+    machine = replace(target.host(), caches=caches)
+    assert (machine.private_cache.name, Machine().private_cache.name) == ("L1", "L2")
+    (tmp_path / "machine.json").write_text(machine.to_json())
+    monkeypatch.setenv("POLYC_MACHINE", str(tmp_path / "machine.json"))
+    found = np.random.default_rng(0).random((3, 300, 300))
+    expected = found.copy()
+    smooth_and_multiply(*expected)
+    polyc.jit(smooth_and_multiply, threads=2, cache=False)(*map(np.copy, found[:2]), found[2])
+    np.testing.assert_allclose(found[2], expected[2])
+
+
+@pytest.mark.parametrize(
+    "words, features",
+    [
+        ({16: 0xFF, 26: 0}, ()),
+        ({16: 0x10119FFF, 26: 0}, ("dotprod", "lse")),
+        ({16: 0xDFFFFFFF, 26: 0x1F201}, ("dotprod", "i8mm", "lse")),
+    ],
+)
+def test_aarch64_has_the_instruction_sets_that_linux_reports(words, features, monkeypatch):
+    assert target._auxiliary_value(6) == os.sysconf("SC_PAGESIZE")
+    monkeypatch.setattr(target.llvm, "get_process_triple", lambda: "aarch64-unknown-linux-gnu")
+    monkeypatch.setattr(target, "_auxiliary_value", words.get)
+    assert set(target.host.__wrapped__().features) == {"fp-armv8", "neon", *features}
+
+
+@pytest.mark.parametrize(
+    "module, name, value, found",
+    [
+        (sys, "platform", "darwin", "macOS"),
+        (sys, "platform", "win32", "Windows"),
+        (sys, "platform", "freebsd14", "freebsd14"),
+        (os, "uname", lambda: SimpleNamespace(machine="riscv64"), "Linux on riscv64"),
+        (sys, "maxsize", 2**31 - 1, "a 32-bit Python"),
+        (sys.implementation, "name", "pypy", "pypy"),
+    ],
+)
+def test_an_unsupported_system_is_named_at_import(module, name, value, found, monkeypatch):
+    with pytest.raises(ImportError, match=f"needs 64-bit CPython on Linux.* this is {found}"):
+        with monkeypatch.context() as patch:
+            patch.setattr(module, name, value)
+            runpy.run_path(polyc.__file__)
 
 
 def test_a_machine_goes_to_and_from_json():

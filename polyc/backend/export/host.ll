@@ -3,9 +3,8 @@
 @chosen_threads = internal global i32 0
 @cpu_features = internal global i64 0    ; the top bit says that they have been read
 @threads_variable = private constant [18 x i8] c"POLYC_NUM_THREADS\00"
-@quota_file = private constant [23 x i8] c"/sys/fs/cgroup/cpu.max\00"
-@read_mode = private constant [3 x i8] c"re\00"
-@quota_format = private constant [8 x i8] c"%ld %ld\00"
+@groups_folder = private constant [15 x i8] c"/sys/fs/cgroup\00"
+@membership_file = private constant [18 x i8] c"/proc/self/cgroup\00"
 @failure_format = private constant [48 x i8] c"polyc: no memory for the region at %s; stopping\00"
 @tracing = internal global i32 0         ; 0 until it is known, then 1 for no and 2 for yes
 @trace_variable = private constant [12 x i8] c"POLYC_TRACE\00"
@@ -16,9 +15,6 @@ declare void @polyc_shutdown()
 declare ptr @getenv(ptr)
 declare i32 @atoi(ptr)
 declare i32 @sched_getaffinity(i32, i64, ptr)
-declare ptr @fopen(ptr, ptr)
-declare i32 @fscanf(ptr, ptr, ...)
-declare i32 @fclose(ptr)
 declare void @warnx(ptr, ...)
 declare void @abort()
 declare i1024 @llvm.ctpop.i1024(i1024)
@@ -65,35 +61,11 @@ count:
   %bits = load i1024, ptr %mask
   %population = call i1024 @llvm.ctpop.i1024(i1024 %bits)
   %allowed = trunc i1024 %population to i64
-  %quota = call i64 @cpu_quota()
+  %quota = call i64 @cpu_quota(ptr @groups_folder, ptr @membership_file)
   %is_tighter = icmp ult i64 %quota, %allowed
   %usable = select i1 %is_tighter, i64 %quota, i64 %allowed
   %threads = trunc i64 %usable to i32
   ret i32 %threads
-}
-
-; In whole CPUs, rounded up; -1 if there is none.
-define internal i64 @cpu_quota() cold nounwind {
-entry:
-  %quota.at = alloca i64
-  %period.at = alloca i64
-  %file = call ptr @fopen(ptr @quota_file, ptr @read_mode)
-  %missing = icmp eq ptr %file, null
-  br i1 %missing, label %none, label %read
-read:
-  %fields = call i32 (ptr, ptr, ...) @fscanf(ptr %file, ptr @quota_format, ptr %quota.at, ptr %period.at)
-  call i32 @fclose(ptr %file)
-  %limited = icmp eq i32 %fields, 2
-  br i1 %limited, label %divide, label %none
-divide:
-  %quota = load i64, ptr %quota.at
-  %period = load i64, ptr %period.at
-  %less = sub i64 %quota, 1
-  %whole = udiv i64 %less, %period
-  %cpus = add i64 %whole, 1
-  ret i64 %cpus
-none:
-  ret i64 -1
 }
 
 define i32 @polyc_cpu_has(i64 %wanted) nounwind {

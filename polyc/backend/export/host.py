@@ -6,7 +6,7 @@ import re
 from importlib.resources import files
 
 from polyc.backend.runtime import runtime_text
-from polyc.backend.target import CPUS, architecture
+from polyc.backend.target import AARCH64_CAPABILITIES, CPUS, architecture
 from polyc.hardware import Machine
 
 #: Instruction set -> the word that reports it, and the bit there. Its bit in `feature_mask` is its place in the table.
@@ -20,10 +20,7 @@ _FEATURES: dict[str, dict[str, tuple[str, int]]] = {
         **{f"avx512{name}": ("seven.b.512", bit) for name, bit in {"f": 16, "dq": 17, "cd": 28, "bw": 30}.items()},
         **{"avx512vl": ("seven.b.512", 31), "avx512vbmi": ("seven.c.512", 1), "avx512vnni": ("seven.c.512", 11)},
     },
-    "aarch64": {
-        **{name: ("first", bit) for name, bit in {"fp-armv8": 0, "neon": 1, "lse": 8, "dotprod": 20}.items()},
-        "i8mm": ("second", 13),
-    },
+    "aarch64": {name: (f"entry{entry}", bit) for name, (entry, bit) in AARCH64_CAPABILITIES.items()},
 }
 _BASELINE_FEATURES = {"x86_64": "+sse2", "aarch64": "+neon"}
 
@@ -37,7 +34,8 @@ def feature_mask(machine: Machine) -> int:
 def support_texts(machine: Machine, threaded: bool) -> list[str]:
     """The runtime and the host's services. They run before the CPU is tested, and after it has failed the test."""
     family = architecture(machine.triple)
-    host = "\n".join([_read("host.ll"), _read(f"{family}.ll").replace("; FEATURES", _gather(_FEATURES[family]))])
+    features = _read(f"{family}.ll").replace("; FEATURES", _gather(_FEATURES[family]))
+    host = "\n".join([_read("host.ll"), _read("quota.ll"), features])
     return [for_any_cpu(text, machine) for text in (runtime_text(machine, threaded), host)]
 
 

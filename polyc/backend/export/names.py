@@ -21,6 +21,7 @@ LIBRARY_FUNCTIONS = frozenset(
     (
         *(name + suffix for name in _MATH for suffix in ("", "f")),
         *"abort atoi calloc fclose fopen fprintf free fscanf getenv malloc memcpy memmove memset usleep warnx".split(),
+        *"snprintf strchr strrchr strstr".split(),
     )
 )
 
