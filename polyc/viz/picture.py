@@ -77,7 +77,9 @@ class Picture:
         )
 
     def __repr__(self) -> str:
-        return f"<polyc.Picture of {markup.legible(self.title)}: {', '.join(view.title.lower() for view in self._views)}>"
+        return (
+            f"<polyc.Picture of {markup.legible(self.title)}: {', '.join(view.title.lower() for view in self._views)}>"
+        )
 
     def _repr_html_(self) -> str:
         if isinstance(self._still, MissingExtraError):
