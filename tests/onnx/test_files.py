@@ -40,6 +40,46 @@ def test_external_data_stays_in_the_folder(path, route):
         polyc.from_onnx(path)
 
 
+def cached(path, shared=False):
+    """The model as a Hugging Face cache holds it."""
+    cache = path.parent.parent / "hub"
+    blobs, snapshot = cache / "models--a--b/blobs", cache / "models--a--b/snapshots/0123/onnx"
+    for folder in (blobs, snapshot, cache / "blobs/ab"):
+        folder.mkdir(parents=True)
+    for number, file in enumerate(sorted(path.parent.iterdir())):
+        file.rename(blobs / str(number))
+        (snapshot / file.name).symlink_to(f"../../../blobs/{number}")
+    if shared:
+        (blobs / "1").rename(cache / "blobs/ab/abcd")
+        (blobs / "1").symlink_to("../../blobs/ab/abcd")
+    return snapshot / path.name
+
+
+@pytest.mark.parametrize("shared", [False, True])
+def test_external_data_is_read_from_a_hugging_face_cache(path, shared):
+    graph = polyc.from_onnx(cached(path, shared))
+    np.testing.assert_array_equal(graph.evaluate(np.eye(4, dtype=np.float32)[2]), WEIGHTS[2])
+
+
+@pytest.mark.parametrize("route", ["spelling", "link", "blob", "blobs", "neighbour"])
+def test_external_data_stays_in_the_store_of_a_cached_model(path, route, tmp_path):
+    path = cached(path)
+    link, blobs = path.parent / "weights", path.parents[3] / "blobs"
+    if route == "spelling":
+        relocate(path, "../../../blobs/1")
+    elif route == "blobs":
+        blobs.symlink_to(blobs.rename(tmp_path / "private"))
+    else:
+        outside = tmp_path / ("hub/models--c--d/blobs/1" if route == "neighbour" else "hub/token")
+        outside.parent.mkdir(parents=True, exist_ok=True)
+        (blobs / "1").rename(outside)
+        link = blobs / "1" if route == "blob" else link
+        link.unlink(missing_ok=True)
+        link.symlink_to(outside)
+    with pytest.raises(polyc.InvalidModelError, match="outside the model's folder"):
+        polyc.from_onnx(path)
+
+
 def test_external_data_must_be_there(path):
     with pytest.raises(polyc.InvalidModelError, match="pass the model's path"):
         polyc.from_onnx(onnx.load(path, load_external_data=False))

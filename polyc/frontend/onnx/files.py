@@ -122,12 +122,26 @@ def _read_external(tensor: TensorProto, folder: Path | None) -> np.ndarray:
 
 
 def _external_path(name: str, location: str, folder: Path | None) -> Path:
-    """The file at `location`, which may not leave the model's folder, by its spelling or through a link."""
+    """The file at `location`, which may not leave the model's folder by its spelling, nor its store through a link."""
     if folder is None:
         raise InvalidModelError(f"the tensor {name!r} is stored in {location!r}: pass the model's path, not its proto")
-    path = (folder / location).resolve()
-    if Path(location).is_absolute() or not path.is_relative_to(folder.resolve()):
+    folder = folder.resolve()
+    path = Path(os.path.realpath(folder / location))
+    stores = [folder] if ".." in Path(location).parts else [folder, *_blob_folders(folder)]
+    if Path(location).is_absolute() or not any(map(path.is_relative_to, stores)):
         raise InvalidModelError(f"the tensor {name!r} is stored in {location!r}, outside the model's folder")
     if not path.is_file():
         raise InvalidModelError(f"the tensor {name!r} is stored in {path}, which is missing")
     return path
+
+
+def _blob_folders(folder: Path) -> list[Path]:
+    """Where the files of a Hugging Face snapshot lie, if `folder` is in one.
+
+    <cache>/<kind>--<name>/snapshots/<revision> holds links to the repository's blobs, which may link to the cache's.
+    """
+    for snapshots in folder.parents:
+        if snapshots.name == "snapshots" and (snapshots.parent / "blobs").is_dir():
+            repository = snapshots.parent
+            return [repository / "blobs", *([repository.parent / "blobs"] if "--" in repository.name else [])]
+    return []
