@@ -6,6 +6,8 @@ import math
 from functools import reduce
 from typing import Any
 
+import numpy as np
+
 from polyc.errors import InvalidModelError, UnsupportedError
 from polyc.frontend.onnx.files import dtype_of
 from polyc.frontend.onnx.registry import Call, choose, converter
@@ -48,10 +50,28 @@ def modulo(call: Call, a: Tensor, b: Tensor, *, fmod: int) -> Tensor:
 
 @converter("Pow", wide=True)
 def power(call: Call, base: Tensor, exponent: Tensor) -> Tensor:
-    dtype = DType.FLOAT64 if exponent.dtype.is_float and not base.dtype.is_float else base.dtype
-    if not exponent.dtype.is_float and not base.dtype.is_float:
-        dtype = DType.INT64
-    return apply("pow", base.astype(dtype), exponent.astype(dtype)).astype(base.dtype)
+    if not base.dtype.is_float:
+        dtype = DType.FLOAT64 if exponent.dtype.is_float else DType.INT64
+        return apply("pow", base.astype(dtype), exponent.astype(dtype)).astype(base.dtype)
+    known = exponent.array
+    if known is not None and known.size == 1 and known.item() == 3:  # ONNX Runtime multiplies
+        return (base * base * base).reshape(*[1] * (exponent.ndim - base.ndim), *base.extents)
+    if _holds(base.dtype, exponent.dtype, known):
+        return apply("pow", base, exponent.astype(base.dtype))
+    wide = base.astype(DType.FLOAT64)
+    if _holds(DType.FLOAT64, exponent.dtype, known):
+        return apply("pow", wide, exponent.astype(DType.FLOAT64)).astype(base.dtype)
+    # Beyond 2⁵³ every float64 is even, so the sign comes from the integer itself.
+    magnitude = apply("pow", abs(wide), exponent.astype(DType.FLOAT64)).astype(base.dtype)
+    return apply("where", (exponent & 1).astype(BOOL), apply("copysign", magnitude, base), magnitude)
+
+
+def _holds(dtype: DType, source: DType, values: np.ndarray | None) -> bool:
+    """Does a floating-point type hold each of these values exactly or, if they are unknown, any of their type?"""
+    if source.size < dtype.size or source is dtype:
+        return True
+    with np.errstate(over="ignore"):
+        return values is not None and values.astype(dtype.numpy).tolist() == values.tolist()
 
 
 @converter("BitShift")

@@ -1,9 +1,13 @@
-"""Resizing, one axis at a time. The positions and weights of the taps depend on sizes alone, so they are constants."""
+"""Resizing, one axis at a time. The positions and weights of the taps depend on sizes alone, so they are constants.
+
+Positions are exact fractions: one that is whole, or halfway, must not be rounded to the wrong side of its pixel.
+"""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
@@ -15,11 +19,13 @@ from polyc.graph.dag import Tensor
 from polyc.graph.values import apply
 from polyc.ir import DType, build
 
-_ROUNDINGS: dict[str, Callable[..., Any]] = {
-    "round_prefer_floor": lambda x: np.ceil(x - 0.5),
-    "round_prefer_ceil": lambda x: np.floor(x + 0.5),
-    "floor": np.floor,
-    "ceil": np.ceil,
+_HALF = Fraction(1, 2)
+_WHOLE = Fraction(0), Fraction(1)
+_ROUNDINGS: dict[str, Callable[[Fraction], int]] = {
+    "round_prefer_floor": lambda x: math.ceil(x - _HALF),
+    "round_prefer_ceil": lambda x: math.floor(x + _HALF),
+    "floor": math.floor,
+    "ceil": math.ceil,
 }
 
 
@@ -29,21 +35,27 @@ def cubic_pieces(distance: Any, a: float) -> tuple[Any, Any]:
     return near, ((a * distance - 5 * a) * distance + 8 * a) * distance - 4 * a
 
 
-def _coordinates(mode: str, size: int, length: int, scale: float, start: float, end: float) -> np.ndarray:
-    """Where each of `length` results lies along the input's axis."""
-    y = np.arange(length, dtype=np.float64)
-    centered = (y + 0.5) / scale - 0.5
-    spread = y * (size - 1) / max(length - 1, 1)
+def _coordinates(mode: str, size: int, length: int, scale: Fraction, start: Fraction, end: Fraction) -> list[Fraction]:
+    """Where each of `length` results lies along the input's axis. A mode gives the first position and the step."""
+    step, corner_step = 1 / scale, Fraction(size - 1, max(length - 1, 1))
+    centered = (step - 1) / 2
     choices = {
-        "half_pixel": centered,
-        "half_pixel_symmetric": centered + size / 2 * (1 - length / (scale * size)),
-        "pytorch_half_pixel": centered if length > 1 else y,
-        "align_corners": spread,
-        "asymmetric": y / scale,
-        "tf_half_pixel_for_nn": centered + 0.5,
-        "tf_crop_and_resize": start * (size - 1) + (end - start) * (spread if length > 1 else y + (size - 1) / 2),
+        "half_pixel": (centered, step),
+        "half_pixel_symmetric": (centered + (size - length * step) / 2, step),
+        "pytorch_half_pixel": (centered if length > 1 else 0, step),
+        "align_corners": (0, corner_step),
+        "asymmetric": (0, step),
+        "tf_half_pixel_for_nn": (step / 2, step),
+        "tf_crop_and_resize": ((start if length > 1 else (start + end) / 2) * (size - 1), (end - start) * corner_step),
     }
-    return choose("coordinate_transformation_mode", mode, choices)
+    first, spacing = choose("coordinate_transformation_mode", mode, choices)
+    return [first + y * spacing for y in range(length)]
+
+
+def _fractions(name: str, values: np.ndarray) -> list[Fraction]:
+    if not np.isfinite(values).all():
+        raise InvalidModelError(f"{name} must be finite, not {values.tolist()}")
+    return [Fraction(float(value)) for value in values.flat]
 
 
 def _taps(at: np.ndarray, cubic: float | None, stretch: float) -> tuple[np.ndarray, np.ndarray]:
@@ -70,20 +82,28 @@ def _picked(call: Call, x: Tensor, positions: np.ndarray, axis: int) -> Tensor:
 
 def _targets(call: Call, x: Tensor, axes: tuple[int, ...], scales: Any, sizes: Any, policy: str) -> dict[int, Any]:
     """The length and scale of each axis that may change."""
-    factors = [] if scales is None else list(call.array(scales).astype(np.float32).flat)
+    factors = [] if scales is None else _fractions("scales", call.array(scales).astype(np.float32))
     wanted = [] if sizes is None else call.sizes(sizes)
     if sorted((len(factors), len(wanted))) != [0, len(axes)]:
         raise InvalidModelError(f"exactly one of scales and sizes must be given, for each of {len(axes)} axes")
     if factors:
-        changed = [(axis, float(factor)) for axis, factor in zip(axes, factors) if factor != 1]
+        if min(factors) <= 0:
+            raise InvalidModelError(f"scales must be positive, not {float(min(factors))}")
+        changed = [(axis, factor) for axis, factor in zip(axes, factors) if factor != 1]
+        # The product is rounded to float32 first, as in ONNX Runtime, so that 0.7 of 10 is 7.
         return {axis: (int(np.float32(factor * call.static(x.extents[axis]))), factor) for axis, factor in changed}
     common = choose("keep_aspect_ratio_policy", policy, {"stretch": None, "not_larger": min, "not_smaller": max})
     lengths = {axis: call.static(size) for axis, size in zip(axes, wanted) if common or size != x.extents[axis]}
-    ratios = {axis: length / call.static(x.extents[axis]) for axis, length in lengths.items()}
+    ratios = {}
+    for axis, length in lengths.items():
+        size = call.static(x.extents[axis])
+        if length < 0 or (length and not size):
+            raise InvalidModelError(f"an axis of {size} elements cannot be resized to {length}")
+        ratios[axis] = Fraction(length, size) if size else Fraction(1)
     if common is None:
         return {axis: (lengths[axis], ratios[axis]) for axis in lengths}
     scale = common(ratios.values())
-    return {axis: (int(scale * call.static(x.extents[axis]) + 0.5), scale) for axis in axes}
+    return {axis: (math.floor(scale * call.static(x.extents[axis]) + _HALF), scale) for axis in axes}
 
 
 @converter("Resize", wide=True)
@@ -119,9 +139,10 @@ def _resize(
     cubic = choose("mode", mode, {"nearest": None, "linear": None, "bilinear": None, "cubic": cubic_coeff_a})
     targets = _targets(call, x, axes, scales, sizes, keep_aspect_ratio_policy)
     crops = coordinate_transformation_mode == "tf_crop_and_resize" and roi is not None
-    regions = dict(zip(axes, call.array(roi).astype(np.float64).reshape(2, -1).T)) if crops else {}
-    for axis in (axis for axis, region in regions.items() if tuple(region) != (0, 1)):
-        targets.setdefault(axis, (call.static(x.extents[axis]), 1.0))
+    ends = _fractions("roi", call.array(roi)) if crops else []
+    regions = dict(zip(axes, zip(ends, ends[len(ends) // 2 :])))
+    for axis in (axis for axis, region in regions.items() if region != _WHOLE):
+        targets.setdefault(axis, (call.static(x.extents[axis]), Fraction(1)))
     x = x if mode == "nearest" or dtype.is_float else x.astype(DType.FLOAT64)
     outside = np.zeros((), bool)
     for axis, (length, scale) in sorted(targets.items()):
@@ -129,14 +150,14 @@ def _resize(
         if not length or build.ZERO in x.extents:
             x = call.full(shapes.replaced(x.extents, axis, length), 0, x.dtype)
             continue
-        at = _coordinates(coordinate_transformation_mode, size, length, scale, *regions.get(axis, (0, 1)))
+        at = _coordinates(coordinate_transformation_mode, size, length, scale, *regions.get(axis, _WHOLE))
         if crops:
-            outside = outside | ((at < 0) | (at > size - 1)).reshape(column)
+            outside = outside | np.reshape([not 0 <= position <= size - 1 for position in at], column)
         if mode == "nearest":
             rounding = choose("nearest_mode", nearest_mode or ("floor" if scale >= 1 else "ceil"), _ROUNDINGS)
-            x = _picked(call, x, np.clip(rounding(at), 0, size - 1).astype(np.int64), axis)
+            x = _picked(call, x, np.array([min(max(rounding(position), 0), size - 1) for position in at]), axis)
             continue
-        positions, weights = _taps(at, cubic, max(1 / scale, 1) if antialias else 1)
+        positions, weights = _taps(np.array(at, np.float64), cubic, max(float(1 / scale), 1) if antialias else 1)
         weights = weights * ((positions >= 0) & (positions < size)) if exclude_outside else weights
         weights = (weights / weights.sum(1, keepdims=True)).astype(x.dtype.numpy)
         taps = zip(np.clip(positions, 0, size - 1).T, weights.T)

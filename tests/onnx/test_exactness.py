@@ -1,0 +1,96 @@
+"""Results that one rounding would turn into another pixel, another sign or other bits."""
+
+import itertools
+
+import numpy as np
+import pytest
+
+import polyc
+from tests.onnx.models import judged, parse, randn
+
+#: The specification's position of result y, where m pixels become n, as a numerator and a denominator.
+POSITIONS = {
+    "half_pixel": lambda y, m, n: ((2 * y + 1) * m - n, 2 * n),
+    "half_pixel_symmetric": lambda y, m, n: ((2 * y + 1) * m - n, 2 * n),
+    "pytorch_half_pixel": lambda y, m, n: (((2 * y + 1) * m - n) * (n > 1), 2 * n),
+    "align_corners": lambda y, m, n: (y * (m - 1), max(n - 1, 1)),
+    "asymmetric": lambda y, m, n: (y * m, n),
+    "tf_half_pixel_for_nn": lambda y, m, n: ((2 * y + 1) * m, 2 * n),
+    "tf_crop_and_resize": lambda y, m, n: ((2 * y + 3 * (n - 1) + 4 * (n == 1)) * (m - 1), 8 * max(n - 1, 1)),
+}
+ROUNDINGS = {
+    "floor": lambda p, q: p // q,
+    "ceil": lambda p, q: -(-p // q),
+    "round_prefer_floor": lambda p, q: -((q - 2 * p) // (2 * q)),
+    "round_prefer_ceil": lambda p, q: (2 * p + q) // (2 * q),
+}
+LENGTHS = [(224, 288), (288, 224), (20, 6), (7, 9), (14, 18), (26, 64), (49, 1), (1, 5), (35, 15), (3, 33), (12, 24)]
+
+
+def resize(attributes, shape, **target):
+    inputs = "x, roi, scales" if "scales" in target else "x, roi, , sizes"
+    text = (
+        f"g (float{list(shape)} x) => (float[{', '.join('?' * len(shape))}] y) {{ y = Resize<{attributes}>({inputs}) }}"
+    )
+    return parse(text, roi=np.float32([3 / 8, 5 / 8]).repeat(len(shape)), **target)
+
+
+@pytest.mark.parametrize("mode, rounding", list(itertools.product(POSITIONS, ROUNDINGS)))
+def test_nearest_picks_the_pixel_of_the_specification(mode, rounding):
+    for m, n in LENGTHS:
+        model = resize(f'coordinate_transformation_mode = "{mode}", nearest_mode = "{rounding}"', [m], sizes=[n])
+        x, (p, q) = np.arange(m, dtype=np.float32), POSITIONS[mode](np.arange(n), m, n)
+        found = polyc.from_onnx(model).evaluate(x)
+        np.testing.assert_array_equal(found, ROUNDINGS[rounding](p, q).clip(0, m - 1))
+        is_clear = 2 * p % q != 0  # on a border, ONNX Runtime's float32 may fall to either side
+        np.testing.assert_array_equal(found[is_clear], judged(model, x)[0][is_clear])
+
+
+def test_a_compiled_enlargement_agrees_with_onnx_runtime():
+    model = resize('coordinate_transformation_mode = "asymmetric", nearest_mode = "floor"', [2, 224], sizes=[2, 288])
+    x = randn(2, 224)
+    np.testing.assert_array_equal(polyc.compile(polyc.from_onnx(model))(x), judged(model, x)[0])
+
+
+@pytest.mark.parametrize("mode, kernel", list(itertools.product(POSITIONS, ["linear", "cubic"])))
+def test_interpolation_agrees_with_onnx_runtime(mode, kernel):
+    x = randn(10, 7)
+    for target in ({"sizes": [13, 3]}, {"sizes": [1, 9]}, {"scales": np.float32([0.7, 1.5])}):
+        model = resize(f'coordinate_transformation_mode = "{mode}", mode = "{kernel}"', x.shape, **target)
+        np.testing.assert_allclose(polyc.from_onnx(model).evaluate(x), judged(model, x)[0], atol=1e-5, strict=True)
+
+
+@pytest.mark.parametrize(
+    "size, target",
+    [
+        (4, {"scales": np.float32([0])}),
+        (4, {"scales": np.float32([np.inf])}),
+        (4, {"sizes": [-1]}),
+        (0, {"sizes": [3]}),
+    ],
+)
+def test_an_impossible_resize_is_refused(size, target):
+    with pytest.raises(polyc.InvalidModelError, match="scales must be|cannot be resized"):
+        polyc.from_onnx(resize('mode = "nearest"', [size], **target))
+
+
+@pytest.mark.parametrize("is_constant", [False, True])
+@pytest.mark.parametrize(
+    "base, exponent, odd",
+    [
+        ("float", "int32", 2**24 + 1),
+        ("float", "int64", -(2**53) - 1),
+        ("float", "double", 2**24 + 1),
+        ("float16", "int32", 2**31 - 3),
+        ("double", "uint64", 2**64 - 3),
+    ],
+)
+def test_a_power_has_the_sign_that_its_exponent_gives(base, exponent, odd, is_constant):
+    x = np.array([[-1], [-2], [-0.0], [-np.inf], [1]], {"float": np.float32}.get(base, base))
+    powers = np.array([odd, odd + 1, 0, 3], exponent)
+    inputs, weights = ("", {"n": powers}) if is_constant else (f", {exponent}[4] n", {})
+    model = parse(f"g ({base}[5, 1] x{inputs}) => ({base}[5, 4] y) {{ y = Pow(x, n) }}", **weights)
+    found = polyc.compile(polyc.from_onnx(model))(*([x] if is_constant else [x, powers]))
+    large, small = (np.inf, 0.0) if odd > 0 else (0.0, np.inf)
+    expected = [[-1, 1, 1, -1], [-large, large, 1, -8], [-small, small, 1, -0.0], [-large, large, 1, -np.inf], [1] * 4]
+    assert found.tobytes() == np.array(expected, x.dtype).tobytes()
