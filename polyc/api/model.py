@@ -102,6 +102,8 @@ class Model(Drawable):
         self.plan = plan
         self.options = options
         self.threads = thread_count(options.threads)
+        #: Makes each output, from its shape and type: dense, and aligned as `aligned_empty` does.
+        self.new_output = aligned_empty
         self._codes: dict[tuple[int, ...] | None, Code] = {}
         self._kernels: dict[Code, tuple[ModelKernel, ...]] = {}
         self._bindings: dict[tuple[tuple[int, ...], ...], Binding] = {}
@@ -223,7 +225,7 @@ class Model(Drawable):
         """A frame for this call alone, and the inputs followed by new outputs."""
         arrays = [in_c_order(array) for array in input_arrays(self.graph, args, named)]
         self._latest = binding = self._binding(tuple(array.shape for array in arrays))
-        arrays += [aligned_empty(shape, x.dtype.numpy) for shape, x in zip(binding.output_shapes, self.graph.outputs)]
+        arrays += [self.new_output(shape, x.dtype.numpy) for shape, x in zip(binding.output_shapes, self.graph.outputs)]
         try:
             frame = self._idle_frames.pop()
         except IndexError:

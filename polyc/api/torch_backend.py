@@ -15,14 +15,15 @@ from torch import fx
 from torch._decomp import core_aten_decompositions
 from torch._dynamo.backends.common import aot_autograd
 from torch._functorch.aot_autograd import make_boxed_func
+from torch._inductor import list_mode_options
 
 from polyc.api.checksums import checksum
 from polyc.api.graph import Graph
 from polyc.api.model import Model
 from polyc.api.model import compile as compile_graph
 from polyc.frontend.torch.importer import decompositions
-from polyc.frontend.torch.regions import Region, memory_order, split
-from polyc.frontend.torch.registry import as_array, as_tensor
+from polyc.frontend.torch.memory import as_array, new_tensor_array
+from polyc.frontend.torch.regions import Region, memory_order, size_array, split
 from polyc.graph.ops.views import inverse
 
 #: After this many sets of weights, a region takes its weights as inputs.
@@ -37,9 +38,14 @@ class FallbackWarning(UserWarning):
 
 
 def backend(
-    module: fx.GraphModule, examples: Sequence[Any], options: dict[str, Any] | None = None
+    module: fx.GraphModule, examples: Sequence[Any], options: dict[str, Any] | None = None, mode: str = "default"
 ) -> Callable[..., Any]:
-    """`options` may have `strict`, `threads`, and `weights`: "checked", "trusted" or "inputs"."""
+    """`options` may have `strict`, `threads`, and `weights`: "checked", "trusted" or "inputs".
+
+    PyTorch's modes choose among Inductor's settings, and all give the same code here.
+    """
+    if mode not in list_mode_options():
+        raise ValueError(f"mode must be one of {', '.join(list_mode_options())}, not {mode!r}")
     for name in (options or {}).keys() - {"strict", "threads", "weights"}:
         raise TypeError(f"polyc has no option {name!r}; the options are strict, threads and weights")
     if (treatment := (options or {}).get("weights", "checked")) not in _TREATMENTS:
@@ -110,9 +116,12 @@ class CompiledRegion(torch.nn.Module):
         with self.lock:
             model, passed = self._model([args[n] for n in self.weights])
         arrays = [as_array(args[n]).transpose(self.input_orders[n]) for n in passed]
-        results = model(*arrays, *(np.empty((size, 0), bool) for size in args[len(self.input_orders) :]))
+        try:
+            results = model(*arrays, *map(size_array, args[len(self.input_orders) :]))
+        except ZeroDivisionError as error:
+            raise RuntimeError("ZeroDivisionError") from error  # PyTorch's own type and words
         results = results if isinstance(results, tuple) else (results,)
-        return [as_tensor(array.transpose(order)) for array, order in zip(results, self.output_orders)]
+        return [array.tensor.permute(order).detach() for array, order in zip(results, self.output_orders)]
 
     def _model(self, weights: Sequence[torch.Tensor]) -> tuple[Model, Sequence[int]]:
         """The model for these weights, and the positions of the arguments that it takes."""
@@ -134,4 +143,6 @@ class CompiledRegion(torch.nn.Module):
 
     def _compiled(self, constants: dict[fx.Node, np.ndarray]) -> Model:
         self.region.build(graph := Graph("torch"), constants)
-        return compile_graph(graph, **self.options)
+        model = compile_graph(graph, **self.options)
+        model.new_output = new_tensor_array
+        return model

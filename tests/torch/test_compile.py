@@ -151,3 +151,61 @@ def test_tensors_are_not_copied(dtype, monkeypatch):
     result = compiled(lambda x: x.relu() + 1)(x)
     torch.testing.assert_close(result, x.relu() + 1)
     assert addresses == [x.data_ptr(), result.data_ptr()]
+
+
+@pytest.mark.parametrize(
+    "function",
+    [lambda x, n: x * n, lambda x, n: (x + (n - 4) // 3, torch.full((2,), n % 5 - abs(n))), lambda x, n: x[n:] * n],
+)
+def test_an_integer_argument_may_turn_negative(function):
+    run, x = compiled(function), torch.arange(9)
+    for n in (2, 3, -1, -7, 0, 5, 2**40, -(2**62)):
+        torch.testing.assert_close(run(x, n), function(x, n))
+
+
+def test_an_integer_argument_may_be_any_int64():
+    run, x = compiled(lambda x, n: x ^ n), torch.arange(3)
+    for n in (2, 3, 2**63 - 1, -(2**63)):
+        assert torch.equal(run(x, n), x ^ n)
+
+
+def test_every_mode_of_pytorch_is_taken():
+    for mode in ("reduce-overhead", "max-autotune", "max-autotune-no-cudagraphs"):
+        assert compiled(lambda x: x + 1, mode=mode)(torch.ones(1)).item() == 2
+    with pytest.raises(torch._dynamo.exc.BackendCompilerFailed, match="mode must be one of"):
+        compiled(lambda x: x + 2, mode="strict")(torch.ones(1))
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda a, b: a // b,
+        lambda a, b: (a % b).sum(),
+        lambda a, b: torch.fmod(a.to(torch.uint8), b.to(torch.uint8)),
+        lambda a, b: torch.div(a[:, None], b, rounding_mode="trunc"),
+        lambda a, b: torch.where(b != 0, 7 // b, a),
+        lambda a, b: a // b[35],
+    ],
+)
+def test_an_integer_division_by_zero_raises(function):
+    run, a, b = compiled(function), torch.arange(-20, 20), torch.arange(-39, 41, 2)
+    torch.testing.assert_close(run(a, b), function(a, b))
+    b[35] = 0
+    for call in (function, run):
+        with pytest.raises(RuntimeError, match="ZeroDivisionError"):
+            call(a, b)
+
+
+def test_a_constant_zero_divisor_raises_only_if_something_is_divided():
+    run = compiled(lambda a: a // 0)
+    with pytest.raises(RuntimeError, match="ZeroDivisionError"):
+        run(torch.arange(3))
+    assert run(torch.arange(0)).shape == (0,)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_results_inputs_and_weights_can_be_resized(dtype):
+    module, x = nn.Linear(4, 3, dtype=dtype).requires_grad_(False), torch.randn(2, 4, dtype=dtype)
+    for tensor in (compiled(module)(x), x, module.weight):
+        before = tensor.flatten().clone()
+        assert torch.equal(tensor.resize_(1000)[: len(before)], before)

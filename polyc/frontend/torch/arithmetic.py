@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -13,14 +14,23 @@ from polyc.graph import shapes
 from polyc.graph.dag import Tensor
 from polyc.graph.ops.lazy import computing_type
 from polyc.graph.values import apply, promoted
-from polyc.ir import BOOL
+from polyc.ir import BOOL, DType, build
 
 _RENAMED = {
     **{name: name for name in ("abs", "neg", "sqrt", "exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "erf")},
     **{name: name for name in ("sin", "cos", "tan", "asin", "acos", "atan", "atan2", "floor", "ceil", "trunc")},
-    **{name: name for name in ("sinh", "cosh", "tanh", "asinh", "acosh", "atanh", "mul", "pow")},
+    **{name: name for name in ("sinh", "cosh", "tanh", "asinh", "acosh", "atanh")},
     **{f"{kind}_{name}": name for kind in ("bitwise", "logical") for name in ("and", "or", "xor", "not")},
-    **{"maximum": "max", "minimum": "min", "remainder": "mod", "fmod": "rem", "floor_divide": "floordiv"},
+    **{"maximum": "max", "minimum": "min"},
+}
+#: The exponents that PyTorch has a formula for, in all floating-point types but float16.
+_POWERS: dict[float, Callable[[Tensor], Tensor]] = {
+    2: lambda x: x * x,
+    3: lambda x: x * x * x,
+    -1: lambda x: 1 / x,
+    -2: lambda x: 1 / (x * x),
+    0.5: lambda x: apply("sqrt", x),
+    -0.5: lambda x: 1 / apply("sqrt", x.astype(computing_type(x.dtype))),
 }
 _COMPARISONS = {"eq": "eq", "ne": "ne", "lt": "lt", "le": "le", "gt": "lt", "ge": "le"}
 _REDUCTIONS = {"sum": "sum", "mean": "mean", "prod": "prod", "any": "any", "all": "all", "amax": "max", "amin": "min"}
@@ -28,7 +38,7 @@ _REDUCTIONS = {"sum": "sum", "mean": "mean", "prod": "prod", "any": "any", "all"
 
 @converter(*_RENAMED)
 def renamed(call: Call, *operands: Any) -> Tensor:
-    return promoted(_RENAMED[call.name], *map(call.operand, operands))
+    return promoted(_RENAMED[call.name], *map(call.promoted, operands))
 
 
 @converter("relu", "sigmoid")
@@ -36,19 +46,93 @@ def activation(call: Call, x: Tensor) -> Tensor:
     return apply(call.name, call.operand(x))
 
 
+@converter("silu")
+def silu(call: Call, x: Tensor) -> Tensor:
+    """PyTorch's decomposition multiplies by the sigmoid, where its kernel divides."""
+    return call.operand(x) / (1 + apply("exp", -call.operand(x)))
+
+
+def _multiply_add(a: Tensor, b: Tensor, c: Tensor) -> Tensor:
+    """The operators that are defined as a b + c round once."""
+    return apply("fma", a, b, c) if c.dtype.is_float else a * b + c
+
+
 @converter("add", "sub")
 def add(call: Call, a: Any, b: Any, alpha: Any = 1) -> Tensor:
-    return promoted(
-        call.name, call.operand(a), call.operand(b) if alpha == 1 else call.operand(b) * call.operand(alpha)
-    )
+    if alpha == 1:
+        return promoted(call.name, call.promoted(a), call.promoted(b))
+    factor = call.promoted(alpha)
+    return _multiply_add(factor if call.name == "add" else -factor, call.promoted(b), call.promoted(a))
+
+
+@converter("addcmul")
+def add_product(call: Call, x: Tensor, a: Tensor, b: Tensor, *, value: Any = 1) -> Tensor:
+    return _multiply_add(call.operand(value) * call.promoted(a), call.promoted(b), call.promoted(x))
+
+
+@converter("lerp")
+def interpolate(call: Call, start: Tensor, end: Tensor, weight: Any) -> Tensor:
+    """From the nearer end, so that both are met exactly."""
+    start, end, weight = call.promoted(start), call.promoted(end), call.operand(weight)
+    is_near = abs(weight) < 0.5
+    return _multiply_add(apply("where", is_near, weight, weight - 1), end - start, apply("where", is_near, start, end))
+
+
+def _is_single(value: Any) -> bool:
+    """A second factor or a divisor that is one number is not rounded to a 16-bit type."""
+    return not isinstance(value, Tensor) or shapes.volume(value.extents) == build.ONE
+
+
+@converter("mul")
+def multiply(call: Call, a: Any, b: Any) -> Tensor:
+    return promoted("mul", call.promoted(a), call.operand(b) if _is_single(b) else call.promoted(b))
+
+
+def _checked(call: Call, divisor: Tensor) -> Tensor:
+    """An integer division fails on a zero, if any element is divided by it."""
+    if divisor.dtype.is_float or (divisor.array is not None and divisor.array.all()):
+        return divisor
+    return apply("divisor", divisor.broadcast_to(call.shape))
 
 
 @converter("div")
 def divide(call: Call, a: Any, b: Any, *, rounding_mode: str | None = None) -> Tensor:
-    operands = call.operand(a), call.operand(b)
-    if rounding_mode == "trunc":
-        return apply("trunc", apply("div", *operands)) if call.dtype.is_float else apply("truncdiv", *operands)
-    return apply("floordiv" if rounding_mode else "div", *operands)
+    dtype = computing_type(call.dtype) if _is_single(b) else call.dtype
+    dividend, divisor = call.promoted(a).astype(dtype), _checked(call, call.operand(b, dtype))
+    if rounding_mode == "floor":
+        return _floor_by_steps(dividend, divisor) if dtype.is_storage_only else apply("floordiv", dividend, divisor)
+    if not dtype.is_float:
+        return apply("truncdiv", dividend, divisor)
+    return apply("trunc", dividend / divisor) if rounding_mode else dividend / divisor
+
+
+def _floor_by_steps(a: Tensor, b: Tensor) -> Tensor:
+    """Python's floor division, with each step rounded to the 16-bit type of the operands."""
+    rest = apply("rem", a, b)
+    quotient = (a - rest) / b
+    quotient = apply("where", apply("ne", rest, 0) & ((rest < 0) ^ (b < 0)), quotient - 1, quotient)
+    whole = apply("floor", quotient)
+    whole = apply("where", quotient - whole > 0.5, whole + 1, whole)
+    whole = apply("where", apply("eq", quotient, 0), apply("copysign", 0, a / b), whole)
+    return apply("where", apply("eq", b, 0), a / b, whole)
+
+
+@converter("floor_divide")
+def floor_divide(call: Call, a: Any, b: Any) -> Tensor:
+    return divide(call, a, b, rounding_mode="floor")
+
+
+@converter("remainder", "fmod")
+def remainder(call: Call, a: Any, b: Any) -> Tensor:
+    return apply("rem" if call.name == "fmod" else "mod", call.promoted(a), _checked(call, call.promoted(b)))
+
+
+@converter("pow")
+def power(call: Call, base: Any, exponent: Any) -> Tensor:
+    has_formulas = call.dtype.is_float and call.dtype is not DType.FLOAT16
+    if has_formulas and isinstance(exponent, int | float) and exponent in _POWERS:
+        return _POWERS[exponent](call.operand(base, call.dtype))
+    return promoted("pow", call.promoted(base), call.promoted(exponent))
 
 
 @converter("reciprocal", "rsqrt")

@@ -10,7 +10,8 @@ from torch.export.graph_signature import InputKind, OutputKind
 
 from polyc.errors import UnsupportedError
 from polyc.frontend.torch.importer import Importer, decompositions, is_size
-from polyc.frontend.torch.registry import as_array, converter_for, type_of
+from polyc.frontend.torch.memory import as_array
+from polyc.frontend.torch.registry import converter_for, type_of
 from polyc.graph.dag import Dag
 
 

@@ -15,7 +15,7 @@ from torch.fx.experimental.symbolic_shapes import optimization_hint
 
 from polyc.errors import UnsupportedError
 from polyc.frontend.torch.importer import Importer, is_size
-from polyc.frontend.torch.registry import size_of, type_of
+from polyc.frontend.torch.registry import parts_of, size_of, type_of
 from polyc.graph.dag import Dag
 from polyc.graph.ops.views import inverse, permuted
 from polyc.ir import Var
@@ -35,7 +35,7 @@ class Region:
     outputs: list[fx.Node]
 
     def build(self, graph: Dag, constants: Mapping[fx.Node, np.ndarray]) -> None:
-        """The graph takes the inputs that are not among `constants`, then an array [size, 0] for each size."""
+        """The graph takes the inputs that are not among `constants`, then the `size_array` of each size."""
         importer = Importer(graph)
         for node in self.inputs:
             (dtype, extents), order = type_of(node.meta["val"]), memory_order(node)
@@ -45,11 +45,16 @@ class Region:
                 stored = graph.input(node.name, permuted(extents, order), dtype)
                 importer.values[node] = stored.transpose(inverse(order)) if order else stored
         for node in self.sizes:
-            graph.input(node.name, [size_of(node.meta["val"]), 0], "bool")
+            graph.input(node.name, [*_parts(node), 0, 0, 0][:4], "bool")
         for node in self.nodes:
             importer.convert(node)
         for node in self.outputs:
             graph.output(importer.values[node].transpose(memory_order(node) or None))
+
+
+def size_array(value: int) -> np.ndarray:
+    """An array with no elements, whose extents give `value`."""
+    return np.empty((*parts_of(value), 0), bool)
 
 
 def memory_order(node: fx.Node) -> tuple[int, ...]:
@@ -63,7 +68,7 @@ def memory_order(node: fx.Node) -> tuple[int, ...]:
 
 def split(graph: fx.Graph) -> tuple[list[fx.Node | Region], list[str]]:
     """The steps in an order that they can run in, and what polyc could not take."""
-    symbols = {size_of(n.meta["val"]): n for n in graph.find_nodes(op="placeholder") if is_size(n)}
+    symbols = {var: n for n in graph.find_nodes(op="placeholder") if is_size(n) for var in _parts(n)}
     taken, lacking = _convertible(graph, symbols)
     # PyTorch must see that a view which leaves a region shares memory with its base.
     for node in reversed(graph.nodes):
@@ -92,6 +97,12 @@ def _is_view(node: fx.Node) -> bool:
 
 def _readers(node: fx.Node) -> list[fx.Node]:
     return [reader for user in node.users for reader in (user.users if user.target is operator.getitem else [user])]
+
+
+def _parts(size: fx.Node) -> list[Var]:
+    """The symbol that an integer argument is, or the three that make it up."""
+    example = size.meta["val"]
+    return _symbols([size]) if isinstance(example, torch.SymInt) and example.node.expr.is_Symbol else []
 
 
 def _symbols(nodes: Sequence[fx.Node]) -> list[Var]:
@@ -126,5 +137,5 @@ def _region(nodes: list[fx.Node], symbols: Mapping[Any, fx.Node]) -> Region:
     outer = list(dict.fromkeys(x for node in nodes for x in node.all_input_nodes if x not in inside))
     inputs = [x for x in outer if not is_size(x)]
     given = {size for x in inputs for size in type_of(x.meta["val"])[1]}
-    sizes = [symbols[var] for var in _symbols([*outer, *nodes]) if var not in given]
+    sizes = list(dict.fromkeys(symbols[var] for var in _symbols([*outer, *nodes]) if var not in given))
     return Region(nodes, inputs, sizes, [node for node in nodes if not inside.issuperset(node.users)])

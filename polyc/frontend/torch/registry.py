@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import reduce
 from typing import Any, TypeVar
@@ -19,10 +19,12 @@ from polyc.ir import DType, Expr, Var, build
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-_DTYPES = {getattr(torch, dtype.label): dtype for dtype in DType}
+TORCH_DTYPES = {dtype: getattr(torch, dtype.label) for dtype in DType}
+_DTYPES = {theirs: ours for ours, theirs in TORCH_DTYPES.items()}
 _SIZE_OPERATIONS: dict[str, Callable[..., Expr]] = {
     "Add": lambda *terms: reduce(operator.add, terms),
     "Mul": lambda *factors: volume(factors),
+    "Abs": lambda size: build.maximum(size, -size),
     "Max": build.maximum,
     "Min": build.minimum,
     **dict.fromkeys(("FloorDiv", "CleanDiv"), operator.floordiv),
@@ -37,20 +39,29 @@ def dtype_of(dtype: torch.dtype) -> DType:
 
 
 def size_of(size: int | torch.SymInt) -> Expr:
-    return _from_sympy(size.node.expr) if isinstance(size, torch.SymInt) else build.index(size)
+    if not isinstance(size, torch.SymInt):
+        return build.index(size)
+    return _from_sympy(size.node.expr, size.node.shape_env.var_to_range)
 
 
-def _from_sympy(expr: Any) -> Expr:
+def parts_of(value: int) -> tuple[int, int, int]:
+    """The first less the other two is `value`. For any int64, each fits an extent."""
+    return (value, 0, 0) if value >= 0 else (0, -value - 1, 1)
+
+
+def _from_sympy(expr: Any, ranges: Mapping[Any, Any]) -> Expr:
+    """polyc's symbols are never negative, so an integer argument that may be is made of three, as `parts_of` says."""
     kind = type(expr).__name__
     if expr.is_Integer:
         return build.index(int(expr))
     if expr.is_Symbol:
-        return Var(expr.name)
+        plus, minus, sign = (Var(f"{expr.name}_{part}") for part in ("plus", "minus", "sign"))
+        return Var(expr.name) if ranges[expr].lower >= 0 else plus - minus - sign
     if kind == "Pow" and expr.exp.is_Integer and expr.exp > 0:
-        return volume([_from_sympy(expr.base)] * int(expr.exp))
+        return volume([_from_sympy(expr.base, ranges)] * int(expr.exp))
     if kind not in _SIZE_OPERATIONS:
         raise UnsupportedError(f"the size {expr}")
-    return _SIZE_OPERATIONS[kind](*map(_from_sympy, expr.args))
+    return _SIZE_OPERATIONS[kind](*(_from_sympy(arg, ranges) for arg in expr.args))
 
 
 def type_of(example: Any) -> tuple[DType, Extents]:
@@ -59,19 +70,6 @@ def type_of(example: Any) -> tuple[DType, Extents]:
     if example.device.type != "cpu" or example.layout != torch.strided:
         raise UnsupportedError("a tensor that is sparse, or not on the CPU")
     return dtype_of(example.dtype), tuple(map(size_of, example.shape))
-
-
-def as_array(tensor: torch.Tensor) -> np.ndarray:
-    """The same memory."""
-    if tensor.dtype is torch.bfloat16:
-        return tensor.detach().view(torch.int16).numpy().view(DType.BFLOAT16.numpy)
-    return tensor.numpy(force=True)
-
-
-def as_tensor(array: np.ndarray) -> torch.Tensor:
-    if array.dtype.name == "bfloat16":
-        return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
-    return torch.from_numpy(array)
 
 
 @dataclass(frozen=True)
@@ -94,6 +92,10 @@ class Call:
         if isinstance(value, Tensor):
             return value.astype(dtype)
         return self.graph.constant(np.asarray(dtype.normalize(value), dtype.numpy))
+
+    def promoted(self, value: Any) -> Tensor:
+        """Like `operand`, but rounded to the result's type first, as most operators do to a number."""
+        return self.operand(self.operand(value, self.dtype))
 
     def iota(self, shape: Any, axis: int = 0) -> Tensor:
         return self.graph.apply("iota", shape=shape, axis=axis)

@@ -12,7 +12,7 @@ import numpy as np
 from polyc.errors import ShapeError, UnsupportedError
 from polyc.graph.ops.lazy import Lazy, Lowering, same_type, widened
 from polyc.graph.ops.table import Kind, primitive
-from polyc.ir import BOOL, DType, Expr, Op, build
+from polyc.ir import BOOL, DType, Expr, Fault, Op, Status, build
 from polyc.ir.operations import OPERATIONS
 
 
@@ -46,6 +46,19 @@ def where(lowering: Lowering, condition: Lazy, then: Lazy, otherwise: Lazy) -> L
     if condition.dtype is not BOOL:
         raise ShapeError(f"the condition is {condition.dtype}, not bool")
     return pointwise(lowering, same_type(then, otherwise), build.where, condition, then, otherwise)
+
+
+def _divisor_reference(x: np.ndarray) -> np.ndarray:
+    if not x.all():
+        raise ZeroDivisionError("division by zero")
+    return x
+
+
+@primitive("divisor", Kind.ELEMENTWISE, _divisor_reference)
+def divisor(lowering: Lowering, x: Lazy) -> Lazy:
+    """The same elements, for a division that must fail on a zero."""
+    fault = Fault(Status.ZERO_DIVISION, "division by zero", lowering.builder.location)
+    return pointwise(lowering, x.dtype, lambda element: build.guard(build.ne(widened(element), 0), element, fault), x)
 
 
 def _lower_operation(name: str, lowering: Lowering, *operands: Lazy) -> Lazy:
