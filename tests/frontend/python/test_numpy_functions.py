@@ -139,7 +139,8 @@ np.linalg.norm(x), np.linalg.norm(A), np.linalg.norm(Z, axis=1), np.linalg.norm(
 """
 ELEMENTWISE = """
 np.where(m, x, 0), np.where(x, f, 1.5), np.where(m, u, 300), np.where(m, 1, 2.0), np.where(n, z, x), np.where(x[0] > 0, 1, 2)
-np.clip(x, -0.5, 0.5), np.clip(u, -1, 300), i.clip(0, None), np.clip(k, 0.5, y), np.clip(odd, 0, 1), np.round(x, 1), np.round(x * 99, -1), k.round(), z.round(2)
+np.clip(u, -1, 300)
+np.clip(x, -0.5, 0.5), np.clip(u, 1, 200), i.clip(0, None), np.clip(k, 0.5, y), np.clip(odd, 0, 1), np.round(x, 1), np.round(x * 99, -1), k.round(), z.round(2)
 np.add(x, y, out=x); np.multiply(z, z, z); np.negative(y[::-1], out=y); np.sqrt(abs(A), out=A, where=m); np.sum(B, 1, out=f); np.logical_not(m, m)
 z**2, z**-3, z**0.5, z**z, 2**z, (z * 0) ** z.real, z / z[::-1], 1 / z, z / 0, np.angle(z), z == z[0], np.sqrt(x + 0j)
 np.isclose(x, x + 1e-9), np.isclose(odd, odd), np.allclose(k, 2), np.sinc(k / 2)

@@ -109,6 +109,10 @@ def _where(ws: Workspace, condition: Any, x: Any = None, y: Any = None, /) -> An
     return array(ws, pointwise(ws, rule, (condition, x, y), (np.dtype(bool), dtype, dtype)))
 
 
+#: A Python int beyond the type's range bounds nothing. NumPy 2.0 raises OverflowError instead.
+_CLIP_TAKES_ANY_INT = np.lib.NumpyVersion(np.__version__) >= "2.1.0"
+
+
 @handles(np.clip, masks=True)
 def _clip(
     ws: Workspace, a: Any, a_min: Any = None, a_max: Any = None, out: Any = None, *, min: Any = None, max: Any = None
@@ -118,8 +122,8 @@ def _clip(
     bounds = {ufunc: operand(ws, bound) for ufunc, bound in bounds.items() if bound is not None}
     dtype = np.result_type(dtype_of(result), *map(promotion_key, bounds.values()))
     for ufunc, bound in bounds.items():
-        if dtype.kind in "iu" and is_weak(bound) and dtype_of(bound).kind == "i" and dtype.itemsize < 8:
-            # A Python int beyond the type's range bounds nothing.
+        is_python_int = is_weak(bound) and dtype_of(bound).kind == "i"
+        if _CLIP_TAKES_ANY_INT and is_python_int and dtype.kind in "iu" and dtype.itemsize < 8:
             limits = np.iinfo(dtype)
             loosest = (
                 build.maximum(bound.expr, limits.min) if ufunc is np.maximum else build.minimum(bound.expr, limits.max)

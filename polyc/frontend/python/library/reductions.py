@@ -119,7 +119,10 @@ def reduce_by(
 
 @handles(np.count_nonzero)
 def _count_nonzero(ws: Workspace, a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
-    return _reduce("sum", ws, ws.call(np.asarray, a, bool), axis, keepdims=keepdims)
+    count = _reduce("sum", ws, ws.call(np.asarray, a, bool), axis, keepdims=keepdims)
+    # Before NumPy 2.3, the count of a whole array is a Python int.
+    is_weak = type(np.count_nonzero(())) is int and axis is None and not flag_argument(ws, keepdims)
+    return Number(count.expr, weak=True) if is_weak else count
 
 
 def _count(ws: Workspace, a: Any, axis: Any) -> Number:
