@@ -149,7 +149,7 @@ class _Matrix:
 class _Reader:
     def __init__(self, text: str | bytes) -> None:
         if isinstance(text, bytes):
-            text = text.decode("utf-16" if text[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8", errors="replace")
+            text = text.decode("utf-8-sig", errors="replace")
         if not isinstance(text, str) or "<OpenScop>" not in text:
             raise ScheduleError("this is not OpenScop text: it lacks <OpenScop>")
         stripped = (line.partition("#")[0].strip("\ufeff \t") for line in text.splitlines())
