@@ -48,7 +48,8 @@ class Opcode(IntEnum):
     LOAD32 = auto()
     #: The C function a(b, c, d, e).
     CALL = auto()
-    #: The identity of the new reference that a(b, c) returns, or 0 if it raises.
+    #: The identity of the new reference r that a(b, c) returns, or, if d is not 0, of the borrowed one that d(r)
+    #: returns. It is 0 if either raises.
     PROBE = auto()
     #: Go on to the next program unless a == b. It comes before any instruction that follows here.
     REQUIRE = auto()
@@ -131,7 +132,8 @@ def _text() -> str:
         "LOAD": address + "%@.value = load i64, ptr %@.address, align 1",
         "LOAD32": address + "%@.narrow = load i32, ptr %@.address, align 1\n  %@.value = sext i32 %@.narrow to i64",
         "CALL": _call(),
-        "PROBE": f"{_call()}\n  call void @forget(i64 %@.value)",
+        "PROBE": f"{_operand('@.c', 4)}\n  {_operand('@.d', 5)}\n"
+        "  %@.value = call i64 @probe(ptr %a.pointer, i64 %b, i64 %@.c, i64 %@.d)",
     }
     objects = {
         "CREATE": _call_with_words(),
@@ -167,16 +169,28 @@ declare void @PyErr_Clear()
 declare void @Py_IncRef(ptr)
 declare void @Py_DecRef(ptr)
 
-define internal void @forget(i64 %identity) {{
-  %object = inttoptr i64 %identity to ptr
-  %raised = icmp eq i64 %identity, 0
-  br i1 %raised, label %clear, label %release
+define internal i64 @probe(ptr %getter, i64 %owner, i64 %key, i64 %accessor) {{
+  %object = call ptr %getter(i64 %owner, i64 %key)
+  %raised = icmp eq ptr %object, null
+  br i1 %raised, label %clear, label %found
+found:
+  %is_whole = icmp eq i64 %accessor, 0
+  br i1 %is_whole, label %release, label %access
+access:
+  %accessor.pointer = inttoptr i64 %accessor to ptr
+  %part = call ptr %accessor.pointer(ptr %object)
+  br label %release
+release:
+  %result = phi ptr [%object, %found], [%part, %access]
+  call void @Py_DecRef(ptr %object)
+  %identity = ptrtoint ptr %result to i64
+  %refused = icmp eq i64 %identity, 0
+  br i1 %refused, label %clear, label %done
+done:
+  ret i64 %identity
 clear:
   call void @PyErr_Clear()
-  ret void
-release:
-  call void @Py_DecRef(ptr %object)
-  ret void
+  ret i64 0
 }}
 
 define ptr @{symbol}(ptr %table, ptr %arguments, i64 %count, ptr %keywords) {{

@@ -2,37 +2,22 @@
 
 from __future__ import annotations
 
-import ctypes
 from array import array
 from collections.abc import Sequence
-from functools import cache
-from importlib import import_module
 from typing import Any
 
 from polyc.backend import dispatcher
 from polyc.backend.dispatcher import Opcode, Program
+from polyc.driver.c_api import address_of
 from polyc.ir import BOOL, INDEX, Const, DType, Expr, Op, Select, Var, build
 
 Operand = Expr | int
-
-#: Positions in NumPy's table of C functions, which its binary interface fixes.
-_NUMPY_API = {"PyArray_Scalar": 60, "PyArray_NewFromDescr": 94, "PyArray_Empty": 184, "PyArray_SetBaseObject": 282}
 
 _DIRECT = {name: Opcode[name.upper()] for name in "add sub mul and or xor min max eq lt le where".split()}
 
 
 class NotExpressible(Exception):
     """The dispatcher cannot do this, so the call is left to Python."""
-
-
-@cache
-def address_of(function: str) -> int:
-    """The address of a function of CPython's or NumPy's C interface."""
-    if function not in _NUMPY_API:
-        return ctypes.cast(getattr(ctypes.pythonapi, function), ctypes.c_void_p).value or 0
-    signature = ctypes.PYFUNCTYPE(ctypes.POINTER(ctypes.c_void_p), ctypes.py_object, ctypes.c_char_p)
-    capsule = import_module("numpy._core._multiarray_umath")._ARRAY_API
-    return signature(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, None)[_NUMPY_API[function]]
 
 
 class Assembler:
@@ -57,6 +42,10 @@ class Assembler:
 
     def load(self, address: Expr, offset: int) -> Var:
         return self.emit(Opcode.LOAD, address, offset)
+
+    def field(self, address: Expr, field: Any) -> Var:
+        """A field of a `ctypes.Structure`, of 32 or 64 bits."""
+        return self.emit(Opcode.LOAD if field.size == 8 else Opcode.LOAD32, address, field.offset)
 
     def call(self, function: str, *arguments: Operand) -> Var:
         return self.emit(Opcode.CALL, address_of(function), *arguments)

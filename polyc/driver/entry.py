@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import cache
@@ -11,7 +10,7 @@ from typing import Any
 
 from polyc.backend import target
 from polyc.backend.dispatcher import Dispatcher, Program
-from polyc.driver import fast_path
+from polyc.driver import c_api, fast_path
 from polyc.driver.compilation import host_image
 from polyc.driver.exclusive import compiling
 from polyc.driver.executable import Executable
@@ -19,9 +18,6 @@ from polyc.driver.signature import Binder
 
 #: Each program that refuses a call delays it by some tens of nanoseconds.
 _MOST_PROGRAMS = 12
-
-#: The dispatcher reads objects as they lie in a 64-bit, little-endian CPython with a GIL.
-_IS_SUPPORTED = sys.implementation.name == "cpython" and sys.byteorder == "little" and object.__basicsize__ == 16
 
 
 class Entry:
@@ -49,7 +45,7 @@ class Entry:
         kind = (id(executable), len(args), *kwargs)
         self._misses[kind] += 1
         # Some calls will never suit the dispatcher, so programs are written ever more seldom: at powers of two.
-        if not _IS_SUPPORTED or self._misses[kind].bit_count() > 1:
+        if not c_api.is_supported() or self._misses[kind].bit_count() > 1:
             return
         program = fast_path.assemble(executable, binder, args, kwargs)
         if program is not None:

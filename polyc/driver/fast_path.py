@@ -6,20 +6,23 @@ and does what the `Invoker` would. Whatever it is unsure of, it leaves to those 
 
 from __future__ import annotations
 
-import ctypes
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from types import MethodType
 from typing import Any
 
 import numpy as np
 
 from polyc.backend import loader
 from polyc.backend.dispatcher import Opcode, Program
-from polyc.driver.assembler import Assembler, NotExpressible, address_of
+from polyc.driver import c_api
+from polyc.driver.assembler import Assembler, NotExpressible
+from polyc.driver.c_api import ALIGNED, C_ORDER, F_ORDER, WRITABLE, ArrayFields, DTypeFields, address_of
 from polyc.driver.executable import Executable
 from polyc.driver.operands import ARRAY_TYPES, overlap
 from polyc.driver.signature import Binder
 from polyc.frontend.interface import (
+    LENGTH,
     MISSING,
     Argument,
     ArgumentResult,
@@ -42,13 +45,6 @@ from polyc.frontend.interface import (
 from polyc.ir import BOOL, INDEX, Buffer, Const, DType, Expr, Load, Var, build
 from polyc.ir.traversal import rewrite
 
-# Byte offsets in CPython's and NumPy's objects, which their stable binary interfaces fix.
-_TYPE, _CONTENTS, _ITEMS = 8, 16, 24
-_DATA, _NDIM, _SHAPE, _STRIDES, _DTYPE, _FLAGS = 16, 24, 32, 40, 56, 64
-#: The word of a dtype that has its kind, character, byte order and number, and the mask that leaves out its flags.
-_DTYPE_CODE, _DTYPE_CODE_MASK = 24, ~(0xFF << 24)
-_C_ORDER, _F_ORDER, _ALIGNED, _WRITABLE = 0x1, 0x2, 0x100, 0x400
-
 
 def assemble(executable: Executable, binder: Binder, args: Sequence[Any], kwargs: dict[str, Any]) -> Program | None:
     """The program for calls like this one, or None if they must go through Python."""
@@ -56,6 +52,12 @@ def assemble(executable: Executable, binder: Binder, args: Sequence[Any], kwargs
         return _Writer(executable).program(binder, args, kwargs)
     except NotExpressible:
         return None
+
+
+def _measured(offset: int | None) -> int:
+    if offset is None:
+        raise NotExpressible
+    return offset
 
 
 @dataclass(frozen=True)
@@ -126,21 +128,35 @@ class _Writer:
             code.require_equal(code.keywords, 0)
             return
         code.require(build.ne(code.keywords, 0))
-        code.require_equal(code.load(code.keywords, _CONTENTS), len(keywords))
+        code.require_equal(code.call("PyTuple_Size", code.keywords), len(keywords))
         for position, keyword in enumerate(keywords):
-            code.require_equal(code.load(code.keywords, _ITEMS + 8 * position), code.reference(keyword))
+            self._require_text(code.call("PyTuple_GetItem", code.keywords, position), keyword)
+
+    def _require_text(self, string: Expr, text: str) -> None:
+        """Strings that were made at run time, as by reading a file, are equal without being one object."""
+        code = self._code
+        code.require_equal(code.call("PyUnicode_Compare", string, code.reference(text)) & 0xFFFFFFFF, 0)
 
     def _require_unchanged(self, lookup: Lookup) -> None:
         code, value = self._code, lookup.current()
-        owner, key = code.reference(lookup.owner), code.reference(lookup.key)
-        if type(lookup.owner) is dict and not lookup.is_attribute:
-            found = code.call("PyDict_GetItem", owner, key)
-        else:
-            getter = "PyObject_GetAttr" if lookup.is_attribute else "PyObject_GetItem"
-            found = code.emit(Opcode.PROBE, address_of(getter), owner, key)
         if not lookup.admits(value):
             raise NotExpressible
-        code.require_equal(found, 0 if value is MISSING else code.reference(value))
+        owner, key = code.reference(lookup.owner), code.reference(lookup.key)
+        getter = address_of("PyObject_GetAttr" if lookup.is_attribute else "PyObject_GetItem")
+        expected = 0 if value is MISSING else code.reference(value)
+        if lookup.key is LENGTH:
+            if type(lookup.owner) not in (list, dict):  # the `__len__` of a subclass may raise
+                raise NotExpressible
+            code.require_equal(code.call("PyObject_Size", owner), value)
+        elif type(lookup.owner) is dict and not lookup.is_attribute:
+            code.require_equal(code.call("PyDict_GetItem", owner, key), expected)
+        elif isinstance(value, MethodType):  # a new object each time, with the same parts
+            for accessor, part in (("PyMethod_Function", value.__func__), ("PyMethod_Self", value.__self__)):
+                code.require_equal(
+                    code.emit(Opcode.PROBE, getter, owner, key, address_of(accessor)), code.reference(part)
+                )
+        else:
+            code.require_equal(code.emit(Opcode.PROBE, getter, owner, key, 0), expected)
 
     def _argument(self, argument: Argument, origin: Any, value: Any, path: Path) -> None:
         """`origin` is a `_Passed`, a tuple of them for *args, the address of the object, or a default."""
@@ -152,18 +168,20 @@ class _Writer:
         if isinstance(origin, _Passed):
             origin = code.load(code.arguments, 8 * origin.position)
         this = self._objects[path] = origin if isinstance(origin, Expr) else code.reference(origin)
-        if not isinstance(argument, ArrayArgument | ScalarArgument | TupleArgument):
+        if not isinstance(argument, ArrayArgument | ScalarArgument | TupleArgument) and type(value) is not str:
             code.require_equal(this, code.reference(value))
             return
-        code.require_equal(code.load(this, _TYPE), code.reference(type(value)))
+        code.require_equal(code.load(this, _measured(c_api.type_offset())), code.reference(type(value)))
         if isinstance(argument, ArrayArgument):
             self._array(argument, this, value, path)
         elif isinstance(argument, ScalarArgument):
             self._scalar(argument, this, value, path)
-        else:
-            code.require_equal(code.load(this, _CONTENTS), len(argument.items))
+        elif isinstance(argument, TupleArgument):
+            code.require_equal(code.call("PyTuple_Size", this), len(argument.items))
             for position, item in enumerate(argument.items):
-                self._argument(item, code.load(this, _ITEMS + 8 * position), value[position], (*path, position))
+                self._argument(item, code.call("PyTuple_GetItem", this, position), value[position], (*path, position))
+        else:
+            self._require_text(this, value)
 
     def _array(self, argument: ArrayArgument, this: Expr, example: Any, path: Path) -> None:
         if type(example) not in ARRAY_TYPES or not example.flags.aligned:
@@ -171,15 +189,15 @@ class _Writer:
         code = self._code
         if argument.same_as is not None:
             code.require_equal(this, self._objects[argument.same_as])
-        dtype_code = ctypes.c_int64.from_address(id(example.dtype) + _DTYPE_CODE).value & _DTYPE_CODE_MASK
-        code.require_equal(code.load(code.load(this, _DTYPE), _DTYPE_CODE) & _DTYPE_CODE_MASK, dtype_code)
-        code.require_equal(code.emit(Opcode.LOAD32, this, _NDIM), example.ndim)
+        dtype_code = code.field(code.field(this, ArrayFields.dtype), DTypeFields.code)
+        code.require_equal(dtype_code & c_api.DTYPE_CODE_MASK, c_api.dtype_code(example.dtype))
+        code.require_equal(code.field(this, ArrayFields.ndim), example.ndim)
         # A contiguous array must not settle for a strided kernel: it has a faster one, or will get one.
-        order = {"C": _C_ORDER, "F": _F_ORDER}.get(argument.layout, 0)
-        flags = _ALIGNED | _WRITABLE * (path in self._contract.written)
-        code.require_equal(code.load(this, _FLAGS) & (flags | (order or _C_ORDER | _F_ORDER)), flags | order)
+        order = {"C": C_ORDER, "F": F_ORDER}.get(argument.layout, 0)
+        flags = ALIGNED | WRITABLE * (path in self._contract.written)
+        code.require_equal(code.field(this, ArrayFields.flags) & (flags | (order or C_ORDER | F_ORDER)), flags | order)
 
-        extents = code.load(this, _SHAPE)
+        extents = code.field(this, ArrayFields.shape)
         shape: list[Expr] = []
         for axis, extent in enumerate(argument.shape):
             found = code.load(extents, 8 * axis)
@@ -188,11 +206,11 @@ class _Writer:
         strides: tuple[Expr, ...] = ()
         buffer = self._contract.buffers.get(path)
         if not order or (buffer is not None and buffer.strides is not None):
-            address = code.load(this, _STRIDES)
+            address = code.field(this, ArrayFields.strides)
             strides = tuple(code.load(address, 8 * axis) for axis in range(example.ndim))
         if not order and strides:
             code.require((build.eq if argument.layout == "rows" else build.ne)(strides[-1], example.itemsize))
-        self._arrays[path] = _Array(example, code.load(this, _DATA), tuple(shape), strides, bool(order))
+        self._arrays[path] = _Array(example, code.field(this, ArrayFields.data), tuple(shape), strides, bool(order))
 
     def _scalar(self, argument: ScalarArgument, this: Expr, example: Any, path: Path) -> None:
         code, dtype = self._code, argument.dtype
@@ -205,7 +223,8 @@ class _Writer:
                 number = code.call("PyLong_AsLongLongAndOverflow", this, overflow)
                 code.require_equal(code.load(overflow, 0), 0)
             else:
-                number = code.widened(this, _CONTENTS + part * dtype.size, dtype)
+                kind = example.dtype.type if isinstance(example, np.generic) else type(example)
+                number = code.widened(this, _measured(c_api.number_offset(kind)) + part * dtype.size, dtype)
             if argument.fixed:
                 bits = np.array(example.imag if part else example.real, dtype.numpy)
                 bits = bits.view(f"{'i' if dtype.is_signed or dtype.size == 8 else 'u'}{dtype.size}")
@@ -281,7 +300,7 @@ class _Writer:
             shape = buffer.shape[:-1] if is_complex else buffer.shape
             dtype = code.give(code.reference(numpy_dtype(buffer.dtype, is_complex)))
             array = code.create("PyArray_Empty", len(shape), code.memory(shape), dtype)
-            self._output_arrays[buffer], self._output_data[buffer] = array, code.load(array, _DATA)
+            self._output_arrays[buffer], self._output_data[buffer] = array, code.field(array, ArrayFields.data)
         return self._output_data[buffer]
 
     def _result(self, result: Result) -> Expr:
@@ -317,9 +336,15 @@ class _Writer:
         # Every option of a choice is built, and those that were not chosen may have any extents.
         shape = [build.maximum(extent, 0) for extent in rewrite(view.shape, self._loaded)]
         steps = [size * stride for stride in rewrite(view.strides, self._loaded)]
-        data = code.load(base, _DATA) + build.where(build.lt(0, build.product(shape)), size * offset, 0)
+        data = code.field(base, ArrayFields.data) + build.where(build.lt(0, build.product(shape)), size * offset, 0)
         dtype = code.give(code.reference(numpy_dtype(view.buffer.dtype, view.is_complex)))
-        layout = len(shape), code.memory(shape), code.memory(steps), data, code.load(base, _FLAGS) & _WRITABLE
+        layout = (
+            len(shape),
+            code.memory(shape),
+            code.memory(steps),
+            data,
+            code.field(base, ArrayFields.flags) & WRITABLE,
+        )
         array = code.create("PyArray_NewFromDescr", code.reference(np.ndarray), dtype, *layout)
         code.call("PyArray_SetBaseObject", array, code.give(base))
         return array

@@ -12,13 +12,17 @@ from typing import Any
 
 import cloudpickle
 
+from polyc.frontend.python import sources
+
 
 class _SourcePickler(cloudpickle.Pickler):
     """Closures, lambdas and functions of a script or a notebook go by value, and here their source goes with them."""
 
     def reducer_override(self, obj: Any) -> Any:
         if isinstance(obj, CodeType):
-            return _code_with_source, (marshal.dumps(obj), linecache.getlines(obj.co_filename))
+            lines = linecache.getlines(obj.co_filename)
+            is_source = sources.definition_in("".join(lines), obj) is not None
+            return _code_with_source, (marshal.dumps(obj), lines, is_source)
         if isinstance(obj, WithSource):  # inside this pickle already, where functions may refer to one another
             return _itself, (obj.function,)
         return super().reducer_override(obj)
@@ -56,14 +60,17 @@ def _itself(value: Any) -> Any:
     return value
 
 
-def _code_with_source(marshalled: bytes, lines: list[str]) -> CodeType:
+def _code_with_source(marshalled: bytes, lines: list[str], is_source: bool) -> CodeType:
     code = marshal.loads(marshalled)
     name = code.co_filename
     while lines and linecache.getlines(name) not in ([], lines):  # this process has other text under that name
         name += "'"
     if lines and not linecache.getlines(name):
         linecache.cache[name] = (sum(map(len, lines)), None, lines, name)  # without a time, it is never evicted
-    return _in_file(code, name)
+    code = _in_file(code, name)
+    if is_source:  # another patch release of Python may compile it to other instructions
+        sources.vouch("".join(lines), code)
+    return code
 
 
 def _in_file(code: CodeType, name: str) -> CodeType:

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from types import FunctionType
 from typing import Any
 
-from polyc.frontend.interface import Lookup
+from polyc.frontend.interface import LENGTH, Lookup
 
 _POSITIONAL = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
 
@@ -27,8 +27,8 @@ class Binder:
             self._lookups += [
                 Lookup(function, key, getattr(function, key), True) for key in ("__defaults__", "__kwdefaults__")
             ]
-            defaults = function.__kwdefaults__ or {}
-            self._lookups += [Lookup(defaults, key, value) for key, value in defaults.items()]
+            if (defaults := function.__kwdefaults__) is not None:
+                self._lookups += [Lookup(defaults, *item) for item in ((LENGTH, len(defaults)), *defaults.items())]
         self._code = function and function.__code__
 
     def refreshed(self) -> Binder:

@@ -194,6 +194,9 @@ def results_in(result: Result) -> Iterator[Result]:
 #: The value of a lookup that found nothing, such as a builtin's name among the globals.
 MISSING: Any = type("Missing", (), {"__repr__": lambda self: "MISSING"})()
 
+#: The key of a lookup of the length of a list or a dict.
+LENGTH: Any = type("Length", (), {"__repr__": lambda self: "the length of a list or a dict"})()
+
 
 #: Immutable types whose values are interchangeable when they print alike.
 _PLAIN_TYPES = (bool, int, float, complex, str, bytes, range)
@@ -226,6 +229,8 @@ class Lookup:
     is_attribute: bool = False
 
     def current(self) -> Any:
+        if self.key is LENGTH:
+            return len(self.owner)
         try:
             return getattr(self.owner, self.key) if self.is_attribute else self.owner[self.key]
         except (LookupError, AttributeError, ValueError):  # an empty cell raises ValueError

@@ -152,7 +152,7 @@ def test_buffer_and_dlpack_objects():
         (lambda: np.ones(8, "M8[s]"), "dtype datetime64"),
         (lambda: np.ones(8, "f8,f8"), "dtype"),
         (lambda: np.ones(8, "U2"), "dtype <U2"),
-        (lambda: np.timedelta64(1), "dtype timedelta64"),
+        (lambda: np.timedelta64(1, "s"), "dtype timedelta64"),
         (lambda: np.ma.masked_array(np.ones(8)), "MaskedArray"),
         (lambda: np.matrix(np.ones(8)), "matrix"),
         (lambda: [1.0] * 8, "list"),

@@ -1,6 +1,8 @@
 """The native path accepts only what the contract accepts, and returns what the Python path returns."""
 
+import collections
 import gc
+import json
 import random
 import sys
 import tracemalloc
@@ -11,6 +13,7 @@ import pytest
 
 import polyc
 from polyc import ir
+from polyc.driver import c_api
 from polyc.driver.brevity import BRIEF, runs_at_most
 from polyc.frontend import interface
 from polyc.frontend.arguments import describe
@@ -111,6 +114,39 @@ def test_results_of_each_kind():
     for error, n in [(IndexError, 4), (ValueError, -1)]:
         with pytest.raises(error):
             everything(x, (2.0, n))
+
+
+def test_tuples_of_each_kind_are_read_natively():
+    f = polyc.jit(lambda t, empty: (t[0] - t[1][0] * t[1][1][0], len(empty)))
+    for make in (tuple, collections.namedtuple("Pair", "a b")._make):
+        for _ in range(4):
+            f(make([1.0, (2.0, np.ones(1))]), ())
+        pair = make([7.0, (3.0, np.full(1, 2.0))])
+        assert natively(f, pair, ()) == (1, 0)
+    assert f((7.0, (3.0, np.full(1, 2.0)), 0.0), (1,)) == (1, 1)
+
+
+def test_keywords_and_strings_are_compared_by_their_text():
+    f = polyc.jit(lambda x, scale=1.0, shift=0.0, *, mode="add": x * scale + (shift if mode == "add" else -shift))
+    for text, expected in [
+        ('{"scale": 3.0, "mode": "add"}', 6),
+        ('{"shift": 3.0, "mode": "add"}', 5),
+        ('{"shift": 3.0, "mode": "sub"}', -1),
+        ('{"mode": "add", "shift": 3.0, "scale": 2.0}', 7),
+    ]:
+        assert f(2.0, **json.loads(text)) == natively(f, 2.0, **json.loads(text)) == expected
+    kernel = f.kernel(2.0)
+    assert kernel(shift=1.0, x=2.0) == natively(kernel, shift=1.0, x=2.0) == 3
+    with pytest.raises(TypeError):
+        kernel(shiFt=1.0, x=2.0)
+    with pytest.raises(polyc.UnsupportedError):
+        f(2.0, shift=3.0, mode=[])
+
+
+def test_objects_of_an_unknown_layout_are_left_to_python(monkeypatch):
+    monkeypatch.setattr(c_api, "number_offset", lambda kind: None)
+    f = polyc.jit(lambda x: x + 1)
+    assert [f(1.0), f(2.0), f(3.0)] == [2, 3, 4] and python_calls(f) == 3
 
 
 def test_returned_views_share_memory_with_their_arguments():

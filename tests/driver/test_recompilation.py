@@ -1,5 +1,6 @@
 """When a function is compiled again: for new sizes, and for changed surroundings."""
 
+import functools
 import sys
 import types
 
@@ -11,6 +12,7 @@ from polyc.driver.sizes import SizePolicy
 from polyc.frontend.arguments import describe
 from polyc.frontend.parameters import Parameters
 from polyc.ir.builder import Builder
+from tests.agreement import define
 from tests.driver.support import natively
 
 THIS = sys.modules[__name__]
@@ -91,6 +93,76 @@ def test_a_changed_global_module_attribute_or_callee_is_noticed(monkeypatch):
         f(3.0)
 
 
+SURROUNDINGS = """
+import functools, sys, types
+
+def affine(x, scale=2, *, shift=0):
+    return x * scale + shift
+
+class Base:
+    rate = 3
+    def step(self, x):
+        return x * self.rate
+    @staticmethod
+    def fixed(x, by=4):
+        return x + by
+    @classmethod
+    def shared(cls, x):
+        return x - cls.rate
+
+class Other(Base):
+    def step(self, x):
+        return -x
+
+model, twin, weights, bound = Base(), Base(), [1, 2], functools.partial(affine, scale=5)
+twin.rate, holder = 9, types.SimpleNamespace(step=model.step)
+
+def imported(x):
+    import polyc_test_settings
+    return x + polyc_test_settings.shift
+"""
+
+CHANGES = [
+    ("bound(x)", "bound.keywords['scale'] = 7"),
+    ("bound(x)", "bound.keywords['shift'] = 7"),
+    ("bound(x)", "bound.keywords.clear()"),
+    ("bound(x)", "bound.keywords['shift'] = bound.keywords.pop('scale')"),
+    ("bound(x)", "bound.__setstate__((affine, (6,), {}, None))"),
+    ("affine(x)", "affine.__defaults__ = (8,)"),
+    ("affine(x)", "affine.__kwdefaults__['shift'] = 8"),
+    ("affine(x)", "affine.__kwdefaults__ = {'shift': 8}"),
+    ("model.step(x)", "model.step = affine"),
+    ("model.step(x)", "model.__class__ = Other"),
+    ("model.step(x)", "Base.step = Other.step"),
+    ("model.step(x)", "model.rate = 8"),
+    ("model.fixed(x)", "Base.fixed.__defaults__ = (8,)"),
+    ("model.shared(x)", "Base.rate = 8"),
+    ("holder.step(x)", "holder.step = twin.step"),
+    ("holder.step(x)", "holder.step = abs"),
+    ("x + isinstance(model, Other)", "model.__class__ = Other"),
+    ("x + sum(weights)", "weights.append(3)"),
+    ("x + sum(weights)", "weights.pop()"),
+    ("x + sum(weights)", "weights[0] = 8"),
+    ("imported(x)", "sys.modules['polyc_test_settings'] = types.SimpleNamespace(shift=8)"),
+]
+
+
+@pytest.mark.parametrize(("expression", "change"), CHANGES)
+def test_whatever_a_translation_read_is_watched(expression, change, monkeypatch):
+    monkeypatch.setitem(sys.modules, "polyc_test_settings", settings)
+    python = define(f"{SURROUNDINGS}\ndef f(x):\n    return {expression}")
+    f, before = polyc.jit(python), python(10)
+    assert f(10) == natively(f, 10) == before
+    exec(change, python.__globals__)
+    assert f(10) == natively(f, 10) == python(10) != before
+
+
+@pytest.mark.skipif(sys.version_info < (3, 14), reason="functools.Placeholder is new in Python 3.14")
+def test_placeholders_of_a_partial():
+    less_one = functools.partial(lambda a, b, c=0: a - b + c, functools.Placeholder, 1)
+    assert polyc.jit(lambda x: (less_one(x), less_one(x, 100)))(5) == (4, 104)
+
+
 def test_closure_variables_are_told_apart_by_type_and_sign():
     factor = 0.0
     f = polyc.jit(lambda x: x * factor)
@@ -111,7 +183,7 @@ def test_global_arrays_are_read_when_the_call_is_made(monkeypatch):
     assert f(1) == 1
     TABLE[1] = 9
     assert f(1) == 9
-    TABLE.shape = (2, 2)
+    TABLE.resize((2, 2))
     assert f(1) == 5
     monkeypatch.setattr(THIS, "TABLE", np.ones(2, int))
     assert f(1) == 1

@@ -52,7 +52,6 @@ _CONSTRUCTS = {
     "SetComp": "a set",
     "JoinedStr": "an f-string",
     "GeneratorExp": "a generator, other than as the argument of sum, any, all, min, max, tuple or math.prod,",
-    "YieldFrom": "yield",
     "Starred": "a starred expression here",
 }
 

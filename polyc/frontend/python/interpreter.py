@@ -7,6 +7,7 @@ import sys
 from collections.abc import Hashable, Sequence
 from functools import partial
 from importlib import import_module
+from importlib.util import resolve_name
 from types import FunctionType, MethodType
 from typing import Any
 
@@ -23,8 +24,8 @@ from polyc.frontend.python.masks import compressed
 from polyc.frontend.python.merging import merge
 from polyc.frontend.python.operators import operate
 from polyc.frontend.python.sequences import items_of, iterable
-from polyc.frontend.python.sources import read_function
-from polyc.frontend.python.surroundings import from_python
+from polyc.frontend.python.sources import is_numba_stub, read_function
+from polyc.frontend.python.surroundings import defaults_of, from_python, partial_call
 from polyc.frontend.python.syntax import RESULT, Finish, assigned_in, counting, definition_of
 from polyc.frontend.python.values import (
     Keywords,
@@ -83,25 +84,25 @@ class Interpreter(Evaluator):
             return self._inline(frame, args, keywords, function.defaults)
         if self._frames and (handler := library.handler_for(function)) is not None:
             return handler(ws, *args, **keywords)
-        if isinstance(function, partial):
-            stored = {name: from_python(ws, value, name) for name, value in function.keywords.items()}
-            return self.call(function.func, *from_python(ws, function.args, "args"), *args, **stored | keywords)
+        if type(function).__call__ is partial.__call__:
+            callee, positional, named = partial_call(ws, function, args, keywords)
+            return self.call(callee, *positional, **named)
         if isinstance(function, MethodType):
-            return self.call(function.__func__, function.__self__, *args, **keywords)
+            return self.call(function.__func__, from_python(ws, function.__self__, "self"), *args, **keywords)
         if not isinstance(function, FunctionType) and isinstance(getattr(function, "py_func", None), FunctionType):
-            function = function.py_func
+            function = ws.parameters.look_up(function, "py_func", is_attribute=True)
         if not isinstance(function, FunctionType) or library.is_foreign(function):
             refuse(
                 f"{library.name_of(function)} is not supported"
                 if callable(function)
                 else f"cannot call {describe(function)}"
             )
-        is_own = library.is_routine(function)
-        look_up = getattr if is_own else partial(ws.parameters.look_up, is_attribute=True)
-        code, positional, named = (look_up(function, name) for name in ("__code__", "__defaults__", "__kwdefaults__"))
         node, lines = read_function(function)
-        defaults = dict(zip(code.co_varnames[: code.co_argcount][::-1], (positional or ())[::-1])) | (named or {})
-        frame = Frame(ws, definition_of(node, code.co_filename), function, None if is_own else lines)
+        if is_numba_stub(function, node):
+            refuse(f"{function.__name__} is an empty stub whose code is a Numba overload; give it a body in Python")
+        is_own = library.is_routine(function)
+        defaults = defaults_of(ws, function, is_watched=not is_own)
+        frame = Frame(ws, definition_of(node, function.__code__.co_filename), function, None if is_own else lines)
         return self._inline(frame, args, keywords, defaults, convert=True)
 
     def _inline(
@@ -125,6 +126,9 @@ class Interpreter(Evaluator):
         self._frames.append(frame)
         outer, self.frame = getattr(self, "frame", frame), frame
         try:
+            for node in frame.definition.yields:  # even one that never runs makes the function a generator
+                with self.blaming(node):
+                    refuse("yield is not supported")
             self.run(frame.definition.body)
             if frame.returns.edges:
                 edges = frame.returns.edges + ([frame.edge()] if frame.is_reachable else [])
@@ -242,7 +246,7 @@ class Interpreter(Evaluator):
         for alias in node.names:
             top = alias.name.partition(".")[0]
             module = self._module(alias.name)
-            self.frame.bind(alias.asname or top, module if alias.asname else sys.modules[top])
+            self.frame.bind(alias.asname or top, module if alias.asname else self._module(top))
 
     def _do_ImportFrom(self, node: ast.ImportFrom) -> None:
         module = self._module("." * node.level + (node.module or ""))
@@ -251,9 +255,11 @@ class Interpreter(Evaluator):
 
     def _module(self, name: str) -> Any:
         try:
-            return import_module(name, self.frame.function.__globals__.get("__package__"))
-        except (ImportError, TypeError):
+            absolute = resolve_name(name, self.frame.function.__globals__.get("__package__"))
+            import_module(absolute)
+        except ImportError:
             refuse(f"cannot import {name}")
+        return self.ws.parameters.look_up(sys.modules, absolute)
 
     def _do_With(self, node: ast.With) -> None:
         for item in node.items:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import operator
 from collections.abc import Callable
+from types import FunctionType
 from typing import Any
 
 import numpy as np
@@ -145,6 +146,7 @@ def equals(ws: Workspace, first: Any, second: Any) -> Any:
         all(x is None or is_scalar(x) for x in (first, second))
     ):
         return build.FALSE
-    if callable(first) and callable(second):
+    # An `__eq__` that is written in Python may read anything, and so change its answer.
+    if all(callable(x) and not isinstance(type(x).__eq__, FunctionType) for x in (first, second)):
         return Const(first == second, BOOL)
     refuse(f"cannot compare {describe(first)} with {describe(second)}")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import builtins
+import functools
 from collections.abc import Sequence
 from enum import Enum
 from types import FunctionType
@@ -11,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from polyc.frontend.arguments import WEAK_TYPES
-from polyc.frontend.interface import MISSING, Argument, ArrayArgument, Path, ScalarArgument, TupleArgument
+from polyc.frontend.interface import LENGTH, MISSING, Argument, ArrayArgument, Path, ScalarArgument, TupleArgument
 from polyc.frontend.python.values import (
     Array,
     List,
@@ -28,6 +29,9 @@ from polyc.ir import Buffer, Const, Var
 
 MAX_LIST_LENGTH = 4096
 
+#: From Python 3.14 on, it keeps a place among the arguments of a partial.
+_PLACEHOLDER = getattr(functools, "Placeholder", MISSING)
+
 
 def argument_values(ws: Workspace, arguments: Sequence[Argument], prefix: Path = ()) -> tuple[Any, ...]:
     return tuple(_argument(ws, argument, (*prefix, position)) for position, argument in enumerate(arguments))
@@ -41,7 +45,7 @@ def global_value(ws: Workspace, function: FunctionType, name: str) -> Any:
     elif function.__module__ and function.__module__.startswith(__name__.rpartition(".")[0]):
         value = function.__globals__.get(name, vars(builtins).get(name, MISSING))
     elif (value := look_up(function.__globals__, name)) is MISSING:
-        value = look_up(vars(builtins), name)
+        value = look_up(function.__builtins__, name)
     return refuse(f"the name '{name}' is not defined") if value is MISSING else from_python(ws, value, name)
 
 
@@ -62,13 +66,47 @@ def from_python(ws: Workspace, value: Any, name: str) -> Any:
         items = tuple(from_python(ws, item, name) for item in value)
         return _named(value, items) if hasattr(value, "_fields") else items
     if isinstance(value, list):
-        ws.parameters.look_up(value, len(value))
-        return List(from_python(ws, ws.parameters.look_up(value, n), name) for n in range(len(value)))
+        length = ws.parameters.look_up(value, LENGTH)
+        return List(from_python(ws, ws.parameters.look_up(value, n), name) for n in range(length))
     if isinstance(value, slice):
         return slice(*from_python(ws, (value.start, value.stop, value.step), name))
     if isinstance(value, range):
         return Series(Const(value.start), Const(value.stop), value.step, integer, is_range=True)
     return value
+
+
+def dict_items(ws: Workspace, mapping: dict[str, Any]) -> dict[str, Any]:
+    """A copy of the dict. The translation is stale once an item is added, removed or replaced."""
+    ws.parameters.look_up(mapping, LENGTH)
+    return {key: ws.parameters.look_up(mapping, key) for key in mapping}
+
+
+def defaults_of(ws: Workspace, function: FunctionType, is_watched: bool) -> dict[str, Any]:
+    """The default of each parameter that has one, as a Python object. polyc's own routines need no watching."""
+    code, positional, named = function.__code__, function.__defaults__, function.__kwdefaults__
+    if is_watched:
+        for name in ("__code__", "__defaults__", "__kwdefaults__"):
+            ws.parameters.look_up(function, name, is_attribute=True)
+        named = None if named is None else dict_items(ws, named)
+    return dict(zip(reversed(code.co_varnames[: code.co_argcount]), reversed(positional or ()))) | (named or {})
+
+
+def partial_call(
+    ws: Workspace, function: functools.partial[Any], args: Sequence[Any], keywords: dict[str, Any]
+) -> tuple[Any, list[Any], dict[str, Any]]:
+    """The function that a partial calls, with its positional and its keyword arguments."""
+    look_up = functools.partial(ws.parameters.look_up, function, is_attribute=True)
+    callee, stored, named = map(look_up, ("func", "args", "keywords"))
+    given, positional = list(args), []
+    for value in stored:
+        if value is not _PLACEHOLDER:
+            positional.append(from_python(ws, value, "args"))
+        elif given:
+            positional.append(given.pop(0))
+        else:
+            refuse("this call has too few arguments for the placeholders of its partial")
+    named = {name: from_python(ws, value, name) for name, value in dict_items(ws, named).items()}
+    return callee, positional + given, named | keywords
 
 
 def _named(original: Any, items: tuple[Any, ...]) -> tuple[Any, ...]:

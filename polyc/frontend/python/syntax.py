@@ -50,6 +50,7 @@ class Definition:
         self.locals = frozenset(self.parameters) | _assigned(body)
         #: Variables whose arrays are changed in place.
         self.mutated = frozenset(filter(None, map(_mutated, _own_nodes(body))))
+        self.yields = [inner for inner in _own_nodes(body) if isinstance(inner, ast.Yield | ast.YieldFrom)]
         nested = [inner for inner in _own_nodes(body) if isinstance(inner, FunctionNode)]
         #: Variables that inner functions read. They are live everywhere.
         self.captured = _NOTHING.union(*map(_read, nested))

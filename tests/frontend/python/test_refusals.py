@@ -1,10 +1,13 @@
 """What cannot be compiled is refused at its line. In each case that line ends in `# here`."""
 
+import functools
+
 import numpy as np
 import pytest
 
 import polyc
 from tests.agreement import define, interpreted
+from tests.needs import needs_module
 
 CASES = {
     "print is not supported": "x[0] = 1\nprint(x)  # here",
@@ -78,3 +81,59 @@ def test_a_sure_mismatch_of_shapes_is_found_before_anything_is_written():
 def test_code_that_cannot_run_is_not_refused():
     source = "def f(x, verbose=False, log=None):\n    if verbose or log is not None:\n        print(x)\n    return x[0]"
     assert interpreted(define(source), np.ones(3)) == 1
+
+
+@pytest.mark.parametrize(
+    ("source", "cause"),
+    [
+        ("def f(x, lazy=False):\n    if lazy:\n        yield x  # here\n    return x", "yield"),
+        ("def f(x):\n    return x\n    yield from x  # here", "yield"),
+        ("def g(x):\n    return x\n    yield  # here\ndef f(x):\n    return g(x)", "yield"),
+        ("def f(x):\n    def g():\n        for i in ():\n            yield i  # here\n    return g()", "yield"),
+        ("f = lambda x: x if True else (yield)  # here", "yield"),
+        ("async def f(x):  # here\n    return x", "'async'"),
+        ("async def g(x):  # here\n    yield x\ndef f(x):\n    return g(x)", "'async'"),
+    ],
+)
+def test_a_generator_or_a_coroutine_is_refused_even_if_it_never_yields(source, cause):
+    with pytest.raises(polyc.UnsupportedError, match=f"{cause} is not supported") as caught:
+        interpreted(define(source), 1.0)
+    assert source.split("\n")[caught.value.line - 1].endswith("# here")
+
+
+def test_an_inner_generator_that_is_never_called_does_no_harm():
+    assert interpreted(define("def f(x):\n    def g():\n        yield x\n    return x + 1"), 1) == 2
+
+
+@pytest.mark.parametrize("body", ["pass", "...", '"""See the overload."""', "return None"])
+def test_the_stub_of_a_numba_overload_is_refused(body):
+    extending = needs_module("numba.extending", "numba")
+    clear = define(f"def clear(x):\n    {body}", "clear", __name__=__name__)
+    f = define("def f(x):\n    clear(x)\n    return x[0]", clear=clear)
+    assert interpreted(f, np.ones(3)) == 1  # an empty function as such is fine
+    extending.overload(clear)(lambda x: lambda x: x.fill(0))
+    with pytest.raises(polyc.UnsupportedError, match="line 2: clear is an empty stub whose code is a Numba overload"):
+        interpreted(f, np.ones(3))
+
+
+def test_a_function_that_numba_overloads_keeps_its_own_body():
+    double = define("def double(x):\n    return 2 * x", "double", __name__=__name__)
+    needs_module("numba.extending", "numba").register_jitable(double)
+    assert interpreted(lambda x: double(x), 4) == 8
+
+
+@pytest.mark.parametrize(
+    ("test", "cause"),
+    [("stages", "cannot take the truth"), ("stages == abs", "cannot compare"), ("logged(x)", "not supported")],
+)
+def test_an_answer_that_an_object_computes_is_not_compiled_in(test, cause):
+    class Stages:
+        __call__ = __len__ = __eq__ = lambda self, *args: 0
+
+    class Logged(functools.partial):
+        def __call__(self, x):
+            return 0
+
+    f = define(f"def f(x):\n    return 1 if {test} else x", stages=Stages(), logged=Logged(abs))
+    with pytest.raises(polyc.UnsupportedError, match=cause):
+        interpreted(f, 2)

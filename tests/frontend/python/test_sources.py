@@ -5,13 +5,19 @@ import doctest
 import functools
 import importlib.util
 import linecache
+import marshal
+import os
+import pickle
+import py_compile
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 import polyc
+from polyc.driver import pickling
 from tests.agreement import define, interpreted
 
 
@@ -44,6 +50,79 @@ def test_a_reloaded_file_gives_the_new_code(tmp_path):
     path = tmp_path / "kernels.py"
     assert interpreted(imported(path, "def f(x):\n    return x + 2\n").f, 1) == 3
     assert interpreted(imported(path, "def f(x):\n    return x + 20\n").f, 1) == 21
+
+
+SOURCE = "def f(x):\n    if x > 0:\n        x = x + 2\n    return x\n"
+
+
+def from_another_release(path, mode=py_compile.PycInvalidationMode.TIMESTAMP):
+    """`f`, imported from a valid .pyc file whose instructions are not those that this Python would make."""
+    path.write_text(SOURCE)
+    cached = Path(py_compile.compile(path, invalidation_mode=mode))
+    other = compile(SOURCE.replace("x + 2\n", "x + 2; return x\n"), path, "exec")
+    cached.write_bytes(cached.read_bytes()[:16] + marshal.dumps(other))
+    spec = importlib.util.spec_from_file_location(path.stem, path)
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    assert module.f.__code__.co_code != define(SOURCE).__code__.co_code
+    return module.f
+
+
+@pytest.mark.parametrize("mode", py_compile.PycInvalidationMode)
+def test_a_pyc_from_another_patch_release(tmp_path, mode):
+    assert interpreted(from_another_release(tmp_path / "kernels.py", mode), 1) == 3
+
+
+@pytest.mark.parametrize("mode", py_compile.PycInvalidationMode)
+@pytest.mark.parametrize("is_compiled_again", [False, True])
+def test_a_pyc_does_not_vouch_for_an_edited_file(tmp_path, mode, is_compiled_again):
+    f = from_another_release(path := tmp_path / "kernels.py", mode)
+    path.write_text(SOURCE.replace("x > 0", "0 > x"))
+    os.utime(path, (path.stat().st_mtime + 1,) * 2)
+    if is_compiled_again:
+        py_compile.compile(path, invalidation_mode=mode)
+    with pytest.raises(polyc.UnsupportedError, match="has changed since it was loaded"):
+        interpreted(f, 1)
+
+
+@pytest.mark.parametrize("edit", ["x - 2", "x + 3", "y + 2"])
+def test_an_edit_that_keeps_the_size_and_the_time_is_refused(tmp_path, edit):
+    f = from_another_release(path := tmp_path / "kernels.py")
+    status = path.stat()
+    path.write_text(SOURCE.replace("x + 2", edit))
+    os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
+    with pytest.raises(polyc.UnsupportedError, match="has changed since it was loaded"):
+        interpreted(f, 1)
+
+
+def test_a_pickle_vouches_only_for_the_true_source(tmp_path):
+    path = tmp_path / "kernels.py"
+    data = pickling.dumps(from_another_release(path))
+    path.unlink()
+    linecache.checkcache(str(path))
+    assert interpreted(pickle.loads(data), 1) == 3
+
+    f = imported(path := tmp_path / "edited.py", "def f(x):\n    return x + 2\n").f
+    path.write_text("def f(x):\n    return x + 3\n")
+    with pytest.raises(polyc.UnsupportedError, match="has changed since it was loaded"):
+        interpreted(pickle.loads(pickling.dumps(f)), 1)
+
+
+def test_lambdas_that_have_changed_places_keep_their_meaning(tmp_path):
+    module = imported(tmp_path / "kernels.py", "f = lambda x: x + 1, lambda x: x + 2\n")
+    (tmp_path / "kernels.py").write_text("f = lambda x: x + 2, lambda x: x + 1\n")
+    assert [interpreted(function, 0) for function in module.f] == [1, 2]
+
+
+@pytest.mark.parametrize("options", [[], ["-X", "no_debug_ranges"]])
+def test_lambdas_without_columns(options):
+    program = (
+        "from tests.agreement import interpreted\n"
+        "fs = lambda x: 7, lambda x: 8, (lambda k: lambda x: x - k)(3), (lambda x: lambda x: 9)(0)\n"
+        "print(*[interpreted(f, 4) for f in fs])"
+    )
+    command = [sys.executable, "-B", *options, "-c", program]
+    assert subprocess.run(command, capture_output=True, text=True).stdout == "7 8 1 9\n"
 
 
 def test_a_notebook_cell_is_compiled_a_statement_at_a_time():

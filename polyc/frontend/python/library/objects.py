@@ -106,9 +106,6 @@ def attribute(ws: Workspace, owner: Any, name: str) -> Any:
         refuse(f".{name} is not supported on {describe(owner)}")
     if isinstance(owner, _IMMUTABLE):
         value = getattr(owner, name, MISSING)
-    elif isinstance(getattr(type(owner), name, None), FunctionType) and name not in getattr(owner, "__dict__", ()):
-        # A bound method is a new object each time, so it is the function that has to stay the same.
-        return partial(ws.parameters.look_up(type(owner), name, is_attribute=True), owner)
     else:
         value = ws.parameters.look_up(owner, name, is_attribute=True)
     if value is MISSING:

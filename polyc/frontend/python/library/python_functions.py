@@ -13,14 +13,18 @@ from typing import Any
 import numpy as np
 
 from polyc.frontend.python.conversions import as_real, as_scalar, cast, checked_cast, common_type, truth
+from polyc.frontend.python.frames import Closure
 from polyc.frontend.python.library.reductions import count_selected
 from polyc.frontend.python.library.registry import handles
 from polyc.frontend.python.operators import UFUNCS, operate, python_constant
 from polyc.frontend.python.sequences import items_of, series_of
 from polyc.frontend.python.ufuncs import apply_ufunc
 from polyc.frontend.python.values import (
+    NUMERIC,
     Complex,
+    Keywords,
     List,
+    Method,
     Number,
     Series,
     describe,
@@ -104,7 +108,6 @@ def _reversed(ws: Workspace, sequence: Any, /) -> Any:
 handles(tuple)(lambda ws, items=(), /: items_of(ws, items))
 handles(list)(lambda ws, items=(), /: List(items_of(ws, items)))
 handles(slice)(lambda ws, first, /, *rest: slice(first, *rest[:2]))
-handles(type, masks=True)(lambda ws, value, /: python_type(value))
 handles(sum)(lambda ws, items, /, start=_ZERO: reduce(partial(operate, ws, ast.Add), items_of(ws, items), start))
 handles(math.prod)(
     lambda ws, items, /, *, start=_ONE: reduce(partial(operate, ws, ast.Mult), items_of(ws, items), start)
@@ -113,10 +116,17 @@ handles(any)(lambda ws, items, /: Number(build.any_of(truth(ws, x) for x in item
 handles(all)(lambda ws, items, /: Number(build.all_of(truth(ws, x) for x in items_of(ws, items)), weak=True))
 
 
+@handles(type, masks=True)
+def _type(ws: Workspace, value: Any, /) -> type:
+    if not isinstance(value, (*NUMERIC, tuple, Series, Closure, Method, Keywords)):
+        ws.parameters.look_up(value, "__class__", is_attribute=True)
+    return python_type(value)
+
+
 @handles(isinstance, masks=True)
 def _isinstance(ws: Workspace, value: Any, kinds: Any, /) -> Number:
     try:
-        return literal(issubclass(python_type(value), kinds))
+        return literal(issubclass(_type(ws, value), kinds))
     except TypeError:
         refuse("the second argument of isinstance must be a type, or a tuple of types")
 
