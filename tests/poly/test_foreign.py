@@ -138,7 +138,9 @@ def test_openscop_lists_domain_scattering_and_accesses():
 
 
 @pytest.mark.parametrize(
-    "text", [TILED, "\ufeff" + TILED.replace("\n", "\r\n"), TILED.encode("utf-8-sig")], ids=["plain", "Windows", "bytes"]
+    "text",
+    [TILED, "\ufeff" + TILED.replace("\n", "\r\n"), TILED.encode("utf-8-sig")],
+    ids=["plain", "Windows", "bytes"],
 )
 def test_openscop_with_tile_counters(text):
     case = Case(*SCALE)
