@@ -18,7 +18,7 @@ from polyc.frontend.torch.importer import Importer, is_size
 from polyc.frontend.torch.registry import parts_of, size_of, type_of
 from polyc.graph.dag import Dag
 from polyc.graph.ops.views import inverse, permuted
-from polyc.ir import Var
+from polyc.ir import Var, build
 from polyc.ir.traversal import find
 
 
@@ -45,7 +45,7 @@ class Region:
                 stored = graph.input(node.name, permuted(extents, order), dtype)
                 importer.values[node] = stored.transpose(inverse(order)) if order else stored
         for node in self.sizes:
-            graph.input(node.name, [*_parts(node), 0, 0, 0][:4], "bool")
+            graph.input(node.name, [*_parts(node), *[build.ZERO] * 3][:4], "bool")
         for node in self.nodes:
             importer.convert(node)
         for node in self.outputs:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
 from typing import Any, TypeVar
 
 import numpy as np
@@ -24,7 +24,7 @@ _DTYPES = {theirs: ours for ours, theirs in TORCH_DTYPES.items()}
 _SIZE_OPERATIONS: dict[str, Callable[..., Expr]] = {
     "Add": lambda *terms: reduce(operator.add, terms),
     "Mul": lambda *factors: volume(factors),
-    "Abs": lambda size: build.maximum(size, -size),
+    "Abs": partial(build.op, "abs"),
     "Max": build.maximum,
     "Min": build.minimum,
     **dict.fromkeys(("FloorDiv", "CleanDiv"), operator.floordiv),
