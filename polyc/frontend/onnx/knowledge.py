@@ -140,6 +140,8 @@ class Knowledge:
 def _fold_node(node: Node, operands: Sequence[Any]) -> Sequence[np.ndarray | None]:
     if node.op == "constant":
         return [node.output.array]
+    if node.op == "divisor":  # its check would keep a quotient of sizes from being a size
+        return operands
     if not _is_symbolic(tuple(node.attributes.values())) and all(x.dtype != object for x in operands):
         evaluation = Evaluation()
         result = evaluation.apply(node.op, *map(evaluation.constant, operands), **node.attributes)

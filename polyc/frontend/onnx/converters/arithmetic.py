@@ -38,14 +38,20 @@ def greater(call: Call, a: Tensor, b: Tensor) -> Tensor:
     return apply("lt" if call.op_type == "Greater" else "le", b, a)
 
 
+def _checked(divisor: Tensor) -> Tensor:
+    """An integer division by zero has no result, and fails as in ONNX Runtime."""
+    is_safe = divisor.dtype.is_float or (divisor.array is not None and divisor.array.all())
+    return divisor if is_safe else apply("divisor", divisor)
+
+
 @converter("Div")
 def divide(call: Call, a: Tensor, b: Tensor) -> Tensor:
-    return apply("div" if a.dtype.is_float else "truncdiv", a, b)
+    return apply("div" if a.dtype.is_float else "truncdiv", a, _checked(b))
 
 
 @converter("Mod")
 def modulo(call: Call, a: Tensor, b: Tensor, *, fmod: int) -> Tensor:
-    return apply("rem" if fmod else "mod", a, b)
+    return apply("rem" if fmod else "mod", a, _checked(b))
 
 
 @converter("Pow", wide=True)
