@@ -38,11 +38,11 @@ def supports_device(device: str) -> bool:
 
 
 def prepare(model: Any, device: str = "CPU", **kwargs: Any) -> Prepared:
-    """Compile a model. Of the keywords, `strict` and `threads` go to `polyc.compile`; a test runner's are ignored."""
+    """Compile a model. Of the keywords, only `strict`, `fastmath` and `threads` count, as for `polyc.compile`."""
     if not supports_device(device):
         raise UnsupportedError(f"polyc compiles for the CPU, not for {device}")
     graph = from_onnx(model)
-    options = {key: kwargs[key] for key in ("strict", "threads") if key in kwargs}
+    options = {key: kwargs[key] for key in ("strict", "fastmath", "threads") if key in kwargs}
     return Prepared(compile_graph(graph, **options), graph.output_names)
 
 

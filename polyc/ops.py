@@ -10,6 +10,7 @@ from polyc.frontend.trace import FUNCTIONS, UFUNCS, accepting_tracers
 from polyc.graph import functions, ordered, values
 from polyc.graph.passes import REGISTERED
 from polyc.graph.passes.engine import Rule, rule
+from polyc.ir import FloatMode
 
 _NUMPY_UFUNCS = (
     *("add", "subtract", "multiply", "divide", "floor_divide", "remainder", "power", "negative", "minimum", "maximum"),
@@ -62,7 +63,7 @@ def rewrite(*operators: str, exact: bool = True) -> Callable[[Callable[[Any], An
 
     The function returns a tensor to stand for the node, or None. Unless `exact`, it does not run under `strict`.
     """
-    return rule(*operators, exact=exact)
+    return rule(*operators, needs=FloatMode.STRICT if exact else FloatMode.DEFAULT)
 
 
 def register(rewrite: Rule) -> Rule:

@@ -17,6 +17,7 @@ from polyc.graph.passes import OPTIMIZATION, Settings, run_passes
 from polyc.graph.passes.engine import Rule
 from polyc.graph.text import graph_text
 from polyc.graph.verifier import verify
+from polyc.ir import FloatMode
 
 if TYPE_CHECKING:
     import networkx as nx
@@ -68,12 +69,15 @@ def trace(function: Callable[..., Any], *example_args: Any) -> Graph:
     return graph
 
 
-def optimize(graph: Graph, passes: Iterable[str | Rule] | None = None, *, strict: bool = False) -> Graph:
+def optimize(
+    graph: Graph, passes: Iterable[str | Rule] | None = None, *, strict: bool = False, fastmath: bool = False
+) -> Graph:
     """A new graph after the passes, given by name or as rewrites. With `strict`, no rounding changes."""
     if not isinstance(graph, Dag):
         raise TypeError(f"expected a Graph, not {type(graph).__name__}")
+    mode = FloatMode.of(strict, fastmath)
     with compiling():
         if passes is None:
-            return run_passes(graph, OPTIMIZATION, Settings(strict))
+            return run_passes(graph, OPTIMIZATION, Settings(mode))
         sweeps = [(item,) for item in ([passes] if isinstance(passes, str) else passes)]
-        return run_passes(graph, [*sweeps, ("dce",)], Settings(strict, detect(None)))
+        return run_passes(graph, [*sweeps, ("dce",)], Settings(mode, detect(None)))

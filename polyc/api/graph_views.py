@@ -15,6 +15,7 @@ from polyc.driver.topology import detect
 from polyc.graph.cost import TYPICAL_SIZE
 from polyc.graph.passes import COMPILATION, Settings, run_passes
 from polyc.graph.passes.engine import Rule
+from polyc.ir import FloatMode
 from polyc.viz import networks
 from polyc.viz.memory import memory_view
 from polyc.viz.picture import View
@@ -25,10 +26,12 @@ def graph(subject: Graph | Model) -> View:
     return networks.graph_view(subject.graph if isinstance(subject, Model) else subject)
 
 
-def passes(source: Graph, *, passes: Iterable[str | Rule] | None = None, strict: bool = False) -> View:
+def passes(
+    source: Graph, *, passes: Iterable[str | Rule] | None = None, strict: bool = False, fastmath: bool = False
+) -> View:
     """The graph after each sweep that `compile` makes, or after each of the `passes` given."""
     chosen = [passes] if isinstance(passes, str) else passes
-    stages, seen, settings = [("source", source)], set[str](), Settings(strict, detect(None))
+    stages, seen, settings = [("source", source)], set[str](), Settings(FloatMode.of(strict, fastmath), detect(None))
     for sweep in COMPILATION if chosen is None else [(item,) for item in chosen]:
         names = [item if isinstance(item, str) else "a rewrite" for item in sweep]
         # Sweeps repeat the passes that clean up. Each is known by those that are new.

@@ -16,32 +16,45 @@ from polyc.driver.signature import Binder
 from polyc.driver.sizes import SizePolicy
 from polyc.driver.timing import Timing
 from polyc.driver.translating import python_function, translate
+from polyc.ir import FloatMode
 
 #: A function that is specialized to some argument's every value must not fill the memory.
 _MOST_KERNELS = 64
 
 
 @overload
-def jit(fn: Callable[..., Any], strict: bool = False, threads: int | None = None, cache: bool = True) -> Jitted: ...
+def jit(
+    fn: Callable[..., Any],
+    strict: bool = False,
+    threads: int | None = None,
+    cache: bool = True,
+    *,
+    fastmath: bool = False,
+) -> Jitted: ...
 
 
 @overload
 def jit(
-    *, strict: bool = False, threads: int | None = None, cache: bool = True
+    *, strict: bool = False, threads: int | None = None, cache: bool = True, fastmath: bool = False
 ) -> Callable[[Callable[..., Any]], Jitted]: ...
 
 
 def jit(
-    fn: Callable[..., Any] | None = None, strict: bool = False, threads: int | None = None, cache: bool = True
+    fn: Callable[..., Any] | None = None,
+    strict: bool = False,
+    threads: int | None = None,
+    cache: bool = True,
+    *,
+    fastmath: bool = False,
 ) -> Any:
     """Compile a function of loops and NumPy operations on first use. It keeps its effects and its return value.
 
-    `strict` keeps each floating-point operation, and the order of each reduction. `threads` defaults to
-    POLYC_NUM_THREADS, or else to the CPUs that the process may use. `cache` keeps the machine code on disk.
+    Each element-wise operation rounds as in Python, and sums may be reordered. `strict` keeps their order too, and
+    `fastmath` frees products and quotients as well. `threads` defaults to POLYC_NUM_THREADS, or else to the CPUs that
+    the process may use. `cache` keeps the machine code on disk.
     """
-    if fn is None:
-        return partial(jit, strict=strict, threads=threads, cache=cache)
-    return Jitted(fn, strict, threads, cache)
+    decorate = partial(Jitted, mode=FloatMode.of(strict, fastmath), threads=threads, cache=cache)
+    return decorate if fn is None else decorate(fn)
 
 
 class Jitted(Entry):
@@ -50,12 +63,12 @@ class Jitted(Entry):
     __name__: str
     __qualname__: str
 
-    def __init__(self, fn: Callable[..., Any], strict: bool, threads: int | None, cache: bool) -> None:
+    def __init__(self, fn: Callable[..., Any], mode: FloatMode, threads: int | None, cache: bool) -> None:
         self.py_func = python_function(fn)
         update_wrapper(self, self.py_func, updated=())
         super().__init__()
         self.compilations = 0
-        self._strict, self._threads, self._cache = bool(strict), checked_threads(threads), bool(cache)
+        self._mode, self._threads, self._cache = mode, checked_threads(threads), bool(cache)
         self._binder = Binder(self.__name__, function=self.py_func)
         self._sizes = SizePolicy()
         #: Oldest first, so a call keeps the kernel that it had, and its result the same bits.
@@ -86,7 +99,7 @@ class Jitted(Entry):
 
         if pickling.is_importable(self):
             return self.__qualname__
-        return jit, (pickling.WithSource(self.py_func), self._strict, self._threads, self._cache)
+        return Jitted, (pickling.WithSource(self.py_func), self._mode, self._threads, self._cache)
 
     def _call(self, /, *args: Any, **kwargs: Any) -> Any:
         operands, originals = self._bind(args, kwargs)
@@ -122,7 +135,7 @@ class Jitted(Entry):
 
     def _build(self, operands: tuple[Any, ...]) -> Kernel:
         arguments = describe_call(operands, self._binder.names)
-        translation = self._sizes.translate(arguments, partial(translate, self.py_func, operands, strict=self._strict))
+        translation = self._sizes.translate(arguments, partial(translate, self.py_func, operands, mode=self._mode))
         kernel = Kernel(translation, threads=self._threads, cache=self._cache)
         self.compilations += not kernel.from_cache
         if error := kernel._executable.contract.objection(operands + translation.captured):

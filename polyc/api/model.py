@@ -38,7 +38,7 @@ from polyc.graph.passes.layout import LAYOUTS
 from polyc.graph.plan import Plan, Step, make_plan
 from polyc.graph.storage import aligned_empty, in_c_order
 from polyc.hardware import Machine
-from polyc.ir import Function
+from polyc.ir import FloatMode, Function
 
 if TYPE_CHECKING:
     from polyc.api.schedule import Schedule
@@ -57,7 +57,7 @@ class Options:
     """How a model was compiled. `schedules` holds the JSON of those that the user chose, by the kernel's number."""
 
     machine: Machine
-    strict: bool
+    mode: FloatMode
     threads: int | None
     cache: bool
     groups: tuple[tuple[str, ...], ...]
@@ -289,6 +289,7 @@ def compile(
     strict: bool = False,
     threads: int | None = None,
     *,
+    fastmath: bool = False,
     cache: bool = True,
     groups: Iterable[Iterable[str]] = (),
     layouts: Mapping[str, str] | None = None,
@@ -301,9 +302,11 @@ def compile(
     name, the layout "nchw", "nhwc" or "blocked". With `machine`, the model is laid out for export to that computer,
     and no code is generated yet. With `delegates`, other engines run the nodes that they take.
     """
+    mode = FloatMode.of(strict, fastmath)
+    shared: dict[str, Any] = {"strict": strict, "fastmath": fastmath, "threads": threads, "cache": cache}
     if hasattr(graph, "__polyc_compile__"):
         pins = {"groups": tuple(groups), "layouts": layouts, "machine": machine}
-        return graph.__polyc_compile__(strict=strict, threads=threads, cache=cache, delegates=delegates, **pins)
+        return graph.__polyc_compile__(delegates=delegates, **shared, **pins)
     if not isinstance(graph, Dag):
         raise TypeError(f"expected a Graph, not {type(graph).__name__}; polyc.trace makes one from a function")
     if not graph.outputs:
@@ -311,11 +314,11 @@ def compile(
     if delegates:
         if groups or layouts or machine:
             raise ValueError("delegates cannot be combined with groups, layouts or machine")
-        compile_part = partial(compile, strict=strict, threads=threads, cache=cache)
+        compile_part = partial(compile, **shared)
         return PartitionedModel(graph, delegates, compile_part, threads)  # type: ignore[arg-type,return-value]
-    options = Options(machine or detect(threads), bool(strict), threads, cache, tuple(map(tuple, groups)), {})
+    options = Options(machine or detect(threads), mode, threads, cache, tuple(map(tuple, groups)), {})
     _check_pins(graph, options.groups, layouts or {})
-    settings = Settings(options.strict, options.machine, layouts or {})
+    settings = Settings(options.mode, options.machine, layouts or {})
     graph = run_passes(graph, COMPILATION, settings)
     if sum(x.array.nbytes for node in graph.nodes for x in node.outputs if x.array is not None) > _WORTH_COLLECTING:
         gc.collect()  # graphs are cyclic, so the weights from before packing would linger
@@ -324,7 +327,7 @@ def compile(
 
 def _planned(graph: Dag, options: Options, eager: bool = True) -> Model:
     with compiling():
-        return Model(make_plan(graph, Costs(options.machine), options.strict, options.groups), options, eager)
+        return Model(make_plan(graph, Costs(options.machine), options.mode, options.groups), options, eager)
 
 
 def _check_pins(graph: Dag, groups: Sequence[Sequence[str]], layouts: Mapping[str, str]) -> None:

@@ -17,6 +17,7 @@ from polyc.driver.translating import translate_call
 from polyc.errors import ScheduleError
 from polyc.frontend.interface import Translation
 from polyc.hardware import Machine
+from polyc.ir import FloatMode
 from polyc.ir.printer import to_text
 from polyc.poly import auto, foreign, openscop, views
 from polyc.poly.auto.driver import DEFAULT_BUDGET
@@ -147,10 +148,16 @@ class Program(Drawable):
 
 
 def program(
-    function: Callable[..., Any], /, *args: Any, strict: bool = False, symbolic: bool = False, **kwargs: Any
+    function: Callable[..., Any],
+    /,
+    *args: Any,
+    strict: bool = False,
+    fastmath: bool = False,
+    symbolic: bool = False,
+    **kwargs: Any,
 ) -> Program:
     """The program that a function is for arguments like these. With `symbolic`, its sizes are parameters."""
-    return Program(translate_call(function, args, kwargs, strict=strict, symbolic=symbolic))
+    return Program(translate_call(function, args, kwargs, mode=FloatMode.of(strict, fastmath), symbolic=symbolic))
 
 
 def _restore(translation: bytes) -> Program:

@@ -40,14 +40,14 @@ class FallbackWarning(UserWarning):
 def backend(
     module: fx.GraphModule, examples: Sequence[Any], options: dict[str, Any] | None = None, mode: str = "default"
 ) -> Callable[..., Any]:
-    """`options` may have `strict`, `threads`, and `weights`: "checked", "trusted" or "inputs".
+    """`options` may have `strict`, `fastmath`, `threads`, and `weights`: "checked", "trusted" or "inputs".
 
     PyTorch's modes choose among Inductor's settings, and all give the same code here.
     """
     if mode not in list_mode_options():
         raise ValueError(f"mode must be one of {', '.join(list_mode_options())}, not {mode!r}")
-    for name in (options or {}).keys() - {"strict", "threads", "weights"}:
-        raise TypeError(f"polyc has no option {name!r}; the options are strict, threads and weights")
+    for name in (options or {}).keys() - {"strict", "fastmath", "threads", "weights"}:
+        raise TypeError(f"polyc has no option {name!r}; the options are strict, fastmath, threads and weights")
     if (treatment := (options or {}).get("weights", "checked")) not in _TREATMENTS:
         raise ValueError(f"weights must be one of {', '.join(_TREATMENTS)}, not {treatment!r}")
     if torch.is_grad_enabled() and any(getattr(x, "requires_grad", False) for x in examples):

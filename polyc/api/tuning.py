@@ -24,6 +24,7 @@ from polyc.api.schedule import Origin, Schedule
 from polyc.driver import calibration, pickling, tuning_records
 from polyc.driver.exclusive import compiling
 from polyc.driver.settings import checked_threads
+from polyc.ir import FloatMode
 from polyc.poly import auto, neighbours, records
 from polyc.poly.cost import estimate
 from polyc.poly.plan import Plan
@@ -49,6 +50,7 @@ def tune(
     executor: Executor | None = None,
     threads: int | None = None,
     strict: bool | None = None,
+    fastmath: bool | None = None,
     record: bool = True,
     progress: bool = True,
     **kwargs: Any,
@@ -64,7 +66,8 @@ def tune(
         raise ValueError(f"seconds must be a number that is not negative, not {seconds!r}")
     if executor is not None and not hasattr(executor, "submit"):
         raise TypeError(f"executor must be a concurrent.futures.Executor, not {executor!r:.80}")
-    program, threads = _subject(fn_or_program, args, kwargs, strict, checked_threads(threads))
+    mode = None if strict is None and fastmath is None else FloatMode.of(bool(strict), bool(fastmath))
+    program, threads = _subject(fn_or_program, args, kwargs, mode, checked_threads(threads))
     search = _Search(program, args, kwargs, threads, began, float(seconds))
     layout = "{desc}: {percentage:3.0f}%|{bar}| {elapsed}{postfix}"
     with tqdm(desc=f"tuning {program.name}", total=1, bar_format=layout, disable=not progress, mininterval=0.5) as bar:
@@ -82,18 +85,19 @@ def tune(
 
 
 def _subject(
-    given: Any, args: tuple[Any, ...], kwargs: dict[str, Any], strict: bool | None, threads: int | None
+    given: Any, args: tuple[Any, ...], kwargs: dict[str, Any], mode: FloatMode | None, threads: int | None
 ) -> tuple[programs.Program, int | None]:
     """The program and the threads. A jitted function and a kernel bring their own settings."""
     if isinstance(given, Kernel):
         given, threads = given.program, threads or given.threads
     if isinstance(given, programs.Program):
-        if strict is not None and strict != given.translation.function.strict:
-            raise ValueError("a program is strict or not from the start; pass strict= to polyc.program")
+        if mode not in (None, given.translation.function.mode):
+            raise ValueError("a program has its mode from the start; pass strict= or fastmath= to polyc.program")
         return given, threads
     if isinstance(given, Jitted):
-        strict, threads = given._strict if strict is None else strict, threads or given._threads
-    return programs.program(given, *args, strict=bool(strict), **kwargs), threads
+        mode, threads = given._mode if mode is None else mode, threads or given._threads
+    strict, fastmath = mode is FloatMode.STRICT, mode is FloatMode.FAST
+    return programs.program(given, *args, strict=strict, fastmath=fastmath, **kwargs), threads
 
 
 class _Search:

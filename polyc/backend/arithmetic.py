@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Callable
+from functools import partial
 from math import isnan
 
 from polyc.backend.dot_products import dot_product
@@ -9,10 +10,11 @@ from polyc.backend.libm import call_libm
 from polyc.backend.target import architecture
 from polyc.backend.vector_math import approximate
 from polyc.backend.writer import UNSIGNED, Value
+from polyc.ir import FloatMode
 from polyc.ir.operations import DOT_PRODUCTS
 
 
-def operate(name: str, args: list[Value], strict: bool) -> Value:
+def operate(name: str, args: list[Value], mode: FloatMode) -> Value:
     """Any operation but the two casts."""
     if name in _ANY_TYPE:
         return _ANY_TYPE[name](*args)
@@ -20,23 +22,30 @@ def operate(name: str, args: list[Value], strict: bool) -> Value:
         return dot_product(name, *args)
     if not args[0].dtype.is_float:
         return _INTEGER[name](*args)
-    if not strict and name in _RELAXED:
-        return _RELAXED[name](*args)
+    if mode.is_fast and name in ("add", "sub", "mul"):
+        return contractible(name, *args)
+    if not mode.is_strict and name in ("min", "max"):
+        return _quick_extremum(f"{name}imum", *args, mode.is_fast)
     if name in _FLOAT:
         return _FLOAT[name](*args)
-    return (None if strict else approximate(name, args)) or call_libm(name, *args)
+    return approximate(name, args, mode) or call_libm(name, *args)
 
 
-def reduce_lanes(name: str, value: Value, strict: bool) -> Value:
+def contractible(name: str, a: Value, b: Value) -> Value:
+    """LLVM fuses a product into a sum only if both are written like this."""
+    return a.binary(name, b, " contract")
+
+
+def reduce_lanes(name: str, value: Value, mode: FloatMode) -> Value:
     """Combine the two halves of the vector until one lane is left. An odd lane out joins at the end."""
     odd_ones = []
     while value.lanes > 1:
         half = value.lanes // 2
         if value.lanes % 2:
             odd_ones.append(value.lane(2 * half))
-        value = operate(name, [value.shuffle(range(half)), value.shuffle(range(half, 2 * half))], strict)
+        value = operate(name, [value.shuffle(range(half)), value.shuffle(range(half, 2 * half))], mode)
     for lane in odd_ones:
-        value = operate(name, [value, lane], strict)
+        value = operate(name, [value, lane], mode)
     return value
 
 
@@ -129,22 +138,21 @@ def _maximum(a: Value, b: Value) -> Value:
     return a.is_nan().choose(a, (a > b).choose(a, b))
 
 
-def _quick_extremum(name: str, a: Value, b: Value) -> Value:
-    """One instruction where there is one. Of two zeros, either may be the result."""
+def _quick_extremum(name: str, a: Value, b: Value, any_zero: bool) -> Value:
+    """One instruction where there is one. Of two zeros it gives the one that NumPy does here, unless `any_zero`."""
     if architecture(a.writer.machine.triple) == "aarch64":
         return a.apply(name, b)
     for value, bound in ((a, b), (b, a)):
-        if bound.known is not None and not isnan(bound.known):
-            return value.at_most(bound) if name == "minimum" else value.at_least(bound)
+        if bound.known is None or isnan(bound.known):
+            continue
+        if bound is b and bound.known == 0 and not any_zero:
+            return (value >= bound if name == "minimum" else value <= bound).choose(bound, value)
+        return value.at_most(bound) if name == "minimum" else value.at_least(bound)
     return _minimum(a, b) if name == "minimum" else _maximum(a, b)
 
 
 def _intrinsic(name: str) -> Callable[..., Value]:
     return lambda first, *others: first.apply(name, *others)
-
-
-def _contractible(name: str) -> Callable[..., Value]:
-    return lambda a, b: a.binary(name, b, " contract")
 
 
 _ANY_TYPE: dict[str, Callable[..., Value]] = {
@@ -174,6 +182,7 @@ _INTEGER: dict[str, Callable[..., Value]] = {
 _FLOAT: dict[str, Callable[..., Value]] = {
     **{name: getattr(operator, name) for name in ("add", "sub", "mul")},
     **{name: _intrinsic(name) for name in ("sqrt", "floor", "ceil", "trunc", "rint", "round", "fma", "copysign")},
+    "fusable_mul": partial(contractible, "mul"),
     "div": operator.truediv,
     "floordiv": _float_floordiv,
     "mod": _float_mod,
@@ -184,11 +193,4 @@ _FLOAT: dict[str, Callable[..., Value]] = {
     "fmax": lambda a, b: a.is_nan().choose(b, a.at_least(b)),
     "keep_min": Value.at_most,
     "keep_max": Value.at_least,
-}
-
-#: What takes the place of `_FLOAT` in a function that is not strict.
-_RELAXED: dict[str, Callable[..., Value]] = {
-    **{name: _contractible(name) for name in ("add", "sub", "mul")},
-    "min": lambda a, b: _quick_extremum("minimum", a, b),
-    "max": lambda a, b: _quick_extremum("maximum", a, b),
 }

@@ -70,7 +70,7 @@ def emit(function: Function, machine: Machine, symbol: str) -> Emitted:
     """A module that defines the function as the entry `symbol`."""
     if not re.fullmatch(r"[A-Za-z_][\w.]*", symbol, re.ASCII):
         raise UnsupportedError(f"{symbol!r} cannot be the name of a native function")
-    module = Module(symbol, machine, function.strict)
+    module = Module(symbol, machine, function.mode)
     statements = _Statements(module)
     statements.bind_parameters(function.params)
     try:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from polyc.backend.access import Mask, Pointer, load_vector
-from polyc.backend.arithmetic import operate, reduce_lanes
+from polyc.backend.arithmetic import contractible, operate, reduce_lanes
 from polyc.backend.conversions import cast
 from polyc.backend.dot_products import dot_product
 from polyc.backend.lanes import known_lanes, shuffle
@@ -139,8 +139,10 @@ class Expressions:
                 return self.value(expr.args[0]).view(expr.dtype)
             case Op(name="add", args=(total, Op() as term)) if term.name in DOT_PRODUCTS:
                 return dot_product(term.name, *map(self.value, (*term.args, total)))
+            case Op(name="add" | "sub") if any(isinstance(arg, Op) and arg.name == "fusable_mul" for arg in expr.args):
+                return contractible(expr.name, *map(self.value, expr.args))
             case Op():
-                return operate(expr.name, list(map(self.value, expr.args)), self.module.strict)
+                return operate(expr.name, list(map(self.value, expr.args)), self.module.mode)
             case Const():
                 return self.writer.constant(expr.value, expr.dtype, expr.lanes)
             case Load():
@@ -159,7 +161,7 @@ class Expressions:
             case Shuffle():
                 return shuffle(list(map(self.value, expr.sources)), expr.picks)
             case Reduce():
-                return reduce_lanes(expr.name, self.value(expr.value), self.module.strict)
+                return reduce_lanes(expr.name, self.value(expr.value), self.module.mode)
             case Select():
                 condition = self.value(expr.condition)
                 return self.writer.either(condition, lambda: self._arm(expr.then), lambda: self._arm(expr.otherwise))

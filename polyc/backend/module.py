@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from polyc.backend.target import tuning_attributes
 from polyc.backend.writer import Writer
 from polyc.hardware import Machine
-from polyc.ir import Fault
+from polyc.ir import Fault, FloatMode
 
 #: A kernel's result holds its Status in this many low bits, and above them the number of its fault, counted from 1.
 STATUS_BITS = 8
@@ -15,7 +15,7 @@ STATUS_BITS = 8
 class Module:
     symbol: str
     machine: Machine
-    strict: bool
+    mode: FloatMode
     faults: dict[Fault, int] = field(default_factory=dict)
     declarations: dict[str, str] = field(default_factory=dict)
     definitions: list[str] = field(default_factory=list)

@@ -49,11 +49,13 @@ def read_schedule(path: str) -> str | None:
 def _exportable(item: Input, steps: str | None, options: Namespace, destination: Destination) -> Exportable:
     sizes = {name: value for name, value in options.sizes if name in inputs.size_names(item)}
     if isinstance(item, ModelInput):
-        model = polyc.compile(item.graph, options.strict, options.threads, machine=destination.described())
+        model = polyc.compile(
+            item.graph, options.strict, options.threads, fastmath=options.fastmath, machine=destination.described()
+        )
         exportable = Exportable.of_model(model.with_schedules(steps) if steps else model)
     else:
         if isinstance(item, PythonInput):
-            routine = routines.declared_routine(item.function, item.signature, item.strict, sizes)
+            routine = routines.declared_routine(item.function, item.signature, item.mode, sizes)
         else:
             routine = routines.translated_routine(item.program.translation)
         exportable = Exportable(routine, {} if steps is None else {0: steps})

@@ -19,6 +19,7 @@ from polyc.frontend.c.regions import Region, find_regions
 from polyc.frontend.c.splicing import Linkage, splice
 from polyc.frontend.c.unit import Unit
 from polyc.hardware import Machine
+from polyc.ir import FloatMode
 from polyc.source import Location
 
 
@@ -40,7 +41,7 @@ def compile_regions(
             if is_assembly:
                 raise UnsupportedError("-S cannot hold a compiled region: use -c, or 'polyc show'", region.location)
             with compiling():
-                versions = outline(region, options.polyc_strict)
+                versions = outline(region, _mode(flags, options.polyc_strict))
             destination = _destination(flags, triple, options)
             kernels = [kernel_object(version.function, destination) for version in versions]
             images |= {**dict(kernels), "runtime": runtime_object(destination)}
@@ -86,3 +87,12 @@ def _complain(error: UnsupportedError | InternalError, region: Location, options
 
 def _say(place: Location, severity: str, message: str) -> None:
     print(f"{place.file}:{place.line}: {severity}: {message} [polyc]", file=sys.stderr)
+
+
+def _mode(flags: Sequence[str], strict: bool) -> FloatMode:
+    """As in gcc, the last -O counts, and the last of -ffast-math and -fno-fast-math overrules it."""
+    if strict:
+        return FloatMode.STRICT
+    levels = [flag for flag in flags if flag.startswith("-O")]
+    choices = levels + [flag for flag in flags if flag in ("-ffast-math", "-fno-fast-math")]
+    return FloatMode.of(fastmath=bool(choices) and choices[-1] in ("-Ofast", "-ffast-math"))

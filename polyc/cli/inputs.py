@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING
 import polyc
 from polyc.driver.declarations import Signature, parse_signature
 from polyc.errors import PolycError
-from polyc.ir import Var
+from polyc.ir import FloatMode, Var
 
 if TYPE_CHECKING:
     from polyc.api.graph import Graph
@@ -28,7 +28,7 @@ class PythonInput:
     name: str
     function: FunctionType
     signature: Signature
-    strict: bool
+    mode: FloatMode
 
 
 @dataclass(frozen=True)
@@ -48,12 +48,13 @@ Input = PythonInput | RegionInput | ModelInput
 
 def load(options: Namespace) -> list[Input]:
     signatures, loaded = list(options.args), list[Input]()
+    mode = FloatMode.of(options.strict, options.fastmath)
     for text in options.inputs:
         path, name = split(text)
         with open(path, "rb"):  # so that every kind of input reports a missing file alike
             suffix = path.suffix.lower()
         if suffix == ".py":
-            loaded.append(_function(path, name, signatures.pop(0) if signatures else None, options.strict))
+            loaded.append(_function(path, name, signatures.pop(0) if signatures else None, mode))
         elif suffix == ".c":
             loaded += _regions(path, name, options)
         elif suffix == ".onnx":
@@ -71,7 +72,7 @@ def split(text: str) -> tuple[Path, str]:
     return (Path(path), name) if colon and name.isidentifier() else (Path(text.removesuffix(":")), "")
 
 
-def _function(path: Path, name: str, types: str | None, strict: bool) -> PythonInput:
+def _function(path: Path, name: str, types: str | None, mode: FloatMode) -> PythonInput:
     module = _module(path.resolve())
     found = {key: getattr(value, "py_func", value) for key, value in vars(module).items()}
     functions = {key: value for key, value in found.items() if isinstance(value, FunctionType)}
@@ -84,8 +85,9 @@ def _function(path: Path, name: str, types: str | None, strict: bool) -> PythonI
     if types is None and code.co_argcount > len(functions[name].__defaults__ or ()):
         arguments = ", ".join(code.co_varnames[: code.co_argcount])
         raise PolycError(f'give the types of {name}({arguments}), as in --args "float64[M,N], float"')
-    is_strict = strict or getattr(getattr(module, name), "_strict", False)
-    return PythonInput(name, functions[name], parse_signature(types or ""), is_strict)
+    if mode is FloatMode.DEFAULT:  # a jitted function brings its own
+        mode = getattr(getattr(module, name), "_mode", mode)
+    return PythonInput(name, functions[name], parse_signature(types or ""), mode)
 
 
 @cache
@@ -107,7 +109,9 @@ def _module(path: Path) -> ModuleType:
 
 
 def _regions(path: Path, name: str, options: Namespace) -> list[RegionInput]:
-    programs = polyc.from_c(path, options.flags, strict=options.strict, symbolic=bool(options.sizes))
+    programs = polyc.from_c(
+        path, options.flags, strict=options.strict, fastmath=options.fastmath, symbolic=bool(options.sizes)
+    )
     owners = [program.translation.function.name for program in programs]
     # Several regions of one function are numbered.
     names = [f"{x}_{owners[: k + 1].count(x)}" if owners.count(x) > 1 else x for k, x in enumerate(owners)]

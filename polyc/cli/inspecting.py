@@ -94,7 +94,8 @@ def _subjects(options: Namespace) -> Iterator[_Subject]:
     for item in _load(options):
         if isinstance(item, PythonInput):
             arguments = examples.for_function(item, dict(options.sizes))
-            yield _Subject(item.name, polyc.program(item.function, *arguments, strict=item.strict), arguments)
+            program = polyc.program(item.function, *arguments, strict=item.mode.is_strict, fastmath=item.mode.is_fast)
+            yield _Subject(item.name, program, arguments)
         elif isinstance(item, RegionInput):
             yield _Subject(item.name, item.program, examples.for_region(item, dict(options.sizes)))
 
@@ -136,7 +137,7 @@ def _summary(row: dict[str, Any]) -> str:
 
 
 def _compiled(item: ModelInput, options: Namespace, **settings: Any) -> Any:
-    model = polyc.compile(item.graph, options.strict, **settings)
+    model = polyc.compile(item.graph, options.strict, fastmath=options.fastmath, **settings)
     return model.with_schedules(inputs.read_text(options.schedule)) if options.schedule else model
 
 

@@ -96,7 +96,9 @@ def _input_options(parser: ArgumentParser, several: bool) -> None:
     )
     meaning = "typical values of sizes and integers, to schedule for" if several else "values of sizes and integers"
     parser.add_argument("--sizes", metavar="N=VALUE,...", action="extend", default=[], type=sizes, help=meaning)
-    parser.add_argument("--strict", action="store_true", help="keep each floating-point operation, in order")
+    modes = parser.add_mutually_exclusive_group()
+    modes.add_argument("--strict", action="store_true", help="keep each floating-point operation, in order")
+    modes.add_argument("--fastmath", action="store_true", help="fuse and reorder products, and use reciprocals")
     for flag, value in {"-D": "NAME[=VALUE]", "-I": "DIR"}.items():
         as_flag = flag.__add__
         parser.add_argument(

@@ -14,7 +14,21 @@ import numpy as np
 
 from polyc.backend import codegen, loader
 from polyc.hardware import Machine
-from polyc.ir import INDEX, Broadcast, Buffer, Const, DType, Expr, For, Function, Reduce, Var, VectorLoad, build
+from polyc.ir import (
+    INDEX,
+    Broadcast,
+    Buffer,
+    Const,
+    DType,
+    Expr,
+    FloatMode,
+    For,
+    Function,
+    Reduce,
+    Var,
+    VectorLoad,
+    build,
+)
 from polyc.ir.builder import Builder
 
 _REAL = DType.FLOAT64
@@ -118,7 +132,7 @@ def _function(lanes: int) -> Function:
     for probe, write in zip(_Probe, (_multiply_adds, _dependent_chain, _reads, _scalar_updates, _column_walk)):
         with builder.when(build.eq(_PROBE, int(probe))):
             write(builder, lanes)
-    return Function("probes", _PARAMS, builder.finish())
+    return Function("probes", _PARAMS, builder.finish(), FloatMode.FAST)
 
 
 def _registers(builder: Builder, values: list[Expr]) -> list[Buffer]:

@@ -41,6 +41,7 @@ from polyc.ir import (
     DType,
     Expr,
     Fault,
+    FloatMode,
     Function,
     Status,
     Var,
@@ -57,7 +58,10 @@ _TYPICAL_INTEGER = 100
 
 
 def declared_routine(
-    function: FunctionType, signature: Signature, strict: bool = False, typical: Mapping[str, int] | None = None
+    function: FunctionType,
+    signature: Signature,
+    mode: FloatMode = FloatMode.DEFAULT,
+    typical: Mapping[str, int] | None = None,
 ) -> Routine:
     """A Python function, for the arguments that a signature declares. `typical` sizes guide its schedule."""
     names, typical = _argument_names(function, signature), typical or {}
@@ -76,7 +80,7 @@ def declared_routine(
         defaults = list(inspect.signature(function).parameters.values())[len(arguments) :]
         arguments += [describe(default.default, default.name) for default in defaults]
         with compiling():
-            translation = python.translate(function, tuple(arguments), strict=strict)
+            translation = python.translate(function, tuple(arguments), mode)
         return _Routing(translation, signature, sizes, constants).routine()
 
     return cover(translate, examples)

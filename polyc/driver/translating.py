@@ -14,6 +14,7 @@ from polyc.driver.signature import Binder
 from polyc.errors import UnsupportedError
 from polyc.frontend import python
 from polyc.frontend.interface import Argument, Translation
+from polyc.ir import FloatMode
 
 
 def python_function(function: Any) -> FunctionType:
@@ -29,7 +30,7 @@ def translate_call(
     args: Sequence[Any],
     kwargs: dict[str, Any] | None = None,
     *,
-    strict: bool = False,
+    mode: FloatMode = FloatMode.DEFAULT,
     symbolic: bool = False,
 ) -> Translation:
     """The translation for calls like this one, with constant or with symbolic sizes."""
@@ -37,16 +38,16 @@ def translate_call(
     binder = Binder(function.__name__, function=function)
     operands = as_operands(binder.bind(args, kwargs or {}), binder.names)
     arguments = describe_call(operands, binder.names)
-    return translate(function, operands, sizes.symbolic(arguments) if symbolic else arguments, strict)
+    return translate(function, operands, sizes.symbolic(arguments) if symbolic else arguments, mode)
 
 
 def translate(
-    function: FunctionType, operands: Sequence[Any], arguments: Sequence[Argument], strict: bool
+    function: FunctionType, operands: Sequence[Any], arguments: Sequence[Argument], mode: FloatMode
 ) -> Translation:
     """Overlap holds the scheduler back, so it is declared only if it involves an array that is written."""
     with compiling():
-        translation = python.translate(function, tuple(arguments), strict=strict)
+        translation = python.translate(function, tuple(arguments), mode)
         values = (*operands, *translation.captured)
         if Contract(translation).forbidden_overlap(values):
-            translation = python.translate(function, mark_overlaps(arguments, operands), strict=strict)
+            translation = python.translate(function, mark_overlaps(arguments, operands), mode)
         return translation

@@ -9,14 +9,19 @@ from __future__ import annotations
 import json
 import os
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from polyc.driver import cache
 from polyc.driver.fingerprint import digest
 from polyc.hardware import Machine
-from polyc.ir import Function
+from polyc.ir import FloatMode, Function
 
 _HEADER = {"format": "polyc-tuning", "version": 1}
+
+#: How a record's key spells the floating-point mode. The key names a stored file, so it is part of the format.
+_MODES: dict[FloatMode, Any] = {FloatMode.STRICT: True, FloatMode.DEFAULT: False, FloatMode.FAST: "fastmath"}
 
 
 def read(function: Function, machine: Machine) -> str | None:
@@ -44,7 +49,8 @@ def write(function: Function, machine: Machine, schedule: str, seconds: float) -
 
 def path(function: Function, machine: Machine) -> Path:
     """Moving a function, in its file or to another, does not lose its record."""
-    key = digest(function, machine.name, machine.cpu, machine.cores, locations=False)
+    keyed = replace(function, mode=_MODES[function.mode])
+    key = digest(keyed, machine.name, machine.cpu, machine.cores, locations=False)
     return _folder() / f"{key}.json"
 
 

@@ -23,7 +23,7 @@ from polyc.frontend.interface import (
     Translation,
     leaves,
 )
-from polyc.ir import INDEX, Body, Buffer, Const, DType, Expr, Function, Var, build
+from polyc.ir import INDEX, Body, Buffer, Const, DType, Expr, FloatMode, Function, Var, build
 from polyc.ir.traversal import free_buffers, free_vars, substitute
 from polyc.source import NOWHERE, Location
 
@@ -138,13 +138,13 @@ class Parameters:
         name: str,
         body: Body,
         result: Result | None = None,
-        strict: bool = False,
+        mode: FloatMode = FloatMode.DEFAULT,
         location: Location = NOWHERE,
         py_func: Any = None,
     ) -> Translation:
         estimates = tuple((var.name, int(value.value)) for var, value in self._examples.items() if var.dtype.is_integer)
         params, assumptions = tuple(self._params), tuple(self._assumptions)
-        function = Function(name, params, body, strict, assumptions, estimates, location, exact_shapes=True)
+        function = Function(name, params, body, mode, assumptions, estimates, location, exact_shapes=True)
         arguments = map_leaves(
             self._arguments, lambda path, argument: replace(argument, fixed=True) if path in self._fixed else argument
         )

@@ -16,7 +16,7 @@ from polyc.graph.fusion import Stage, is_literal, storage_of
 from polyc.graph.groups import Group
 from polyc.graph.nests import KernelLowering, Nest
 from polyc.graph.ops import Kind, Lazy
-from polyc.ir import Allocate, Body, Buffer, Expr, Function, Var, build
+from polyc.ir import Allocate, Body, Buffer, Expr, FloatMode, Function, Var, build
 from polyc.ir.builder import Builder
 from polyc.ir.traversal import find, free_buffers, free_vars, is_pure, rewrite, substitute
 from polyc.source import Location
@@ -33,9 +33,9 @@ class Lowered:
     operands: tuple[Var | Tensor | np.ndarray, ...]
 
 
-def lower_group(group: Group, strict: bool, overwritten: Tensor | None = None) -> Lowered:
+def lower_group(group: Group, mode: FloatMode, overwritten: Tensor | None = None) -> Lowered:
     """With `overwritten`, the group's one result takes the place of that input."""
-    return _GroupLowering(group, overwritten).function(strict)
+    return _GroupLowering(group, overwritten).function(mode)
 
 
 class _GroupLowering(KernelLowering):
@@ -58,14 +58,14 @@ class _GroupLowering(KernelLowering):
             self.buffers[result] = buffer
         self.stored = {tensor: self._view(tensor, buffer) for tensor, buffer in self.buffers.items()}
 
-    def function(self, strict: bool) -> Lowered:
+    def function(self, mode: FloatMode) -> Lowered:
         body = self._body()
         used = set(free_buffers(body))
         arrays: dict[Buffer, Any] = {buffer: tensor for tensor, buffer in self.buffers.items()} | self.tables
         arrays = {buffer: operand for buffer, operand in arrays.items() if buffer in used}
         mentioned = free_vars((*arrays, *body, *self.assumptions))
         sizes = [size for size in self.sizes if size in mentioned]
-        function = Function(_name_of(self.group), (*sizes, *arrays), body, strict, tuple(self.assumptions))
+        function = Function(_name_of(self.group), (*sizes, *arrays), body, mode, tuple(self.assumptions))
         return Lowered(_with_plain_sizes(coalesce(function), sizes), (*sizes, *arrays.values()))
 
     def require(self, condition: Expr, message: str) -> None:

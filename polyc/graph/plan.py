@@ -21,7 +21,7 @@ from polyc.graph.ops import Kind
 from polyc.graph.ordering import Task, low_memory_order
 from polyc.graph.passes.engine import pruned
 from polyc.graph.storage import ALIGNMENT, in_c_order
-from polyc.ir import Expr, Function, Var
+from polyc.ir import Expr, FloatMode, Function, Var
 
 Space = Literal["size", "input", "output", "constant", "arena"]
 
@@ -69,7 +69,9 @@ class Plan:
         return [(number, [other for other in rivals[number] if offsets[other] < offsets[number]]) for number in order]
 
 
-def make_plan(source: Dag, costs: Costs, strict: bool = False, pinned: Sequence[Iterable[str]] = ()) -> Plan:
+def make_plan(
+    source: Dag, costs: Costs, mode: FloatMode = FloatMode.DEFAULT, pinned: Sequence[Iterable[str]] = ()
+) -> Plan:
     """`source` holds primitives only. `pinned` lists the names of nodes that must be one kernel."""
     graph = _with_stored_results(source)
     groups = _ordered(partition(graph, costs, pinned), graph, costs)
@@ -111,7 +113,7 @@ def make_plan(source: Dag, costs: Costs, strict: bool = False, pinned: Sequence[
                 homes[result] = Operand("arena", len(intermediates))
                 intermediates.append(shapes.volume(result.extents) * result.dtype.size)
                 lifetimes.append((wave, last_use[result]))
-        lowered = lower_group(group, strict, overwritten)
+        lowered = lower_group(group, mode, overwritten)
         function = functions.setdefault(lowered.function, lowered.function)
         nodes = tuple(group.nodes)
         names = [name for node in nodes for name in node.origins if node.kind is not Kind.VIEW or name not in computed]

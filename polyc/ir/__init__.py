@@ -18,6 +18,7 @@ from polyc.ir.expr import (
     Var,
     VectorLoad,
 )
+from polyc.ir.modes import FloatMode
 from polyc.ir.stmt import (
     Allocate,
     Block,
@@ -50,6 +51,7 @@ __all__ = [
     "Exit",
     "Expr",
     "Fault",
+    "FloatMode",
     "For",
     "Function",
     "Guard",

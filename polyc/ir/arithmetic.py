@@ -143,6 +143,7 @@ _INTEGER: dict[str, Meaning] = {
 
 _FLOAT: dict[str, Meaning] = {
     **{name: getattr(operator, name) for name in ("add", "sub", "mul", "neg", "abs")},
+    "fusable_mul": operator.mul,
     **{name: lambda a, name=name: float(getattr(np, name)(a)) for name in ("floor", "ceil", "trunc", "rint")},
     "round": _round_half_away,
     "div": _total(operator.truediv, np.divide),

@@ -30,6 +30,7 @@ OPERATIONS: dict[str, Operation] = {
     "add": Operation(2, "iuf", "a + b; integers wrap, here and below"),
     "sub": Operation(2, "iuf", "a - b"),
     "mul": Operation(2, "iuf", "a * b"),
+    "fusable_mul": Operation(2, "f", "a * b, which the add or sub that takes it may leave unrounded"),
     "div": Operation(2, "f", "a / b"),
     "floordiv": Operation(2, "iuf", "np.floor_divide; an integer divided by 0 gives 0"),
     "mod": Operation(2, "iuf", "np.remainder, with the sign of b; an integer modulo 0 gives 0"),

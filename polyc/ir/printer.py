@@ -48,6 +48,7 @@ _INFIX = {
     "add": ("+", _SUM),
     "sub": ("-", _SUM),
     "mul": ("*", _PRODUCT),
+    "fusable_mul": ("*", _PRODUCT),
     "div": ("/", _PRODUCT),
     "floordiv": ("//", _PRODUCT),
     "mod": ("%", _PRODUCT),
@@ -80,7 +81,9 @@ def to_text(node: Node | Body) -> str:
 
 def _function(function: Function) -> Iterator[str]:
     params = ", ".join(f"{param.name}: {_type(param)}" for param in function.params)
-    yield f"def {function.name}({params}):" + _comment(["strict"] * function.strict)
+    yield f"def {function.name}({params}):" + _comment(
+        ["strict"] * function.mode.is_strict + ["fastmath"] * function.mode.is_fast
+    )
     for assumption in function.assumptions:
         yield f"{_INDENT}assume({_expr(assumption)})"
     yield from _suite(function.body)

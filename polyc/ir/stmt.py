@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from polyc.ir.expr import Buffer, Expr, Fault, Var
+from polyc.ir.modes import FloatMode
 from polyc.ir.node import Node, node
 from polyc.source import NOWHERE, Location
 
@@ -153,15 +154,15 @@ class Function(Node):
 
     Every `Var` in a parameter's shape or strides is itself a parameter. No name is bound again inside its own scope.
     `assumptions` are conditions on the parameters that the caller guarantees; that extents are not negative goes
-    without saying. `estimates` are typical values of integer variables, for the cost model alone. A `strict` function
-    keeps each floating-point operation, and the order of each reduction. Without `exact_shapes`, as in C, only the
-    elements that the body accesses are sure to exist.
+    without saying. `estimates` are typical values of integer variables, for the cost model alone. `mode` says what may
+    change in floating-point results. Without `exact_shapes`, as in C, only the elements that the body accesses are
+    sure to exist.
     """
 
     name: str
     params: tuple[Buffer | Var, ...]
     body: Body
-    strict: bool = False
+    mode: FloatMode = FloatMode.DEFAULT
     assumptions: tuple[Expr, ...] = ()
     estimates: tuple[tuple[str, int], ...] = ()
     location: Location = NOWHERE

@@ -229,7 +229,7 @@ class _Listing:
 
     def ordered_pairs(self) -> list[tuple[int, int]]:
         """The dependences that a schedule must keep: all but those within a reduction that it may reorder."""
-        kept = (arrows for view, arrows in self.dependences if self.source.strict or not view.is_reduction)
+        kept = (arrows for view, arrows in self.dependences if self.source.mode.is_strict or not view.is_reduction)
         return [pair for arrows in kept for pair in arrows.pairs]
 
     def _points(self, statement: Statement) -> list[Point]:

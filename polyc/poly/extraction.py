@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import cache, reduce
+from functools import cache, partial, reduce
 from itertools import takewhile
 
 import islpy as isl
 
 from polyc.errors import UnsupportedError
-from polyc.ir import Allocate, Body, Buffer, Check, Expr, For, Function, If, Stmt, Store, Var
+from polyc.ir import Allocate, Body, Buffer, Check, Expr, FloatMode, For, Function, If, Stmt, Store, Var
 from polyc.ir.traversal import fresh_name, names
 from polyc.poly import sets
 from polyc.poly.branches import as_one_store, speculated
@@ -18,7 +18,8 @@ from polyc.poly.control import conjuncts, is_affine, is_affine_loop, loop_condit
 from polyc.poly.model import PRIVATE_AXIS, Model, Statement, label_of, redirect
 from polyc.poly.normalize import assume, known_facts, normalize
 from polyc.poly.privatization import privatize_temporaries
-from polyc.poly.reductions import with_plain_accumulation
+from polyc.poly.reductions import may_reorder, with_plain_accumulation, with_reductions
+from polyc.poly.sums import with_updates_in_order
 from polyc.poly.tree import Leaf, Level, Loop
 
 #: ISL's work grows steeply with the number of dimensions.
@@ -36,12 +37,12 @@ def model_of_run(body: Body, within: Function | Model, known: isl.Set, estimates
     context = reduce(assume, (check.condition for check in prologue if isinstance(check, Check)), known)
     params = within.params if isinstance(within, Function) and within.exact_shapes else ()
     readable = {param for param in params if isinstance(param, Buffer)}
-    extraction = _Extraction(within.strict, frozenset().union(*map(names, body)), context, readable)
+    extraction = _Extraction(within.mode, frozenset().union(*map(names, body)), context, readable)
     extraction.visit(body[len(prologue) :], _Surroundings())
     statements = {statement.name: statement for statement in extraction.statements}
     temporaries = frozenset(extraction.private_depth)
-    model = Model(within.name, statements, prologue, context, temporaries, estimates, within.strict, within.location)
-    return privatize_temporaries(model, extraction.private_depth)
+    model = Model(within.name, statements, prologue, context, temporaries, estimates, within.mode, within.location)
+    return with_updates_in_order(privatize_temporaries(model, extraction.private_depth))
 
 
 @dataclass(frozen=True)
@@ -52,8 +53,8 @@ class _Surroundings:
 
 
 class _Extraction:
-    def __init__(self, strict: bool, in_use: frozenset[str], context: isl.Set, readable: set[Buffer]) -> None:
-        self.strict, self.in_use, self.context, self.readable = strict, in_use, context, readable
+    def __init__(self, mode: FloatMode, in_use: frozenset[str], context: isl.Set, readable: set[Buffer]) -> None:
+        self.mode, self.in_use, self.context, self.readable = mode, in_use, context, readable
         self.statements: list[Statement] = []
         #: For each temporary, the number of loops around its allocation.
         self.private_depth: dict[Buffer, int] = {}
@@ -104,7 +105,6 @@ class _Extraction:
         if isinstance(body, Store):
             known = cache(lambda: sets.where(*around.conditions) & self.context)
             body = with_plain_accumulation(speculated(body, self.readable, known))
+        body = with_reductions(body, partial(may_reorder, self.mode))
         source = Leaf(name, around.levels)
-        self.statements.append(
-            Statement(name, name, around.iterators, around.conditions, body, source, rank, self.strict)
-        )
+        self.statements.append(Statement(name, name, around.iterators, around.conditions, body, source, rank))

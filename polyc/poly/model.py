@@ -9,7 +9,7 @@ from typing import Any
 
 import islpy as isl
 
-from polyc.ir import Allocate, Body, Buffer, Expr, For, Guard, If, Let, Load, Select, Stmt, Store, Var, build
+from polyc.ir import Allocate, Body, Buffer, Expr, FloatMode, For, Guard, If, Let, Load, Select, Stmt, Store, Var, build
 from polyc.ir.node import Node
 from polyc.ir.traversal import children, free_vars, names, rewrite, substitute
 from polyc.poly import sets
@@ -80,6 +80,7 @@ class Statement:
     """`body`, run once for each value of the `iterators` that meets the `conditions`.
 
     A body other than one `Store` is opaque: the model knows what it may access, and nothing of its inner order.
+    The stores that may be reordered are marked as reductions.
     `source` and `rank` give its place in the source order. `origin` names the source statement that it came from.
     """
 
@@ -90,7 +91,6 @@ class Statement:
     body: Stmt
     source: Leaf
     rank: tuple[int, ...]
-    strict: bool
     #: What later layers have derived from this statement, by their own keys.
     memo: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)
 
@@ -169,7 +169,7 @@ class Model:
     context: isl.Set
     temporaries: frozenset[Buffer]
     estimates: Mapping[str, int]
-    strict: bool
+    mode: FloatMode
     location: Location
     folds: tuple[Fold, ...] = ()
 
@@ -221,7 +221,7 @@ class _Accesses:
         if isinstance(node, Stmt):
             scope = replace(scope, location=node.location if node.location.line else scope.location)
         if isinstance(node, Store):
-            operation = reduction_of(node, self._statement.strict)
+            operation = reduction_of(node)
             running = (Load(node.buffer, node.indices), operation) if operation else None
         if isinstance(node, Load | Store) and node.buffer not in scope.private:
             accumulates = running and (isinstance(node, Store) or node == running[0])

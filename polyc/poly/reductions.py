@@ -2,19 +2,60 @@
 
 from __future__ import annotations
 
-from polyc.ir import Expr, Load, Op, Select, Store, build
+from collections.abc import Callable
+from dataclasses import replace
+
+from polyc.ir import Expr, FloatMode, Load, Op, Select, Stmt, Store, build
+from polyc.ir.node import Node
 from polyc.ir.operations import REDUCTIONS, identity
-from polyc.ir.traversal import is_pure, substitute, walk
+from polyc.ir.traversal import is_pure, rewrite, substitute, walk
 
 #: Python's `min(x, e)` skips a NaN `e`, and is associative. `min(e, x)` takes it on, and drops it again later.
 _RUNNING_VALUE_FIRST = ("keep_min", "keep_max", "sub")
 
 
-def reduction_of(store: Store, strict: bool) -> str | None:
-    """The operation with which the store accumulates, if its terms may be combined in any order."""
-    if store.buffer.overlap or (strict and store.buffer.dtype.is_float):
-        return None
-    return accumulation_of(store)
+def may_reorder(mode: FloatMode, store: Store, operation: str) -> bool:
+    """Does the mode let this accumulation combine its terms in any order?"""
+    if not store.buffer.dtype.is_float:
+        return True
+    return mode.is_fast if operation == "mul" else not mode.is_strict
+
+
+def with_reductions(body: Stmt, is_free: Callable[[Store, str], bool]) -> Stmt:
+    """Mark as reductions the accumulations that `is_free` accepts, and no other store."""
+
+    def mark(node: Node) -> Store | None:
+        if not isinstance(node, Store):
+            return None
+        operation = None if node.buffer.overlap else accumulation_of(node)
+        operation = operation if operation and is_free(node, operation) else None
+        return None if operation == node.reduction else replace(node, reduction=operation)
+
+    return (mark(body) or body) if isinstance(body, Store) else rewrite(body, mark)
+
+
+def reduction_of(store: Store) -> str | None:
+    """The store's mark, unless a rewriting has since made it something else than an accumulation."""
+    return store.reduction if store.reduction and store.reduction == accumulation_of(store) else None
+
+
+def with_fusable_terms(statement: Stmt) -> Stmt:
+    """Let each product that goes straight into the running value of a sum be fused with its addition.
+
+    In `s = (s + a * b) - c * d` both are. In `s += a * b - c * d` neither is, so that equal products cancel.
+    """
+    if not (isinstance(statement, Store) and statement.buffer.dtype.is_float and reduction_of(statement) == "add"):
+        return statement
+    running = Load(statement.buffer, statement.indices)
+
+    def fused(expr: Expr) -> Expr:
+        if not isinstance(expr, Op):
+            return expr
+        if _contains(expr, running):
+            return replace(expr, args=tuple(map(fused, expr.args)))
+        return replace(expr, name="fusable_mul") if expr.name == "mul" else expr
+
+    return replace(statement, value=fused(statement.value))
 
 
 def accumulation_of(store: Store) -> str | None:

@@ -8,12 +8,12 @@ from functools import partial
 from itertools import product
 
 from polyc.errors import ScheduleError
-from polyc.ir import Store
+from polyc.ir import FloatMode, Store
 from polyc.poly import sets, steps
 from polyc.poly.legality import Violation
 from polyc.poly.model import label_of
 from polyc.poly.plan import Plan, Step
-from polyc.poly.reductions import accumulation_of
+from polyc.poly.reductions import accumulation_of, may_reorder
 from polyc.poly.refusal import refusal
 
 _MOST_TRIALS, _MOST_ROUNDS = 16, 5
@@ -38,8 +38,8 @@ def _advice(plan: Plan, step: Step, violation: Violation) -> str | None:
 
     if before := _Repair(step).search(plan, violation, _MOST_ROUNDS):
         return f"{chain(before)} first"
-    if _is_strict_sum(violation):
-        return "strict=False, which lets this reduction be reordered"
+    if option := _freeing_option(plan.model.mode, violation):
+        return f"{option}, which lets this reduction be reordered"
     for substitute in _substitutes(plan, step):
         if (before := _Repair(substitute).attempt(plan, (), _MOST_ROUNDS)) is not None:
             return f"{chain((*before, substitute))} in its place"
@@ -122,13 +122,14 @@ def _substitutes(plan: Plan, step: Step) -> Iterator[Step]:
         yield steps.Diamond(time, space, size)
 
 
-def _is_strict_sum(violation: Violation) -> bool:
-    source, sink = violation.dependence.source, violation.dependence.sink
-    store = source.body
-    return (
-        source is sink
-        and source.strict
-        and isinstance(store, Store)
-        and accumulation_of(store) is not None
-        and all(access.indices == store.indices for access in source.accesses if access.buffer == store.buffer)
-    )
+def _freeing_option(mode: FloatMode, violation: Violation) -> str | None:
+    """The option under which the dependence would lie within a reduction."""
+    source, store = violation.dependence.source, violation.dependence.source.body
+    if source is not violation.dependence.sink or not isinstance(store, Store):
+        return None
+    if any(access.indices != store.indices for access in source.accesses if access.buffer == store.buffer):
+        return None
+    operation = accumulation_of(store)
+    if operation is None or may_reorder(mode, store, operation):
+        return None
+    return "strict=False" if may_reorder(FloatMode.DEFAULT, store, operation) else "fastmath=True"

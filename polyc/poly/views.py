@@ -15,6 +15,7 @@ from polyc.poly import sets
 from polyc.poly.dataflow import nearest, union_of
 from polyc.poly.dependences import footprint
 from polyc.poly.model import Model, Statement, label_of
+from polyc.poly.reductions import with_reductions
 from polyc.source import Location
 
 _Relation = TypeVar("_Relation", isl.Set, isl.Map)
@@ -79,8 +80,8 @@ def statement_views(model: Model) -> tuple[StatementView, ...]:
 
 def dependence_views(model: Model) -> tuple[DependenceView, ...]:
     """The value-based dependences, ordered by source and sink."""
-    # A strict sum is a reduction too, though it may not be reordered.
-    statements = [replace(s, strict=False) if s.strict else s for s in model.statements.values()]
+    # An accumulation is shown as a reduction even where it has to keep its order.
+    statements = [replace(s, body=with_reductions(s.body, lambda *_: True)) for s in model.statements.values()]
     written = dict.fromkeys(access.memory for s in statements for access in s.accesses if access.writes)
     found = [view for memory in written for view in _dependences_on(memory, statements, model.context)]
     position = {name: k for k, name in enumerate(model.statements)}

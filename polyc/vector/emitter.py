@@ -23,7 +23,7 @@ class Emitter(Builder):
     def __init__(self, function: Function, machine: Machine) -> None:
         super().__init__(function.location)
         self.machine = machine
-        self.strict = function.strict
+        self.mode = function.mode
         self.parameters = set(function.params)
         #: For each scalar that gathers a partial result, the vectors that help it, by their lanes and place in a block.
         self.partials: dict[Buffer, dict[tuple[int, int], Buffer]] = {}

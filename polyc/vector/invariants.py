@@ -103,7 +103,7 @@ def hoisted(out: Emitter, loop: For, plainly: Callable[[For], Stmt], proceed: Ca
     `proceed` finishes the improved loop. The one that `plainly` makes runs if some reciprocal is not a normal number.
     """
     region = Region(loop)
-    quotients = [] if out.strict else _inexact_quotients(loop.body)
+    quotients = _inexact_quotients(loop.body) if out.mode.is_fast else []
     if not quotients and not any(isinstance(store, Store) and store.isolated for store in region.stores):
         return None
     steady = _steady_loads(loop)

@@ -31,7 +31,7 @@ def vectorize(function: Function, machine: Machine) -> Function:
     """An equivalent function in which no loop has `lanes` or `unroll`: they are spelled out, or given up."""
     out = Emitter(function, machine)
     body = simplify(out, function.body)
-    body = body if function.strict else with_constant_reciprocals(body)
+    body = with_constant_reciprocals(body) if function.mode.is_fast else body
     body = split_at_conditions(body)
     body = promote(out, body)
     body = without_short_loops(body)

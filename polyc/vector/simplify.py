@@ -25,7 +25,7 @@ def simplify(out: Emitter, body: Body) -> Body:
             case Let() if node.var.dtype is INDEX and is_pure(node.value) and _holds_vector_loop(node):
                 return substitute(node.body, {node.var: node.value})
             case For() if node.lanes > 1:
-                return _fit_to_panels(node if out.strict else replace(node, body=rewrite(node.body, _split_sums)))
+                return _fit_to_panels(replace(node, body=rewrite(node.body, _split_sums)) if out.mode.is_fast else node)
         return None
 
     return rewrite(body, rule)
@@ -97,7 +97,7 @@ def _multiply_adds(statement: Stmt) -> list[Stmt]:
     if ("add", target) not in terms:
         return [statement]
     terms.remove(("add", target))
-    products = tuple(term for _, term in terms if isinstance(term, Op) and term.name == "mul")
+    products = tuple(term for _, term in terms if isinstance(term, Op) and term.name in ("mul", "fusable_mul"))
     sees_own_stores = mentions(products, target if statement.isolated else target.buffer) or target.buffer.overlap
     if not terms or len(products) < len(terms) or sees_own_stores:
         return [statement]

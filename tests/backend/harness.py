@@ -10,7 +10,7 @@ import pytest
 from polyc.backend.codegen import compile_function
 from polyc.backend.loader import load
 from polyc.backend.target import architecture, host, retarget, runs_here
-from polyc.ir import Buffer, Const, DType, For, Function, Store, Var, VectorLoad, VectorStore
+from polyc.ir import Buffer, Const, DType, FloatMode, For, Function, Store, Var, VectorLoad, VectorStore
 from polyc.ir.verifier import verify
 
 ONE = Const(1)
@@ -34,7 +34,7 @@ def native(function, machine=None):
     return load(compile_function(verify(function), machine or host()))
 
 
-def elementwise(formulas, dtypes, lanes, strict=False):
+def elementwise(formulas, dtypes, lanes, mode=FloatMode.DEFAULT):
     """A function (n, *inputs, *outputs), with one output for each formula of the inputs. `lanes` must divide n."""
     n, i = Var("n"), Var("i")
     inputs = [Buffer(f"in{k}", dtype, (n,)) for k, dtype in enumerate(dtypes)]
@@ -45,12 +45,12 @@ def elementwise(formulas, dtypes, lanes, strict=False):
         Store(out, (i,), value) if lanes == 1 else VectorStore(out, (i,), ONE, value)
         for out, value in zip(outputs, values)
     )
-    return Function("elementwise", (n, *inputs, *outputs), (For(i, Const(0), n, body, lanes),), strict)
+    return Function("elementwise", (n, *inputs, *outputs), (For(i, Const(0), n, body, lanes),), mode)
 
 
-def apply(formulas, arrays, lanes, strict=False, machine=None):
+def apply(formulas, arrays, lanes, mode=FloatMode.DEFAULT, machine=None):
     """Each formula of the arrays, element by element."""
-    function = elementwise(formulas, [DType.of(array.dtype) for array in arrays], lanes, strict)
+    function = elementwise(formulas, [DType.of(array.dtype) for array in arrays], lanes, mode)
     count = len(arrays[0])
     padded = count + -count % lanes
     outputs = [np.empty(padded, out.dtype.numpy) for out in function.params[1 + len(arrays) :]]

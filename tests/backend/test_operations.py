@@ -8,7 +8,7 @@ from itertools import product
 import numpy as np
 import pytest
 
-from polyc.ir import BOOL, Buffer, Const, DType, Function, Op, Reduce, Store, VectorLoad, build
+from polyc.ir import BOOL, Buffer, Const, DType, FloatMode, Function, Op, Reduce, Store, VectorLoad, build
 from polyc.ir.arithmetic import meaning
 from polyc.ir.operations import MATH_FUNCTIONS, OPERATIONS, REDUCTIONS
 from tests.backend.harness import ONE, apply, level, native
@@ -54,14 +54,14 @@ def assert_same(found, wanted, message, signed_zeros=True):
     np.testing.assert_array_equal(found, wanted, message)
 
 
-@pytest.mark.parametrize(("lanes", "strict"), [(1, False), (3, True), (8, False)])
+@pytest.mark.parametrize(("lanes", "mode"), [(1, FloatMode.DEFAULT), (3, FloatMode.STRICT), (8, FloatMode.FAST)])
 @pytest.mark.parametrize("dtype", ARITHMETIC, ids=str)
-def test_operations_on_edge_values(dtype, lanes, strict):
+def test_operations_on_edge_values(dtype, lanes, mode):
     for arity in (1, 2, 3):
         names = [name for name, each in OPERATIONS.items() if each.arity == arity and dtype.kind in each.kinds]
         names = [name for name in names if name not in ("cast", "bitcast", "where")]
         arrays = operands(dtype, arity)
-        for name, found in zip(names, apply([partial(build.op, name) for name in names], arrays, lanes, strict)):
+        for name, found in zip(names, apply([partial(build.op, name) for name in names], arrays, lanes, mode)):
             wanted = expected(name, arrays, DType.of(found.dtype))
             if name == "lgamma":  # Python has its own, which is less accurate than C's where the result is small.
                 np.testing.assert_allclose(found, wanted, 2 * np.finfo(dtype.numpy).resolution, 1e-15)
@@ -70,7 +70,7 @@ def test_operations_on_edge_values(dtype, lanes, strict):
                 np.testing.assert_allclose(found, wanted, 16 * info.eps, 4 * info.smallest_subnormal, err_msg=name)
             else:
                 assert_same(
-                    found, wanted, name, signed_zeros=name not in ("fmin", "fmax") + ("min", "max") * (not strict)
+                    found, wanted, name, signed_zeros=name not in ("fmin", "fmax") + ("min", "max") * mode.is_fast
                 )
 
 
@@ -139,10 +139,21 @@ def test_any_nonzero_byte_is_true():
     assert apply([partial(build.cast, dtype=DType.INT32)], [flags], lanes=4)[0].tolist() == [0, 1, 1, 1]
 
 
-def test_only_code_that_is_not_strict_fuses_a_multiply_with_an_add():
+@pytest.mark.parametrize("mode", FloatMode)
+@pytest.mark.parametrize("product", ["mul", "fusable_mul"])
+def test_a_product_is_fused_only_if_it_says_so_or_under_fastmath(mode, product):
     machine, a = level("x86-64-v3"), np.array([1 + 2.0**-30])
-    errors = [apply([lambda x, y: x * x - y], [a, a * a], 1, strict, machine)[0][0] for strict in (True, False)]
-    assert errors == [0, 2.0**-60]
+    (error,) = apply([lambda x, y: build.op(product, x, x) - y], [a, a * a], 1, mode, machine)[0]
+    assert error == (2.0**-60 if mode.is_fast or product == "fusable_mul" else 0)
+
+
+@pytest.mark.parametrize("name", ["min", "max"])
+@pytest.mark.parametrize("bound", [0.0, -0.0])
+def test_an_extreme_with_a_constant_zero_has_the_sign_of_the_second(name, bound):
+    x = np.array([0.0, -0.0, 1.0, -1.0, np.nan])
+    formulas = [lambda a: build.op(name, a, bound), lambda a: build.op(name, bound, a)]
+    for found, wanted in zip(apply(formulas, [x], 4), apply(formulas, [x], 4, FloatMode.STRICT)):
+        assert_same(found, wanted, name, signed_zeros=True)
 
 
 @pytest.mark.parametrize("dtype", [BOOL, DType.INT16, DType.UINT32, DType.FLOAT32], ids=str)

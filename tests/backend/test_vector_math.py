@@ -12,7 +12,8 @@ import pytest
 from polyc.backend.codegen import llvm_text
 from polyc.backend.target import host, retarget
 from polyc.backend.vector_math import INLINE_FUNCTIONS
-from polyc.ir import DType, build
+from polyc.ir import DType, FloatMode, build
+from polyc.ir.operations import OPERATIONS
 from tests.backend.harness import apply, elementwise
 from tests.needs import needs_module
 
@@ -102,7 +103,7 @@ def test_error_is_within_the_stated_bound(name, dtype):
 def test_small_constant_powers(dtype, lanes):
     exponents = [*range(-3, 7), 0.5, 1.5, 2.5, -0.5, -1.5]
     (x,) = arguments("sqrt", dtype, 2000)
-    results = apply([lambda a, e=e: build.op("pow", a, e) for e in exponents], [x], lanes)
+    results = apply([lambda a, e=e: build.op("pow", a, e) for e in exponents], [x], lanes, FloatMode.FAST)
     for exponent, found in zip(exponents, results):
         assert ulp_errors(found, reference("pow", [x, np.full_like(x, exponent)])).max() <= 8, exponent
 
@@ -125,6 +126,14 @@ def test_exact_cases_are_exact(dtype):
         assert max(map(abs, function(name, np.linspace(-25, 25, 10_000)))) == 1
 
 
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_a_scalar_gets_the_bits_of_a_lane(dtype):
+    x, y = np.random.default_rng(2).normal(0, 3, (2, 500)).astype(dtype)
+    formulas = [lambda *args, name=name: build.op(name, *args[: OPERATIONS[name].arity]) for name in INLINE_FUNCTIONS]
+    for name, scalar, vector in zip(INLINE_FUNCTIONS, apply(formulas, [x, y], 1), apply(formulas, [x, y], 8)):
+        np.testing.assert_array_equal(scalar, vector, err_msg=name)
+
+
 def test_a_huge_lane_leaves_its_neighbours_alone():
     x = np.random.default_rng(1).uniform(-9, 9, 4000).astype(np.float32)
     mixed = np.where(np.arange(4000) % 8 == 0, np.float32(1e30), x)
@@ -133,10 +142,10 @@ def test_a_huge_lane_leaves_its_neighbours_alone():
 
 
 def test_only_strict_code_and_old_processors_call_the_c_library():
-    def calls_libm(cpu, strict):
-        function = elementwise([partial(build.op, "exp")], [DType.FLOAT32], 8, strict)
+    def calls_libm(cpu, mode):
+        function = elementwise([partial(build.op, "exp")], [DType.FLOAT32], 8, mode)
         return "@expf" in llvm_text(function, retarget(host(), cpu, "x86_64-linux-gnu"))
 
-    assert not calls_libm("x86-64-v3", strict=False)
-    assert calls_libm("x86-64-v3", strict=True)
-    assert calls_libm("x86-64-v2", strict=False)
+    assert not calls_libm("x86-64-v3", FloatMode.DEFAULT)
+    assert calls_libm("x86-64-v3", FloatMode.STRICT)
+    assert calls_libm("x86-64-v2", FloatMode.DEFAULT)

@@ -44,7 +44,7 @@ def test_kernels_and_functions_survive_pickling(monkeypatch):
     kernel = closure.kernel(x)
     for clone in (pickle.loads(pickle.dumps(closure)), pickle.loads(pickle.dumps(kernel)), copy.deepcopy(kernel)):
         assert clone(x).tolist() == clone(x, shift=1).tolist() == [1, 4, 13, 28, 49]
-    assert pickle.loads(pickle.dumps(closure)).kernel(x).translation.function.strict
+    assert pickle.loads(pickle.dumps(closure)).kernel(x).translation.function.mode.is_strict
 
     saved = pickle.dumps(kernel)
     monkeypatch.setattr(compilation, "compiler_version", lambda: "another")

@@ -37,9 +37,9 @@ def test_what_is_not_exact_stays():
     assert optimized(lambda x: x * 0) == ["mul"]
     assert optimized(lambda x: x - x) == ["sub"]
     assert optimized(lambda x: x.astype("float16").astype("float32")) == ["cast", "cast"]
-    assert optimized(lambda x: x / 1e-40) == ["div"]  # its reciprocal is infinite
-    assert optimized(lambda x: x / 3) == ["mul"]
-    assert optimized(lambda x: x / 3, strict=True) == ["div"]
+    assert optimized(lambda x: x / 1e-40, fastmath=True) == ["div"]  # its reciprocal is infinite
+    assert optimized(lambda x: x / 3, fastmath=True) == ["mul"]
+    assert optimized(lambda x: x / 3) == ["div"]
 
 
 def test_passes_are_picked_by_name():

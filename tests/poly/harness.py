@@ -34,9 +34,9 @@ def random_arrays(*shapes, seed=0):
 class Case:
     """A function from text, with its arguments and its program."""
 
-    def __init__(self, source, *shapes, strict=True, symbolic=False):
+    def __init__(self, source, *shapes, strict=True, **options):
         self.function, self.arguments, self.strict = define(source), random_arrays(*shapes), strict
-        self.program = polyc.program(self.function, *self.arguments(), strict=strict, symbolic=symbolic)
+        self.program = polyc.program(self.function, *self.arguments(), strict=strict, **options)
         self.start = self.program.schedule()
 
     def check(self, schedule, compiled=False):

@@ -48,7 +48,7 @@ def test_threads_keep_apart_two_kinds_of_reduction_into_one_array():
             r[0] += x[i]
             r[1] *= x[i]
     """
-    case = Case(source, (2,), (20,), strict=False)
+    case = Case(source, (2,), (20,), strict=False, fastmath=True)
     assert "r" not in written_by_threads(case.check(case.start.parallel("i")))
 
 

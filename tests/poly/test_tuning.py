@@ -96,6 +96,15 @@ def test_the_sample_record_is_used_unless_it_is_damaged(case, old, new, is_used)
     assert ([str(step) for step in case.program.autoschedule().steps] == ['tile({"i": 8, "j": 8})']) == is_used
 
 
+@pytest.mark.parametrize(
+    ("strict", "name"),
+    [(False, "c22e4dfc76036715c81f04d1c081bdd2add359c1"), (True, "7c9d11fb57c52fbe6bd4912b7b8abeb08f1acc79")],
+)
+def test_a_record_is_looked_for_under_the_name_that_version_1_gave_it(strict, name):
+    function = Case(SOURCE, *SHAPES, strict=strict).program.translation.function
+    assert tuning_records.path(function, polyc.Machine(cores=2)).stem == name
+
+
 def test_a_record_is_written_as_the_sample_is(case):
     function, machine = case.program.translation.function, polyc.Machine(cores=2)
     tuning_records.write(function, machine, case.start.tile({"i": 8, "j": 8}).to_json(), 1e-6)

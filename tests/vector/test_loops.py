@@ -16,6 +16,7 @@ from polyc.ir import (
     DType,
     Exit,
     Fault,
+    FloatMode,
     For,
     Function,
     If,
@@ -178,21 +179,22 @@ def test_a_named_value_is_not_read_again_after_a_store():
     check(kernel(loop(i, 0, n, Let(old, x[i], (put(x[i], y[i]), put(y[i], old))), lanes=4, unroll=2)), n=19)
 
 
-def test_division_by_a_constant_is_a_multiplication_unless_strict():
+def test_division_by_a_constant_is_a_multiplication_only_under_fastmath():
     function = kernel(loop(i, 0, n, put(y[i], x[i] / 4), lanes=4))
-    assert "div" not in operations(check(function, n=9))
-    assert "div" in operations(check(replace(function, strict=True), n=9))
+    assert "div" in operations(check(function, n=9))
+    assert "div" not in operations(check(replace(function, mode=FloatMode.FAST), n=9))
 
 
 def test_a_quotient_that_is_rounded_stays_exact():
     function = kernel(loop(i, 0, n, put(y[i], build.op("floor", x[i] * 49 / 49)), lanes=4))
-    assert "div" in operations(check(function, n=30))
+    assert "div" in operations(check(replace(function, mode=FloatMode.FAST), n=30))
 
 
 @pytest.mark.parametrize("divisor", [8.0, 0.0, np.inf, np.nan, 2.0**-140, 2.0**127])
 def test_a_reciprocal_is_used_only_if_it_is_a_normal_number(divisor):
     a, b, d = array("a", n, dtype=F32), array("b", n, dtype=F32), Var("d", F32)
     function = kernel(loop(i, 0, n, put(b[i], a[i] / d), lanes=8), params=(n, d, a, b))
+    function = replace(function, mode=FloatMode.FAST)
     args = arguments(function, n=20, d=divisor)
     args[2] *= np.float32(2.0**-140 if divisor == 2.0**-140 else 1)
     assert "div" not in operations(tuple(find(check(function, args=args), VectorStore)))

@@ -15,7 +15,7 @@ from polyc.ir import Buffer, DType, Expr, Function, Status, Stmt, Var, build
 from polyc.ir.traversal import buffers_written
 
 _PREAMBLE = """\
-/* Scheduled by polyc. Compile with: cc -O3 -march=native -fopenmp -fwrapv{strict}
+/* Scheduled by polyc. Compile with: cc -O3 -march=native -fopenmp -fwrapv{contraction}
    Vectors and unrolling appear as pragmas and comments, and are left to the C compiler. */
 #include <math.h>
 #include <stdint.h>
@@ -43,8 +43,8 @@ def program_text(routines: Sequence[tuple[Routine, Sequence[Function]]]) -> str:
         if routine.constants.size <= _MOST_CONSTANT_BYTES:
             functions.append(_caller(routine, printer, [names[function] for function in scheduled]))
     helpers = dict.fromkeys(helper for printer in printers for helper in printer.helpers())
-    is_strict = any(function.strict for _, scheduled in routines for function in scheduled)
-    return "\n".join([_PREAMBLE.format(strict=" -ffp-contract=off" * is_strict), *helpers, *functions, ""])
+    is_fast = all(function.mode.is_fast for _, scheduled in routines for function in scheduled)
+    return "\n".join([_PREAMBLE.format(contraction="" if is_fast else " -ffp-contract=off"), *helpers, *functions, ""])
 
 
 def _caller(routine: Routine, printer: CPrinter, kernels: Sequence[str]) -> str:

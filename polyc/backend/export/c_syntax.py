@@ -57,6 +57,7 @@ BUILTIN_TYPES = {
 _CHOICE, _OR, _AND, _BITS, _EQUALITY, _ORDER, _SUM, _PRODUCT, _PREFIX, _ATOM = range(10)
 _INFIX = {
     **{"add": ("+", _SUM), "sub": ("-", _SUM), "mul": ("*", _PRODUCT), "div": ("/", _PRODUCT)},
+    "fusable_mul": ("*", _PRODUCT),
     **{"eq": ("==", _EQUALITY), "ne": ("!=", _EQUALITY), "lt": ("<", _ORDER), "le": ("<=", _ORDER)},
     **{"and": ("&", _BITS), "or": ("|", _BITS), "xor": ("^", _BITS)},
 }

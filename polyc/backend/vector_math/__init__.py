@@ -6,6 +6,7 @@ from math import inf
 from polyc.backend.target import has_fma
 from polyc.backend.vector_math import exponential, logarithmic, trigonometric
 from polyc.backend.writer import Value
+from polyc.ir import FloatMode
 
 INLINE_FUNCTIONS: dict[str, Callable[..., Value]] = {
     **{name: getattr(exponential, name) for name in ("exp", "exp2", "expm1", "sinh", "cosh", "tanh", "erf")},
@@ -18,12 +19,17 @@ INLINE_FUNCTIONS: dict[str, Callable[..., Value]] = {
 _SIMPLE_EXPONENTS = {*range(-3, 7), 0.5, 1.5, 2.5, -0.5, -1.5}
 
 
-def approximate(name: str, args: list[Value]) -> Value | None:
-    """Inline code for the function, or None where the C library serves better: for one lane, or without FMA."""
+def approximate(name: str, args: list[Value], mode: FloatMode) -> Value | None:
+    """Inline code for the function, or None where it is the C library's: if strict, and on a CPU without FMA.
+
+    A scalar gets the very code of a vector's lane, so that an argument gives the same bits wherever it is evaluated.
+    """
     first, last = args[0], args[-1]
-    if name == "pow" and last.known is not None and last.known in _SIMPLE_EXPONENTS:
+    if mode.is_strict:
+        return None
+    if name == "pow" and last.known is not None and last.known in (_SIMPLE_EXPONENTS if mode.is_fast else (2,)):
         return _simple_power(first, last.known)
-    if name in INLINE_FUNCTIONS and first.lanes > 1 and has_fma(first.writer.machine):
+    if name in INLINE_FUNCTIONS and has_fma(first.writer.machine):
         return INLINE_FUNCTIONS[name](*args)
     return None
 

@@ -12,7 +12,7 @@ from polyc.frontend.c.drafts import Draft, draft
 from polyc.frontend.c.regions import Region
 from polyc.frontend.c.scopes import Declaration
 from polyc.frontend.c.values import Number
-from polyc.ir import INDEX, Body, Buffer, Expr, Function, Var, build
+from polyc.ir import INDEX, Body, Buffer, Expr, FloatMode, Function, Var, build
 from polyc.ir.traversal import find, free_buffers, free_vars, substitute
 from polyc.ir.verifier import verify
 
@@ -42,20 +42,20 @@ class Version:
     survivors: list[Declaration]
 
 
-def outline(region: Region, strict: bool = False) -> list[Version]:
+def outline(region: Region, mode: FloatMode = FloatMode.DEFAULT) -> list[Version]:
     """The versions of a region, in the order to try them. Raises UnsupportedError if it cannot be translated."""
     sizes, versions = _sizes(region), list[Version]()
     for constants in sizes.versions:
-        version = _specialized(region, constants, sizes.typical, strict)
+        version = _specialized(region, constants, sizes.typical, mode)
         if all(version.constants != other.constants for other in versions):
             versions.append(version)
     return versions
 
 
-def outline_once(region: Region, strict: bool, symbolic: bool) -> Version:
+def outline_once(region: Region, mode: FloatMode, symbolic: bool) -> Version:
     """One version, for the sizes on which all calls in the file agree, or else for any."""
     sizes = _sizes(region)
-    return _specialized(region, {} if symbolic else sizes.common, sizes.typical, strict)
+    return _specialized(region, {} if symbolic else sizes.common, sizes.typical, mode)
 
 
 def _sizes(region: Region) -> Sizes:
@@ -65,18 +65,18 @@ def _sizes(region: Region) -> Sizes:
     return guess_sizes(region, [name for name in names if _is_integer(name) and name not in context.assigned])
 
 
-def _specialized(region: Region, constants: Constants, typical: Constants, strict: bool) -> Version:
+def _specialized(region: Region, constants: Constants, typical: Constants, mode: FloatMode) -> Version:
     try:
-        return _version(draft(region, constants, may_assume=True), typical, strict)
+        return _version(draft(region, constants, may_assume=True), typical, mode)
     except DoubtfulAssumption:
-        return _version(draft(region, constants, may_assume=False), typical, strict)
+        return _version(draft(region, constants, may_assume=False), typical, mode)
 
 
 def _is_integer(variable: Declaration) -> bool:
     return isinstance(variable.type, Scalar) and variable.type.dtype.is_integer
 
 
-def _version(draft: Draft, typical: Constants, strict: bool) -> Version:
+def _version(draft: Draft, typical: Constants, mode: FloatMode) -> Version:
     context, region = draft.context, draft.context.region
 
     def variables() -> dict[Var, Declaration]:
@@ -91,7 +91,7 @@ def _version(draft: Draft, typical: Constants, strict: bool) -> Version:
         region.definition.name,
         (*free_vars((*arrays.body, *buffers)), *buffers),
         arrays.body,
-        strict,
+        mode,
         estimates=tuple((var.name, value) for var, value in arrays.estimates.items()),
         location=region.location,
     )

@@ -19,19 +19,22 @@ from polyc.frontend.python.interpreter import Interpreter
 from polyc.frontend.python.results import Results
 from polyc.frontend.python.surroundings import argument_values
 from polyc.frontend.python.workspace import Fails, Workspace
+from polyc.ir import FloatMode
 from polyc.source import NOWHERE, Location
 
 #: Enough for the deepest syntax that is accepted, at a dozen frames for each level.
 _RECURSION_LIMIT = 8000
 
 
-def translate(function: Callable[..., Any], arguments: Sequence[Argument], strict: bool = False) -> Translation:
+def translate(
+    function: Callable[..., Any], arguments: Sequence[Argument], mode: FloatMode = FloatMode.DEFAULT
+) -> Translation:
     """`arguments` describes one value for each parameter of the function's signature, defaults included."""
     code = getattr(function, "__code__", None)
     location = Location(code.co_filename, code.co_firstlineno) if code else NOWHERE
     try:
         with _deep_recursion():
-            return _translate(function, arguments, strict, location)
+            return _translate(function, arguments, mode, location)
     except RecursionError:
         raise UnsupportedError("the function is nested too deeply, counting the functions called", location) from None
     except UnsupportedError as error:
@@ -39,10 +42,10 @@ def translate(function: Callable[..., Any], arguments: Sequence[Argument], stric
 
 
 def _translate(
-    function: Callable[..., Any], arguments: Sequence[Argument], strict: bool, location: Location
+    function: Callable[..., Any], arguments: Sequence[Argument], mode: FloatMode, location: Location
 ) -> Translation:
     parameters = list(inspect.signature(function, follow_wrapped=False).parameters.values())
-    ws = Workspace(arguments, [parameter.name for parameter in parameters], strict)
+    ws = Workspace(arguments, [parameter.name for parameter in parameters], mode)
     ws.builder.location = location
     values = argument_values(ws, arguments)
     args: list[Any] = []
@@ -61,12 +64,12 @@ def _translate(
     for item in all_items(items) if ws.fixed else ():
         item.rewrite(ws.current)
     fuse(items, results.adopted, ws.prover)
-    accumulate_in_place(items, results.adopted, ws.prover, strict)
+    accumulate_in_place(items, results.adopted, ws.prover, mode.is_strict)
     local = ws.locals.keys() - results.adopted
     local.update(align_temporaries(items, local))
     body = assemble(items, local)
     name = getattr(function, "__name__", "kernel").strip("<>")
-    return ws.parameters.finish("kernel" if name == "lambda" else name, body, result, strict, location, function)
+    return ws.parameters.finish("kernel" if name == "lambda" else name, body, result, mode, location, function)
 
 
 @contextmanager

@@ -228,7 +228,7 @@ def _power(ws: Workspace, rule: Any, dtype: np.dtype, base: Any, exponent: Any) 
         return complex_power, (base, exponent)
     if known is not None and dtype.kind == "f" and dtype.itemsize > 2:
         is_exact = known in (2, -1) or known == 0.5 and not is_scalar(base)
-        if is_exact or not ws.strict and 0 < abs(known) <= _MAX_MULTIPLIED_POWER and 2 * known == int(2 * known):
+        if is_exact or ws.mode.is_fast and 0 < abs(known) <= _MAX_MULTIPLIED_POWER and 2 * known == int(2 * known):
             return partial(_multiplied_power, known, is_exact), (base, exponent)
     if dtype.kind in "iu" and known == 2 and not (isinstance(base, Number) and base.constant is not None):
         return (lambda x, _: x * x), (base, exponent)

@@ -16,7 +16,7 @@ from polyc.frontend.python.values import Array, Number, axis_vars, describe, ref
 from polyc.graph import shapes
 from polyc.graph.ops import Lazy, Lowering
 from polyc.graph.ops.lazy import Element, computing_type
-from polyc.ir import BOOL, INDEX, Buffer, Const, DType, Expr, Fault, Guard, Load, Op, Status, Var, build
+from polyc.ir import BOOL, INDEX, Buffer, Const, DType, Expr, Fault, FloatMode, Guard, Load, Op, Status, Var, build
 from polyc.ir.builder import Builder
 from polyc.ir.interpreter import evaluate
 from polyc.ir.linear import Linear, linear
@@ -62,9 +62,9 @@ class Workspace(Lowering):
 
     builder: Names
 
-    def __init__(self, arguments: Sequence[Argument], names: Sequence[str], strict: bool) -> None:
+    def __init__(self, arguments: Sequence[Argument], names: Sequence[str], mode: FloatMode) -> None:
         super().__init__(Names())
-        self.strict = strict
+        self.mode = mode
         self.parameters = Parameters(arguments, names, self.builder.name)
         self.prover = Prover(self.parameters)
         self.items: Items = []

@@ -25,6 +25,7 @@ from polyc.graph.passes import (
 from polyc.graph.passes.engine import Rule, rewrite
 from polyc.graph.verifier import verify
 from polyc.hardware import Machine
+from polyc.ir import FloatMode
 
 G = TypeVar("G", bound=Dag)
 
@@ -33,7 +34,7 @@ G = TypeVar("G", bound=Dag)
 class Settings:
     """What passes may depend on. `layouts` pins the layouts of convolutions, by name."""
 
-    strict: bool = False
+    mode: FloatMode = FloatMode.DEFAULT
     machine: Machine = Machine()
     layouts: Mapping[str, str] = field(default_factory=dict)
 
@@ -53,9 +54,9 @@ PASSES: dict[str, Callable[[Settings], Iterable[Rule]]] = {
     "fold_batch_norm": lambda _: fold_batch_norm.RULES,
     "fold_quantization": lambda _: fold_quantization.RULES,
     "integer_products": lambda settings: integer_products.rules(settings.machine),
-    "layout": lambda settings: layout.rules(settings.machine, settings.layouts, settings.strict),
+    "layout": lambda settings: layout.rules(settings.machine, settings.layouts, settings.mode.is_strict),
     "sink_views": lambda _: sink_views.RULES,
-    "sparsify": lambda settings: sparsify.rules(Costs(settings.machine), settings.strict),
+    "sparsify": lambda settings: sparsify.rules(Costs(settings.machine), settings.mode.is_strict),
     "pack_weights": lambda settings: pack_weights.rules(settings.machine),
 }
 
@@ -85,7 +86,7 @@ COMPILATION: tuple[Sweep, ...] = (
 def run_passes(graph: G, sweeps: Iterable[Sweep], settings: Settings) -> G:
     for sweep in sweeps:
         if sweep != ("registered",) or REGISTERED:
-            graph = rewrite(graph, [rule for item in sweep for rule in _rules(item, settings)], settings.strict)
+            graph = rewrite(graph, [rule for item in sweep for rule in _rules(item, settings)], settings.mode)
             verify(graph)
     return graph
 

@@ -18,6 +18,7 @@ from polyc.graph.dag import Dag, Node, Tensor
 from polyc.graph.ops import Kind
 from polyc.graph.text import node_text
 from polyc.graph.verifier import same_types
+from polyc.ir import FloatMode
 
 G = TypeVar("G", bound=Dag)
 
@@ -28,17 +29,17 @@ _DEEPEST_REWRITE = 48
 class Rule:
     """`replace(node)` returns what stands for the node's result (a tuple for several), or None to keep it.
 
-    `matches` holds names or kinds of operator; none means every node. A rule that is not `exact` may change the
-    rounding, and does not run under `strict`.
+    `matches` holds names or kinds of operator; none means every node. A rule that changes the rounding `needs`
+    a mode that allows it.
     """
 
     matches: tuple[str | Kind, ...]
     replace: Callable[[Node], Any]
-    exact: bool = True
+    needs: FloatMode = FloatMode.STRICT
 
 
-def rule(*matches: str | Kind, exact: bool = True) -> Callable[[Callable[[Node], Any]], Rule]:
-    return lambda replace: Rule(matches, replace, exact)
+def rule(*matches: str | Kind, needs: FloatMode = FloatMode.STRICT) -> Callable[[Callable[[Node], Any]], Rule]:
+    return lambda replace: Rule(matches, replace, needs)
 
 
 class Rewriter(Dag):
@@ -88,9 +89,9 @@ class Rewriter(Dag):
         return results
 
 
-def rewrite(graph: G, rules: Iterable[Rule], strict: bool = False) -> G:
+def rewrite(graph: G, rules: Iterable[Rule], mode: FloatMode = FloatMode.DEFAULT) -> G:
     """A new graph with the rules applied, and without dead nodes."""
-    draft = Rewriter(graph, (candidate for candidate in rules if candidate.exact or not strict))
+    draft = Rewriter(graph, (candidate for candidate in rules if candidate.needs <= mode))
     nodes = graph.live_nodes()
     uses = Counter(tensor for node in nodes for tensor in node.inputs) + Counter(graph.outputs)
     new = _copy_inputs(graph, draft)

@@ -11,7 +11,7 @@ import numpy as np
 from polyc.graph.dag import Node, Tensor
 from polyc.graph.passes import decompose
 from polyc.graph.passes.engine import frozen_constant, rebuilt, rule, used_once
-from polyc.ir import DType
+from polyc.ir import DType, FloatMode
 
 #: A factor outside this range could take a weight or a partial sum out of the range of floats.
 _MODERATE = 2.0**-24, 2.0**24
@@ -39,7 +39,7 @@ def _is_per_channel(array: np.ndarray | None, axis: int | None) -> bool:
     return array.size == (array.shape[axis] if array.ndim >= -axis else 1) and bool(np.isfinite(array).all())
 
 
-@rule("add", "sub", exact=False)
+@rule("add", "sub", needs=FloatMode.DEFAULT)
 def fold_shift(node: Node) -> Any:
     x, shift = node.inputs
     product, bias = _split_bias(x)
@@ -53,7 +53,7 @@ def fold_shift(node: Node) -> Any:
         return product + (total if bias is None else bias + total)
 
 
-@rule("mul", exact=False)
+@rule("mul", needs=FloatMode.DEFAULT)
 def fold_scale(node: Node) -> Any:
     x, factor = node.inputs
     product, bias = _split_bias(x)

@@ -12,7 +12,7 @@ from polyc.graph.dag import Node, Tensor
 from polyc.graph.ops.quantized import centered
 from polyc.graph.passes.engine import rebuilt, rule
 from polyc.graph.values import apply
-from polyc.ir import DType, build
+from polyc.ir import DType, FloatMode, build
 
 #: A sum of this many products of differences of bytes cannot overflow int32.
 _DEEPEST = (1 << 31) // 255**2
@@ -26,7 +26,7 @@ def dequantize_after_transpose(node: Node) -> Any:
     return apply("dequantize", *(rebuilt(node, _of_rank(y, x.ndim)) if y.ndim else y for y in x.node.inputs))
 
 
-@rule("matmul", "conv", exact=False)
+@rule("matmul", "conv", needs=FloatMode.DEFAULT)
 def integer_product(node: Node) -> Any:
     if any(x.op != "dequantize" or x.dtype is not DType.FLOAT32 for x in node.inputs):
         return None

@@ -9,7 +9,7 @@ from polyc.graph.dag import Node, Tensor
 from polyc.graph.passes.canonicalize import fill_value
 from polyc.graph.passes.engine import either_order, rebuilt, rule, uniform_value, used_once
 from polyc.graph.values import apply
-from polyc.ir import BOOL, DType
+from polyc.ir import BOOL, DType, FloatMode
 from polyc.ir.operations import identity
 
 
@@ -84,13 +84,13 @@ def square(node: Node) -> Any:
     return _as_result(x * x, node) if uniform_value(exponent) == 2 else None
 
 
-@rule("pow", exact=False)
+@rule("pow", needs=FloatMode.FAST)
 def cube(node: Node) -> Any:
     x, exponent = node.inputs
     return _as_result(x * x * x, node) if uniform_value(exponent) == 3 and not x.dtype.is_storage_only else None
 
 
-@rule("div", exact=False)
+@rule("div", needs=FloatMode.FAST)
 def multiply_by_reciprocal(node: Node) -> Any:
     """A divisor that is reused is inverted once, where its reciprocal is sure to be a normal number (or 0, ∞, NaN)."""
     x, divisor = node.inputs
@@ -136,7 +136,7 @@ def trim_window(node: Node) -> Any:
     return rebuilt(node, rebuilt(taps.node, rebuilt(padded.node, x, pads=pads), kernel=kernel))
 
 
-@rule("matmul", exact=False)
+@rule("matmul", needs=FloatMode.FAST)
 def scale_product(node: Node) -> Any:
     """(c a) b = c (a b): the factor moves to the epilogue, and the operand need not be stored."""
     if node.output.dtype not in (DType.FLOAT32, DType.FLOAT64):

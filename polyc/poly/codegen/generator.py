@@ -23,7 +23,7 @@ from polyc.poly.model import Statement
 from polyc.poly.operands import operands
 from polyc.poly.placement import Placement, place
 from polyc.poly.plan import Plan
-from polyc.poly.reductions import reduction_of
+from polyc.poly.reductions import reduction_of, with_fusable_terms
 from polyc.poly.tree import Leaf, Nest, leaves_of
 
 #: Optimizes the loops inside an opaque statement, given where it stands.
@@ -181,7 +181,8 @@ class _Generator:
         copies: dict[Expr, Expr] = {
             p.operand.value: p.load for p in self.panels if p.operand.leaf.statement == leaf.statement
         }
-        body = substitute(self._with_facts(leaf, statement), {**placement.solution, **copies})
+        body = with_fusable_terms(substitute(statement.body, {**placement.solution, **copies}))
+        body = self._with_facts(leaf, statement, body)
         if statement.is_opaque and self.inner and not site.lock_step and not self._needs_marks(leaf, body):
             site.names.add(f"{self.counters[0].name if self.counters else ''}")
             body = self.inner(body, site)
@@ -196,8 +197,8 @@ class _Generator:
             if store.reduction
         )
 
-    def _with_facts(self, leaf: Leaf, statement: Statement) -> Stmt:
-        """The body, with its stores marked as reductions and as isolated, where they are."""
+    def _with_facts(self, leaf: Leaf, statement: Statement, body: Stmt) -> Stmt:
+        """The body, with its stores marked as reductions and as isolated where the marked loops around need to know."""
         marked = [
             self.tree.nest(leaf.statement, d)
             for d, level in enumerate(leaf.levels)
@@ -216,10 +217,10 @@ class _Generator:
         def mark(node: Node) -> Store | None:
             if not isinstance(node, Store):
                 return None
-            reduction = reduction_of(node, statement.strict) if node.buffer in summed else None
+            reduction = reduction_of(node) if node.buffer in summed else None
             return replace(node, reduction=reduction, isolated=isolated)
 
-        return rewrite(statement.body, mark) if marked else statement.body
+        return rewrite(body, mark)
 
     def _is_isolated(self, leaf: Leaf, statement: Statement, nest: Nest) -> bool:
         (write,) = (access for access in statement.accesses if access.writes)

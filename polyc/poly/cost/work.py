@@ -11,6 +11,7 @@ from polyc.ir.operations import MATH_FUNCTIONS
 from polyc.ir.traversal import children, is_pure
 from polyc.poly.cost.sizes import UNKNOWN_SIZE, typical
 from polyc.poly.model import Model, Statement
+from polyc.poly.reductions import with_fusable_terms
 
 #: (issue slots, latency in cycles) of the operations that cost more than an addition.
 _SLOW = {
@@ -34,7 +35,7 @@ class Work:
 def work(model: Model, statement: Statement, precomputed: Sequence[Expr] = ()) -> Work:
     key = ("work", tuple(precomputed))
     if key not in statement.memo:
-        statement.memo[key] = _count(statement.body, model, set(precomputed))
+        statement.memo[key] = _count(with_fusable_terms(statement.body), model, set(precomputed))
     return statement.memo[key]
 
 
@@ -48,7 +49,7 @@ def latency(expr: Expr, start: Load, model: Model) -> float | None:
 
 
 def _cost(op: Op, model: Model) -> tuple[float, float]:
-    if op.name == "div" and not model.strict and is_pure(op.args[1]):
+    if op.name == "div" and model.mode.is_fast and is_pure(op.args[1]):
         return _FLOAT  # a multiplication by the reciprocal
     return _SLOW.get(op.name, _FLOAT if op.dtype.is_float else _INTEGER)
 
@@ -65,7 +66,8 @@ def _count(node: Node, model: Model, seen: set[Expr]) -> Work:
     if not isinstance(node, Op):
         return Work(operations, slots + isinstance(node, Select))
     seen.add(node)
-    is_sum = node.name in ("add", "sub") and node.dtype.is_float and not model.strict
-    is_fused = is_sum and any(isinstance(arg, Op) and arg.name == "mul" for arg in node.args)
+    fusable = ("fusable_mul", "mul") if model.mode.is_fast else ("fusable_mul",)
+    is_sum = node.name in ("add", "sub") and node.dtype.is_float
+    is_fused = is_sum and any(isinstance(arg, Op) and arg.name in fusable for arg in node.args)
     is_data = node.name not in ("cast", "bitcast", "where") and (node.args[0].dtype is not INDEX or not is_pure(node))
     return Work(operations + is_data, slots + (0.0 if is_fused else _cost(node, model)[0]))

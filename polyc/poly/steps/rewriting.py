@@ -103,9 +103,9 @@ class Detach(Step):
         def beside(suffix: str, body: Stmt, rank: int) -> Statement:
             own = fresh_name(f"{whole.name}_{suffix}", model.statements)
             source = Leaf(own, whole.source.levels[:depth])
-            return Statement(own, own, outer, conditions, body, source, (*whole.rank, rank), whole.strict)
+            return Statement(own, own, outer, conditions, body, source, (*whole.rank, rank))
 
-        gather = Store(total.buffer, outer, substitute(store.value, {element: total}), store.location)
+        gather = replace(store, buffer=total.buffer, indices=outer, value=substitute(store.value, {element: total}))
         parts = (
             beside("start", replace(gather, value=build.const(identity(write.reduction, total.dtype), total.dtype)), 0),
             replace(whole, body=gather, rank=(*whole.rank, 1)),
