@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import polyc
-from tests.onnx.models import judged, parse, randn
+from tests.onnx.models import assert_agrees, judged, parse, randn
 
 #: The specification's position of result y, where m pixels become n, as a numerator and a denominator.
 POSITIONS = {
@@ -94,3 +94,41 @@ def test_a_power_has_the_sign_that_its_exponent_gives(base, exponent, odd, is_co
     large, small = (np.inf, 0.0) if odd > 0 else (0.0, np.inf)
     expected = [[-1, 1, 1, -1], [-large, large, 1, -8], [-small, small, 1, -0.0], [-large, large, 1, -np.inf], [1] * 4]
     assert found.tobytes() == np.array(expected, x.dtype).tobytes()
+
+
+def test_arithmetic_rounds_as_in_onnx_runtime():
+    results = {
+        "cube": "Pow(a, three)",
+        "square": "Pow(a, two)",
+        "quotient": "Div(a, k)",
+        "by_row": "Div(a, row)",
+        "product": "Mul(quotient, k)",
+        "total": "Add(product, b)",
+        "leaky": "LeakyRelu<alpha = 0.3>(a)",
+        "inverse": "Reciprocal(a)",
+        "gate": "HardSigmoid(a)",
+    }
+    outputs = ", ".join(f"float[4, 64] {name}" for name in results)
+    nodes = "  ".join(f"{name} = {call}" for name, call in results.items())
+    weights = {"three": np.float32(3), "two": np.int64(2), "k": np.float32(49), "row": randn(64)}
+    model = parse(f"g (float[4, 64] a, float[4, 64] b) => ({outputs}) {{ {nodes} }}", **weights)
+    inputs = randn(2, 4, 64)
+    for name, found, expected in zip(results, polyc.compile(polyc.from_onnx(model))(*inputs), judged(model, *inputs)):
+        np.testing.assert_array_equal(found, expected, name)
+
+
+@pytest.mark.parametrize("operator", ["Div", "Mod", "Mod<fmod = 1>"])
+def test_an_integer_division_by_zero_raises(operator):
+    model = parse(f"g (int32[40] a, int32[40] b) => (int32[40] y) {{ y = {operator}(a, b) }}")
+    a, b = np.arange(-20, 20, dtype=np.int32), np.arange(-39, 41, 2, dtype=np.int32)
+    run = assert_agrees(model, [a, b])
+    b[35] = 0
+    for call in (run, polyc.from_onnx(model).evaluate):
+        with pytest.raises(ZeroDivisionError):
+            call(a, b)
+
+
+def test_a_quotient_of_sizes_is_still_a_size():
+    text = """g (float[m, n] x) => (float[?] y) {
+        all = Size(x)  columns = Shape<start = 1>(x)  rows = Div(all, columns)  y = ConstantOfShape(rows) }"""
+    assert polyc.from_onnx(parse(text)).outputs[0].shape == ("m",)
