@@ -355,7 +355,7 @@ def _named(parameters: Sequence[Parameter]) -> tuple[Parameter, ...]:
     """The parameters, with names that C accepts and that all differ."""
     taken, named = {"options", "threads"}, []
     for parameter in parameters:
-        name = fresh_name(c_identifier(parameter.name, avoid_library=True), taken)
+        name = fresh_name(c_identifier(parameter.name, is_local=True), taken)
         named.append(replace(parameter, name=name, source_name=parameter.name))
         taken.add(name)
     return tuple(named)

@@ -11,6 +11,7 @@ from polyc.backend.export.admission import size_checks
 from polyc.backend.export.c_syntax import STDINT_TYPES, CPrinter, plain_text
 from polyc.backend.export.header import declaration, printer_for
 from polyc.backend.export.interface import ARENA, CONSTANTS, Routine
+from polyc.backend.export.names import is_helper
 from polyc.ir import Buffer, DType, Expr, Function, Status, Stmt, Var, build
 from polyc.ir.traversal import buffers_written
 
@@ -30,15 +31,16 @@ def program_text(routines: Sequence[tuple[Routine, Sequence[Function]]]) -> str:
     """Each routine comes with the scheduled form of each call's function."""
     printers: list[CPrinter] = []
     functions: list[str] = []
+    prefix = "polyc_" if any(is_helper(routine.name) for routine, _ in routines) else ""
     for routine, scheduled in routines:
-        printers.append(printer := printer_for(routine))
+        printers.append(printer := printer_for(routine, prefix))
         params = [parameter.subject for parameter in routine.parameters]
         if len(scheduled) == 1 and list(scheduled[0].params) == params:
             functions.append(_function(routine.name, printer, params, size_checks(routine), scheduled[0]))
             continue
-        names = {function: f"{routine.name}_kernel{k}" for k, function in enumerate(dict.fromkeys(scheduled))}
+        names = {function: f"{prefix}{routine.name}_kernel{k}" for k, function in enumerate(dict.fromkeys(scheduled))}
         for function, name in names.items():
-            printers.append(CPrinter(STDINT_TYPES))
+            printers.append(CPrinter(STDINT_TYPES, prefix))
             functions.append(_function(name, printers[-1], function.params, (), function))
         if routine.constants.size <= _MOST_CONSTANT_BYTES:
             functions.append(_caller(routine, printer, [names[function] for function in scheduled]))

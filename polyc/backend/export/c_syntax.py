@@ -113,7 +113,7 @@ class CPrinter:
     def name(self, named: Var | Buffer | str) -> str:
         name = named if isinstance(named, str) else named.name
         if name not in self._names:
-            self._names[name] = fresh_name(c_identifier(name, avoid_library=True), set(self._names.values()))
+            self._names[name] = fresh_name(c_identifier(name, is_local=True), set(self._names.values()))
         return self._names[name]
 
     def type(self, dtype: DType) -> str:

@@ -14,12 +14,14 @@ from polyc.version import VERSION
 
 _SYMBOLS = {"add": "+", "sub": "-", "mul": "*"}
 _LONGEST_NAME = 63
+_WIDTH = 110
 
 
 def module_text(name: str, routines: Sequence[Routine]) -> str:
     """An array in C order appears with its axes reversed, which is how Fortran sees the same memory."""
-    module = _identifier(f"{name}_module", set())
-    taken = {module.lower()}
+    symbols = {symbol.lower() for routine in routines for symbol in c_functions(routine)}
+    module = _identifier(f"{name}_module", symbols)  # modules and C's names share one namespace
+    taken = {module.lower(), "iso_c_binding", "options", "threads"}
     setter = _identifier(f"{name}_set_threads", taken)
     interfaces = [line for routine in routines for line in _interfaces(routine, taken)]
     interfaces += [
@@ -40,16 +42,20 @@ def module_text(name: str, routines: Sequence[Routine]) -> str:
         *(f"    {line}".rstrip() for line in interfaces),
         *("  end interface", "end module", ""),
     ]
-    return "\n".join(
-        " &\n".join(textwrap.wrap(line, 110, subsequent_indent=" " * 8, break_long_words=False)) for line in lines
-    )
+    return "\n".join(map(_continued, lines))
+
+
+def _continued(line: str) -> str:
+    """A line of any length. A word that is too long, as C's name may be, goes on after a second ampersand."""
+    rows = textwrap.wrap(line, _WIDTH, subsequent_indent=" " * 8, break_long_words=False)
+    return " &\n".join("&\n&".join(row[k : k + _WIDTH] for k in range(0, len(row), _WIDTH)) for row in rows)
 
 
 def _interfaces(routine: Routine, functions: set[str]) -> list[str]:
     symbols = c_functions(routine)
     titles = [_identifier(symbol, functions) for symbol in symbols]
     taken = {"options", "threads", "max", "min", *(title.lower() for title in titles)}
-    names = {parameter.subject: _identifier(parameter.name, taken) for parameter in routine.parameters}
+    names = {parameter.subject: _identifier(_keyword(parameter), taken) for parameter in routine.parameters}
     variants = [
         ("integer(c_int)", {}, routine.parameters),
         ("integer(c_int)", {"options": "type(polyc_options), intent(in)"}, routine.parameters),
@@ -63,6 +69,12 @@ def _interfaces(routine: Routine, functions: set[str]) -> list[str]:
         ordered = sorted(parameters, key=lambda parameter: isinstance(parameter.subject, Buffer))
         lines += [*(f"  {_declaration(parameter, names)}" for parameter in ordered), "end function", ""]
     return lines
+
+
+def _keyword(parameter: Parameter) -> str:
+    """Fortran has no macros for a name in capitals to avoid."""
+    is_escaped = parameter.name.isupper() and parameter.name == f"{parameter.source_name}_"
+    return parameter.source_name if is_escaped else parameter.name
 
 
 def _declaration(parameter: Parameter, names: Mapping[Var | Buffer, str]) -> str:
@@ -108,7 +120,9 @@ def _expression(expr: Expr, names: Mapping[Var | Buffer, str], is_operand: bool 
 
 def _identifier(name: str, taken: set[str]) -> str:
     """Fortran ignores case, and its names start with a letter."""
-    stem = (name if name[0].isalpha() and not name.lower().startswith("c_") else f"v_{name}")[: _LONGEST_NAME - 4]
+    stem = (name if name[0].isalpha() and not name.lower().startswith(("c_", "polyc_")) else f"v_{name}")[
+        : _LONGEST_NAME - 4
+    ]
     unique = fresh_name(stem.lower(), taken)
     taken.add(unique)
     return stem + unique[len(stem) :]
