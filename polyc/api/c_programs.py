@@ -32,7 +32,7 @@ def from_c(
     mode = FloatMode.of(strict, fastmath)
     flags = shlex.split(flags) if isinstance(flags, str) else [os.fspath(flag) for flag in flags]
     with open(path, "rb"):  # so that a missing file raises the usual error
-        text = preprocess(os.path.abspath(path), flags)
+        text = preprocess(os.fspath(path), flags)
     unit = Unit(text, inspect_compiler(flags)[0])
     with compiling():
         return [Program(translation_of(region, outline_once(region, mode, symbolic))) for region in find_regions(unit)]

@@ -3,20 +3,26 @@
 from __future__ import annotations
 
 import argparse
+import os
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from subprocess import CompletedProcess
+from tempfile import TemporaryDirectory, mkdtemp
 
 from polyc.backend.export import toolchain
-from polyc.cli import cc_arguments
+from polyc.cli import cc_arguments, cc_files
 from polyc.cli.cc_arguments import Item, Role, words_of
 from polyc.cli.options import positive
+from polyc.driver import publishing
+from polyc.frontend.c.tokens import included_files
 
 SUMMARY = "stand in for cc, and optimize each '#pragma scop' region"
 
 _REGION = re.compile(rb"^\s*#\s*pragma\s+(end)?scop\b", re.MULTILINE)
+#: Files in other languages that go through the preprocessor.
+_MAY_INCLUDE = (".h", ".S", ".sx", ".cc", ".cpp", ".cxx", ".c++", ".C", ".hpp", ".m")
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -40,97 +46,122 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def main(words: Sequence[str]) -> int:
-    items = cc_arguments.parse(words)
+    items, responses = cc_arguments.parse(words)
     own = [item for item in items if item.words[0].startswith("--polyc-") or item.words[0] == "--help"]
     options = _parser().parse_args(words_of(own, Role.COMPILER) if words else ["--help"])
-    items = [item for item in items if item not in own]
-    stages = set(words_of(items, Role.STAGE))
-    if stages - {"-c", "-S"} or not words_of(items, Role.SOURCE, Role.INPUT):
-        return _run(words_of(items, *Role))
     with TemporaryDirectory(prefix="polyc-") as folder:
-        return _Build(items, options, Path(folder)).run()
+        build = _Build([item for item in items if item not in own], options, Path(folder))
+        build.protect([*responses, *filter(None, [options.polyc_machine])])
+        return build.run()
 
 
 class _Build:
+    """The C compiler gets the command that it would have got, with each file that has regions replaced by a
+    preprocessed one of the same name. So it chooses the names of its other outputs, such as profiles, as ever.
+    """
+
     def __init__(self, items: list[Item], options: argparse.Namespace, folder: Path) -> None:
+        self._items = items
         self._options = options
         self._folder = folder
-        self._items = [
-            self._saved(item) if item.role is Role.SOURCE and item.words == ("-",) else item for item in items
-        ]
-        self._links = not words_of(items, Role.STAGE)
-        self._output = next((item.value("-o") for item in reversed(items) if item.role is Role.OUTPUT), None)
+        self._files = [item for item in items if item.role in (Role.SOURCE, Role.INPUT)]
+        self._stages = set(words_of(items, Role.STAGE))
+        self._flags = words_of(items, Role.COMPILER, Role.TOOLCHAIN, Role.PREPROCESSOR)
+        #: Standard input can be read only once.
+        self._stdin = sys.stdin.buffer.read() if any(item.words == ("-",) for item in self._files) else None
+        self._preprocessed: dict[Item, CompletedProcess[bytes]] = {}
+
+    def protect(self, others: Sequence[str]) -> None:
+        """Refuse a command that would replace one of its inputs."""
+        outputs = [path for path in cc_files.outputs(self._items) if os.path.isfile(os.path.realpath(path))]
+        if not outputs:
+            return
+        publishing.protect([*cc_files.inputs(self._items), *others], outputs)
+        for item in self._files:
+            if item.role is Role.SOURCE or item.language != "none" or item.words[0].endswith(_MAY_INCLUDE):
+                publishing.protect(included_files(os.fsdecode(self._preprocess(item).stdout)), outputs)
 
     def run(self) -> int:
-        inputs = [item for item in self._items if item.role in (Role.SOURCE, Role.INPUT)]
-        if not self._links and self._output and len(inputs) > 1:
-            return _run(words_of(self._items, *Role))  # the C compiler will say why this is wrong
-        remaining: list[Item] = []
-        for item in self._items:
-            replacement = self._source(item) if item.role is Role.SOURCE else [item]
-            if replacement is None:
-                return 1
-            remaining += replacement
-        if not words_of(remaining, Role.SOURCE, Role.INPUT):
-            return 0
-        is_final = self._links and not {"-r", "-nostdlib", "-nodefaultlibs"} & {*words_of(remaining, Role.LINKER)}
-        return _run([*words_of(remaining, *Role), *(["-lm", "-pthread"] if is_final else [])])
+        is_mistake = self._stages and cc_files.named_output(self._items) and len(self._files) > 1
+        if self._stages - {"-c", "-S"} or is_mistake:
+            return self._run(words_of(self._items, *Role))
+        marked = [item for item in self._files if item.role is Role.SOURCE and self._has_regions(item)]
+        spliced = {item: result for item in marked if (result := self._compile_regions(item))}
+        if len(spliced) < len(set(marked)):
+            return 1
+        spliced = {item: (text, images) for item, (text, images) in spliced.items() if images}
+        for item in spliced:
+            sys.stderr.write(self._preprocess(item).stderr.decode(errors="replace"))
+            if status := self._write_dependencies(item):
+                return status
+        kernels = {item: [self._file("kernel.o", image) for image in images] for item, (_, images) in spliced.items()}
+        words = self._command({item: text for item, (text, _) in spliced.items()}, kernels)
+        words += ["-Wno-unknown-pragmas"] * (len(spliced) < len(set(marked)))
+        words += ["-ffp-contract=off"] * bool(marked and self._options.polyc_strict)
+        if self._stages:
+            return self._compile(words, kernels)
+        is_final = not {"-r", "-nostdlib", "-nodefaultlibs"} & {*words_of(self._items, Role.LINKER)}
+        needs_libraries = is_final and (spliced or cc_files.links_regions(self._items))
+        return self._run([*words, "-lm", "-pthread"] if needs_libraries else words)
 
-    def _source(self, item: Item) -> list[Item] | None:
-        """What stands for a C file in the final command, or None after a failure."""
-        (source,) = item.words
-        flags = [word for word in self._flags(Role.PREPROCESSOR) if word != "-P"]
-        preprocessed = toolchain.run([*toolchain.c_compiler(), *flags, "-E", "-x", "c", source], capture=True)
-        if preprocessed.returncode or not _REGION.search(preprocessed.stdout):
-            return [item]
-        sys.stderr.write(preprocessed.stderr.decode(errors="replace"))
+    def _preprocess(self, item: Item) -> CompletedProcess[bytes]:
+        if item not in self._preprocessed:
+            words = [*(word for word in self._flags if word != "-P"), "-E", *cc_arguments.command([item])]
+            self._preprocessed[item] = toolchain.run(toolchain.c_compiler(), words, capture=True, stdin=self._stdin)
+        return self._preprocessed[item]
+
+    def _has_regions(self, item: Item) -> bool:
+        result = self._preprocess(item)
+        return not result.returncode and bool(_REGION.search(result.stdout))
+
+    def _compile_regions(self, item: Item) -> tuple[str, list[bytes]] | None:
         from polyc.cli.cc_regions import compile_regions  # it brings in ISL and LLVM, which most files never need
 
-        is_assembly = "-S" in words_of(self._items, Role.STAGE)
-        compiled = compile_regions(
-            preprocessed.stdout.decode(errors="surrogateescape"), flags, self._options, is_assembly
-        )
-        if compiled is None or is_assembly:
-            return compiled and [item]
-        text, images = compiled
-        target = self._output or (Path(source).stem + ".o" if not self._links else "a.out")
-        is_whole = not images and not self._links
-        objects = [target if is_whole else self._file(".o"), *(self._file(".o", image) for image in images)]
-        own = ["-fno-lto", "-x", "cpp-output", "-c", self._file(".i", text.encode(errors="surrogateescape"))]
-        strictness = ["-ffp-contract=off"] if self._options.polyc_strict else []
-        if self._dependencies(source, target, flags) or _run([*self._flags(), *strictness, *own, "-o", objects[0]]):
-            return None
-        if is_whole:
-            return []
-        if self._links:
-            words = ["-x", "none", *objects, "-x", item.language] if item.language != "none" else objects
-            return [Item(Role.INPUT, tuple(words))]
-        return None if _run([*words_of(self._items, Role.TOOLCHAIN), "-r", "-nostdlib", *objects, "-o", target]) else []
+        text = self._preprocess(item).stdout.decode(errors="surrogateescape")
+        return compile_regions(text, self._flags, self._options, "-S" in self._stages)
 
-    def _dependencies(self, source: str, target: str, flags: list[str]) -> int:
+    def _command(self, texts: Mapping[Item, str], kernels: Mapping[Item, list[str]]) -> list[str]:
+        """Clang objects to the preprocessor's options if no file is left for them."""
+        unused = (Role.PREPROCESSOR, Role.DEPENDENCIES) if texts and set(self._files) <= texts.keys() else ()
+        items = []
+        for item in self._items:
+            if item in texts:
+                path = self._file(f"{Path(item.words[0]).stem}.i", texts[item].encode(errors="surrogateescape"))
+                items.append(Item(Role.INPUT, (path,), "cpp-output"))
+                if not self._stages:  # as further input files, they would change the names of the other outputs
+                    items += [Item(Role.LINKER, ("-Xlinker", kernel)) for kernel in kernels[item]]
+            elif item.role not in unused:
+                items.append(item)
+        return cc_arguments.command(items)
+
+    def _compile(self, words: Sequence[str], kernels: Mapping[Item, list[str]]) -> int:
+        """Run the C compiler, and add the kernels to each object that it makes, even if it fails on another file."""
+        targets = {Path(cc_files.target(self._items, item.words[0])): paths for item, paths in kernels.items()}
+        earlier = {target: target.stat().st_mtime_ns for target in targets if target.is_file()}
+        statuses = [self._run([*words, *["-fno-lto"] * bool(kernels)])]
+        for target in filter(Path.is_file, targets):
+            if statuses[0] == 0 or target.stat().st_mtime_ns != earlier.get(target):
+                objects = [self._file("own.o", target.read_bytes()), *targets[target]]
+                merge = ["-r", "-nostdlib", *objects, "-o", toolchain.operand(target)]
+                statuses.append(self._run([*words_of(self._items, Role.TOOLCHAIN), *merge]))
+        return max(statuses)
+
+    def _write_dependencies(self, item: Item) -> int:
         """Write the file for `make` that -MD asks for, under the names that the C compiler would choose."""
-        words = words_of(self._items, Role.DEPENDENCIES)
+        (source,), words = item.words, words_of(self._items, Role.DEPENDENCIES)
         if not words:
             return 0
         if not any(word.startswith(("-MF", "-Wp,")) for word in words):
-            words += ["-MF", str(Path(self._output or Path(source).name).with_suffix(".d"))]
+            words += ["-MF", toolchain.operand(cc_files.dependency_file(self._items, source))]
         if not any(word.startswith(("-MT", "-MQ")) for word in words):
-            words += ["-MQ", target]
-        return _run([*flags, *words, "-w", "-E", "-x", "c", source, "-o", self._file(".i")])
+            words += ["-MQ", toolchain.operand(cc_files.target(self._items, source))]
+        return self._run([*self._flags, *words, "-w", "-E", "-x", "c", source, "-o", self._file("unused.i", b"")])
 
-    def _flags(self, *roles: Role) -> list[str]:
-        return words_of(self._items, Role.COMPILER, Role.TOOLCHAIN, *roles)
-
-    def _saved(self, item: Item) -> Item:
-        """Standard input can be read only once."""
-        return Item(item.role, (self._file(".c", sys.stdin.buffer.read()),), item.language)
-
-    def _file(self, suffix: str, contents: bytes = b"") -> str:
-        path = self._folder / f"{len(list(self._folder.iterdir()))}{suffix}"
+    def _file(self, name: str, contents: bytes) -> str:
+        path = Path(mkdtemp(dir=self._folder), name)
         path.write_bytes(contents)
         return str(path)
 
-
-def _run(words: Sequence[str]) -> int:
-    status = toolchain.run([*toolchain.c_compiler(), *words]).returncode
-    return status if status >= 0 else 1
+    def _run(self, words: Sequence[str]) -> int:
+        status = toolchain.run(toolchain.c_compiler(), words, stdin=self._stdin).returncode
+        return status if status >= 0 else 1

@@ -22,12 +22,15 @@ from polyc.hardware import Machine
 from polyc.ir import FloatMode
 from polyc.source import Location
 
+_COVERAGE = ("--coverage", "-coverage", "-ftest-coverage")
+
 
 def compile_regions(
     text: str, flags: Sequence[str], options: argparse.Namespace, is_assembly: bool
 ) -> tuple[str, list[bytes]] | None:
     """The file's new text and the objects that it needs, or None if a required region could not be compiled."""
-    dialect, triple = inspect_compiler(flags)
+    # A kernel counts no lines, so it is built under coverage only on demand.
+    dialect, triple = inspect_compiler([flag for flag in flags if not (options.polyc_require and flag in _COVERAGE)])
     try:
         unit = Unit(text, dialect)
     except UnsupportedError as error:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-import json
 import sys
 import traceback
 from argparse import Namespace
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
+from importlib import import_module
 from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
 from types import FunctionType, ModuleType
@@ -16,6 +17,8 @@ from typing import TYPE_CHECKING
 import polyc
 from polyc.driver.declarations import Signature, parse_signature
 from polyc.errors import PolycError
+from polyc.frontend.c.preprocessing import preprocess
+from polyc.frontend.c.tokens import included_files
 from polyc.ir import FloatMode, Var
 
 if TYPE_CHECKING:
@@ -64,6 +67,21 @@ def load(options: Namespace) -> list[Input]:
     if signatures:
         raise PolycError("there are more --args than Python functions")
     return loaded
+
+
+def files(options: Namespace) -> Iterator[str | Path]:
+    """Every file that the command reads, once its inputs are loaded."""
+    schedules = getattr(options, "schedule", None) or []
+    yield from [schedules] if isinstance(schedules, str) else schedules
+    yield from filter(None, [getattr(options, "machine", None)])
+    for path, _ in map(split, options.inputs):
+        yield path
+        if path.suffix.lower() == ".c":
+            yield from included_files(preprocess(str(path), options.flags))
+        elif path.suffix.lower() == ".onnx":
+            yield from import_module("polyc.frontend.onnx.files").external_files(path)
+    modules = (module for module in list(sys.modules.values()) if isinstance(module, ModuleType))
+    yield from filter(None, (vars(module).get("__file__") for module in modules))
 
 
 def split(text: str) -> tuple[Path, str]:
@@ -152,6 +170,4 @@ def check_sizes(items: list[Input], given: dict[str, int]) -> None:
 
 
 def read_text(path: str) -> str:
-    """A JSON file, in whichever of the Unicode encodings it was saved."""
-    data = Path(path).read_bytes()
-    return data.decode(json.detect_encoding(data), errors="replace")
+    return Path(path).read_text("utf-8-sig", "replace")

@@ -56,7 +56,8 @@ def tune(options: Namespace) -> None:
     subject = _only({subject.name: subject for subject in _subjects(options)}, "tune takes")
     schedule = polyc.tune(subject.program, *subject.arguments, seconds=options.seconds)
     if options.output:
-        publishing.write_text(Path(options.output), schedule.to_json() + "\n")
+        with publishing.staged_file(Path(options.output)) as draft:
+            draft.write_text(schedule.to_json() + "\n", "utf-8")
     row = _measured(subject, schedule)
     _print_json([row]) if options.json else print(f"{schedule}\n\n{_summary(row)}")
 
@@ -82,6 +83,8 @@ def _load(options: Namespace) -> list[inputs.Input]:
         os.environ["POLYC_NUM_THREADS"] = str(options.threads)
     loaded = inputs.load(options)
     inputs.check_sizes(loaded, dict(options.sizes))
+    if output := getattr(options, "output", None):
+        publishing.protect(inputs.files(options), [output])
     return loaded
 
 
@@ -164,8 +167,8 @@ def _bench_model(item: ModelInput, options: Namespace) -> None:
 
 
 def _write_page(subject: Any, path: str) -> None:
-    with publishing.staged(Path(path).parent) as folder:
-        polyc.report(subject, folder / Path(path).name)
+    with publishing.staged_file(Path(path)) as draft:
+        polyc.report(subject, draft)
 
 
 def _print_json(rows: list[dict[str, Any]]) -> None:

@@ -1,11 +1,32 @@
-"""Writing output files so that a failure leaves the earlier ones whole."""
+"""Writing output files so that no input is lost, and a failure leaves the earlier ones whole."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import os
+import stat
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
+
+from polyc.errors import PolycError
+
+
+def protect(inputs: Iterable[str | Path], outputs: Iterable[str | Path]) -> None:
+    """Raise if an output is one of the inputs, however the two are spelled or linked."""
+    existing = {identity: output for output in outputs if (identity := _identity(output))}
+    for path in inputs if existing else ():
+        if (identity := _identity(path)) and identity in existing:
+            raise PolycError(f"writing {existing[identity]} would replace the input {path}; choose another output")
+
+
+def _identity(path: str | Path) -> tuple[int, int] | None:
+    """What tells a regular file from all others. `new/../file` counts, since its folder would be made."""
+    try:
+        status = os.stat(os.path.realpath(path))
+    except OSError:
+        return None
+    return (status.st_dev, status.st_ino) if stat.S_ISREG(status.st_mode) else None
 
 
 @contextmanager
@@ -22,6 +43,12 @@ def staged(directory: Path) -> Iterator[Path]:
             draft.replace(directory / draft.name)
 
 
-def write_text(path: Path, text: str) -> None:
+@contextmanager
+def staged_file(path: Path) -> Iterator[Path]:
+    """Where to write a file that the user has named. Links are followed, and a device or a pipe is written directly."""
+    if path.exists() and not path.is_file():
+        yield path
+        return
+    path = path.resolve()
     with staged(path.parent) as folder:
-        (folder / path.name).write_text(text, "utf-8")
+        yield folder / path.name

@@ -1,6 +1,9 @@
 """`polyc cc` as a stand-in for the C compiler."""
 
+import io
 import os
+import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -120,3 +123,86 @@ def test_a_missing_compiler_is_named(capfd, monkeypatch):
     monkeypatch.setenv("CC", "no-such-cc -O2")
     assert cc("main.c") == 1
     assert "cannot run 'no-such-cc'" in capfd.readouterr().err
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        ["-c first.c second.c", "first.o second.o main.c -o prog"],
+        ["-c first.c -o include/one.o", "include/one.o second.c main.c -o prog"],
+        ["first.c second.c main.c -o prog"],
+        ["-Dmain=unused -c second.c main.c", "prog.c second.o -o prog"],
+    ],
+)
+def test_the_compilers_other_outputs_keep_their_names(lines, tmp_path, monkeypatch):
+    Path("prog.c").write_text(SCALE.replace("NAME", "first") + MAIN)
+    flags, found = "-Iinclude -g -gsplit-dwarf --coverage -fstack-usage", []
+    for name in ("plain", "ours"):
+        shutil.copytree(tmp_path, tmp_path / name, ignore=shutil.ignore_patterns("plain", "ours"))
+        monkeypatch.chdir(tmp_path / name)
+        for line in lines:
+            if name == "plain":
+                subprocess.run(["cc", *flags.split(), *line.split()], check=True)
+            else:
+                assert cc(f"--polyc-require {flags} {line}") == 0
+        assert run("./prog") == ("7 11 7", 2 * (name == "ours"))
+        found.append(sorted(map(str, Path().rglob("*"))))
+    assert found[0] == found[1]
+    assert {".gcno", ".gcda", ".dwo", ".su"} <= {Path(name).suffix for name in found[0]}
+
+
+def test_coverage_counts_the_lines_of_a_region():
+    assert cc("--coverage -Iinclude -c first.c second.c") == cc("--coverage first.o second.o main.c") == 0
+    assert run("./a.out") == ("7 11 7", 0)
+    assert re.search(r" 3: +6: +a\[i\] =", run(needs("gcov", "gcc"), "-t", "first.c")[0])
+
+
+def test_a_profile_is_found_again():
+    line = "--polyc-require -O2 -Werror -Iinclude first.c second.c main.c"
+    for option in ("-fprofile-generate", "-fprofile-use"):  # a missing profile is a warning
+        assert cc(f"{option} -c {line}") == cc(f"{option} first.o second.o main.o") == 0
+        assert run("./a.out") == ("7 11 7", 2)
+
+
+def test_libraries_are_added_only_for_regions():
+    Path("probe.c").write_text("char cos(void); int main(void) { return cos(); }")
+    assert cc("-w -fno-builtin probe.c") == 1
+    assert cc("-w -fno-builtin probe.c -lm") == 0
+    Path("first.c").write_text("#include <math.h>\n" + SCALE.replace("NAME", "first").replace("1;", "tgamma(a[i]);"))
+    assert cc("-c -Iinclude first.c second.c") == 0
+    subprocess.run(["ar", "rcs", "libboth.a", "first.o", "second.o"], check=True)
+    for inputs in ("first.o second.o", "libboth.a", "-L. -lboth", "-Wl,libboth.a"):
+        assert cc(f"main.c {inputs}") == 0
+        assert run("./a.out") == ("7 11 8", 2)
+
+
+def test_a_response_file_may_be_larger_than_a_command_line():
+    Path("empty.c").write_text("")
+    assert cc("-c empty.c") == 0
+    padding = ("./" * 1000 + "empty.o\n") * (os.sysconf("SC_ARG_MAX") // 2000 + 1)
+    Path("it's.c").write_text(MAIN)
+    Path("options").write_text(rf"""-I"inc"lude 'it\'s.c' first.c second.c {padding}""")
+    assert cc("@options") == 0
+    assert run("./a.out") == ("7 11 7", 2)
+
+
+@pytest.mark.parametrize("stem", ["-first", "@other"])
+def test_a_file_may_be_named_like_an_option(stem):
+    Path("first.c").rename(f"{stem}.c")
+    assert cc(f"-c -MMD -Iinclude ./{stem}.c second.c") == cc(f"./{stem}.o second.o main.c") == 0
+    assert run("./a.out") == ("7 11 7", 2)
+    assert Path(f"{stem}.d").read_text().split()[0] == f"{stem}.o:"
+
+
+def test_standard_input_finds_headers_in_the_working_folder(monkeypatch):
+    source = SCALE.replace("NAME", "first").replace("factor.h", "include/factor.h")
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(source.encode())))
+    assert cc("-c -x c -") == cc("-Iinclude ./-.o second.c main.c") == 0
+    assert run("./a.out") == ("7 11 7", 2)
+
+
+def test_one_bad_file_does_not_spoil_the_others():
+    Path("bad.c").write_text("mistake")
+    assert cc("-c -Iinclude bad.c first.c") == 1
+    assert cc("-Iinclude first.o second.c main.c") == 0
+    assert run("./a.out") == ("7 11 7", 2)

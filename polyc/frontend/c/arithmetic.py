@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from polyc.frontend.c.context import Context
-from polyc.frontend.c.datatypes import INT, Scalar, common_type, promoted
+from polyc.frontend.c.datatypes import INT, LONG, Scalar, common_type, promoted
 from polyc.frontend.c.values import Number
 from polyc.ir import BOOL, INDEX, Const, Expr, Op, build
 from polyc.ir.traversal import is_pure
@@ -49,9 +49,9 @@ class Arithmetic:
         """An index that equals an integer, if there is one. For an unsigned type, this may take an assumption."""
         dtype = number.type.dtype
         if not number.is_wide:
-            return build.cast(number.expr, INDEX) if dtype.limits[1] <= INDEX.limits[1] else None
+            return self.exactly(number, LONG) if dtype.limits[1] <= INDEX.limits[1] else None
         value = number.wide
-        if self._never_wraps(dtype) or number.expr.dtype is BOOL or value in self._context.unwrapped:
+        if self._never_wraps(dtype) or number.expr.dtype is BOOL:
             return value
         return value if self._context.assume(value, dtype.limits) else None
 
@@ -61,7 +61,7 @@ class Arithmetic:
             self._context.fail("a subscript must be an integer")
         if number.is_wide:
             # Addresses wrap as 64-bit integers do, so only a narrower unsigned type can make a difference.
-            is_exact = self._never_wraps(dtype) or dtype.size == INDEX.size or number.wide in self._context.unwrapped
+            is_exact = self._never_wraps(dtype) or dtype.size == INDEX.size
             if is_exact or self._context.assume(number.wide, dtype.limits, in_subscript=True):
                 return number.wide
         return build.cast(number.exact, INDEX)
@@ -107,7 +107,7 @@ class Arithmetic:
                 return None
             factor = 1 << int(right.expr.value)
             if operator == "<<":
-                return left.wide * build.const(factor) if factor < 1 << 16 or isinstance(left.expr, Const) else None
+                return self._shifted_left(left.wide, factor, ctype)
             value = self.unwrapped(left) if factor < 1 << 16 else None
             return None if value is None else value // factor
         left, right = self.convert(left, ctype), self.convert(right, ctype)
@@ -126,6 +126,17 @@ class Arithmetic:
         if a is None or b is None:
             return None
         return build.op(name, a, b) if is_division else _compare(operator, a, b)
+
+    def _shifted_left(self, value: Expr, factor: int, ctype: Scalar) -> Expr | None:
+        """In GCC a signed shift wraps, as the sign extension `x << 8 >> 8` needs. A product would not."""
+        product = value * build.const(factor)
+        if isinstance(value, Const):
+            return product
+        if factor >= 1 << 16:
+            return None
+        if self._never_wraps(ctype.dtype) and not self._context.assume(product, ctype.dtype.limits, in_subscript=True):
+            return None
+        return product
 
 
 def extremum(condition: Expr, then: Expr, otherwise: Expr) -> Expr | None:

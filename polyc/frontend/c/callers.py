@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from polyc.errors import UnsupportedError
 from polyc.frontend.c import parsing
-from polyc.frontend.c.datatypes import Scalar
+from polyc.frontend.c.datatypes import INT, Scalar
 from polyc.frontend.c.liveness import is_modified
 from polyc.frontend.c.regions import Region
 from polyc.frontend.c.scopes import Declaration, Scope
@@ -110,4 +110,5 @@ def _evaluate(
         is_earlier = but is None or variable.position < but.position
         return _value(unit, function, variable, arguments) if is_earlier else None
 
-    return scope.constant(node, value_of)
+    value = scope.constant(node, value_of)
+    return value if value is not None and abs(value) <= INT.dtype.limits[1] else None

@@ -58,8 +58,8 @@ class Context:
         self.counters: set[Declaration] = set()
         #: Counters whose loops have affine bounds.
         self.affine_counters: set[Var] = set()
-        #: Wide unsigned values that are known not to have wrapped.
-        self.unwrapped: set[Expr] = set()
+        #: The least and the greatest value of counters and of narrow parameters.
+        self.ranges: dict[Expr, tuple[int, int]] = {}
         #: A probe is a store to an imaginary array. The range of its subscripts is tested before the region runs.
         self.probes: dict[Buffer, Limits] = {}
         #: Conditions, in C, that the translation rests on.
@@ -191,7 +191,7 @@ class Context:
             return value
         var = self.parameter(variable.name, variable.spelling, ctype)
         if ctype.dtype.size < INDEX.size:
-            self.unwrapped.add(var)
+            self.ranges[var] = ctype.dtype.limits
         return Number(var, ctype)
 
     def _pinned(self, address: Address) -> Address:
@@ -223,10 +223,17 @@ class Context:
             return abs(factor.value) <= _LARGEST_FACTOR and all(map(self.is_affine, expr.args))
         return all(map(self.is_affine, expr.args)) if expr.name in _AFFINE_OPERATIONS else self.is_invariant(expr)
 
+    def range_of(self, expr: Expr) -> tuple[int, int]:
+        """Bounds that hold with no assumption."""
+        return (int(expr.value),) * 2 if isinstance(expr, Const) else self.ranges.get(expr, INDEX.limits)
+
     def assume(self, expr: Expr, limits: tuple[int, int], in_subscript: bool = False) -> bool:
         """Arrange for a test that `expr` always lies within the limits here. False if no such test can be made."""
-        if isinstance(expr, Const):
-            return limits[0] <= expr.value <= min(limits[1], INDEX.limits[1])
+        if isinstance(expr, Const | Var):
+            low, high = self.range_of(expr)
+            is_certain = limits[0] <= low and high <= limits[1]
+            if is_certain or low == high:
+                return is_certain
         counted = in_subscript and all(var in self.affine_counters or var in self.inputs for var in find(expr, Var))
         if not self.may_assume or not (counted or self.is_affine(expr)):
             return False

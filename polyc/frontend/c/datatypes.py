@@ -76,6 +76,10 @@ class Dialect:
     strict_aliasing: bool = True
     signed_overflow_wraps: bool = False
     openmp: bool = False
+    #: Do names such as `sqrt` mean the standard functions?
+    has_library: bool = True
+    #: May the dynamic linker replace a function that the file defines?
+    interposes: bool = False
     #: Why no region can be compiled under these options, if that is so.
     obstacle: str = ""
 
@@ -95,7 +99,7 @@ class Dialect:
 
     def never_wraps(self, dtype: DType) -> bool:
         """Does index arithmetic give this integer type's results? It does wherever overflow is undefined."""
-        return dtype.is_signed and (dtype.size == 8 or not self.signed_overflow_wraps)
+        return dtype.is_signed and not self.signed_overflow_wraps
 
     def may_alias(self, first: DType, second: DType) -> bool:
         """May one object be accessed as both types? C allows that for characters, and across signedness."""

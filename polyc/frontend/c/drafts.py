@@ -44,6 +44,10 @@ def draft(region: Region, constants: Mapping[Declaration, int], may_assume: bool
     context.builder.location = region.location
     outside = [name for name in context.storage if name not in context.locals and name not in context.anonymous]
     body, live, needed = _without_dead_stores(context, surroundings, outside, statements.survivors)
+    private = region.unit.pragmas.private_names(region.span)
+    for variable in outside:
+        if variable.name in private and context.storage[variable] in live:
+            context.fail(f"'{variable.name}' is private to an OpenMP loop, and may be read after it")
 
     references: dict[Buffer, Declaration] = {}
     epilogue: Body = ()

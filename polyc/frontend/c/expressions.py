@@ -24,7 +24,7 @@ from polyc.frontend.c.datatypes import (
     common_type,
     describe,
 )
-from polyc.frontend.c.library import builtin
+from polyc.frontend.c.library import BUILTIN_PREFIX, builtin
 from polyc.frontend.c.literals import literal
 from polyc.frontend.c.scopes import Declaration
 from polyc.frontend.c.unit import Definition
@@ -281,11 +281,18 @@ class Expressions:
         context = self._context
         arguments = node.args.exprs if node.args else []
         name = node.name.name if isinstance(node.name, c_ast.ID) else None
+        unit = context.region.unit
         if name is None or effects.named(context.scope, node.name):
+            unit.check_declarations(name or "")  # one that cannot be parsed passes for a variable's
             context.fail("a call through a pointer is not supported")
-        if definition := effects.callee(context.region.unit, node):
+        for span in context.region.definition.nested_functions:
+            if any(unit.tokens.words[k] == name for k in unit.tokens.outermost(span)):
+                context.fail(f"'{name}' is a nested function")
+        if definition := effects.callee(unit, node):
             return self._inline(definition, [self.value(argument) for argument in arguments])
         function = builtin(name) or context.fail(f"'{name}' is neither a math function nor defined in this file")
+        if not name.startswith(BUILTIN_PREFIX) and not (unit.dialect.has_library and unit.is_from_library(name)):
+            context.fail(f"'{name}' may not be the C library's: that takes its header, and no -fno-builtin")
         if function.arity == 0 and all(getattr(argument, "value", None) == '""' for argument in arguments):
             arguments = []  # NAN is __builtin_nanf("")
         if len(arguments) != function.arity:

@@ -11,6 +11,8 @@ from polyc.frontend.c.datatypes import DOUBLE, FLOAT, INT, LONG, Scalar
 from polyc.ir import Const, Expr, build
 from polyc.ir.operations import MATH_FUNCTIONS, OPERATIONS
 
+BUILTIN_PREFIX = "__builtin_"
+
 
 @dataclass(frozen=True)
 class Builtin:
@@ -23,7 +25,10 @@ class Builtin:
 
 
 def builtin(name: str) -> Builtin | None:
-    return _BUILTINS.get(name.removeprefix("__builtin_"))
+    if name.startswith(BUILTIN_PREFIX):
+        name = name.removeprefix(BUILTIN_PREFIX)
+        return _FUNCTIONS.get(name) or _INTRINSICS.get(name)
+    return _FUNCTIONS.get(name)
 
 
 def _power(base: Expr, exponent: Expr) -> Expr:
@@ -34,6 +39,10 @@ def _infinite_sign(x: Expr) -> Expr:
     return build.cast(build.eq(x, inf), INT.dtype) - build.cast(build.eq(x, -inf), INT.dtype)
 
 
+def _constant(value: float, real: Scalar) -> Builtin:
+    return Builtin(0, real, real, partial(build.const, value, real.dtype))
+
+
 def _family(suffix: str, real: Scalar) -> dict[str, Builtin]:
     operations = {name: name for name in (*MATH_FUNCTIONS, "fmin", "fmax", "fma", "atan2", "hypot", "copysign")}
     operations |= {"fabs": "abs", "fmod": "rem", "nearbyint": "rint"}
@@ -42,17 +51,21 @@ def _family(suffix: str, real: Scalar) -> dict[str, Builtin]:
     family["fdim"] = Builtin(2, real, real, lambda a, b: build.where(build.le(a, b), 0.0, a - b))
     for name, rounding in {"lrint": "rint", "llrint": "rint", "lround": "round", "llround": "round"}.items():
         family[name] = Builtin(1, real, LONG, lambda x, op=rounding: build.cast(build.op(op, x), LONG.dtype))
-    for name, value in {"inf": inf, "huge_val": inf, "nan": nan}.items():
-        family[name] = Builtin(0, real, real, partial(build.const, value, real.dtype))
+    family["nan"] = _constant(nan, real)
     return {name + suffix: function for name, function in family.items()}
 
 
-_BUILTINS = {
+_FUNCTIONS = {
     **_family("", DOUBLE),
     **_family("f", FLOAT),
     "abs": Builtin(1, INT, INT, partial(build.op, "abs")),
     "labs": Builtin(1, LONG, LONG, partial(build.op, "abs")),
     "llabs": Builtin(1, LONG, LONG, partial(build.op, "abs")),
+}
+#: What the macros of <math.h> expand to. Without the prefix, these names are free for a program's own functions.
+_INTRINSICS = {
+    **dict.fromkeys(("inf", "huge_val"), _constant(inf, DOUBLE)),
+    **dict.fromkeys(("inff", "huge_valf"), _constant(inf, FLOAT)),
     "isnan": Builtin(1, None, INT, lambda x: build.ne(x, x)),
     "isinf": Builtin(1, None, INT, lambda x: build.eq(build.op("abs", x), inf)),
     "isinf_sign": Builtin(1, None, INT, _infinite_sign),

@@ -32,7 +32,7 @@ class Surroundings:
             return True
         if any(takes_address(self._tokens, k) for k in self._tokens.mentions(variable.name, self._body)):
             return True
-        return any(self._tokens.mentions(variable.name, span) for span in _nested_functions(self._region.path[0]))
+        return any(self._tokens.mentions(variable.name, span) for span in self._region.definition.nested_functions)
 
     def is_read_later(self, variable: Declaration) -> bool:
         """May code outside the region read the value that the region leaves in a scalar?"""
@@ -122,8 +122,3 @@ def is_modified(tokens: Tokens, variable: Declaration, span: range) -> bool:
         for k in tokens.mentions(variable.name, span)
         if k != variable.position
     )
-
-
-def _nested_functions(statement: Statement) -> list[range]:
-    inner = [span for child in statement.children for span in _nested_functions(child)]
-    return [statement.span] if statement.kind == "function" else inner

@@ -203,11 +203,15 @@ class Loops:
             if start is None:
                 continue
             counter, known = context.builder.var(variable.name), dict(context.known)
-            context.unwrapped.add(counter)
+            dtype = _scalar(variable).dtype
+            low, high = context.ranges[counter] = dtype.limits[0], min(dtype.limits[1], INDEX.limits[1])
             context.affine_counters |= {counter} if context.is_affine(start) else set()
             with context.repeating(changes):
                 context.known[variable] = Number(counter, _scalar(variable))
-                step = self._step(node, variable, counter)
+                stepping, step = context.capture(lambda: self._step(node, variable, counter))  # noqa: B023
+                if step is not None:  # the counter moves away from its start
+                    least, greatest = context.range_of(start)
+                    context.ranges[counter] = (max(low, least), high) if step > 0 else (low, min(high, greatest))
                 probes, stop = context.capture(lambda: self._stop(loop.condition, counter, start, step))  # noqa: B023
             context.known = known
             if stop is None or step is None:
@@ -215,13 +219,14 @@ class Loops:
             bounds = _Range(variable, counter, start, stop, step)
             if not context.is_affine(stop):
                 context.affine_counters.discard(counter)
-            if probes and counter not in context.affine_counters:
+            assumes = probes or buffers_written(stepping) & context.probes.keys()
+            if assumes and counter not in context.affine_counters:
                 continue
             # What the condition assumes is monotonic in the counter, so it is enough to test both ends.
             for value in (start, bounds.final):
                 context.builder.emit(*substitute(probes, {counter: value}))
-            dtype = _scalar(variable).dtype
-            if context.scope.dialect.never_wraps(dtype) or context.assume(bounds.final, dtype.limits):
+            is_safe = dtype is INDEX or context.scope.dialect.never_wraps(dtype)
+            if is_safe or context.assume(bounds.final, dtype.limits):
                 return bounds
         return None
 
@@ -231,7 +236,7 @@ class Loops:
         if any(effects.has_effects(context.region.unit, child) for _, child in node.children()):
             return None
         before = context.known[variable]
-        context.capture(lambda: self._expressions.perform(node))
+        self._expressions.perform(node)
         after, context.known[variable] = context.known[variable], before
         step = after.wide - counter if isinstance(after, Number) else None
         return int(step.value) or None if isinstance(step, Const) else None

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from polyc.frontend.c.arrays import UNBOUNDED, Arrays, DoubtfulAssumption, Layout, shape_arrays
@@ -12,7 +12,7 @@ from polyc.frontend.c.drafts import Draft, draft
 from polyc.frontend.c.regions import Region
 from polyc.frontend.c.scopes import Declaration
 from polyc.frontend.c.values import Number
-from polyc.ir import INDEX, Body, Buffer, Expr, FloatMode, Function, Var, build
+from polyc.ir import INDEX, Body, Buffer, DType, Expr, FloatMode, Function, Op, Var, build
 from polyc.ir.traversal import find, free_buffers, free_vars, substitute
 from polyc.ir.verifier import verify
 
@@ -95,10 +95,11 @@ def _version(draft: Draft, typical: Constants, mode: FloatMode) -> Version:
         estimates=tuple((var.name, value) for var, value in arrays.estimates.items()),
         location=region.location,
     )
-    conditions = [build.eq(var, extent) for var, extent in context.equalities] + arrays.conditions
+    conditions = [*_small_products(arrays.arithmetic)]
+    conditions += [build.eq(var, extent) for var, extent in context.equalities] + arrays.conditions
     bounds = (bound for layout in arrays.layouts for pair in layout.ranges or () for bound in pair)
     for var in find((*conditions, *bounds), Var):  # so that the tests themselves cannot overflow
-        if var.dtype is INDEX and var in context.inputs and var not in context.unwrapped:
+        if var.dtype is INDEX and var in context.inputs and var not in context.ranges:
             conditions.insert(0, build.lt(-UNBOUNDED, var) & build.lt(var, UNBOUNDED))
     scalars = [name for name in (*context.entries, *draft.references.values()) if isinstance(name.type, Scalar)]
     outside = [name for name in scalars if name not in draft.statements.survivors]
@@ -120,6 +121,14 @@ def _version(draft: Draft, typical: Constants, mode: FloatMode) -> Version:
     )
 
 
+def _small_products(conditions: list[Expr]) -> Iterator[Expr]:
+    """Tests that no product in the conditions overflows. They multiply in floating point, inner products first."""
+    products = [node for node in find(tuple(conditions), Op) if node.name == "mul" and node.dtype is INDEX]
+    for product in sorted(products, key=lambda node: len(find(node, Op))):
+        left, right = (build.cast(factor, DType.FLOAT64) for factor in product.args)
+        yield build.lt(build.op("abs", left * right), 2.0**56)
+
+
 def _guards(variable: Declaration, draft: Draft) -> list[str]:
     """What must hold before a variable can be read where the region stands. The region might never have read it."""
     region, owner = draft.context.region, variable.owner
@@ -129,6 +138,8 @@ def _guards(variable: Declaration, draft: Draft) -> list[str]:
         draft.context.fail(
             f"a function that the region calls uses '{variable.name}', which is out of the region's sight"
         )
+    if variable.kind == "static":
+        region.unit.check_declarations(variable.name)
     return []
 
 

@@ -12,6 +12,7 @@ from pycparser import CParser, c_ast
 from pycparser.c_parser import ParseError
 
 from polyc.errors import UnsupportedError
+from polyc.frontend.c.extensions import unknown_attribute
 from polyc.frontend.c.outline import DECORATIONS, TYPEOF
 from polyc.frontend.c.tokens import Tokens, is_name
 
@@ -34,8 +35,6 @@ _DECLARATION_WORDS = frozenset(
     """void char short int long float double signed unsigned _Bool _Complex __int128 struct union enum typedef
     extern static auto register const volatile restrict inline _Atomic _Thread_local _Noreturn""".split()
 )
-#: Attributes that change what a declaration means.
-_MEANINGFUL_ATTRIBUTES = frozenset(("mode", "vector_size", "ext_vector_type", "cleanup", "may_alias", "alias"))
 
 IsType = Callable[[str], bool]
 #: A word, with the position of the token that it came from.
@@ -91,8 +90,7 @@ def _standard_words(tokens: Tokens, span: range) -> Iterator[_Word]:
         word, following = words[position], position + 1
         if word in DECORATIONS | TYPEOF and words[following] == "(":
             is_statement = "asm" in word and (position == span.start or not _ends_declarator(words[position - 1]))
-            matters = any(words[k].strip("_") in _MEANINGFUL_ATTRIBUTES for k in tokens.inside(following))
-            if word in TYPEOF or is_statement or matters:
+            if word in TYPEOF or is_statement or unknown_attribute(tokens, position, span):
                 yield (FOREIGN_TYPE if word in TYPEOF else "@"), position
             following = tokens.after(following)
         elif not word.startswith("#") and _SYNONYMS.get(word, word):

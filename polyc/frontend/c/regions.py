@@ -16,8 +16,6 @@ from polyc.source import Location
 
 OPENING, CLOSING = "#pragma scop", "#pragma endscop"
 
-#: OpenMP directives that only permit reordering, so that running the loops in order is one of their meanings.
-_HARMLESS_OPENMP = re.compile(r"#pragma omp (parallel for|simd|atomic)\b(?!.*\b(firstprivate|linear|copyin)\b)")
 #: Directives that must be followed by a loop, and so cannot stand before the code that replaces a region.
 _LOOP_PRAGMA = re.compile(r"#pragma (GCC (ivdep|unroll)|clang loop|unroll)\b")
 
@@ -76,10 +74,8 @@ class Region:
         is_openmp = before.startswith("#pragma omp")
         if (dialect.openmp if is_openmp else _LOOP_PRAGMA.match(before)) and not before.endswith("barrier"):
             raise UnsupportedError(f"'{before}' applies to the region: put braces around the region", self.location)
-        for position in self.span if dialect.openmp else ():
-            word = tokens.words[position]
-            if word.startswith("#pragma omp") and not _HARMLESS_OPENMP.match(word):
-                raise UnsupportedError("this OpenMP directive is not supported", tokens.location(position))
+        self.unit.check_declarations(self.definition.name)
+        self.unit.pragmas.check_translated(range(self.opening, self.span.stop))
         return parsing.parse_statements(tokens, self.span, self.scope.is_type) if self.span else []
 
 

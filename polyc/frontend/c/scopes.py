@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cache, partial
@@ -10,8 +9,8 @@ from typing import Any, Literal
 
 from pycparser import c_ast
 
-from polyc.frontend.c.datatypes import INT, UNSIGNED, Array, CType, Dialect, Foreign, Pointer, Record, Scalar
-from polyc.frontend.c.literals import literal
+from polyc.frontend.c import constants
+from polyc.frontend.c.datatypes import INT, UNSIGNED, Array, CType, Dialect, Foreign, Pointer, Record
 from polyc.frontend.c.parsing import FOREIGN_TYPE
 
 
@@ -119,39 +118,32 @@ class Scope:
         for item in node.values.enumerators:
             following = None if values[-1] is None else values[-1] + 1
             values.append(self.constant(item.value) if item.value else following)
-            self.names[item.name] = Declaration(item.name, INT, "enumerator", self, item.name, value=values[-1])
-        ctype = INT if any(value and value < 0 for value in values[1:]) else UNSIGNED
+            value = values[-1] if values[-1] is not None and _fits_int(values[-1]) else None
+            self.names[item.name] = Declaration(item.name, INT, "enumerator", self, item.name, value=value)
+        known = [value for value in values[1:] if value is not None]
+        if not all(map(_fits_int, known)):  # compilers differ on the types of all the enumerators then
+            for item in node.values.enumerators:
+                self.names[item.name].value = None
+        scalar = INT if min(known, default=0) < 0 else UNSIGNED
+        is_sure = all(value is not None and scalar.dtype.normalize(value) == value for value in values[1:])
+        ctype = scalar if is_sure else Foreign("an enumeration type whose range polyc cannot work out")
         if node.name:
             self.tags[node.name] = ctype
         return ctype
 
     def constant(self, node: Any, value_of: Callable[[Declaration], int | None] = lambda _: None) -> int | None:
-        """The value of a simple integer expression, if it has one that fits an `int` all the way."""
-        value: Any = None
-        match node:
-            case c_ast.Constant():
-                value, _ = literal(node.value) or (None, None)
-            case c_ast.ID() if declaration := self.find(node.name):
-                value = declaration.value if declaration.kind == "enumerator" else value_of(declaration)
-            case c_ast.Cast() if isinstance(scalar := self.type_of(node.to_type), Scalar) and scalar.dtype.is_integer:
-                inner = self.constant(node.expr, value_of)
-                value = None if inner is None else scalar.dtype.normalize(inner)
-            case c_ast.UnaryOp(op="-" | "+") if (inner := self.constant(node.expr, value_of)) is not None:
-                value = -inner if node.op == "-" else inner
-            case c_ast.BinaryOp() if node.op in _ARITHMETIC:
-                left, right = self.constant(node.left, value_of), self.constant(node.right, value_of)
-                value = None if left is None or right is None else _ARITHMETIC[node.op](left, right)
-        return value if isinstance(value, int) and abs(value) <= INT.dtype.limits[1] else None
+        """The value of a simple integer expression. `value_of` gives those of variables."""
+
+        def named(name: str) -> constants.Typed | None:
+            declaration = self.find(name)
+            if declaration is None:
+                return None
+            value = declaration.value if declaration.kind == "enumerator" else value_of(declaration)
+            return None if value is None else constants.converted(value, declaration.type)
+
+        result = constants.evaluate(node, named, self.type_of)
+        return None if result is None else result.value
 
 
-_ARITHMETIC: dict[str, Callable[[int, int], int | None]] = {
-    "+": operator.add,
-    "-": operator.sub,
-    "*": operator.mul,
-    "|": operator.or_,
-    "&": operator.and_,
-    "/": lambda a, b: a // b if a >= 0 and b > 0 else None,
-    "%": lambda a, b: a % b if a >= 0 and b > 0 else None,
-    "<<": lambda a, b: a << b if 0 <= b < 32 else None,
-    ">>": lambda a, b: a >> b if 0 <= b < 32 else None,
-}
+def _fits_int(value: int) -> bool:
+    return INT.dtype.normalize(value) == value

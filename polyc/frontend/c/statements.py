@@ -188,6 +188,10 @@ class Statements:
         context, expressions = self._context, self.expressions
         if any(call.definition is definition for call in self._calls):
             context.fail(f"'{definition.name}' is recursive")
+        definition.unit.check_declarations(definition.name)
+        definition.unit.pragmas.check_translated(definition.body)
+        if definition.is_replaceable:
+            context.fail(f"the dynamic linker may replace '{definition.name}': declare it static")
         signature, body = definition.tree
         scope, location = Scope(definition.unit.scope), context.builder.location
         nodes = [node for node in (signature.args.params if signature.args else ()) if isinstance(node, c_ast.Decl)]

@@ -23,6 +23,7 @@ _TOKEN = re.compile(
     re.VERBOSE | re.MULTILINE,
 )
 _MARKER = re.compile(r'\s*#\s*(?:line\s+)?(\d+)(?:\s+"((?:[^"\\]|\\.)*)"(.*))?')
+_INCLUSION = re.compile(r'^# \d+ "((?:[^"\\\n]|\\.)*)" 1\b', re.MULTILINE)
 _PRAGMA = re.compile(r"\s*#\s*pragma\b(.*)")
 _DIGRAPHS = {"<:": "[", ":>": "]", "<%": "{", "%>": "}"}
 _OPENING, _CLOSING = frozenset("([{"), frozenset(")]}")
@@ -30,6 +31,11 @@ _OPENING, _CLOSING = frozenset("([{"), frozenset(")]}")
 
 def is_name(word: str) -> bool:
     return word.isidentifier()
+
+
+def included_files(text: str) -> list[str]:
+    """The headers that went into a preprocessed file."""
+    return [_unescape(name) for name in dict.fromkeys(_INCLUSION.findall(text))]
 
 
 class Tokens:

@@ -12,6 +12,7 @@ from pycparser import c_ast
 from polyc.errors import UnsupportedError
 from polyc.frontend.c import outline, parsing
 from polyc.frontend.c.datatypes import CType, Dialect, Foreign
+from polyc.frontend.c.extensions import Pragmas, unknown_attribute
 from polyc.frontend.c.outline import External, Statement
 from polyc.frontend.c.scopes import Declaration, Scope
 from polyc.frontend.c.tokens import Tokens, is_name
@@ -24,12 +25,36 @@ class Unit:
         self.tokens = Tokens(text)
         self.dialect = dialect
         self.externals = outline.externals(self.tokens)
+        self.pragmas = Pragmas(self.tokens, dialect.openmp)
         self.scope = _FileScope(self)
         self.definitions = [Definition(self, external) for external in self.externals if external.body is not None]
         self.functions = {definition.name: definition for definition in self.definitions if definition.name}
 
     def definition_at(self, position: int) -> Definition | None:
         return next((definition for definition in self.definitions if position in definition.span), None)
+
+    def declarations(self, name: str) -> list[range]:
+        """The tokens of everything at file scope that declares the name, without the body of a function."""
+        tokens, spans = self.tokens, [external.span for external in self.scope.mentions[name]]
+        declaring = [span for span in spans if any(tokens.words[k] == name for k in tokens.outermost(span))]
+        return declaring + [definition.header for definition in self.definitions if definition.name == name]
+
+    def check_declarations(self, name: str) -> None:
+        """Raise UnsupportedError if an unknown attribute or pragma applies to a name at file scope."""
+        self.pragmas.check_name(name)
+        for span in self.declarations(name):
+            self.pragmas.check(span)
+            for position in self.tokens.outermost(span):
+                if attribute := unknown_attribute(self.tokens, position, span):
+                    cause = f"regions cannot follow the attribute '{attribute}' of '{name}'"
+                    raise UnsupportedError(cause, self.tokens.location(position))
+
+    def is_from_library(self, name: str) -> bool:
+        """Does a system header declare the name, and does nothing else tie it to another symbol?"""
+        self.pragmas.check_name(name)
+        tokens, spans = self.tokens, self.declarations(name)
+        own = [span for span in spans if not tokens.in_system_header(span[-1])]
+        return len(own) < len(spans) and not any(tokens.words[k] in outline.DECORATIONS for span in own for k in span)
 
     def enter(self, span: range, scope: Scope, is_parameter: bool = False) -> list[Declaration]:
         """Declare in `scope` what these tokens declare. Raises UnsupportedError if they cannot be parsed."""
@@ -96,6 +121,21 @@ class Definition:
         (body,) = parsing.parse_statements(tokens, self.body, self.parameters[0].is_type)
         return declaration.type, body
 
+    @cached_property
+    def is_replaceable(self) -> bool:
+        """May the dynamic linker send the calls of this function to another?"""
+        words = {self.unit.tokens.words[k].strip("_") for span in self.unit.declarations(self.name) for k in span}
+        is_bound = words & {"static", "inline", '"hidden"', '"internal"', '"protected"'}
+        return self.unit.dialect.interposes and not is_bound
+
+    @cached_property
+    def nested_functions(self) -> list[range]:
+        pending, found = [self.outline], []
+        for statement in pending:
+            pending += statement.children
+            found += [statement.span] if statement.kind == "function" else []
+        return found
+
     def scope_at(self, position: int) -> Scope:
         """The names that are visible at a token of the body. Each declaration opens a scope of its own."""
         tokens, scope = self.unit.tokens, self.parameters[0]
@@ -121,7 +161,7 @@ class _FileScope(Scope):
         self._unit = unit
         self._entered: set[External] = set()
         self._entering: list[External] = []
-        self._mentions: dict[str, list[External]] = defaultdict(list)
+        self.mentions: dict[str, list[External]] = defaultdict(list)
         self._typedefs: set[External] = set()
         words = unit.tokens.words
         for external in unit.externals:
@@ -130,20 +170,20 @@ class _FileScope(Scope):
                 if "typedef" in mentioned:
                     self._typedefs.add(external)
                 for word in mentioned:
-                    self._mentions[word].append(external)
+                    self.mentions[word].append(external)
 
     def find(self, name: str) -> Declaration | None:
-        self._search(self._mentions[name], lambda: name in self.names)
+        self._search(self.mentions[name], lambda: name in self.names)
         return self.names.get(name)
 
     def find_tag(self, tag: str) -> CType | None:
-        self._search(self._mentions[tag], lambda: tag in self.tags)
+        self._search(self.mentions[tag], lambda: tag in self.tags)
         return self.tags.get(tag)
 
     def is_type(self, name: str) -> bool:
         if parsing.is_keyword(name):
             return False
-        typedefs = (external for external in self._mentions[name] if external in self._typedefs)
+        typedefs = (external for external in self.mentions[name] if external in self._typedefs)
         self._search((external for external in typedefs if self._declares(external, name)), lambda: name in self.names)
         return super().is_type(name)
 

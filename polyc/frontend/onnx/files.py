@@ -66,6 +66,20 @@ def read_model(source: str | os.PathLike | onnx.ModelProto) -> tuple[onnx.ModelP
     return model, folder
 
 
+def external_files(path: Path) -> set[Path]:
+    """The files beside a model that hold its tensors, wherever in the model those are."""
+    pending, found = [read_model(path)[0]], set()
+    while pending:
+        message: Any = pending.pop()
+        if isinstance(message, TensorProto):
+            found |= {path.parent / entry.value for entry in message.external_data if entry.key == "location"}
+            continue
+        for field, value in message.ListFields():
+            if field.type == field.TYPE_MESSAGE:
+                pending += [value] if isinstance(value, Message) else value
+    return found
+
+
 def _has_damaged_text(message: Any) -> bool:
     """Protobuf gives bytes for a string that it cannot decode."""
     for field in message.DESCRIPTOR.fields:

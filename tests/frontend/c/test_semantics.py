@@ -49,7 +49,7 @@ def expression(rng, depth):
     """An integer expression whose value C defines, given -fwrapv."""
     if depth == 0:
         constants = ["3", "-7", "200", "0xfffffff0", "5u", "-2L", "40000", "1ul", "'x'"]
-        return rng.choice(["i", "i", "j", "n", "u", "z", "a[i]", "b[j]", "t", rng.choice(constants)])
+        return rng.choice(["i", "i", "j", "n", "u", "z", "a[i & 15]", "b[j & 15]", "t", rng.choice(constants)])
     x, y, z = (expression(rng, rng.randrange(depth)) for _ in range(3))
     binary = f"({x} {rng.choice('+ + - - * & | ^ < <= > >= == != && ||'.split())} {y})"
     by_constant = f"({x} {rng.choice(['/ 3', '% 5', '/ 4u', '% 6ul', '>> 2', '<< 3', '& 7', '/ -3'])})"
@@ -71,19 +71,31 @@ def loop(rng, counter):
     )
 
 
-def random_program(seed, regions):
+def signed_loop(rng, counter):
+    """A loop whose counter passes through negative values."""
+    ctype, bound = rng.choice(["int", "long"]), rng.choice(["n - 5", "2", "u - 2", "z", "sizeof(int)"])
+    return rng.choice(
+        [
+            f"for ({ctype} {counter} = {rng.choice(['-3', '4 - n'])}; {counter} < {bound}; {counter}++)",
+            f"for ({ctype} {counter} = 3; {counter} > 4 - n; {counter} -= {rng.choice(['1', '2', '1u'])})",
+        ]
+    )
+
+
+def random_program(seed, regions, signed=False):
     rng, text = (
         random.Random(seed),
         "#include <stdio.h>\nint a[16]; unsigned char b[16]; long r[16][16]; double d[16];\n",
     )
+    head, row, column = (signed_loop, "i & 15", "j % 16u") if signed else (loop, "i", "j")
     for number in range(regions):
         text += f"""void f{number}(int n, unsigned u, unsigned long z) {{
             {rng.choice(TYPES)} t = 1;
             #pragma scop
-            {loop(rng, "i")} {loop(rng, "j")} {{
+            {head(rng, "i")} {head(rng, "j")} {{
                 if ({expression(rng, 2)}) t {rng.choice(["=", "+=", "^="])} {expression(rng, 2)};
-                r[i][j] += {expression(rng, 3)};
-                d[j] += {expression(rng, 2)};
+                r[{row}][{column}] += {expression(rng, 3)};
+                d[{column}] += {expression(rng, 2)};
             }}
             #pragma endscop
             long sum = {rng.choice(["t", "0"])};
@@ -95,11 +107,53 @@ def random_program(seed, regions):
     )
 
 
-def test_random_integer_arithmetic_follows_c(tmp_path, in_source_order):
-    (tmp_path / "random.c").write_text(random_program(seed=0, regions=16))
+@pytest.mark.parametrize("signed, kernels", [(False, 36), (True, 24)])
+def test_random_integer_arithmetic_follows_c(tmp_path, in_source_order, signed, kernels):
+    (tmp_path / "random.c").write_text(random_program(seed=0, regions=16, signed=signed))
     expected, found, ran = outputs(tmp_path, tmp_path / "random.c", "-fwrapv")
     assert found == expected
-    assert "".join(ran.values()).count("K") > 36
+    assert "".join(ran.values()).count("K") > kernels
+
+
+CONVERSIONS = [
+    "for (int i = -2; i < n + 2; i++) r[i + 2] = (unsigned)i < (unsigned)n ? a[i] : 0;",
+    "for (int i = 0; i < n; i++) for (int j = i - 1; j <= i + 1; j++) if ((size_t)j < n) r[i] += a[j];",
+    "for (int i = -2; i < n; i++) r[i % 8u] += 1 + i % sizeof(long);",
+    "for (int i = -3; i < n; i++) r[i + 3] = i / 2u + ((unsigned)i >> 4) + (long)(unsigned)i;",
+    "for (int i = s; i < sizeof(int); i++) r[0]++;",
+    "for (int i = s; i < u % 4; i++) r[0]++;",
+    "for (long i = 3; i >= s && i > z - 9; i--) r[0]++;",
+    "for (size_t i = 0xfffffffe; i < 0x100000002; i++) r[(unsigned)i % 5] += (unsigned)i < 7;",
+    "r[0] = s < u, r[1] = s / 2u, r[2] = (size_t)s > 5, r[3] = (long)(unsigned)s, r[4] = c < 1u, r[5] = (int)u < 0;",
+    "r[0] = u * u < 9u, r[1] = u * u / 3;",
+    "r[0] = (int)(u >> 8) << 8 >> 8;",
+    "int k = 0; for (int i = s & u; i < s + 2; i++) r[k++ & 7] = (unsigned)i / 3;",
+    "r[0] = SHIFTED, r[1] = HALVED, r[2] = COMPARED, r[3] = MASK, r[4] = sizeof(char[-1u >> 29]), r[5] = (enum sign)s;",
+]
+
+
+def test_conversions_between_signs_and_widths_follow_c(tmp_path, in_source_order):
+    text = """#include <stdio.h>
+        enum { SHIFTED = -1u >> 28, HALVED = -8 / 2u, COMPARED = -1 < 1u, MASK = ~0ul >> 60 };
+        enum sign { MINUS = ~0, PLUS };
+        int memory[16] = {900, 900, 1, 2, 3, 4, 900, 900}, *a = memory + 2;"""
+    for number, region in enumerate(CONVERSIONS):
+        text += f"""
+            void f{number}(int n, int s, unsigned u, size_t z, signed char c) {{
+                long r[16] = {{0}};
+                #pragma scop
+                {region}
+                #pragma endscop
+                printf("{number}:");
+                for (int q = 0; q < 16; q++) printf(" %ld", r[q]);
+                puts("");
+            }}"""
+    calls = "".join(f"f{number}(n, s, s * 7u, s + 10, s);" for number in range(len(CONVERSIONS)))
+    text += f"int main(int n, char **v) {{ n += 3; for (int s = -2; s < 3; s++) {{ {calls} }} }}"
+    (tmp_path / "conversions.c").write_text(text)
+    expected, found, ran = outputs(tmp_path, tmp_path / "conversions.c", "-O2")
+    assert found == expected
+    assert all("K" in codes for codes in ran.values())
 
 
 def test_a_specialized_version_runs_only_for_its_own_sizes(tmp_path, in_source_order):
