@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from polyc.api.programs import Program
 from polyc.backend import codegen, target
-from polyc.backend.export import c_program, fortran, header, toolchain
+from polyc.backend.export import c_program, fortran, header, provenance, toolchain
 from polyc.backend.export.interface import Call, Routine
 from polyc.backend.export.library import Library
 from polyc.backend.export.names import c_identifier
@@ -66,9 +66,27 @@ class Export:
         self._library = Library(c_identifier(prefix + name), tuple(x.routine for x in self._items), destination.threads)
         self._schedules: dict[tuple[Function, str | None], pipeline.Scheduled] = {}
 
-    def write(self, directory: str | os.PathLike[str], stages: Sequence[str] = (), link: bool = True) -> list[Path]:
-        """Write the header, the Fortran module, the stages, and the libraries or else the object file."""
+    def write(
+        self,
+        directory: str | os.PathLike[str],
+        stages: Sequence[str] = (),
+        link: bool = True,
+        inputs: Iterable[str | Path] = (),
+    ) -> list[Path]:
+        """Write the header, the Fortran module, the stages, and the libraries or else the object file.
+
+        Nothing is written if that would replace one of the `inputs`, or any file that polyc did not write.
+        """
         library, name = self._library, self.name
+        family = target.architecture(self._destination.described().triple)
+        link = link and family == target.architecture(target.host().triple)
+        files = [name + suffix for suffix in (".h", ".f90", *(STAGES[stage] for stage in stages))]
+        files += [f"lib{name}.so", f"lib{name}.a"] if link else [f"{name}.o"]
+        paths = [Path(directory, file) for file in sorted(set(files))]
+        publishing.protect(inputs, paths)
+        if foreign := [str(path) for path in paths if not provenance.is_replaceable(path)]:
+            cure = "choose another folder or name"
+            raise PolycError(f"this would replace {', '.join(foreign)}, which polyc did not write; {cure}")
         texts = {name + STAGES[stage]: self.text(stage) for stage in stages}
         texts[f"{name}.h"] = header.header_text(library.name, library.routines, self._machine, library.is_threaded)
         texts[f"{name}.f90"] = fortran.module_text(library.name, library.routines)
@@ -79,11 +97,11 @@ class Export:
             for file, text in texts.items():
                 (folder / file).write_text(text, "utf-8")
             (folder / f"{name}.o").write_bytes(library.with_constants(image))
-            if link and target.architecture(self._machine.triple) == target.architecture(target.host().triple):
+            if link:
                 toolchain.link_shared(folder / f"{name}.o", folder / f"lib{name}.so", library.is_threaded)
                 toolchain.archive(folder / f"{name}.o", folder / f"lib{name}.a")
                 (folder / f"{name}.o").unlink()
-            return [Path(directory) / path.name for path in sorted(folder.iterdir())]
+        return paths
 
     def text(self, stage: str) -> str:
         with compiling():

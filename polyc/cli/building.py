@@ -39,7 +39,8 @@ def run(options: Namespace) -> None:
     if options.output == "-":
         print("\n".join(map(export.text, options.emit)))
     else:
-        print(*export.write(options.output, options.emit, link=options.target is None), sep="\n")
+        paths = export.write(options.output, options.emit, options.target is None, inputs.files(options))
+        print(*paths, sep="\n")
 
 
 def read_schedule(path: str) -> str | None:
