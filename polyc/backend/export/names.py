@@ -62,11 +62,11 @@ def c_identifier(name: str, is_local: bool = False) -> str:
     """The name, changed as little as C allows. A local name is no part of an interface, so it gives way to more."""
     letters = (_letter(character) for character in unicodedata.normalize("NFKC", name))
     identifier = re.sub(r"^(?=\d|$|_[_A-Z]|polyc(_|$)|POLYC_)", "v_", "".join(letters))
-    is_taken = identifier in _KEYWORDS or _DEFINED.fullmatch(identifier)
+    is_taken = identifier in _KEYWORDS or bool(_DEFINED.fullmatch(identifier))
     if is_local:
         is_taken = is_taken or identifier in LIBRARY_FUNCTIONS or is_helper(identifier) or _may_be_macro(identifier)
     else:
-        is_taken = is_taken or _DECLARED.fullmatch(identifier)
+        is_taken = is_taken or bool(_DECLARED.fullmatch(identifier))
     return f"{identifier}_" if is_taken else identifier
 
 

@@ -21,7 +21,7 @@ def _quotient(a: int, b: int) -> int:
     return abs(a) // abs(b) * (1 if (a < 0) == (b < 0) else -1)
 
 
-_UNARY = {"+": operator.pos, "-": operator.neg, "~": operator.invert}
+_UNARY: dict[str, Callable[[int], int]] = {"+": operator.pos, "-": operator.neg, "~": operator.invert}
 _SHIFTS = {"<<": operator.lshift, ">>": operator.rshift}
 _LOGICAL = {"&&": all, "||": any}
 _COMPARISONS = {
