@@ -11,6 +11,7 @@ from time import monotonic
 from polyc.fuzz.c_source import c_source
 from polyc.fuzz.cases import KINDS, Case
 from polyc.fuzz.generation import generate
+from polyc.fuzz.oracle import tolerance
 from polyc.fuzz.shrinking import shrink
 from polyc.fuzz.trials import Outcome, Verdict, trial
 
@@ -60,6 +61,8 @@ def _paths(case: Case, outcome: Outcome) -> Iterator[str]:
         "strided": any(array.layout != "C" for array in case.arrays),
         "an empty size": any(case.size(axis) == 0 for array in case.arrays for axis in array.axes),
         "strict": case.strict,
+        "fastmath": case.fastmath,
+        "floats, bit for bit": not tolerance(case) and any("float" in array.dtype for array in case.arrays),
         "symbolic": case.symbolic,
         "another CPU or width": case.cpu or case.vector_bits,
     }

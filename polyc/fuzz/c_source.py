@@ -82,7 +82,9 @@ class _Translator:
             case ast.Call(func=ast.Name(id="min" | "max" as name), args=[first, second]):
                 a, b = self._expr(first), self._expr(second)
                 return f"({b} {'<' if name == 'min' else '>'} {a} ? {b} : {a})"
+            case ast.Call(func=ast.Name(id="int"), args=[operand]):
+                return f"(long){self._expr(operand)}"
             case ast.Call(args=[operand]):
-                function = {"abs": "fabs", "np.sqrt": "sqrt"}[ast.unparse(node.func)]
+                function = {"abs": "fabs", "np.sqrt": "sqrt", "np.floor": "floor"}[ast.unparse(node.func)]
                 return f"{function}{self._suffix}({self._expr(operand)})"
         raise ValueError(f"no C for {ast.unparse(node)}")

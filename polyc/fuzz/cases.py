@@ -36,6 +36,7 @@ class Case:
 
     `steps` is the number of random steps to schedule it by, or None to let polyc choose. `cramped` asks for a machine
     with tiny caches and cheap threads, on which small programs get the tiles, packing and threads of large ones.
+    With a `grid`, floats are small whole multiples of it, so that ties and whole quotients are common.
     """
 
     seed: int
@@ -51,6 +52,8 @@ class Case:
     cramped: bool = False
     cpu: str | None = None
     vector_bits: int | None = None
+    fastmath: bool = False
+    grid: float | None = None
 
     @property
     def size_arguments(self) -> dict[str, int]:

@@ -18,7 +18,7 @@ class ExpressionWriter:
         self._temporaries: list[tuple[str, str]] = []
 
     def program(self) -> None:
-        draft, repeats = self._draft, not self._pure and self._draft.chance(0.25)
+        draft, repeats = self._draft, not (self._pure or self._draft.brittle) and self._draft.chance(0.25)
         with draft.block(f"for t in range({self._random.randint(2, 4)})") if repeats else nullcontext():
             for _ in range(self._random.randint(1, 3)):
                 (self._temporary if self._pure or draft.chance(0.3) else self._update)()
@@ -45,7 +45,17 @@ class ExpressionWriter:
         if depth == 0 or self._draft.chance(0.1):
             return self._leaf(axes)
         forms = {self._binary: 5, self._unary: 2, self._selection: 1, self._reduction: 2 * (len(axes) < 3)}
-        return self._draft.weighted(forms | {self._product: 2, self._rearranged: 1})(axes, depth - 1)
+        forms |= {self._product: 2, self._rearranged: 1}
+        if self._draft.brittle:
+            forms |= {self._brittle: 8, self._unary: 0, self._product: 0}
+        return self._draft.weighted(forms)(axes, depth - 1)
+
+    def _brittle(self, axes: str, depth: int) -> str:
+        draft, a = self._draft, self._value(axes, depth)
+        forms = draft.brittle_forms(a, self._value(axes, 0))
+        forms += [f"({a} / {a}.max(axis=-1, keepdims=True))", f"np.sqrt({a} - {a}.min(axis=0))"]
+        forms += [f"({self._window(axes)} / {draft.grid}).clip(-99, 99).astype(np.int32).astype(np.{draft.dtype})"]
+        return self._random.choice(forms)
 
     def _binary(self, axes: str, depth: int) -> str:
         a, b = self._value(axes, depth), self._broadcast(axes, depth)
@@ -64,6 +74,7 @@ class ExpressionWriter:
     def _reduction(self, axes: str, depth: int) -> str:
         axis = self._random.randint(0, len(axes))
         name = self._random.choice(("sum", "sum", "max", "min", "mean" if self._draft.is_float else "sum"))
+        name = self._random.choice(("max", "min")) if self._draft.brittle else name
         return f"{self._value(axes[:axis] + self._random.choice(SIZE_NAMES) + axes[axis:], depth)}.{name}(axis={axis})"
 
     def _product(self, axes: str, depth: int) -> str:

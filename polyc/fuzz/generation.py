@@ -28,6 +28,7 @@ def generate(seed: int, kinds: Sequence[Kind] = KINDS) -> Case:
     (LoopWriter(draft) if has_loops else ExpressionWriter(draft, pure=kind == "graph")).program()
     body = "\n".join(draft.lines)
     arrays = [array for array in draft.arrays if re.search(rf"\b{array.name}\b", body)]
+    mode = random.choices(("strict", "default", "fastmath"), (1, 9, 0) if draft.brittle else (3, 5, 2))[0]
     return Case(
         seed,
         kind,
@@ -35,7 +36,9 @@ def generate(seed: int, kinds: Sequence[Kind] = KINDS) -> Case:
         tuple(arrays if kind == "c" else _scattered(draft, arrays)),
         _sizes(draft, _MOST_STATEMENTS if has_loops else _MOST_ELEMENTS),
         draft.halo,
-        strict=draft.chance(0.3),
+        strict=mode == "strict",
+        fastmath=mode == "fastmath",
+        grid=draft.grid if draft.brittle and draft.chance(0.7) else None,
         symbolic=kind != "graph" and draft.chance(0.3),
         steps=random.randint(1, 6) if kind != "graph" and draft.chance(0.35) else None,
         threads=random.choice((1, 2, 2, 3, 4)),

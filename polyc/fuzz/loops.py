@@ -30,6 +30,8 @@ class LoopWriter:
     def program(self) -> None:
         families = {self._free: 5, self._contraction: 3, self._stencil: 2, self._solver: 1, self._filter: 1.5}
         families |= {self._through_temporary: 1, self._paths: 0.5}
+        if self._draft.brittle:
+            families = {self._elementwise: 6, self._stencil: 1, self._through_temporary: 1}
         for _ in range(self._random.choice((1, 1, 2, 2, 3))):
             self._draft.weighted(families)()
 
@@ -41,6 +43,18 @@ class LoopWriter:
                 deeper = 7 / len(self._counters) if len(self._counters) < 3 else 0
                 parts = {self._assignment: 4, self._free: deeper, self._accumulation: deeper / 3, self._branch: 1}
                 self._draft.weighted(parts | {self._scalar: 0.5, self._search: 0.3 * (not self._draft.plain)})()
+
+    def _elementwise(self) -> None:
+        """Each statement writes an element once, and may share it with the next statement or the next iteration."""
+        counters = [Counter(name, self._size()) for name in "ij"[: self._random.randint(1, 2)]]
+        with self._loops(counters):
+            for _ in range(self._random.randint(1, 3)):
+                if self._draft.chance(0.3):
+                    self._store(name := self._local("s"), "=", self._value(1))
+                    self._scalars.append(name)
+                shifted = (f"{counter.name} + {self._random.randint(0, self._draft.halo)}" for counter in counters)
+                array = self._draft.array("".join(counter.size for counter in counters))
+                self._assignment(f"{array}[{', '.join(shifted)}]")
 
     def _contraction(self) -> None:
         rows, columns, depth = counters = [Counter(name, self._size()) for name in "ijk"]
@@ -218,7 +232,11 @@ class LoopWriter:
         a, b = self._value(depth - 1), self._value(depth - 1) if draft.chance(0.7) else draft.constant()
         forms = [f"({a} + {b})", f"({a} - {b})", f"({a} * {draft.constant()} + {b})", f"({a} * {b})"] * 2
         forms += [f"min({a}, {self._load()})", f"({a} if {self._test()} else {self._load()})"] * draft.chance(0.5)
-        if draft.is_float:
+        if draft.brittle:
+            size, cell = self._counters[-1].size, f"int(abs({self._load()}) / {draft.grid})"
+            forms += draft.brittle_forms(a, self._value(depth - 1))
+            forms += [f"({a} if {a} * {b} < {b} * {a} else {self._load()})", f"{draft.array(size)}[{cell} % {size}]"]
+        elif draft.is_float:
             forms += [f"({b} / (abs({a}) + 1.5))", f"np.sqrt(abs({a}) + 0.5)"]
         else:
             forms += [f"({a} ^ {b})", f"({a} // 3)", f"({a} % 5)", f"({a} >> 1)"]

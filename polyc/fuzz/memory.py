@@ -64,4 +64,6 @@ def _values(case: Case, array: Array, count: int) -> np.ndarray:
     generator = np.random.default_rng([case.seed, int(array.name[1:])])
     if array.index:
         return generator.integers(0, max(1, case.size(array.index)), count)
-    return generator.uniform(0.05, 1, count) if array.dtype.startswith("float") else generator.integers(0, 10, count)
+    if not array.dtype.startswith("float"):
+        return generator.integers(0, 10, count)
+    return generator.integers(-3, 13, count) * case.grid if case.grid else generator.uniform(0.05, 1, count)

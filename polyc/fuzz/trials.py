@@ -25,6 +25,7 @@ from polyc.api.kernel import Kernel
 from polyc.driver.calibration import machine
 from polyc.driver.topology import detect
 from polyc.errors import ShapeError, UnsupportedError
+from polyc.fuzz import oracle
 from polyc.fuzz.c_source import c_source
 from polyc.fuzz.cases import Array, Case
 from polyc.fuzz.memory import Memory, allocate
@@ -35,7 +36,6 @@ from polyc.hardware import Cache, Machine
 SECONDS_A_TRIAL = 60
 
 _ERRORS = (IndexError, ValueError, ArithmeticError)
-_TOLERANCE = {"float32": 2e-4, "float64": 1e-10}
 
 
 class Verdict(Enum):
@@ -155,17 +155,18 @@ def _compile(
 ) -> tuple[Callable[..., Any], tuple[Kernel, ...]]:
     """Something to call with the arguments by name, and its kernels."""
     arguments = {**case.size_arguments, **memory.arrays}
+    mode: dict[str, Any] = {"strict": case.strict, "fastmath": case.fastmath}
     if case.kind == "graph":
-        compiled = model.compile(graph.trace(function, *arguments.values()), case.strict, case.threads, cache=False)
+        compiled = model.compile(graph.trace(function, *arguments.values()), threads=case.threads, cache=False, **mode)
         return lambda **named: compiled(*named.values()), compiled.kernels
     if case.kind == "c":
         (folder / "kernel.c").write_text(c_source(case))
-        (program,) = c_programs.from_c(folder / "kernel.c", strict=case.strict)
+        (program,) = c_programs.from_c(folder / "kernel.c", **mode)
     elif case.steps is None and not case.symbolic and not case.cramped:
-        kernel = jitted.jit(function, case.strict, case.threads, cache=False).kernel(**arguments)
+        kernel = jitted.jit(function, threads=case.threads, cache=False, **mode).kernel(**arguments)
         return kernel, (kernel,)
     else:
-        program = programs.program(function, *arguments.values(), strict=case.strict, symbolic=case.symbolic)
+        program = programs.program(function, *arguments.values(), symbolic=case.symbolic, **mode)
     if case.steps is None:
         schedule = program.autoschedule(machine=machine(case.threads))
     else:
@@ -185,13 +186,13 @@ def _run(function: Callable[..., Any], case: Case, memory: Memory) -> _Run:
 
 
 def _judge(case: Case, function: Callable[..., Any], found: _Run, expected: _Run) -> tuple[Verdict, str]:
-    floats = [array.dtype for array in case.arrays if array.dtype in _TOLERANCE]
-    is_exact = not floats or (case.strict and case.kind in ("loops", "c"))
-    tolerance = 0 if is_exact else max(_TOLERANCE[dtype] for dtype in floats)
-    difference = _difference(found, expected, tolerance)
+    tolerance = oracle.tolerance(case)
+    difference = _difference(found, expected, tolerance, oracle.has_signed_zeros(case))
     if not difference:
         return Verdict.AGREES, ""
-    if not is_exact and not (found.error or expected.error):
+    if isinstance(found.error, OverflowError) and "int(" in case.body:
+        return Verdict.UNDECIDED, "a Python int may have outgrown 64 bits"
+    if tolerance and not (found.error or expected.error):
         overflows = not all(np.isfinite(value).all() for value in expected.values.values())
         if overflows or any(_difference(run, expected, tolerance / 2) for run in _shaken(case, function)):
             return Verdict.UNDECIDED, difference
@@ -208,7 +209,7 @@ def _shaken(case: Case, function: Callable[..., Any]) -> Iterator[_Run]:
         yield _run(function, case, memory)
 
 
-def _difference(found: _Run, expected: _Run, tolerance: float) -> str | None:
+def _difference(found: _Run, expected: _Run, tolerance: float, signed_zeros: bool = False) -> str | None:
     """Data start near 1, so a value counts as at least 1, and as at least a hundredth of the largest beside it."""
     if found.error or expected.error:
         # Where a program has several faults, polyc may meet another one first.
@@ -221,7 +222,10 @@ def _difference(found: _Run, expected: _Run, tolerance: float) -> str | None:
             return f"{name} is {ours.dtype}{ours.shape}, not {theirs.dtype}{theirs.shape}"
         if theirs.dtype.kind == "f":
             floor = max(1.0, np.abs(theirs[np.isfinite(theirs)]).max(initial=0) / 100)
-            wrong = np.flatnonzero(~np.isclose(ours, theirs, tolerance, tolerance * floor, equal_nan=True))
+            differs = ~np.isclose(ours, theirs, tolerance, tolerance * floor, equal_nan=True)
+            if signed_zeros:
+                differs |= (theirs == 0) & (np.signbit(ours) != np.signbit(theirs))
+            wrong = np.flatnonzero(differs)
         else:
             wrong = np.flatnonzero(ours != theirs)
         if len(wrong):

@@ -10,6 +10,7 @@ from polyc.fuzz import trials
 from polyc.fuzz.__main__ import main
 from polyc.fuzz.cases import KINDS, Array, Case
 from polyc.fuzz.generation import generate
+from polyc.fuzz.oracle import tolerance
 from polyc.fuzz.shrinking import shrink
 from polyc.fuzz.trials import Verdict, trial
 from polyc.ir.traversal import rewrite
@@ -49,6 +50,37 @@ def test_a_short_loop_gives_a_wrong_result(monkeypatch):
     assert trial(SCALE).verdict is Verdict.AGREES
     plant(monkeypatch, lambda node: replace(node, stop=node.stop - node.step) if isinstance(node, ir.For) else None)
     assert trial(SCALE).verdict is Verdict.WRONG
+
+
+@pytest.mark.parametrize("value", ["A1[i] * A1[i] - A0[i]", "A1[i] / 49.0"])
+def test_a_last_bit_is_a_wrong_result_unless_under_fastmath(monkeypatch, value):
+    def loosened(node):
+        if isinstance(node, ir.Op) and node.name == "div":
+            return node.args[0] * (1 / 49)
+        if isinstance(node, ir.Op) and node.name == "sub" and node.dtype.is_float:
+            return ir.build.op("fma", *node.args[0].args, -node.args[1])
+        return None
+
+    case = replace(SCALE, body=f"for i in range(n):\n    A0[i] = {value}")
+    assert trial(case).verdict is Verdict.AGREES
+    plant(monkeypatch, loosened)
+    assert trial(case).verdict is Verdict.WRONG
+    assert trial(replace(case, fastmath=True)).verdict is Verdict.AGREES
+
+
+@pytest.mark.parametrize(
+    ("statement", "is_exact"),
+    [
+        ("A0[i + 1] += A1[i] * A1[i]", True),
+        ("A0[0] = A0[0] * 0.5 + A1[i]", True),
+        ("A0[0] += A1[i]", False),
+        ("A0[i // 2] = A1[i] + A0[i // 2]", False),
+        ("A0[P2[i]] -= A1[i]", False),
+        ("A0[i] = np.exp(A1[i])", False),
+    ],
+)
+def test_only_sums_and_math_functions_earn_a_tolerance(statement, is_exact):
+    assert (tolerance(replace(SCALE, body=f"for i in range(n):\n    {statement}")) == 0) == is_exact
 
 
 def test_a_read_past_the_end_meets_a_guard_page(monkeypatch):
