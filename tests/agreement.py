@@ -15,6 +15,7 @@ from polyc.driver.exclusive import compiling
 from polyc.driver.invocation import Invoker
 from polyc.driver.signature import Binder
 from polyc.driver.translating import translate_call
+from polyc.ir import FloatMode
 from polyc.ir.interpreter import interpret
 from polyc.ir.verifier import verify
 
@@ -34,7 +35,7 @@ def define(source, name="f", **names):
 
 def interpreted(function, *args, strict=False, symbolic=False):
     """Translate the function for these arguments, and run that in the interpreter."""
-    translation = translate_call(function, args, strict=strict, symbolic=symbolic)
+    translation = translate_call(function, args, mode=FloatMode.of(strict), symbolic=symbolic)
     operands = (*Binder(function.__name__, function=function).bind(args, {}), *translation.captured)
     with compiling():
         run = partial(interpret, verify(translation.function))
@@ -42,7 +43,7 @@ def interpreted(function, *args, strict=False, symbolic=False):
 
 
 def compiled(function, *args, strict=False, symbolic=False):
-    return polyc.Kernel(translate_call(function, args, strict=strict, symbolic=symbolic))(*args)
+    return polyc.Kernel(translate_call(function, args, mode=FloatMode.of(strict), symbolic=symbolic))(*args)
 
 
 def assert_agrees(function, make_args, *runners, strict=False, symbolic=False, exact=False):
