@@ -78,7 +78,8 @@ def is_supported() -> bool:
         return False
     if ctypes.PYFUNCTYPE(ctypes.c_uint)(address_of("PyArray_GetNDArrayCVersion"))() != _NUMPY_ABI:
         return False
-    specimens = np.empty((2, 3, 5), np.int16), np.empty((3, 2)).T, np.frombuffer(bytes(9), ">f4", offset=1)
+    unaligned = np.frombuffer(bytes(9), ">f4", offset=1)
+    specimens: list[np.ndarray] = [np.empty((2, 3, 5), np.int16), np.empty((3, 2)).T, unaligned]
     return all(map(_is_as_described, specimens))
 
 

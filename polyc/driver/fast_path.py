@@ -223,7 +223,7 @@ class _Writer:
                 number = code.call("PyLong_AsLongLongAndOverflow", this, overflow)
                 code.require_equal(code.load(overflow, 0), 0)
             else:
-                kind = example.dtype.type if isinstance(example, np.generic) else type(example)
+                kind: type = example.dtype.type if isinstance(example, np.generic) else type(example)
                 number = code.widened(this, _measured(c_api.number_offset(kind)) + part * dtype.size, dtype)
             if argument.fixed:
                 bits = np.array(example.imag if part else example.real, dtype.numpy)
