@@ -45,7 +45,7 @@ def global_value(ws: Workspace, function: FunctionType, name: str) -> Any:
     elif function.__module__ and function.__module__.startswith(__name__.rpartition(".")[0]):
         value = function.__globals__.get(name, vars(builtins).get(name, MISSING))
     elif (value := look_up(function.__globals__, name)) is MISSING:
-        value = look_up(function.__builtins__, name)
+        value = look_up(function.__builtins__, name)  # type: ignore[attr-defined]
     return refuse(f"the name '{name}' is not defined") if value is MISSING else from_python(ws, value, name)
 
 
