@@ -3,10 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
+import numpy as np
+
 from polyc.frontend.operators import composite_operator, index_operator, loop_operator
-from polyc.frontend.trace import FUNCTIONS, UFUNCS, accepting_tracers
+from polyc.frontend.trace import FUNCTIONS, accepting_tracers
+from polyc.frontend.trace_ufuncs import SPECIAL, apply_ufunc
 from polyc.graph import functions, ordered, values
 from polyc.graph.passes import REGISTERED
 from polyc.graph.passes.engine import Rule, rule
@@ -16,23 +20,7 @@ _NUMPY_UFUNCS = (
     *("add", "subtract", "multiply", "divide", "floor_divide", "remainder", "power", "negative", "minimum", "maximum"),
     *("equal", "not_equal", "less", "less_equal", "greater", "greater_equal", "isnan", "isinf", "isfinite", "sign"),
     *("logical_and", "logical_or", "logical_xor", "logical_not", "square", "reciprocal", "matmul"),
-    *(
-        "sqrt",
-        "exp",
-        "expm1",
-        "log",
-        "log1p",
-        "erf",
-        "sin",
-        "cos",
-        "tan",
-        "sinh",
-        "cosh",
-        "tanh",
-        "floor",
-        "ceil",
-        "rint",
-    ),
+    *("sqrt", "exp", "expm1", "log", "log1p", "sin", "cos", "tan", "sinh", "cosh", "tanh", "floor", "ceil", "rint"),
 )
 _NUMPY_FUNCTIONS = (
     *("sum", "prod", "mean", "max", "min", "any", "all", "var", "std", "where", "clip", "dot", "outer", "tensordot"),
@@ -43,15 +31,16 @@ _NUMPY_FUNCTIONS = (
 _LAYERS = ("conv", "max_pool", "avg_pool", "softmax", "log_softmax", "gelu", "layer_norm", "batch_norm", "attention")
 
 _DEFINITIONS: dict[str, Callable[..., Any]] = {
-    **{name: UFUNCS[name] for name in _NUMPY_UFUNCS},
+    **{name: partial(apply_ufunc, getattr(np, name)) for name in _NUMPY_UFUNCS},
     **{name: FUNCTIONS[name] for name in _NUMPY_FUNCTIONS},
     **{name: getattr(functions, name) for name in _LAYERS},
-    "abs": UFUNCS["absolute"],
+    "abs": partial(apply_ufunc, np.absolute),
+    "erf": SPECIAL["erf"],
     "concat": functions.concat,
     "conv_transpose": functions.conv_transpose,
     "top_k": ordered.top_k,
     "relu": lambda x: values.apply("relu", x),
-    "sigmoid": UFUNCS["expit"],
+    "sigmoid": SPECIAL["expit"],
     "apply": values.apply,
 }
 

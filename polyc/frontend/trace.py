@@ -12,48 +12,24 @@ from typing import Any
 import numpy as np
 
 from polyc.errors import ShapeError, UnsupportedError
+from polyc.frontend import trace_ufuncs
+from polyc.frontend.trace_ufuncs import (
+    Weak,
+    apply_ufunc,
+    in_common_type,
+    is_weak,
+    narrowed,
+    plain,
+    python_operator,
+    rule_for,
+)
 from polyc.graph import functions, ordered
 from polyc.graph.dag import Dag, Tensor
+from polyc.graph.probes import REJECTS_WIDE_INT
 from polyc.graph.shapes import axes_in
-from polyc.graph.values import Value, apply, common_type, converted, element_type, promoted
+from polyc.graph.values import Value, apply, converted, element_type, promoted
 from polyc.ir import BOOL
-from polyc.ir.operations import MATH_FUNCTIONS
 from polyc.source import NOWHERE, Location
-
-
-def _logical(op: str) -> Callable[..., Any]:
-    return lambda *operands: apply(op, *converted(operands, BOOL))
-
-
-def _swapped(op: str) -> Callable[..., Any]:
-    return lambda a, b: promoted(op, b, a)
-
-
-_SAME_NAME = (*MATH_FUNCTIONS, "add", "fmin", "fmax", "hypot", "copysign", "matmul")
-_RENAMED = {
-    **{"subtract": "sub", "multiply": "mul", "divide": "div", "floor_divide": "floordiv", "remainder": "mod"},
-    **{"fmod": "rem", "power": "pow", "negative": "neg", "absolute": "abs", "minimum": "min", "maximum": "max"},
-    **{"bitwise_and": "and", "bitwise_or": "or", "bitwise_xor": "xor", "invert": "not", "left_shift": "shl"},
-    **{"right_shift": "shr", "equal": "eq", "not_equal": "ne", "less": "lt", "less_equal": "le", "arctan2": "atan2"},
-    **{f"arc{name}": f"a{name}" for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")},
-    "gamma": "tgamma",
-    "gammaln": "lgamma",
-}
-
-#: By the name of the ufunc, which may be SciPy's.
-UFUNCS: dict[str, Callable[..., Any]] = {
-    **{name: partial(promoted, name) for name in _SAME_NAME},
-    **{name: partial(promoted, op) for name, op in _RENAMED.items()},
-    **{f"logical_{op}": _logical(op) for op in ("and", "or", "xor", "not")},
-    **{name: getattr(functions, name) for name in ("sign", "isnan", "isinf", "isfinite")},
-    "greater": _swapped("lt"),
-    "greater_equal": _swapped("le"),
-    "positive": lambda x: x,
-    "fabs": lambda x: promoted("copysign", x, 1),
-    "square": lambda x: x * x,
-    "reciprocal": lambda x: apply("div" if x.dtype.is_float else "truncdiv", 1, x),
-    "expit": lambda x: apply("sigmoid", x),
-}
 
 
 def _reduction(method: Callable[..., Any]) -> Callable[..., Any]:
@@ -64,7 +40,17 @@ def _reduction(method: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _filled(a: Value, fill_value: Any, dtype: Any = None) -> Any:
-    return a.context.apply("full", shape=a.extents, value=fill_value, dtype=element_type(dtype or a.dtype))
+    a = plain(a)
+    dtype = element_type(dtype or a.dtype)
+    if isinstance(fill_value, Value | Weak):
+        return narrowed(fill_value, dtype, not REJECTS_WIDE_INT[np.full]).astype(dtype).broadcast_to(a.extents)
+    if np.ndim(fill_value):
+        return a.context.constant(np.asarray(fill_value).astype(dtype.numpy)).broadcast_to(a.extents)
+    return a.context.apply("full", shape=a.extents, value=np.full((), fill_value, dtype.numpy).item(), dtype=dtype)
+
+
+def _round(a: Value) -> Any:
+    return a if a.dtype.is_integer else promoted("rint", a)
 
 
 def _norm(x: Value, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
@@ -76,9 +62,9 @@ def _norm(x: Value, ord: Any = None, axis: Any = None, keepdims: bool = False) -
 
 FUNCTIONS: dict[str, Callable[..., Any]] = {
     **{name: _reduction(getattr(Value, name)) for name in ("sum", "prod", "mean", "max", "min", "any", "all")},
-    **{
-        name: getattr(functions, name) for name in ("where", "clip", "var", "std", "dot", "outer", "tensordot", "stack")
-    },
+    **{name: getattr(functions, name) for name in ("var", "std", "dot", "outer", "tensordot", "stack")},
+    "where": lambda condition, x, y: functions.where(plain(condition), *in_common_type(np.where, (x, y))),
+    "clip": trace_ufuncs.clip,
     **{name: getattr(functions, name) for name in ("expand_dims", "squeeze", "moveaxis", "flip", "split", "repeat")},
     **{name: getattr(functions, name) for name in ("tile", "pad", "take", "tril", "triu")},
     **{name: getattr(ordered, name) for name in ("argmax", "argmin", "cumsum", "cumprod", "argsort", "sort")},
@@ -86,9 +72,9 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "einsum": functions.einsum,
     "amax": _reduction(Value.max),
     "amin": _reduction(Value.min),
-    "concatenate": functions.concat,
-    "hstack": lambda parts: functions.concat(parts, 1 if parts[0].ndim > 1 else 0),
-    "vstack": lambda parts: functions.concat([part if part.ndim > 1 else part.reshape(1, -1) for part in parts]),
+    "concatenate": lambda arrays, axis=0: functions.concat(in_common_type(np.concatenate, arrays), axis),
+    "hstack": functions.hstack,
+    "vstack": functions.vstack,
     "reshape": lambda a, shape: a.reshape(shape),
     "ravel": lambda a: a.reshape(-1),
     "transpose": lambda a, axes=None: a.transpose(axes),
@@ -97,7 +83,7 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "broadcast_to": Value.broadcast_to,
     "astype": lambda a, dtype, copy=True: a.astype(dtype),
     "copy": lambda a: a,
-    "round": lambda a: promoted("rint", a) if a.dtype.is_float else a,
+    "round": _round,
     "zeros_like": lambda a, dtype=None: _filled(a, 0, dtype),
     "ones_like": lambda a, dtype=None: _filled(a, 1, dtype),
     "full_like": _filled,
@@ -110,6 +96,8 @@ _VIEWS = frozenset(
     {"reshape", "ravel", "transpose", "matrix_transpose", "swapaxes", "broadcast_to", "astype", "expand_dims"}
     | {"squeeze", "moveaxis", "flip", "split"}
 )
+#: The functions in which a Python number takes the type of the arrays. The others make an array of it.
+_ADAPTING = frozenset({"where", "clip", "concatenate", "full_like"})
 _EXTREMES = frozenset({"max", "min", "amax", "amin", "argmax", "argmin"})
 _REDUCING_UFUNCS = {"add": "sum", "multiply": "prod", "maximum": "max", "minimum": "min"}
 
@@ -119,6 +107,21 @@ def _needs_values(what: str) -> Any:
         raise UnsupportedError(f"{what} needs an array's values, which are unknown while tracing")
 
     return refuse
+
+
+def _operator(ufunc: np.ufunc, reflected: bool = False) -> Any:
+    def method(self: Tracer, *other: Any) -> Tracer:
+        return _operate(ufunc, (*other, self) if reflected else (self, *other))
+
+    return method
+
+
+def _operate(ufunc: np.ufunc, given: Sequence[Any]) -> Tracer:
+    """Unlike its ufunc, an operator on Python numbers gives a Python number."""
+    operands = _unwrapped(tuple(given), keeps_weak=True)
+    if all(map(is_weak, operands)):
+        return Tracer(python_operator(ufunc, *operands), weak=True)
+    return Tracer(apply_ufunc(ufunc, *operands, is_operator=True))
 
 
 class Tracer(np.lib.mixins.NDArrayOperatorsMixin):
@@ -136,6 +139,24 @@ class Tracer(np.lib.mixins.NDArrayOperatorsMixin):
     dtype = property(lambda self: self.tensor.dtype.numpy)
     T = property(lambda self: self.transpose())
     mT = property(lambda self: self.swapaxes(-1, -2))
+
+    __add__, __radd__ = _operator(np.add), _operator(np.add, True)
+    __sub__, __rsub__ = _operator(np.subtract), _operator(np.subtract, True)
+    __mul__, __rmul__ = _operator(np.multiply), _operator(np.multiply, True)
+    __truediv__, __rtruediv__ = _operator(np.divide), _operator(np.divide, True)
+    __floordiv__, __rfloordiv__ = _operator(np.floor_divide), _operator(np.floor_divide, True)
+    __mod__, __rmod__ = _operator(np.remainder), _operator(np.remainder, True)
+    __pow__, __rpow__ = _operator(np.power), _operator(np.power, True)
+    __lshift__, __rlshift__ = _operator(np.left_shift), _operator(np.left_shift, True)
+    __rshift__, __rrshift__ = _operator(np.right_shift), _operator(np.right_shift, True)
+    __xor__, __rxor__ = _operator(np.bitwise_xor), _operator(np.bitwise_xor, True)
+    __and__, __rand__ = _operator(np.bitwise_and), _operator(np.bitwise_and, True)
+    __or__, __ror__ = _operator(np.bitwise_or), _operator(np.bitwise_or, True)
+    __eq__, __ne__ = _operator(np.equal), _operator(np.not_equal)
+    __lt__, __le__ = _operator(np.less), _operator(np.less_equal)
+    __gt__, __ge__ = _operator(np.greater), _operator(np.greater_equal)
+    __neg__, __pos__ = _operator(np.negative), _operator(np.positive)
+    __abs__, __invert__ = _operator(np.absolute), _operator(np.invert)
 
     __bool__ = _needs_values("a branch (np.where chooses between arrays)")
     __int__ = __float__ = __index__ = item = tolist = _needs_values("a conversion to a Python number")
@@ -155,7 +176,7 @@ class Tracer(np.lib.mixins.NDArrayOperatorsMixin):
         return Tracer(self.tensor[_unwrapped(key)], shared=True)
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        mask, value = _unwrapped(key), _unwrapped(value)
+        mask, value = _unwrapped(key), narrowed(_unwrapped(value, keeps_weak=True), self.tensor.dtype)
         if (
             not isinstance(mask, Value)
             or mask.dtype is not BOOL
@@ -179,15 +200,15 @@ class Tracer(np.lib.mixins.NDArrayOperatorsMixin):
         name = ufunc.__name__
         if method == "reduce" and name in _REDUCING_UFUNCS and out is None:
             return _call(_REDUCING_UFUNCS[name], operands, {"axis": 0} | kwargs)
-        if name not in UFUNCS or method != "__call__" or kwargs:
-            raise UnsupportedError(f"np.{name} cannot be traced" + (" in this form" if name in UFUNCS else ""))
-        weak = all(x.weak if isinstance(x, Tracer) else type(x) in (bool, int, float) for x in operands)
-        result = UFUNCS[name](*_strengthened(operands))
-        if out is None:
-            return Tracer(result, weak)
-        if not isinstance(out[0], Tracer):
+        if rule_for(ufunc) is None or method != "__call__" or kwargs:
+            raise UnsupportedError(f"np.{name} cannot be traced" + (" in this form" if rule_for(ufunc) else ""))
+        if out is not None and not isinstance(out[0], Tracer):
             raise UnsupportedError("graphs are pure, so a NumPy array cannot be updated in place; write a = a + b")
-        return Tracer(result, weak) if out[0].weak else out[0]._update(result)
+        if out is not None and out[0] is operands[0]:  # an augmented assignment
+            result = _operate(ufunc, operands)
+        else:
+            result = Tracer(apply_ufunc(ufunc, *_unwrapped(operands, keeps_weak=True)))
+        return result if out is None or out[0].weak else out[0]._update(result.tensor)
 
     def _update(self, value: Tensor) -> Tracer:
         if self.shared:
@@ -231,11 +252,10 @@ def record(graph: Dag, function: Callable[..., Any], examples: Sequence[Any], fi
 def _call(name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     if name not in FUNCTIONS:
         raise UnsupportedError(f"np.{name} cannot be traced")
-    if name in ("where", "clip"):
-        args = (*args[:1], *_strengthened(args[1:])) if name == "where" else _strengthened(args)
-    kwargs = {{"a_min": "min", "a_max": "max"}.get(key, key): _unwrapped(value) for key, value in kwargs.items()}
+    unwrapped = partial(_unwrapped, keeps_weak=name in _ADAPTING)
+    kwargs = {{"a_min": "min", "a_max": "max"}.get(key, key): unwrapped(value) for key, value in kwargs.items()}
     try:
-        bound = inspect.signature(FUNCTIONS[name]).bind(*_unwrapped(tuple(args)), **kwargs)
+        bound = inspect.signature(FUNCTIONS[name]).bind(*unwrapped(tuple(args)), **kwargs)
     except TypeError as error:
         raise UnsupportedError(f"np.{name} cannot be traced with these arguments: {error}") from None
     if name in _EXTREMES and isinstance(args[0], Tracer):
@@ -248,24 +268,16 @@ def _call(name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     return _wrapped(FUNCTIONS[name](*bound.args, **bound.kwargs), is_view)
 
 
-def _strengthened(operands: Sequence[Any]) -> list[Any]:
-    """The operands as tensors and numbers, with each weak one in the type that they have in common."""
-    weak = [isinstance(x, Tracer) and x.weak for x in operands]
-    tensors = list(_unwrapped(tuple(operands)))
-    if not any(weak):
-        return tensors
-    dtype = common_type(*(x.dtype.normalize(0) if w else x for x, w in zip(tensors, weak) if x is not None))
-    return [x.astype(dtype) if w else x for x, w in zip(tensors, weak)]
-
-
 def _items(value: Any) -> Sequence[Any]:
     return value if isinstance(value, tuple | list) else (value,)
 
 
-def _unwrapped(value: Any) -> Any:
+def _unwrapped(value: Any, keeps_weak: bool = False) -> Any:
     if type(value) in (tuple, list):
-        return type(value)(map(_unwrapped, value))
-    return value.tensor if isinstance(value, Tracer) else value
+        return type(value)(_unwrapped(item, keeps_weak) for item in value)
+    if not isinstance(value, Tracer):
+        return value
+    return Weak(value.tensor) if keeps_weak and value.weak else value.tensor
 
 
 def _wrapped(value: Any, shared: bool) -> Any:

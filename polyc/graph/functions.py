@@ -8,63 +8,73 @@ from typing import Any
 
 import numpy as np
 
-from polyc.errors import ShapeError
+from polyc.errors import ShapeError, UnsupportedError
 from polyc.graph import shapes
+from polyc.graph.ops.lazy import computing_type
+from polyc.graph.probes import REJECTS_WIDE_INT, pad_value
 from polyc.graph.values import Value, apply, common_type, converted, promoted
-from polyc.ir import BOOL
+from polyc.ir import BOOL, DType, build
 
 Axes = int | Sequence[int] | None
 
 
 def where(condition: Any, then: Any, otherwise: Any) -> Any:
     context = next((x.context for x in (condition, then, otherwise) if isinstance(x, Value)), None)
-    arms = converted((then, otherwise), common_type(then, otherwise), context)
+    dtype = common_type(then, otherwise)
+    arms = converted([wrapped_by(np.where, arm, dtype) for arm in (then, otherwise)], dtype, context)
     return apply("where", *converted((condition,), BOOL, context), *arms)
 
 
-def clip(x: Value, min: Any = None, max: Any = None) -> Any:
-    x = x if min is None else promoted("max", x, min)
-    return x if max is None else promoted("min", x, max)
+def wrapped_by(function: Any, value: Any, dtype: DType) -> Any:
+    """A Python int within this integer type, if NumPy's function lets it wrap."""
+    wraps = type(value) is int and dtype.is_integer and not REJECTS_WIDE_INT[function]
+    return dtype.normalize(value) if wraps else value
 
 
-def sign(x: Value) -> Any:
-    return where(x > 0, 1, where(x < 0, -1, x) if x.dtype.kind != "u" else x)
-
-
-def isnan(x: Value) -> Any:
-    return apply("ne", x, x)
-
-
-def isinf(x: Value) -> Any:
-    return apply("eq", abs(x), np.inf) if x.dtype.is_float else isnan(x)
-
-
-def isfinite(x: Value) -> Any:
-    return abs(x) < np.inf if x.dtype.is_float else apply("eq", x, x)
+def clip(x: Any, min: Any = None, max: Any = None) -> Any:
+    if common_type(x).is_integer and not REJECTS_WIDE_INT[np.clip]:
+        # A Python int beyond the type's range bounds nothing.
+        low, high = common_type(x).limits
+        min = low if type(min) is int and min < low else min
+        max = high if type(max) is int and max > high else max
+    given = [operand for operand in (x, min, max) if operand is not None]
+    x, *bounds = converted(given, common_type(*given))
+    if not bounds and x.dtype is BOOL:
+        raise UnsupportedError("booleans cannot be clipped without a bound")
+    x = x if min is None else promoted("max", x, bounds[0])
+    return x if max is None else promoted("min", x, bounds[-1])
 
 
 def var(x: Value, axis: Axes = None, *, ddof: int = 0, keepdims: bool = False) -> Any:
     centered = x - x.mean(axis, keepdims=True)
-    count = shapes.volume(x.extents[n] for n in shapes.axes_in(axis, x.ndim)) - ddof
-    return apply("div", (centered * centered).sum(axis, keepdims), count)
+    count = shapes.volume(x.extents[n] for n in shapes.axes_in(axis, x.ndim))
+    total = (centered * centered).sum(axis, keepdims)
+    freedom = build.maximum(count - ddof, 0) if ddof else count
+    return apply("div", total.astype(computing_type(total.dtype)), freedom).astype(total.dtype)
 
 
 def std(x: Value, axis: Axes = None, *, ddof: int = 0, keepdims: bool = False) -> Any:
     return apply("sqrt", var(x, axis, ddof=ddof, keepdims=keepdims))
 
 
+def _as_arrays(*operands: Any) -> list[Any]:
+    """In their common type, where a Python number counts as the array that NumPy would make of it."""
+    arrays = [np.asarray(x) if type(x) in (int, float) else x for x in operands]
+    return converted(arrays, common_type(*arrays))
+
+
 def dot(a: Any, b: Any) -> Any:
-    a, b = converted((a, b), common_type(a, b))
+    a, b = _as_arrays(a, b)
     return a * b if not a.ndim or not b.ndim else a @ b if b.ndim <= 2 else tensordot(a, b, (-1, -2))
 
 
 def outer(a: Any, b: Any) -> Any:
-    a, b = converted((a, b), common_type(a, b))
+    a, b = _as_arrays(a, b)
     return a.reshape(-1, 1) * b.reshape(1, -1)
 
 
 def tensordot(a: Any, b: Any, axes: Any = 2) -> Any:
-    a, b = converted((a, b), common_type(a, b))
+    a, b = _as_arrays(a, b)
     left, right = (range(-axes, 0), range(axes)) if isinstance(axes, int) else axes
     left, right = shapes.axes_in(left, a.ndim), shapes.axes_in(right, b.ndim)
     if len(left) != len(right):
@@ -99,13 +109,29 @@ def flip(x: Value, axis: Axes = None) -> Any:
     return x[tuple(slice(None, None, -1 if n in shapes.axes_in(axis, x.ndim) else 1) for n in range(x.ndim))]
 
 
-def concat(arrays: Sequence[Any], axis: int = 0) -> Any:
-    parts = converted(arrays, common_type(*arrays))
+def concat(arrays: Sequence[Any], axis: int | None = 0) -> Any:
+    dtype = common_type(*arrays)
+    parts = converted([wrapped_by(np.concatenate, x, dtype) for x in arrays], dtype)
+    if axis is None:
+        parts, axis = [part.reshape(shapes.volume(part.extents)) for part in parts], 0
     return apply("concat", *parts, axis=shapes.axis_in(axis, parts[0].ndim))
 
 
 def stack(arrays: Sequence[Any], axis: int = 0) -> Any:
-    return concat([expand_dims(part, axis) for part in converted(arrays, common_type(*arrays))], axis)
+    return concat([expand_dims(part, axis) for part in _as_arrays(*arrays)], axis)
+
+
+def _at_least(rank: int, x: Value) -> Any:
+    return x if x.ndim >= rank else x.reshape((1,) * (rank - x.ndim) + x.extents)
+
+
+def hstack(arrays: Sequence[Any]) -> Any:
+    parts = [_at_least(1, part) for part in _as_arrays(*arrays)]
+    return concat(parts, 1 if parts[0].ndim > 1 else 0)
+
+
+def vstack(arrays: Sequence[Any]) -> Any:
+    return concat([_at_least(2, part) for part in _as_arrays(*arrays)])
 
 
 def split(x: Value, indices_or_sections: int | Sequence[int], axis: int = 0) -> list[Any]:
@@ -138,7 +164,7 @@ def tile(x: Value, reps: int | Sequence[int]) -> Any:
 
 def pad(x: Value, pad_width: Any, mode: str = "constant", constant_values: float = 0) -> Any:
     pads = np.broadcast_to(pad_width, (x.ndim, 2)).tolist()
-    return apply("pad", x, pads=pads, mode=mode, value=x.dtype.normalize(constant_values))
+    return apply("pad", x, pads=pads, mode=mode, value=pad_value(x.dtype.numpy, constant_values))
 
 
 def take(x: Any, indices: Any, axis: int | None = None) -> Any:
@@ -156,7 +182,8 @@ def triu(x: Value, k: int = 0) -> Any:
 
 
 def _diagonal_number(x: Value) -> Any:
-    return reduce(Value.__sub__, (x.context.apply("iota", shape=x.extents[-2:], axis=axis) for axis in (1, 0)))
+    shape = x.extents[-2:] if x.ndim > 1 else x.extents * 2
+    return reduce(Value.__sub__, (x.context.apply("iota", shape=shape, axis=axis) for axis in (1, 0)))
 
 
 def conv(
@@ -233,4 +260,4 @@ def attention(
 
 
 def einsum(equation: str, *operands: Any, optimize: Any = False) -> Any:
-    return apply("einsum", *converted(operands, common_type(*operands)), equation=equation)
+    return apply("einsum", *_as_arrays(*operands), equation=equation)

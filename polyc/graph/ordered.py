@@ -6,8 +6,8 @@ from functools import partial
 from typing import Any
 
 from polyc.graph import shapes
-from polyc.graph.values import Value, apply, converted
-from polyc.ir import INDEX, DType
+from polyc.graph.values import Value, apply, converted, summing_type
+from polyc.ir import INDEX
 
 
 def _along(a: Value, axis: int | None) -> tuple[Any, int]:
@@ -22,7 +22,8 @@ def _arg_reduce(op: str, a: Value, axis: int | None = None, *, keepdims: bool = 
 
 def _running(op: str, a: Value, axis: int | None = None, dtype: Any = None) -> Any:
     x, along = _along(a, axis)
-    return apply(op, x.astype(dtype or {"f": a.dtype, "u": DType.UINT64}.get(a.dtype.kind, INDEX)), axis=along)
+    x = x.astype(dtype or summing_type(a.dtype))
+    return apply(op, x, axis=along, **({"rounding": x.dtype} if x.dtype.is_storage_only else {}))
 
 
 argmax, argmin = partial(_arg_reduce, "argmax"), partial(_arg_reduce, "argmin")

@@ -18,6 +18,7 @@ from polyc.ir.operations import MATH_FUNCTIONS
 _ON_FLOATS = frozenset({*MATH_FUNCTIONS, "div", "atan2", "hypot", "copysign"})
 _ON_BOOLS = {"add": "or", "mul": "and", "max": "or", "min": "and"}
 _KEEP_INTEGERS = frozenset({"floor", "ceil", "trunc"})
+_COMPARISONS = frozenset({"eq", "ne", "lt", "le"})
 _NUMBERS = (bool, int, float)
 
 
@@ -171,6 +172,8 @@ def apply(op: str, /, *inputs: Any, **attributes: Any) -> Any:
 
 def promoted(op: str, *operands: Any) -> Any:
     """An element-wise operator or matmul, after NumPy's promotion of the operands to one type."""
+    if op in _COMPARISONS and (by_value := _compared_by_value(op, *operands)) is not None:
+        return by_value
     dtype = common_type(*operands)
     if op in _KEEP_INTEGERS and not dtype.is_float:
         return operands[0]
@@ -181,6 +184,26 @@ def promoted(op: str, *operands: Any) -> Any:
     if not dtype.is_float and op in ("fmin", "fmax"):
         op = op[1:]
     return apply(_ON_BOOLS.get(op, op) if dtype is BOOL else op, *converted(operands, dtype))
+
+
+def _compared_by_value(op: str, *operands: Any) -> Any:
+    """NumPy compares integers exactly. This is the answer if promotion would not do so, and otherwise None."""
+    holds = getattr(operator, op)
+    types = [None if type(x) is int else common_type(x) for x in operands]
+    if not any(isinstance(x, Value) for x in operands) or not all(t is None or t.is_integer for t in types):
+        return None
+    if None in types:
+        side = types.index(None)
+        number, tensor = operands[side], operands[1 - side]
+        if tensor.dtype.limits[0] <= number <= tensor.dtype.limits[1]:
+            return None
+        return apply("eq" if holds(*((number, 0) if side == 0 else (0, number))) else "ne", tensor, tensor)
+    if not common_type(*operands).is_float:
+        return None
+    signed = 1 if types[0] is DType.UINT64 else 0
+    unsigned = apply(op, *converted(operands, DType.UINT64))
+    is_negative = converted(operands, DType.INT64)[signed] < 0
+    return unsigned | is_negative if holds(*((-1, 0) if signed == 0 else (0, -1))) else unsigned & ~is_negative
 
 
 def common_type(*operands: Any) -> DType:

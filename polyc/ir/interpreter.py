@@ -50,6 +50,9 @@ from polyc.ir.stmt import (
     VectorStore,
     While,
 )
+from polyc.ir.traversal import find
+
+_FEW_OPERATIONS = 16
 
 Environment = dict[str, Any]
 Closure = Callable[[Environment], Any]
@@ -165,6 +168,19 @@ class _Closures:
 
         return statements[0] if len(statements) == 1 else run
 
+    def _large_expr(self, expr: Expr) -> Closure:
+        """As a tree, an expression that shares its parts may be exponentially larger, so each part is computed once."""
+        if len(find(expr, Op)) < _FEW_OPERATIONS:
+            return self.expr(expr)
+        sharing = _SharingClosures()
+        value = sharing.expr(expr)
+
+        def run(env: Environment) -> Any:
+            sharing.values.clear()
+            return value(env)
+
+        return run
+
     def _list(self, exprs: Sequence[Expr]) -> Closure:
         closures = [self.expr(expr) for expr in exprs]
         return lambda env: [closure(env) for closure in closures]
@@ -269,7 +285,7 @@ class _Closures:
         raise InternalError(f"the interpreter does not know {type(statement).__name__}")
 
     def _store(self, store: Store) -> Closure:
-        name, indices, value = store.buffer.name, self._list(store.indices), self.expr(store.value)
+        name, indices, value = store.buffer.name, self._list(store.indices), self._large_expr(store.value)
 
         def run(env: Environment) -> None:
             memory = env[name]
@@ -330,3 +346,15 @@ class _Closures:
                 raise exception_for(check.fault)
 
         return run
+
+
+class _SharingClosures(_Closures):
+    """Each operation keeps its value until `values` is cleared."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.values: dict[Closure, Any] = {}
+
+    def _operation(self, expr: Op) -> Closure:
+        compute, values = super()._operation(expr), self.values
+        return lambda env: values[compute] if compute in values else values.setdefault(compute, compute(env))

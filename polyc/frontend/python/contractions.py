@@ -9,12 +9,14 @@ from typing import Any
 
 import numpy as np
 
+from polyc.frontend.arguments import element_type
 from polyc.frontend.python import complexes
 from polyc.frontend.python.conversions import as_type
 from polyc.frontend.python.masks import compressed
 from polyc.frontend.python.values import Complex, Number, axis_vars, dtype_of, from_parts, refuse
 from polyc.frontend.python.workspace import Workspace
 from polyc.graph.ops import Lazy
+from polyc.graph.ops.lazy import computing_type
 from polyc.graph.values import apply
 from polyc.ir import BOOL, Expr, Status, build
 from polyc.ir.traversal import substitute
@@ -60,18 +62,16 @@ def contract(
     def spread(tensor: Lazy, names: Sequence[Hashable]) -> Lazy:
         return ws.lazy(tensor.dtype, shape, lambda at: tensor.broadcast_at([at[order.index(name)] for name in names]))
 
-    factors = [[spread(part, names) for part in as_type(ws, x, dtype)] for x, names in zip(operands, labels)]
+    real = element_type(dtype, "this product")[0]
+    factors = [
+        [spread(part.astype(computing_type(real)), names) for part in as_type(ws, x, dtype)]
+        for x, names in zip(operands, labels)
+    ]
     times: Callable[..., Any] = complexes.multiply if dtype.kind == "c" else lambda a, b: [a[0] * b[0]]
     summed = tuple(range(len(output), len(order)))
-    return from_parts(
-        [
-            ws.value_of(
-                apply("reduce_any" if part.dtype is BOOL else "reduce_sum", part, axes=summed) if summed else part,
-                c_order=False,
-            )
-            for part in reduce(times, factors)
-        ]
-    )
+    reduction = "reduce_any" if real is BOOL else "reduce_sum"
+    totals = [apply(reduction, part, axes=summed) if summed else part for part in reduce(times, factors)]
+    return from_parts([ws.value_of(total.astype(real), c_order=False) for total in totals])
 
 
 def parse_subscripts(subscripts: str, ranks: Sequence[int]) -> tuple[list[list[Hashable]], list[Hashable]]:

@@ -70,7 +70,8 @@ def _diagonal(x: Any, labels: list[str], sizes: dict[str, Expr]) -> Term:
 def _summed(term: Term, needed: set[str]) -> Term:
     x, labels = term
     axes = tuple(axis for axis, label in enumerate(labels) if label not in needed)
-    return apply("reduce_sum", x, axes=axes) if axes else x, [label for label in labels if label in needed]
+    reduction = "reduce_any" if x.dtype.kind == "b" else "reduce_sum"
+    return apply(reduction, x, axes=axes) if axes else x, [label for label in labels if label in needed]
 
 
 def _contract(first: Term, second: Term, needed: set[str], sizes: dict[str, Expr]) -> Term:

@@ -11,8 +11,10 @@ import numpy as np
 
 from polyc.errors import ShapeError, UnsupportedError
 from polyc.graph.ops.lazy import Lazy, Lowering, same_type, widened
-from polyc.graph.ops.table import Kind, primitive
+from polyc.graph.ops.table import Kind, composite, primitive
+from polyc.graph.values import Value, apply
 from polyc.ir import BOOL, DType, Expr, Fault, Op, Status, build
+from polyc.ir.faults import exception_for
 from polyc.ir.operations import OPERATIONS
 
 
@@ -48,17 +50,24 @@ def where(lowering: Lowering, condition: Lazy, then: Lazy, otherwise: Lazy) -> L
     return pointwise(lowering, same_type(then, otherwise), build.where, condition, then, otherwise)
 
 
-def _divisor_reference(x: np.ndarray) -> np.ndarray:
-    if not x.all():
-        raise ZeroDivisionError("division by zero")
+def _checked_reference(condition: np.ndarray, x: np.ndarray, *, status: str, message: str) -> np.ndarray:
+    condition, x = np.broadcast_arrays(condition, x)
+    if not condition.all():
+        raise exception_for(Fault(Status[status], message))
     return x
 
 
-@primitive("divisor", Kind.ELEMENTWISE, _divisor_reference)
-def divisor(lowering: Lowering, x: Lazy) -> Lazy:
+@primitive("checked", Kind.ELEMENTWISE, _checked_reference)
+def checked(lowering: Lowering, condition: Lazy, x: Lazy, *, status: str, message: str) -> Lazy:
+    """The elements of x. Where the condition is false, the code fails with the `Status` of this name."""
+    fault = Fault(Status[status], message, lowering.builder.location)
+    return pointwise(lowering, x.dtype, partial(build.guard, fault=fault), condition, x)
+
+
+@composite("divisor")
+def divisor(x: Value) -> Any:
     """The same elements, for a division that must fail on a zero."""
-    fault = Fault(Status.ZERO_DIVISION, "division by zero", lowering.builder.location)
-    return pointwise(lowering, x.dtype, lambda element: build.guard(build.ne(widened(element), 0), element, fault), x)
+    return apply("checked", apply("ne", x, 0), x, status="ZERO_DIVISION", message="division by zero")
 
 
 def _lower_operation(name: str, lowering: Lowering, *operands: Lazy) -> Lazy:
@@ -85,7 +94,8 @@ def _from_math(function: Callable[[float], float], at_pole: Callable[[float], fl
 
 def _power(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     if a.dtype.kind != "i":
-        return np.power(a, b)
+        # NumPy may take a root for the exponent 1/2, which differs from `pow` at -∞ and -0.
+        return np.power(np.where((b == 0.5) & (np.isinf(a) | (a == 0)), np.abs(a), a), b)
     return np.where(b < 0, np.where(np.abs(a) == 1, np.power(a, b & 1), 0), np.power(a, np.maximum(b, 0)))
 
 

@@ -23,9 +23,19 @@ _RUNNING = {"cumsum": ("add", np.add), "cumprod": ("mul", np.multiply)}
 
 
 def _running(
-    op: str, lowering: Lowering, x: Lazy, *, axis: int, exclusive: bool = False, reverse: bool = False
+    op: str,
+    lowering: Lowering,
+    x: Lazy,
+    *,
+    axis: int,
+    exclusive: bool = False,
+    reverse: bool = False,
+    rounding: DType | None = None,
 ) -> Lazy:
-    """Each result folds the elements up to its own, or with `exclusive` those before it."""
+    """Each result folds the elements up to its own, or with `exclusive` those before it.
+
+    `rounding` is a type that the total is rounded to at every step, as NumPy's is for 16-bit floats.
+    """
     if x.dtype is BOOL:
         raise UnsupportedError(f"{op} does not take elements of type bool")
     axis, builder, combiner = shapes.axis_in(axis, x.ndim), lowering.builder, _RUNNING[op][0]
@@ -35,14 +45,18 @@ def _running(
         builder.store(total, build.const(_RUNNING[op][1].identity, total.dtype))
         with builder.loop(f"ax{axis}", 0, length) as step:
             at = (*others[:axis], length - 1 - step if reverse else step, *others[axis:])
-            stores = [(total, build.op(combiner, total, widened(x.at(at)))), (result[at], build.cast(total, x.dtype))]
+            new = build.cast(build.op(combiner, total, widened(x.at(at))), rounding or total.dtype)
+            stores = [(total, widened(new)), (result[at], build.cast(total, x.dtype))]
             for target, value in stores[:: -1 if exclusive else 1]:
                 builder.store(target, value)
     return lowering.view(result)
 
 
-def _running_reference(op: str, x: np.ndarray, axis: int, exclusive: bool = False, reverse: bool = False) -> Any:
-    ufunc, dtype, step = _RUNNING[op][1], computing_type(DType.of(x.dtype)).numpy, -1 if reverse else 1
+def _running_reference(
+    op: str, x: np.ndarray, axis: int, exclusive: bool = False, reverse: bool = False, rounding: DType | None = None
+) -> Any:
+    ufunc, step = _RUNNING[op][1], -1 if reverse else 1
+    dtype = (rounding or computing_type(DType.of(x.dtype))).numpy
     terms = np.moveaxis(x, axis, 0)[::step].astype(dtype)
     totals = ufunc.accumulate(np.concatenate([np.full((1, *terms.shape[1:]), ufunc.identity, dtype), terms]), 0, dtype)
     return np.moveaxis((totals[:-1] if exclusive else totals[1:])[::step], 0, axis)

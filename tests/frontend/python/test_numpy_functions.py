@@ -5,7 +5,6 @@ import ast
 import numpy as np
 import pytest
 
-from polyc.frontend.python import complexes, ufuncs
 from tests.agreement import assert_agrees, compiled, define, interpreted
 
 
@@ -138,8 +137,7 @@ np.linalg.solve(S * 0, A)
 np.linalg.norm(x), np.linalg.norm(A), np.linalg.norm(Z, axis=1), np.linalg.norm(k, 1), np.linalg.norm(x, np.inf), np.linalg.norm(f, 3), np.linalg.norm(A, "fro")
 """
 ELEMENTWISE = """
-np.where(m, x, 0), np.where(x, f, 1.5), np.where(m, u, 300), np.where(m, 1, 2.0), np.where(n, z, x), np.where(x[0] > 0, 1, 2)
-np.clip(u, -1, 300)
+np.where(m, x, 0), np.where(x, f, 1.5), np.where(m, 1, 2.0), np.where(n, z, x), np.where(x[0] > 0, 1, 2)
 np.clip(x, -0.5, 0.5), np.clip(u, 1, 200), i.clip(0, None), np.clip(k, 0.5, y), np.clip(odd, 0, 1), np.round(x, 1), np.round(x * 99, -1), k.round(), z.round(2)
 np.add(x, y, out=x); np.multiply(z, z, z); np.negative(y[::-1], out=y); np.sqrt(abs(A), out=A, where=m); np.sum(B, 1, out=f); np.logical_not(m, m)
 z**2, z**-3, z**0.5, z**z, 2**z, (z * 0) ** z.real, z / z[::-1], 1 / z, z / 0, np.angle(z), z == z[0], np.sqrt(x + 0j)
@@ -173,23 +171,3 @@ def test_solve_across_several_panels():
 @pytest.mark.parametrize("source", ["x[m] * 2, A[k, k]", "np.histogram(x, n, weights=y)"])
 def test_compiled(source):
     agree(source, compiled)
-
-
-@pytest.mark.parametrize("ufunc", ufuncs.RULES, ids=lambda ufunc: ufunc.__name__)
-def test_ufunc_on_each_kind_of_real(ufunc):
-    pairs = {"x": "y", "odd": "odd[:, None]", "f": "c", "i": "u[::-1] % 8", "m": "m[::-1]"}
-    calls = []
-    for first, second in pairs.items():
-        call = f"np.{ufunc.__name__}({', '.join([first, second][: ufunc.nin])})"
-        try:
-            with np.errstate(all="ignore"):
-                eval(call, {"np": np}, operands())
-        except TypeError:
-            continue
-        calls += [call] if ufunc is not np.reciprocal or first not in "im" else []
-    agree(", ".join(calls))
-
-
-@pytest.mark.parametrize("ufunc", complexes.RULES, ids=lambda ufunc: ufunc.__name__)
-def test_ufunc_on_complex_numbers(ufunc):
-    agree(", ".join(f"np.{ufunc.__name__}({', '.join([z, f'{z}[::-1]'][: ufunc.nin])})" for z in "zw"))

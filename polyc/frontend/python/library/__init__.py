@@ -4,6 +4,7 @@ from polyc.frontend.python.library import (  # noqa: F401 - they declare handler
     arrangement,
     creation,
     elementwise,
+    grids,
     linalg,
     products,
     python_functions,

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from polyc.frontend.python.conversions import as_real, as_type
+from polyc.frontend.python.conversions import as_real, as_type, promotion_key
 from polyc.frontend.python.indexing import assign, get_item
 from polyc.frontend.python.layouts import copied, element_unit, is_c_ordered, is_contiguous, reshaped
 from polyc.frontend.python.library.registry import (
@@ -17,8 +17,10 @@ from polyc.frontend.python.library.registry import (
     axes_argument,
     axis_argument,
     handles,
+    operand,
     shape_argument,
     tensor,
+    wrapped_by,
 )
 from polyc.frontend.python.masks import nonzero
 from polyc.frontend.python.sequences import items_of
@@ -32,12 +34,14 @@ from polyc.frontend.python.values import (
     integer,
     is_array,
     is_scalar,
+    is_weak,
     literal,
     parts,
     refuse,
 )
 from polyc.frontend.python.workspace import Workspace
 from polyc.graph import shapes
+from polyc.graph.probes import pad_value
 from polyc.graph.shapes import replaced
 from polyc.ir import Const, Expr, Status, build
 
@@ -223,11 +227,13 @@ def _rearranged(ws: Workspace, a: Any, shape: Sequence[Expr], at: Sequence[Expr]
 
 @handles(np.concatenate, np.concat)
 def _concatenate(ws: Workspace, arrays: Any, /, axis: Any = _ZERO) -> Any:
-    pieces = [ravel(ws, x) if axis is None else array(ws, x) for x in items_of(ws, arrays)]
-    if not pieces:
+    items = [operand(ws, x) for x in items_of(ws, arrays)]
+    if not items:
         ws.fail(Status.VALUE, "there is nothing to concatenate")
+    dtype = np.result_type(*map(promotion_key, items))
+    items = [ws.call(dtype.type, wrapped_by(np.concatenate, x, dtype)) if is_weak(x) else x for x in items]
+    pieces = [ravel(ws, x) if axis is None else array(ws, x) for x in items]
     along = 0 if axis is None else axis_argument(ws, axis, len(pieces[0].shape))
-    dtype = np.result_type(*map(dtype_of, pieces))
     c_order = all(is_c_ordered(parts(piece)[0]) for piece in pieces)
     columns = zip(*(as_type(ws, piece, dtype) for piece in pieces))
     whole = [[x if x.ndim else ws.lazy(x.dtype, p.shape, x.broadcast_at) for x, p in zip(c, pieces)] for c in columns]
@@ -313,6 +319,10 @@ def _pad(ws: Workspace, array: Any, pad_width: Any, mode: Any = "constant", *, c
     fill = as_real(constant_values, "constant_values").constant
     if fill is None:
         refuse("constant_values must be a constant")
+    try:
+        fill = pad_value(dtype_of(value), fill).real
+    except (OverflowError, ValueError) as error:
+        ws.fail(Status.OVERFLOW if isinstance(error, OverflowError) else Status.VALUE, str(error))
     padded = [
         ws.apply("pad", ws.lazy_of(part), pads=pads, mode=mode, value=number)
         for part, number in zip(parts(value), (fill, 0))

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import ast
-from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -12,18 +10,23 @@ import numpy as np
 
 from polyc.frontend.arguments import element_type
 from polyc.frontend.python.conversions import (
-    as_real,
     as_scalar,
     as_type,
-    cast,
     dtype_argument,
     held,
     promotion_key,
 )
 from polyc.frontend.python.indexing import as_array, assign
 from polyc.frontend.python.layouts import copied, element_unit, is_c_ordered, is_contiguous
-from polyc.frontend.python.library.registry import array, flag_argument, handles, operand, shape_argument, tensor
-from polyc.frontend.python.operators import operate
+from polyc.frontend.python.library.registry import (
+    array,
+    flag_argument,
+    handles,
+    operand,
+    shape_argument,
+    tensor,
+    wrapped_by,
+)
 from polyc.frontend.python.values import (
     NUMERIC,
     Array,
@@ -43,7 +46,7 @@ from polyc.frontend.python.values import (
 )
 from polyc.frontend.python.workspace import Workspace
 from polyc.graph import shapes
-from polyc.ir import DType, Expr, Status, build
+from polyc.ir import Status, build
 
 _ZERO, _ONE = literal(0), literal(1)
 
@@ -79,12 +82,14 @@ handles(np.ndarray)(lambda ws, shape, dtype=None: _new(None, ws, shape, dtype))
 @handles(np.full)
 def _full(ws: Workspace, shape: Any, fill_value: Any, dtype: Any = None, order: Any = "C") -> Any:
     value = operand(ws, fill_value)
-    return _new(value, ws, shape, dtype_of(value) if dtype is None else dtype, order)
+    dtype = dtype_argument(ws, dtype, dtype_of(value))
+    return _new(wrapped_by(np.full, value, dtype), ws, shape, dtype, order)
 
 
 @handles(np.full_like)
 def _full_like(ws: Workspace, a: Any, fill_value: Any, dtype: Any = None, *, shape: Any = None) -> Any:
-    return _new_like(operand(ws, fill_value), ws, a, dtype, shape=shape)
+    dtype = dtype_argument(ws, dtype, dtype_of(tensor(ws, a)))
+    return _new_like(wrapped_by(np.full, operand(ws, fill_value), dtype), ws, a, dtype, shape=shape)
 
 
 def _keeps_c_order(source: Any, order: Any) -> bool:
@@ -159,11 +164,7 @@ def _copyto(ws: Workspace, dst: Any, src: Any) -> None:
     assign(ws, dst, src, is_basic=False)
 
 
-# Arrays that are functions of their indices
-
-
-def _iota(ws: Workspace, shape: Sequence[Expr], axis: int) -> Any:
-    return ws.value_of(ws.apply("iota", shape=tuple(shape), axis=axis))
+# Banded matrices
 
 
 def _banded(ws: Workspace, relation: str, rows: Any, columns: Any, k: Any) -> Array:
@@ -184,90 +185,6 @@ def _tri(ws: Workspace, N: Any, M: Any = None, k: Any = _ZERO, dtype: Any = floa
 
 
 handles(np.identity)(lambda ws, n, dtype=None: _eye(ws, n, dtype=dtype))
-
-
-@handles(np.arange)
-def _arange(ws: Workspace, start: Any = None, stop: Any = None, step: Any = None, dtype: Any = None) -> Any:
-    start, stop = (_ZERO, start) if stop is None else (_ZERO if start is None else start, stop)
-    given = held(
-        ws, tuple(as_real(x, "an argument of np.arange") for x in (start, stop, _ONE if step is None else step))
-    )
-    dtype = dtype_argument(ws, dtype, np.result_type(np.int64, *(number.dtype.numpy for number in given)))
-    if not any(number.dtype.is_float for number in given):
-        first, last, stride = (ws.size(number) for number in given)
-        ws.check(build.ne(stride, 0), Status.ZERO_DIVISION, "division by zero")
-        count = last - first if stride == build.ONE else -((first - last) // stride)
-        return _asarray(ws, ws.define([ws.not_negative(count)], first + axis_vars(1)[0] * stride), dtype)
-    if dtype.kind != "f":
-        refuse("np.arange with a float argument needs a float dtype")
-    start, stop, step = given
-    ws.check(build.ne(step.expr, 0), Status.ZERO_DIVISION, "division by zero")
-    steps = operate(ws, ast.Div, operate(ws, ast.Sub, stop, start), step)
-    count = ws.size(ws.call(int, ws.call(np.ceil, steps)))
-    # NumPy takes the difference of the first two elements for the step.
-    first, second = (cast(x.expr, DType.of(dtype)) for x in (start, operate(ws, ast.Add, start, step)))
-    return ws.define([ws.not_negative(count)], first + build.cast(axis_vars(1)[0], first.dtype) * (second - first))
-
-
-@handles(np.linspace)
-def _linspace(ws: Workspace, start: Any, stop: Any, num: Any = None, endpoint: Any = True, *, dtype: Any = None) -> Any:
-    start, stop = held(ws, (as_scalar(start, "the start"), as_scalar(stop, "the stop")))
-    (count,) = shape_argument(ws, literal(50) if num is None else num)
-    inner = np.result_type(promotion_key(start), promotion_key(stop), 0.0)
-    start, stop = (scalar_of_type(ws, inner, end) for end in (start, stop))
-    has_end = flag_argument(ws, endpoint)
-    step = operate(ws, ast.Div, operate(ws, ast.Sub, stop, start), Number(build.maximum(count - int(has_end), 1), True))
-    result = operate(ws, ast.Add, operate(ws, ast.Mult, _array(ws, _iota(ws, [count], 0), inner), step), start)
-    if has_end:
-        (axis,) = axis_vars(1)
-        result = ws.call(
-            np.where, ws.define([count], build.eq(axis, count - 1) & build.lt(1, count), "tmp"), stop, result
-        )
-    if dtype is not None and dtype_argument(ws, dtype).kind in "iu":
-        result = ws.call(np.floor, result)
-    return _asarray(ws, result, dtype)
-
-
-def grid(ws: Workspace, key: Any, is_sparse: bool) -> Any:
-    """`np.mgrid[key]` or `np.ogrid[key]`."""
-    items = key if isinstance(key, tuple) else (key,)
-    if not all(isinstance(item, slice) for item in items):
-        refuse("a grid takes only slices")
-
-    def points(item: slice) -> Any:
-        if isinstance(item.step, Complex):
-            return _linspace(ws, item.start or _ZERO, item.stop, ws.call(int, ws.call(abs, item.step)))
-        return _arange(ws, item.start or _ZERO, item.stop, item.step)
-
-    vectors = [points(item) for item in items]
-    dtype = np.result_type(*map(dtype_of, vectors))
-    if not isinstance(key, tuple):
-        return vectors[0]
-    arrays = _meshgrid(ws, *(_asarray(ws, x, dtype) for x in vectors), indexing="ij", sparse=is_sparse)
-    return arrays if is_sparse else ws.call(np.stack, arrays)
-
-
-@handles(np.meshgrid)
-def _meshgrid(ws: Workspace, *xi: Any, indexing: Any = "xy", sparse: Any = False) -> tuple[Any, ...]:
-    vectors = [ws.call(np.ravel, x) for x in xi]
-    order = list(range(len(xi)))
-    if indexing == "xy":
-        order[:2] = order[:2][::-1]
-    elif indexing != "ij":
-        refuse("indexing must be 'xy' or 'ij'")
-    full = [vectors[source].shape[0] for source in order]
-
-    def spread(part: Array, axis: int) -> Array:
-        shape = [size if n == axis or not flag_argument(ws, sparse) else build.ONE for n, size in enumerate(full)]
-        return ws.define(shape, part.at([axis_vars(len(full))[axis]]))
-
-    return tuple(each_part(vector, partial(spread, axis=axis)) for vector, axis in zip(vectors, order))
-
-
-@handles(np.indices)
-def _indices(ws: Workspace, dimensions: Any) -> Any:
-    shape = shape_argument(ws, dimensions)
-    return ws.call(np.stack, tuple(_iota(ws, shape, axis) for axis in range(len(shape))))
 
 
 # Types

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import ast
+import math
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from polyc.frontend.python.conversions import cast, dtype_argument, promotion_key
+from polyc.frontend.python import complexes
+from polyc.frontend.python.conversions import dtype_argument, promotion_key
 from polyc.frontend.python.indexing import assign, get_item, set_item
-from polyc.frontend.python.library.registry import array, handles, operand, tensor
+from polyc.frontend.python.library.registry import array, handles, operand, tensor, wrapped_by
 from polyc.frontend.python.masks import compressed
 from polyc.frontend.python.operators import operate
 from polyc.frontend.python.ufuncs import apply_ufunc, pointwise
@@ -23,13 +25,18 @@ from polyc.frontend.python.values import (
     each_part,
     integer,
     is_array,
-    is_weak,
     literal,
+    python_type,
     refuse,
 )
 from polyc.frontend.python.workspace import Workspace
+from polyc.graph.probes import REJECTS_WIDE_INT
+from polyc.graph.ufuncs import loop_types
 from polyc.graph.values import apply
-from polyc.ir import DType, build
+from polyc.ir import INDEX, build
+
+#: No float holds ten to this power.
+_OVERFLOWING_DIGITS = 309
 
 
 def call_ufunc(
@@ -38,11 +45,14 @@ def call_ufunc(
     if others or not ufunc.nin <= len(args) <= ufunc.nin + (out is None):
         refuse(f"np.{ufunc.__name__} is not supported with {next(iter(others), 'this number of arguments')}")
     operands, out = [operand(ws, value) for value in args[: ufunc.nin]], args[ufunc.nin] if args[ufunc.nin :] else out
-    if dtype is not None:
-        operands = [ws.call(dtype_argument(ws, dtype).type, value) for value in operands]
-    result = operate(ws, ast.MatMult, *operands) if ufunc is np.matmul else apply_ufunc(ws, ufunc, *operands)
-    if dtype is not None and dtype_of(result) != dtype_argument(ws, dtype):
-        refuse(f"np.{ufunc.__name__} is not supported with this dtype")
+    dtype = None if dtype is None else dtype_argument(ws, dtype)
+    if ufunc is not np.matmul:
+        result = apply_ufunc(ws, ufunc, *operands, form="call", dtype=dtype)
+    elif dtype is None:
+        result = operate(ws, ast.MatMult, *operands)
+    else:
+        types = loop_types(ufunc, tuple(map(dtype_of, operands)), dtype)
+        result = operate(ws, ast.MatMult, *(ws.call(np.asarray, x, own) for x, own in zip(operands, types)))
     if where is None:
         return into(ws, out, result)
     if out is None:
@@ -100,8 +110,7 @@ def _where(ws: Workspace, condition: Any, x: Any = None, y: Any = None, /) -> An
         return ws.call(np.nonzero, condition)
     condition, x, y = (operand(ws, value) for value in (condition, x, y))
     dtype = np.result_type(promotion_key(x), promotion_key(y))
-    if dtype.kind in "iu":
-        x, y = (Number(cast(arm.expr, DType.of(dtype))) if is_weak(arm) else arm for arm in (x, y))
+    x, y = (wrapped_by(np.where, arm, dtype) for arm in (x, y))
 
     def rule(mask: Any, a: Any, b: Any) -> Any:
         return tuple(map(partial(apply, "where", mask), a, b)) if dtype.kind == "c" else apply("where", mask, a, b)
@@ -109,28 +118,31 @@ def _where(ws: Workspace, condition: Any, x: Any = None, y: Any = None, /) -> An
     return array(ws, pointwise(ws, rule, (condition, x, y), (np.dtype(bool), dtype, dtype)))
 
 
-#: A Python int beyond the type's range bounds nothing. NumPy 2.0 raises OverflowError instead.
-_CLIP_TAKES_ANY_INT = np.lib.NumpyVersion(np.__version__) >= "2.1.0"
-
-
 @handles(np.clip, masks=True)
 def _clip(
     ws: Workspace, a: Any, a_min: Any = None, a_max: Any = None, out: Any = None, *, min: Any = None, max: Any = None
 ) -> Any:
     result = tensor(ws, a)
-    bounds = {np.maximum: a_min or min, np.minimum: a_max or max}
-    bounds = {ufunc: operand(ws, bound) for ufunc, bound in bounds.items() if bound is not None}
+    given = {np.maximum: a_min or min, np.minimum: a_max or max}
+    bounds = {ufunc: operand(ws, bound) for ufunc, bound in given.items() if bound is not None}
+    if dtype_of(result).kind in "iu" and not REJECTS_WIDE_INT[np.clip]:
+        bounds = {ufunc: _reachable(ufunc, bound, dtype_of(result)) for ufunc, bound in bounds.items()}
     dtype = np.result_type(dtype_of(result), *map(promotion_key, bounds.values()))
+    if dtype.kind == "c" and len(bounds) == 2:
+        return into(ws, out, pointwise(ws, complexes.clip, (result, *bounds.values()), [dtype] * 3))
     for ufunc, bound in bounds.items():
-        is_python_int = is_weak(bound) and dtype_of(bound).kind == "i"
-        if _CLIP_TAKES_ANY_INT and is_python_int and dtype.kind in "iu" and dtype.itemsize < 8:
-            limits = np.iinfo(dtype)
-            loosest = (
-                build.maximum(bound.expr, limits.min) if ufunc is np.maximum else build.minimum(bound.expr, limits.max)
-            )
-            bound = integer(loosest)
-        result = pointwise(ws, partial(apply, "max" if ufunc is np.maximum else "min"), (result, bound), (dtype, dtype))
+        result = apply_ufunc(ws, ufunc, result, bound, dtype=dtype)
     return into(ws, out, result if bounds else apply_ufunc(ws, np.positive, result))
+
+
+def _reachable(ufunc: np.ufunc, bound: Any, dtype: np.dtype) -> Any:
+    """A Python int beyond the range of an integer type bounds nothing, and nor does the end of that range."""
+    if python_type(bound) is not int:
+        return bound
+    end, tighter = (np.iinfo(dtype).min, max) if ufunc is np.maximum else (np.iinfo(dtype).max, min)
+    if bound.constant is not None:
+        return literal(tighter(bound.constant, end))
+    return integer(build.op(tighter.__name__, bound.expr, min(end, INDEX.limits[1])))
 
 
 @handles(np.round, np.around, masks=True)
@@ -143,5 +155,6 @@ def _round(ws: Workspace, a: Any, decimals: Any = None, out: Any = None) -> Any:
     if dtype_of(a).kind != "f" or not digits:
         return into(ws, out, apply_ufunc(ws, np.rint if dtype_of(a).kind == "f" else np.positive, a))
     forth, back = (np.multiply, np.divide)[:: 1 if digits > 0 else -1]
-    scale = literal(10.0 ** abs(digits))
+    # NumPy multiplies the tens out, which beyond 1e22 rounds more than once.
+    scale = literal(math.prod([10.0] * min(abs(digits), _OVERFLOWING_DIGITS)))
     return into(ws, out, apply_ufunc(ws, back, apply_ufunc(ws, np.rint, apply_ufunc(ws, forth, a, scale)), scale))

@@ -7,13 +7,16 @@ from typing import Any
 import numpy as np
 
 from polyc.frontend.python.library.registry import routine, unsupported
+from polyc.graph.probes import MAX_NORM_OF_NOTHING_IS_ZERO
 
 #: The columns that LU factorizes before it updates the rest of the matrix.
 PANEL = 32
 
 
 def _inexact(*arrays: Any) -> Any:
-    """The dtype of a result."""
+    """The dtype of a factorization's result."""
+    if any([a.dtype == np.float16 for a in arrays]):
+        unsupported("NumPy does not factorize in float16")
     return np.result_type(*[a.dtype if a.dtype.kind in "fc" else np.float64 for a in arrays])
 
 
@@ -36,9 +39,9 @@ def cholesky(a: Any, /, *, upper: Any = False) -> Any:
             low[i, j] -= low[i, :j] @ np.conj(low[j, :j])
             low[i, j] /= low[j, j].real
         low[i, i] -= low[i, :i] @ np.conj(low[i, :i])
-        low[i, i] = np.sqrt(low[i, i].real)
-    # A pivot that was not positive has left a zero or a NaN. Testing afterwards keeps the loops above affine.
-    if not np.all(np.diagonal(low).real > 0):
+        low[i, i] = np.sqrt(np.maximum(low[i, i].real, 0))
+    # A pivot that was not positive has left a zero. Testing afterwards keeps the loops above affine.
+    if np.any(np.diagonal(low) == 0):
         raise ValueError("Matrix is not positive definite")
     return np.asarray(low.T if upper else low, dtype)
 
@@ -114,15 +117,17 @@ def det(a: Any) -> Any:
 @routine(np.linalg.norm)
 def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> Any:
     x = np.asarray(x)
-    x = np.asarray(x, _inexact(x))
+    x = x if x.dtype.kind in "fc" else x.astype(np.float64)
     is_vector = x.ndim == 1 if axis is None else not isinstance(axis, tuple)
     if ord is None or ord == (2 if is_vector else "fro"):
         return np.sqrt(np.sum((np.conj(x) * x).real, axis, keepdims=keepdims))
     if not is_vector:
         unsupported("the only norm of a matrix that is supported is Frobenius's")
     sizes = abs(x)
-    if ord == np.inf or ord == -np.inf:
-        return np.max(sizes, axis, keepdims=keepdims) if ord > 0 else np.min(sizes, axis, keepdims=keepdims)
+    if ord == np.inf:
+        return np.max(sizes, axis, keepdims=keepdims, initial=0 if MAX_NORM_OF_NOTHING_IS_ZERO else None)
+    if ord == -np.inf:
+        return np.min(sizes, axis, keepdims=keepdims)
     if ord == 0:
         return np.sum(sizes != 0, axis, sizes.dtype, keepdims=keepdims)
     return np.sum(sizes**ord, axis, keepdims=keepdims) ** (1.0 / ord)

@@ -15,7 +15,7 @@ import numpy as np
 from polyc.frontend.interface import MISSING
 from polyc.frontend.python.frames import Closure
 from polyc.frontend.python.indexing import get_item
-from polyc.frontend.python.library import arrangement, creation, elementwise, reductions
+from polyc.frontend.python.library import arrangement, creation, elementwise, grids, reductions
 from polyc.frontend.python.library.registry import HANDLERS, checked, name_of, tensor
 from polyc.frontend.python.masks import compressed
 from polyc.frontend.python.operators import operate
@@ -119,7 +119,7 @@ def item(ws: Workspace, owner: Any, key: Any) -> Any:
     if isinstance(owner, tuple | Series):
         return sequence_item(ws, owner, key)
     if owner is np.mgrid or owner is np.ogrid:
-        return creation.grid(ws, key, is_sparse=owner is np.ogrid)
+        return grids.grid(ws, key, is_sparse=owner is np.ogrid)
     if owner is np.s_:
         return key
     if isinstance(owner, dict):

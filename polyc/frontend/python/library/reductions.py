@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from polyc.frontend.python.conversions import as_type, dtype_argument
+from polyc.frontend.python.conversions import as_scalar, as_type, dtype_argument, strong
 from polyc.frontend.python.layouts import is_c_ordered
 from polyc.frontend.python.library import routines
 from polyc.frontend.python.library.elementwise import into
@@ -25,6 +25,7 @@ from polyc.frontend.python.values import (
     dtype_of,
     each_part,
     from_parts,
+    is_array,
     is_masked,
     literal,
     parts,
@@ -33,6 +34,7 @@ from polyc.frontend.python.values import (
 from polyc.frontend.python.workspace import Workspace
 from polyc.graph import shapes
 from polyc.graph.ops import lazy
+from polyc.graph.ufuncs import COMPARISONS, loop_types
 from polyc.graph.values import apply
 from polyc.ir import DType, Expr, Op, Status, build
 from polyc.ir.operations import identity
@@ -44,6 +46,7 @@ _OF_UFUNCS: dict[Any, str] = {
     **{np.add: "sum", np.multiply: "prod", np.maximum: "max", np.minimum: "min"},
     **{np.logical_or: "any", np.logical_and: "all"},
 }
+_UFUNCS = {kind: ufunc for ufunc, kind in _OF_UFUNCS.items()}
 
 
 def count_selected(ws: Workspace, selection: Masked) -> Expr:
@@ -51,17 +54,24 @@ def count_selected(ws: Workspace, selection: Masked) -> Expr:
 
 
 def _reduce(
-    kind: str, ws: Workspace, a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: Any = False
+    kind: str,
+    ws: Workspace,
+    a: Any,
+    axis: Any = None,
+    dtype: Any = None,
+    out: Any = None,
+    keepdims: Any = False,
+    initial: Any = None,
 ) -> Any:
     a, keeps = tensor(ws, a), flag_argument(ws, keepdims)
     a = a if axis is None and not keeps else compressed(ws, a)
-    dtype = np.dtype(bool) if kind in ("any", "all") else dtype_argument(ws, dtype, _result_dtype(kind, dtype_of(a)))
+    dtype = np.dtype(bool) if kind in ("any", "all") else _total_type(ws, kind, a, dtype, out)
     if dtype.kind == "c" and kind != "sum":
         refuse(f"np.{kind} of complex numbers is not supported")
     selection = parts(a)[0] if is_masked(a) else None
     values = each_part(a, lambda part: part.values) if selection else a
     axes = tuple(sorted(axes_argument(ws, axis, len(values.shape))))
-    if kind in ("max", "min"):
+    if kind in ("max", "min") and initial is None:
         sizes = [count_selected(ws, selection)] if selection else [values.shape[n] for n in axes]
         ws.check(build.all_of(build.lt(0, size) for size in sizes), Status.VALUE, f"an empty array has no {kind}imum")
     if dtype.kind == "b":
@@ -84,7 +94,11 @@ def _reduce(
             terms = apply("where", ws.lazy_of(selection.mask), terms, ws.lazy_of(Number(neutral)))
         total = apply(f"reduce_{kind}", terms, axes=axes, keepdims=keeps).astype(real)
         results.append(ws.value_of(total, is_c_ordered(parts(values)[0])))
-    return into(ws, out, from_parts(results))
+    result = from_parts(results)
+    if initial is not None:
+        start = ws.call(dtype.type, as_scalar(initial, "initial"))
+        result = apply_ufunc(ws, _UFUNCS[kind], start, result)
+    return into(ws, out, result)
 
 
 def _is_contraction(ws: Workspace, terms: Any) -> bool:
@@ -96,17 +110,38 @@ def _is_contraction(ws: Workspace, terms: Any) -> bool:
     return bool(first - second and second - first)
 
 
-def _result_dtype(kind: str, dtype: np.dtype) -> np.dtype:
-    return np.dtype("u8" if dtype.kind == "u" else "i8") if kind in ("sum", "prod") and dtype.kind in "biu" else dtype
+def _total_type(ws: Workspace, kind: str, a: Any, dtype: Any, out: Any) -> np.dtype:
+    """The type that a reduction or a scan computes in."""
+    default = dtype_of(a)
+    if is_array(out):
+        default = np.result_type(default, dtype_of(out))
+    elif kind in ("sum", "prod") and default.kind in "biu":
+        default = np.dtype("u8" if default.kind == "u" else "i8")
+    return dtype_argument(ws, dtype, default)
 
 
-def _without_dtype(kind: str, ws: Workspace, a: Any, axis: Any = None, out: Any = None, keepdims: Any = False) -> Any:
+def _total(
+    kind: str, ws: Workspace, a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: Any = False
+) -> Any:
+    return _reduce(kind, ws, a, axis, dtype, out, keepdims)
+
+
+def _extreme(
+    kind: str, ws: Workspace, a: Any, axis: Any = None, out: Any = None, keepdims: Any = False, initial: Any = None
+) -> Any:
+    return _reduce(kind, ws, a, axis, None, out, keepdims, initial)
+
+
+def _truth(kind: str, ws: Workspace, a: Any, axis: Any = None, out: Any = None, keepdims: Any = False) -> Any:
     return _reduce(kind, ws, a, axis, None, out, keepdims)
 
 
-for _kind in _COMBINERS:
-    _functions = [getattr(np, _kind), *([getattr(np, f"a{_kind}")] if _kind in ("max", "min") else [])]
-    handles(*_functions, masks=True)(partial(_reduce if _kind in ("sum", "prod") else _without_dtype, _kind))
+handles(np.sum, masks=True)(partial(_total, "sum"))
+handles(np.prod, masks=True)(partial(_total, "prod"))
+handles(np.max, np.amax, masks=True)(partial(_extreme, "max"))
+handles(np.min, np.amin, masks=True)(partial(_extreme, "min"))
+handles(np.any, masks=True)(partial(_truth, "any"))
+handles(np.all, masks=True)(partial(_truth, "all"))
 
 
 def reduce_by(
@@ -133,8 +168,8 @@ def _count(ws: Workspace, a: Any, axis: Any) -> Number:
 
 
 def _divided(ws: Workspace, total: Any, count: Number) -> Any:
-    """The quotient, in the type of the total."""
-    return each_part(total, lambda part: operate(ws, ast.Div, part, Number(count.expr, weak=True)))
+    """The quotient, in the type of the total. NumPy divides in double precision, which holds any count."""
+    return ws.call(dtype_of(total).type, operate(ws, ast.Div, total, strong(count)))
 
 
 @handles(np.mean, masks=True)
@@ -170,8 +205,13 @@ def accumulate_by(
     ws: Workspace, ufunc: np.ufunc, array: Any, axis: Any = _ZERO, dtype: Any = None, out: Any = None
 ) -> Any:
     array = tensor(ws, array)
-    kind = _OF_UFUNCS.get(ufunc, "")
-    dtype = dtype_argument(ws, dtype, bool if kind in ("any", "all") else _result_dtype(kind, dtype_of(array)))
+    given = _total_type(ws, _OF_UFUNCS.get(ufunc, ""), array, dtype, out)
+    if ufunc.nin != 2:
+        refuse(f"np.{ufunc.__name__} does not take two operands")
+    # Each result is the next operand, so the loop must give the type that it takes.
+    dtype = loop_types(ufunc, (given, given), None if dtype is None else given)[0]
+    if ufunc in COMPARISONS and dtype.kind != "b":
+        refuse(f"np.{ufunc.__name__}.accumulate does not take {dtype}")
     return into(ws, out, ws.call(routines.accumulate, ufunc, array, axis, dtype))
 
 

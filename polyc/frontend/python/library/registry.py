@@ -8,13 +8,16 @@ from functools import cache
 from types import FunctionType
 from typing import Any, TypeVar
 
-from polyc.frontend.python.conversions import strong
+import numpy as np
+
+from polyc.frontend.python.conversions import cast, strong
 from polyc.frontend.python.indexing import as_array
 from polyc.frontend.python.masks import compressed
-from polyc.frontend.python.values import NUMERIC, Number, Series, describe, each_part, is_scalar, refuse
+from polyc.frontend.python.values import NUMERIC, Number, Series, describe, each_part, is_scalar, python_type, refuse
 from polyc.frontend.python.workspace import Workspace
 from polyc.graph import shapes
-from polyc.ir import Expr, Status, build
+from polyc.graph.probes import REJECTS_WIDE_INT
+from polyc.ir import DType, Expr, Status, build
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -84,6 +87,12 @@ def array(ws: Workspace, value: Any) -> Any:
     """`np.asarray`."""
     value = tensor(ws, value)
     return each_part(value, lambda part: ws.define((), part.expr)) if is_scalar(value) else value
+
+
+def wrapped_by(function: Any, value: Any, dtype: np.dtype) -> Any:
+    """A Python int in this integer type, if NumPy's function lets it wrap. Any other conversion of it is checked."""
+    wraps = python_type(value) is int and dtype.kind in "iu" and not REJECTS_WIDE_INT[function]
+    return Number(cast(value.expr, DType.of(dtype))) if wraps else value
 
 
 def shape_argument(ws: Workspace, shape: Any) -> tuple[Expr, ...]:

@@ -93,7 +93,7 @@ def nansum(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
 
 @routine(np.angle)
 def angle(z: Any) -> Any:
-    return np.arctan2(np.imag(z), np.real(z))
+    return np.arctan2(np.imag(z) if np.iscomplexobj(z) else 0, np.real(z))
 
 
 @routine(np.sinc)
@@ -104,7 +104,10 @@ def sinc(x: Any) -> Any:
 
 @routine(np.isclose)
 def isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8) -> Any:
-    b = b * 1.0
+    if isinstance(b, (np.ndarray, np.generic, tuple, list)):
+        b = np.asarray(b, np.result_type(np.asarray(b), 1.0))
+    elif isinstance(b, int):
+        b = float(b)
     return (np.abs(a - b) <= atol + rtol * abs(b)) & np.isfinite(b) | (a == b)
 
 
@@ -148,15 +151,19 @@ def convolve(a: Any, v: Any, mode: Any = "full") -> Any:
         raise ValueError("cannot convolve an empty array")
     skipped = 0 if mode == "full" else (shorter - 1) // 2 if mode == "same" else shorter - 1
     length = longer + (shorter - 1 if mode == "full" else 0 if mode == "same" else 1 - shorter)
-    result = np.zeros(length, np.result_type(a, v))
+    dtype = np.result_type(a, v)
+    result = np.zeros(length, np.float32 if dtype == np.float16 else dtype)
+    a, v = np.asarray(a, result.dtype), np.asarray(v, result.dtype)
     for i in range(length):
         for k in range(max(0, i + skipped - len(a) + 1), min(len(v), i + skipped + 1)):
             result[i] += a[i + skipped - k] * v[k]
-    return result
+    return np.asarray(result, dtype)
 
 
 @routine(np.bincount)
 def bincount(x: Any, /, weights: Any = None, minlength: Any = 0) -> Any:
+    if x.dtype.kind not in ("b", "i", "u"):
+        unsupported("np.bincount takes integers")
     if x.ndim != 1 or weights is not None and weights.shape != x.shape:
         raise ValueError("x and weights must be vectors of one length")
     length = minlength
@@ -166,7 +173,7 @@ def bincount(x: Any, /, weights: Any = None, minlength: Any = 0) -> Any:
         length = max(length, int(x[i]) + 1)
     counts = np.zeros(length, np.int64 if weights is None else np.float64)
     for i in range(len(x)):
-        counts[x[i]] += 1 if weights is None else weights[i]
+        counts[int(x[i])] += 1 if weights is None else weights[i]
     return counts
 
 
@@ -174,7 +181,11 @@ def bincount(x: Any, /, weights: Any = None, minlength: Any = 0) -> Any:
 def searchsorted(a: Any, v: Any, side: Any = "left") -> Any:
     if side not in ("left", "right"):
         unsupported("side must be 'left' or 'right'")
-    keys = np.ravel(v)
+    a, keys = np.asarray(a), np.ravel(v)
+    if a.ndim != 1 or np.iscomplexobj(a) or np.iscomplexobj(keys):
+        unsupported("np.searchsorted is supported on a vector, and not on complex numbers")
+    # Unlike a comparison, this rounds where int64 meets uint64.
+    keys = np.asarray(keys, np.result_type(a, keys))
     places = np.empty(len(keys), np.int64)
     for i in range(len(keys)):
         low, high = 0, len(a)
@@ -199,19 +210,26 @@ def histogram(a: Any, bins: Any = 10, range: Any = None, *, weights: Any = None)
     if weights is not None and np.shape(weights) != np.shape(a):
         raise ValueError("weights must have the shape of a")
     values = np.ravel(a)
-    kind = values.dtype.type if values.dtype.kind == "f" else np.float64
+    if np.iscomplexobj(values):
+        unsupported("np.histogram is not supported on complex numbers")
+    kind = values.dtype if values.dtype.kind == "f" else np.dtype(np.float64)
     first: Any
     last: Any
     if range is not None:
         first, last = range
+        kind = np.result_type(np.result_type(first, last, values), 1.0)
     elif len(values) == 0:
-        first, last = kind(0), kind(1)
+        first, last = kind.type(0), kind.type(1)
     else:
-        first, last = kind(values.min()), kind(values.max())
+        first, last = kind.type(values.min()), kind.type(values.max())
     if not (bins > 0 and first <= last and math.isfinite(first) and math.isfinite(last)):
         raise ValueError("a histogram needs at least one bin, and a finite range")
     margin = 0.5 if first == last else 0.0
     edges = np.linspace(first - margin, last + margin, bins + 1, dtype=kind)
+    if range is None and len(values) == 0:
+        edges[:] = np.linspace(0, 1, bins + 1)
+    if not np.all(edges[:-1] < edges[1:]):
+        raise ValueError("the range is too narrow for so many bins")
     if weights is None:
         return _binned(values, edges, None, np.int64), edges
     return _binned(values, edges, np.ravel(weights), np.result_type(weights, np.float64)).astype(weights.dtype), edges
@@ -220,12 +238,13 @@ def histogram(a: Any, bins: Any = 10, range: Any = None, *, weights: Any = None)
 def _binned(values: Any, edges: Any, weights: Any, dtype: Any) -> Any:
     count = len(edges) - 1
     totals = np.zeros(count, dtype)
-    scale = count / (edges[count] - edges[0])
+    start = np.float64(edges[0])
+    width = edges[count] - start
     for i in range(len(values)):
-        x = values[i]
+        x = edges.dtype.type(values[i])
         if edges[0] <= x <= edges[count]:
             # The estimate is off by one at most, and the edges decide.
-            guess: Any = min(np.int64((x - edges[0]) * scale), count - 1)
+            guess: Any = min(np.int64((x - start) / width * count), count - 1)
             place = guess - (x < edges[guess]) + ((x >= edges[guess + 1]) & (guess < count - 1))
             totals[place] += 1 if weights is None else weights[i]
     return totals

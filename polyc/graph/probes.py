@@ -1,0 +1,68 @@
+"""Corners in which the releases of NumPy 2 differ. Each is settled by trying it on the one that is installed."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+_BYTE = np.zeros(1, np.uint8)
+
+
+def _overflows(call: Callable[[], Any]) -> bool:
+    try:
+        call()
+    except (OverflowError, TypeError):
+        return True
+    return False
+
+
+#: For each function: is a Python int that does not fit the array's type an error? If not it wraps, or bounds nothing.
+REJECTS_WIDE_INT: dict[Any, bool] = {
+    np.where: _overflows(lambda: np.where(True, _BYTE, 300)),
+    np.clip: _overflows(lambda: np.clip(_BYTE, -1, 300)),
+    np.concatenate: _overflows(lambda: np.concatenate((_BYTE, 300), axis=None)),
+    np.full: _overflows(lambda: np.full(1, 300, np.uint8)),
+}
+
+try:
+    MAX_NORM_OF_NOTHING_IS_ZERO = bool(np.linalg.norm(np.zeros(0), np.inf) == 0)
+except ValueError:
+    MAX_NORM_OF_NOTHING_IS_ZERO = False
+
+
+def pad_value(dtype: np.dtype, value: float) -> Any:
+    """The number that `np.pad` puts around an array of this type. Raises what it does."""
+    with np.errstate(all="ignore"):
+        return np.pad(np.zeros(1, dtype), 1, constant_values=value)[0].item()
+
+
+class _Spy(np.ndarray):
+    """An operator on this array gives the ufunc that it calls, and the type of the array that it passes."""
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, **options: Any) -> Any:
+        return ufunc, operands[0].dtype
+
+
+_POWERS = {2: np.square, 1: np.positive, 0.5: np.sqrt, -1: np.reciprocal}
+
+
+@cache
+def power_shortcuts(base: np.dtype, exponent: type, is_array: bool, is_operator: bool) -> dict[float, np.ufunc]:
+    """For a scalar exponent of this Python or NumPy type: the values at which NumPy applies another ufunc to the base.
+
+    That shows in more than the rounding. The root of -∞ is NaN where its power is ∞, and a bool's square is an int8.
+    """
+    kind, shortcuts = np.dtype(exponent).kind, {}
+    if is_array and is_operator and base.kind in "bfc":
+        for value in {"f": (2, 0.5, -1), "i": (2, -1), "u": (2,)}.get(kind, ()):
+            if np.zeros(1, base).view(_Spy) ** exponent(value) == (_POWERS[value], base):
+                shortcuts[value] = _POWERS[value]
+    dtype = np.result_type(base, exponent(0))
+    if dtype.kind == "f" and (is_array or not is_operator):
+        with np.errstate(invalid="ignore"):
+            if np.isnan(np.power(np.full(2, -np.inf, dtype), dtype.type(0.5))[0]):
+                shortcuts |= {value: ufunc for value, ufunc in _POWERS.items() if kind == "f" or value != 0.5}
+    return shortcuts

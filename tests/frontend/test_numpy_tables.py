@@ -1,0 +1,225 @@
+"""Every entry of the tables of `jit` and `trace` against NumPy: on every dtype, and on empty, infinite and NaN inputs.
+
+Where NumPy raises, polyc must raise or refuse. Where NumPy answers, polyc must agree, or refuse for a known reason.
+"""
+
+import ast
+import copy
+import re
+import sys
+import warnings
+from functools import partial
+
+import numpy as np
+import pytest
+
+import polyc
+from polyc.driver.contract import Contract
+from polyc.driver.invocation import Invoker
+from polyc.driver.translating import translate_call
+from polyc.frontend import trace, trace_ufuncs
+from polyc.frontend.python.library.registry import HANDLERS
+from polyc.graph import ufuncs
+from polyc.ir.interpreter import interpret
+from polyc.ir.verifier import verify
+from tests.agreement import define
+from tests.frontend import numpy_cases as cases
+
+ERRORS = (ArithmeticError, IndexError, TypeError, ValueError)
+
+#: What `jit` may refuse although NumPy takes it.
+KNOWN_REFUSALS = re.compile(
+    r"complex|np\.(sort|argsort|split|take_along_axis|matrix_transpose) is not supported|np\.round of booleans|"
+    r"np\.arange with a float argument|a size must be an integer, not a value of type bool"
+)
+
+#: What `trace` may refuse.
+UNTRACEABLE = re.compile("be traced|graphs are pure|needs an array's values|type complex|integers, not bool")
+
+UFUNC_CASES = {f"np.{ufunc.__name__}({', '.join('xy'[: ufunc.nin])})": ufunc for ufunc in ufuncs.RULES}
+
+#: Each case, with the kinds of dtype on which it must be exact.
+CASES = {
+    **{case: "biuf" if cases.EXACT_UFUNCS.fullmatch(ufunc.__name__) else "" for case, ufunc in UFUNC_CASES.items()},
+    **dict.fromkeys(["np.add(x, y)", "np.divide(x, y)", "np.reciprocal(x)", *cases.split(cases.EXACT)], "biufc"),
+    **dict.fromkeys([*cases.split(cases.EXACT_ON_REALS), "x ** 2", "x ** 2.0", "x ** np.int64(2)"], "biuf"),
+    **dict.fromkeys(cases.split(cases.CLOSE), ""),
+    **dict.fromkeys(cases.split(cases.MIXED), "biufc"),
+}
+
+
+def function_of(case):
+    tree = ast.parse(case)
+    names = sorted({node.id for node in ast.walk(tree) if isinstance(node, ast.Name) and len(node.id) == 1})
+    *statements, result = map(ast.unparse, tree.body)
+    return define(f"def f_({', '.join(names)}): {'; '.join([*statements, f'return {result}'])}", "f_"), names
+
+
+def trials(names, dtypes):
+    """Groups of argument lists. Those of one group have the same types and shapes."""
+    for dtype in dtypes if set(names) - set("ncjmk") else dtypes[:1]:
+        for other in dtypes if "o" in names else [None]:
+            yield dtype, cases.argument_lists(names, dtype, other)
+        if dtype in ("?", "u1", "f4", "c16") and "o" not in names:
+            yield from ((dtype, [arguments]) for arguments in cases.empty_argument_lists(names, dtype))
+
+
+def jitted(function):
+    """Runs in the interpreter. A translation serves for as long as its contract admits the arguments."""
+    contract = invoke = None
+
+    def call(*args):
+        nonlocal contract, invoke
+        if contract is None or contract.objection(args):
+            translation = translate_call(function, args)
+            contract = Contract(translation)
+            invoke = partial(Invoker(contract), partial(interpret, verify(translation.function)))
+        return invoke(args, args)
+
+    return call
+
+
+def traced(function):
+    graph = None
+
+    def call(*args):
+        nonlocal graph
+        inputs = [arg for arg in args if not isinstance(arg, np.dtype)]
+        graph = graph or polyc.trace(function, *args)
+        if len(graph.inputs) < len(inputs):
+            fixed, graph = graph, None
+            return fixed.evaluate(*(arg for arg in inputs if type(arg) is not int))
+        return graph.evaluate(*inputs)
+
+    return call
+
+
+def outcome(function, args):
+    with warnings.catch_warnings(action="ignore"):
+        try:
+            return function(*map(copy.copy, args))
+        except (*ERRORS, polyc.UnsupportedError) as error:
+            return error
+
+
+def difference(got, want, case, is_exact, compares_types):
+    """None if they agree."""
+    if isinstance(want, tuple | list) and isinstance(got, tuple | list) and len(got) == len(want):
+        return next(filter(None, (difference(*pair, case, is_exact, compares_types) for pair in zip(got, want))), None)
+    if compares_types and type(got) is not type(want) and not isinstance(want, np.generic):
+        return f"got {got!r}, not {want!r}"
+    got, want = np.asarray(got), np.asarray(want)
+    if (got.dtype, got.shape) != (want.dtype, want.shape):
+        return f"got {got.dtype}{got.shape}, not {want.dtype}{want.shape}"
+    with np.errstate(all="ignore"):
+        wrong = ~agreement(got, want, case, is_exact)
+    return f"at {np.argwhere(wrong)[:4].tolist()} got {got[wrong][:4]}, not {want[wrong][:4]}" if wrong.any() else None
+
+
+def agreement(got, want, case, is_exact):
+    if want.dtype.kind not in "fc":
+        return got == want
+    if is_exact:
+        pairs = [(got.real, want.real), (got.imag, want.imag)]
+        # NumPy does not say which of two zeros is the greater.
+        any_sign = bool(re.search("max|min|clip|sort", case))
+        same = [(a == b) & (any_sign | (np.signbit(a) == np.signbit(b))) | np.isnan(a) & np.isnan(b) for a, b in pairs]
+        return same[0] & same[1]
+    info = np.finfo(want.dtype)
+    is_elementwise = not re.search(r"\b[vwABS]\b", case)
+    size = np.where(np.isfinite(want), abs(want), 0)
+    slack = (4 if want.itemsize == 2 else 32) * info.eps * (size if is_elementwise else size.max(initial=1))
+    if want.dtype.kind == "c" and re.search(r"\*\*|power", case):
+        # It is exp(y log x), which magnifies the error of the logarithm.
+        slack *= np.maximum(abs(np.log(size + (size == 0))) / 8, 1)
+    close = np.isfinite(want) & (abs(got - want) <= slack + info.smallest_subnormal)
+    if want.dtype.kind == "f":
+        return close | agreement(got, want, case, True)
+    if not is_elementwise or re.search(r"\*|multiply|square|power", case):
+        # Which parts of an overflowing complex product are NaN depends on how it was fused and ordered.
+        return close | ~np.isfinite(got) & ~np.isfinite(want)
+    # C leaves the sign beside a NaN open.
+    unsigned = [np.where(np.isnan(z), abs(part), part) for z in (got, want) for part in (z.real, z.imag)]
+    return close | agreement(unsigned[0], unsigned[2], case, False) & agreement(unsigned[1], unsigned[3], case, False)
+
+
+def disagreements(case, front_end, dtypes, may_refuse):
+    function, names = function_of(case)
+    for dtype, group in trials(names, dtypes):
+        ours = front_end(function)
+        for args in group:
+            want, got = outcome(function, args), outcome(ours, args)
+            if isinstance(got, polyc.UnsupportedError) and (isinstance(want, Exception) or may_refuse(got.cause)):
+                continue
+            if isinstance(want, Exception) or isinstance(got, Exception):
+                found = isinstance(want, Exception) != isinstance(got, Exception) and f"got {got!r}, not {want!r}"
+            else:
+                found = difference(got, want, case, dtype.kind in CASES[case], front_end is jitted)
+            if found:
+                yield f"{dtype}: {found}, for {dict(zip(names, args))}"
+                break
+
+
+def named_in(case):
+    return [eval(name) for name in re.findall(r"np(?:\.\w+)+", case)]
+
+
+def is_for_trace(case):
+    """NumPy hands only some of its functions over to the operands. The cases of the others are not for `trace`."""
+    functions = [x for x in named_in(case) if id(x) in HANDLERS or hasattr(x, "_implementation")]
+    return all(function.__name__ in trace.FUNCTIONS for function in functions)
+
+
+def test_each_entry_of_the_table_of_jit_has_a_case():
+    modules = [module for name, module in sys.modules.items() if name.partition(".")[0] == "numpy"]
+    entries = [x for module in modules for x in vars(module).values() if id(x) in HANDLERS]
+    covered = {id(x) for case in CASES for x in named_in(case)}
+    assert len(entries) > 100
+    assert {x.__name__ for x in entries if id(x) not in covered and x.__module__.startswith("numpy")} == set()
+
+
+def test_each_entry_of_the_table_of_trace_has_a_case_that_it_takes():
+    covered = set()
+    for case in filter(is_for_trace, CASES):
+        function, names = function_of(case)
+        args = cases.argument_lists(names, np.dtype(float), np.dtype(float))[0]
+        if not isinstance(outcome(traced(function), args), Exception):
+            covered.update(re.findall(r"\.(\w+)\(", case))
+    assert trace.FUNCTIONS.keys() - covered == set()
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_jit(case):
+    assert list(disagreements(case, jitted, cases.DTYPES, KNOWN_REFUSALS.search)) == []
+
+
+@pytest.mark.parametrize("case", list(filter(is_for_trace, CASES)))
+def test_trace(case):
+    real = [dtype for dtype in cases.DTYPES if dtype.kind != "c"]
+    assert list(disagreements(case, traced, real, UNTRACEABLE.search)) == []
+
+
+@pytest.mark.parametrize("name", trace_ufuncs.SPECIAL)
+def test_a_traced_ufunc_of_scipy(name):
+    ufunc = getattr(pytest.importorskip("scipy.special"), name)
+    for dtype in cases.DTYPES[:-2]:
+        x = np.array([0.5, 1, 2.5, 7, np.inf, np.nan] if dtype.kind == "f" else [1, 2, 7], dtype)
+        assert difference(traced(lambda x: ufunc(x))(x), ufunc(x), name, False, False) is None
+
+
+def test_a_sum_of_float16_is_not_bounded_by_the_type():
+    """Added one by one in float16, ones would stop counting at 2048. And it holds no count beyond 65504."""
+    ones = np.ones(2100, np.float16)
+    assert jitted(lambda x: np.convolve(x, x, "valid"))(ones) == 2100
+    signs = np.tile(np.float16([0.5, -0.5]), 35_000)
+    assert polyc.jit(lambda x: x.var())(signs) == traced(lambda x: x.var())(signs) == 0.25
+
+
+@pytest.mark.parametrize(
+    "function", [lambda n: n * n * n, lambda n: n << 23, lambda n: (-n) ** 2, lambda n: -(-n << 23)]
+)
+def test_a_traced_python_int_does_not_wrap(function):
+    call = traced(function)
+    assert call(5) == function(5)
+    with pytest.raises(OverflowError):
+        call(2**40)
