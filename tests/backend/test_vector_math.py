@@ -12,6 +12,7 @@ import pytest
 from polyc.backend.codegen import llvm_text
 from polyc.backend.target import host, retarget
 from polyc.backend.vector_math import INLINE_FUNCTIONS
+from polyc.backend.vector_math.powers import COMPENSATED_EXPONENTS
 from polyc.ir import DType, FloatMode, build
 from polyc.ir.operations import OPERATIONS
 from tests.backend.harness import apply, elementwise
@@ -106,6 +107,18 @@ def test_small_constant_powers(dtype, lanes):
     results = apply([lambda a, e=e: build.op("pow", a, e) for e in exponents], [x], lanes, FloatMode.FAST)
     for exponent, found in zip(exponents, results):
         assert ulp_errors(found, reference("pow", [x, np.full_like(x, exponent)])).max() <= 8, exponent
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_small_constant_powers_are_correctly_rounded_by_default(dtype):
+    exponents = sorted(COMPENSATED_EXPONENTS)
+    (x,) = arguments("sqrt", dtype, 500)
+    operations = [lambda a, e=e: build.op("pow", a, e) for e in exponents]
+    for exponent, found, alone in zip(exponents, apply(operations, [x], 4), apply(operations, [x], 1)):
+        np.testing.assert_array_equal(found, alone)
+        errors = ulp_errors(found, reference("pow", [x, np.full_like(x, exponent)]))
+        is_tiny = np.minimum(abs(x), abs(found)) < np.finfo(dtype).tiny * 2.0**40
+        assert errors[~is_tiny].max() <= 0.501 and errors.max() <= 2, exponent
 
 
 @pytest.mark.parametrize("dtype", FLOATS)
