@@ -23,6 +23,7 @@ from polyc.ir import FloatMode
 from polyc.source import Location
 
 _COVERAGE = ("--coverage", "-coverage", "-ftest-coverage")
+_NO_FAST_MATH = ("-fno-fast-math", "-fno-unsafe-math-optimizations", "-fno-associative-math", "-fno-reciprocal-math")
 
 
 def compile_regions(
@@ -93,9 +94,12 @@ def _say(place: Location, severity: str, message: str) -> None:
 
 
 def _mode(flags: Sequence[str], strict: bool) -> FloatMode:
-    """As in gcc, the last -O counts, and the last of -ffast-math and -fno-fast-math overrules it."""
-    if strict:
+    """As in gcc, the last -O counts, and the last of -ffast-math and its opposites overrules it.
+
+    Only the strict mode fuses nothing, as -ffp-contract=off demands.
+    """
+    if strict or [flag for flag in flags if flag.startswith("-ffp-contract=")][-1:] == ["-ffp-contract=off"]:
         return FloatMode.STRICT
     levels = [flag for flag in flags if flag.startswith("-O")]
-    choices = levels + [flag for flag in flags if flag in ("-ffast-math", "-fno-fast-math")]
+    choices = levels + [flag for flag in flags if flag == "-ffast-math" or flag in _NO_FAST_MATH]
     return FloatMode.of(fastmath=bool(choices) and choices[-1] in ("-Ofast", "-ffast-math"))

@@ -11,6 +11,8 @@ from pathlib import Path
 import pytest
 
 from polyc.cli import main
+from polyc.cli.cc_regions import _mode
+from polyc.ir import FloatMode
 from tests.needs import needs
 
 ROOT = Path(__file__).parents[2]
@@ -191,7 +193,7 @@ def test_a_file_may_be_named_like_an_option(stem):
     Path("first.c").rename(f"{stem}.c")
     assert cc(f"-c -MMD -Iinclude ./{stem}.c second.c") == cc(f"./{stem}.o second.o main.c") == 0
     assert run("./a.out") == ("7 11 7", 2)
-    assert Path(f"{stem}.d").read_text().split()[0] == f"{stem}.o:"
+    assert Path(f"{stem}.d").read_text().split()[0].removeprefix("./") == f"{stem}.o:"
 
 
 def test_standard_input_finds_headers_in_the_working_folder(monkeypatch):
@@ -206,3 +208,17 @@ def test_one_bad_file_does_not_spoil_the_others():
     assert cc("-c -Iinclude bad.c first.c") == 1
     assert cc("-Iinclude first.o second.c main.c") == 0
     assert run("./a.out") == ("7 11 7", 2)
+
+
+@pytest.mark.parametrize(
+    "flags, mode",
+    [
+        ("-Ofast -O2", FloatMode.of()),
+        ("-ffast-math -O2", FloatMode.of(fastmath=True)),
+        ("-Ofast -fno-reciprocal-math", FloatMode.of()),
+        ("-O2 -ffp-contract=off", FloatMode.STRICT),
+        ("-ffp-contract=off -ffp-contract=fast", FloatMode.of()),
+    ],
+)
+def test_the_compilers_options_choose_the_floating_point_mode(flags, mode):
+    assert _mode(flags.split(), strict=False) is mode
