@@ -106,7 +106,8 @@ class _Build:
 
     def _preprocess(self, item: Item) -> CompletedProcess[bytes]:
         if item not in self._preprocessed:
-            words = [*(word for word in self._flags if word != "-P"), "-E", *cc_arguments.command([item])]
+            flags = [word for word in self._flags if word not in ("-P", "-dM")]  # those drop the line markers
+            words = [*flags, "-E", *cc_arguments.command([item])]
             self._preprocessed[item] = toolchain.run(toolchain.c_compiler(), words, capture=True, stdin=self._stdin)
         return self._preprocessed[item]
 

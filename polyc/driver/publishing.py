@@ -15,7 +15,9 @@ from polyc.errors import PolycError
 def protect(inputs: Iterable[str | Path], outputs: Iterable[str | Path]) -> None:
     """Raise if an output is one of the inputs, however the two are spelled or linked."""
     existing = {identity: output for output in outputs if (identity := _identity(output))}
-    for path in inputs if existing else ():
+    if not existing:
+        return
+    for path in inputs:
         if (identity := _identity(path)) and identity in existing:
             raise PolycError(f"writing {existing[identity]} would replace the input {path}; choose another output")
 

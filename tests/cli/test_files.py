@@ -71,6 +71,7 @@ def test_an_output_is_never_an_input_by_any_spelling(command, output, capfd):
         "cc -c start.S --output=sizes.h",
         "cc -c axpy.c plain.c -MD -MF plain.c",
         "cc -c axpy.c -Wp,-MD,sizes.h",
+        "cc -E -dM -P plain.c -o sizes.h",
         "cc -MM axpy.c -MF hard.c",
         "cc @options plain.c -o options",
         "cc -c axpy.c --polyc-machine=steps.json -o steps.json",
@@ -117,7 +118,13 @@ def test_python_exports_keep_a_users_files_too():
 
 
 def test_polyc_replaces_its_own_files_but_not_what_is_built_from_them():
-    for options in ("--target aarch64-linux-gnu", "--target aarch64-linux-gnu", "--prefix old_", ""):
+    for options in (
+        "--target aarch64-linux-gnu",
+        "--target aarch64-linux-gnu",
+        "--prefix old_ --strict --threads 1",
+        "--fastmath",
+        "",
+    ):
         assert main(shlex.split(f"compile axpy.c -o out {EMIT} {options}")) == 0
     assert "old_" not in Path("out/axpy.h").read_text()
     Path("wrap.c").write_text("int axpy(double *); int wrap(double *y) { return axpy(y); }")

@@ -73,9 +73,8 @@ class Pragmas:
     def check_translated(self, span: range) -> None:
         """The same, for statements that become part of a kernel."""
         self.check(span)
-        for position in self._positions if self._openmp else ():
-            word = self._tokens.words[position]
-            if position in span and word.startswith("#pragma omp") and not _INNER_OPENMP.match(word):
+        for position in self._directives(span):
+            if not _INNER_OPENMP.match(self._tokens.words[position]):
                 raise UnsupportedError("this OpenMP directive is not supported", self._tokens.location(position))
 
     def check_name(self, name: str) -> None:
@@ -88,17 +87,19 @@ class Pragmas:
     def private_names(self, span: range) -> set[str]:
         """The variables that OpenMP copies for each thread in these tokens. The originals do not change."""
         words, names = self._tokens.words, set[str]()
-        for position in self._positions:
-            if self._openmp and position in span and words[position].startswith("#pragma omp"):
-                clauses = re.findall(r"\b(\w+) ?\(([^)]*)", words[position])
-                listed = {kind: set[str]() for kind in ("private", "lastprivate", "collapse")}
-                for kind, items in clauses:
-                    listed.get(kind, set()).update(re.findall(r"\w+", items))
+        for position in self._directives(span):
+            directive = words[position]
+            names |= _clause(directive, "private")
+            if not directive.startswith("#pragma omp simd"):  # which gives its counters their final values
                 loops = [k for k in range(position, span.stop) if words[k] == "for"]
-                counters = {words[k + 2] for k in (loops if listed["collapse"] else loops[:1])}
-                is_simd = words[position].startswith("#pragma omp simd")  # its counters get their final values
-                names |= listed["private"] | (set() if is_simd else counters - listed["lastprivate"])
+                shared_out = loops if _clause(directive, "collapse") else loops[:1]
+                names |= {words[k + 2] for k in shared_out} - _clause(directive, "lastprivate")
         return names
+
+    def _directives(self, span: range) -> list[int]:
+        """Those of OpenMP, if it is turned on."""
+        words = self._tokens.words
+        return [k for k in self._positions if self._openmp and k in span and words[k].startswith("#pragma omp")]
 
     def _unknown(self) -> Iterator[_Setting]:
         """A pragma holds to the end of its block or file. One of GCC's options ends sooner if it is popped."""
@@ -125,3 +126,8 @@ class Pragmas:
         return UnsupportedError(
             f"regions cannot follow '{self._tokens.words[position]}'", self._tokens.location(position)
         )
+
+
+def _clause(directive: str, name: str) -> set[str]:
+    """The words inside each clause of this name."""
+    return {word for items in re.findall(rf"\b{name} ?\(([^)]*)", directive) for word in re.findall(r"\w+", items)}

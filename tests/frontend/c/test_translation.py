@@ -40,6 +40,8 @@ def scalars_passed_by_reference(*args, **kwargs):
         ("for (unsigned i = 1; i < n; i++) { int h = i - 1; *b++ = a[2 * h]; }", "b[i - 1] = a[2 * i - 2]"),
         ("for (int i = 0; i < n; i++) if (a[i] > b[0]) b[0] = a[i];", "b[0] = keep_max(b[0], a[i])"),
         ("for (int i = 0; i < n; i++) b[0] = a[i] < b[0] ? a[i] : b[0];", "b[0] = keep_min(b[0], a[i])"),
+        ("for (int i = 0; i < n; i++) b[i] = a[i << 1];", "b[i] = a[2 * i]"),
+        ("for (int i = 0; i < n * 2ul; i++) for (int j = i + 1; j < 9u; j++) a[j / 2u] = b[i];", "= b[i]"),
         ("for (int i = 0; i < n; i++) b[i] = a[i - 1];", "b[i] = a[i]"),
     ],
 )
