@@ -25,7 +25,7 @@ def operate(name: str, args: list[Value], mode: FloatMode) -> Value:
     if mode.is_fast and name in ("add", "sub", "mul"):
         return contractible(name, *args)
     if not mode.is_strict and name in ("min", "max"):
-        return _quick_extremum(f"{name}imum", *args, mode.is_fast)
+        return _quick_extremum(f"{name}imum", args[0], args[1], any_zero=mode.is_fast)
     if name in _FLOAT:
         return _FLOAT[name](*args)
     return approximate(name, args, mode) or call_libm(name, *args)

@@ -50,7 +50,7 @@ def _document(text: Any) -> dict[str, Any]:
     if not isinstance(text, str | bytes | bytearray):
         raise ScheduleError(f"a schedule is read from the text that to_json() gave, not from {text!r:.80}")
     try:
-        document = json.loads(text, object_pairs_hook=_object)
+        document = json.loads(text.encode() if isinstance(text, str) else text, object_pairs_hook=_object)
     except (ValueError, RecursionError) as error:
         hint = "; pass the file's text, not its name" if isinstance(text, str) and text.endswith(".json") else ""
         raise ScheduleError(f"the schedule is not valid JSON: {error}{hint}") from None

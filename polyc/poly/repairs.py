@@ -8,12 +8,12 @@ from functools import partial
 from itertools import product
 
 from polyc.errors import ScheduleError
-from polyc.ir import FloatMode, Store
+from polyc.ir import Buffer, FloatMode, Store
 from polyc.poly import sets, steps
 from polyc.poly.legality import Violation
-from polyc.poly.model import label_of
+from polyc.poly.model import Statement, label_of
 from polyc.poly.plan import Plan, Step
-from polyc.poly.reductions import accumulation_of, may_reorder
+from polyc.poly.reductions import accumulation_of
 from polyc.poly.refusal import refusal
 
 _MOST_TRIALS, _MOST_ROUNDS = 16, 5
@@ -124,12 +124,20 @@ def _substitutes(plan: Plan, step: Step) -> Iterator[Step]:
 
 def _freeing_option(mode: FloatMode, violation: Violation) -> str | None:
     """The option under which the dependence would lie within a reduction."""
-    source, store = violation.dependence.source, violation.dependence.source.body
-    if source is not violation.dependence.sink or not isinstance(store, Store):
+    dependence = violation.dependence
+    operations = {
+        _only_accumulation(statement, dependence.buffer) for statement in (dependence.source, dependence.sink)
+    }
+    if len(operations) > 1 or None in operations or mode.is_fast:
         return None
-    if any(access.indices != store.indices for access in source.accesses if access.buffer == store.buffer):
+    return "strict=False" if mode.is_strict and operations != {"mul"} else "fastmath=True"
+
+
+def _only_accumulation(statement: Statement, buffer: Buffer | None) -> str | None:
+    """The operation with which a statement accumulates into an array that it uses in no other way."""
+    store = statement.body
+    if not isinstance(store, Store) or store.buffer != buffer or store.buffer.overlap:
         return None
-    operation = accumulation_of(store)
-    if operation is None or may_reorder(mode, store, operation):
+    if any(access.indices != store.indices for access in statement.accesses if access.buffer == buffer):
         return None
-    return "strict=False" if may_reorder(FloatMode.DEFAULT, store, operation) else "fastmath=True"
+    return accumulation_of(store)

@@ -30,13 +30,14 @@ def test_a_schedule_replays_at_other_sizes(symbolic):
 @pytest.mark.parametrize(
     "text",
     [
+        "\ufeff" + SAMPLE,
         SAMPLE.replace("\n", "\r\n"),
         SAMPLE.encode("utf-8-sig"),
         SAMPLE.encode("utf-16"),
         json.dumps(json.loads(SAMPLE), sort_keys=True),
         SAMPLE.replace('"j": 8, "k": 4', '"k": 4.0, "j": 8'),
     ],
-    ids=["CRLF", "bytes with a BOM", "UTF-16", "sorted keys", "sizes respelled"],
+    ids=["BOM", "CRLF", "bytes", "UTF-16", "sorted keys", "sizes respelled"],
 )
 def test_other_spellings_read_the_same(text):
     program = Case(*kernels.MATMUL).program
@@ -47,7 +48,6 @@ def test_other_spellings_read_the_same(text):
     ("text", "message"),
     [
         ("", "not valid JSON"),
-        ("\ufeff{}", "decode using utf-8-sig"),
         (SAMPLE[:200], "not valid JSON"),
         (b"\xff\xfe\xfd", "not valid JSON"),
         ("best.json", "text, not its name"),
