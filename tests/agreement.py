@@ -13,6 +13,7 @@ import polyc
 from polyc.driver.contract import Contract
 from polyc.driver.exclusive import compiling
 from polyc.driver.invocation import Invoker
+from polyc.driver.operands import as_operands
 from polyc.driver.signature import Binder
 from polyc.driver.translating import translate_call
 from polyc.ir import FloatMode
@@ -36,10 +37,10 @@ def define(source, name="f", **names):
 def interpreted(function, *args, strict=False, symbolic=False):
     """Translate the function for these arguments, and run that in the interpreter."""
     translation = translate_call(function, args, mode=FloatMode.of(strict), symbolic=symbolic)
-    operands = (*Binder(function.__name__, function=function).bind(args, {}), *translation.captured)
+    originals = (*Binder(function.__name__, function=function).bind(args, {}), *translation.captured)
     with compiling():
         run = partial(interpret, verify(translation.function))
-        return Invoker(Contract(translation))(run, operands, operands)
+        return Invoker(Contract(translation))(run, as_operands(originals, translation.names), originals)
 
 
 def compiled(function, *args, strict=False, symbolic=False):

@@ -139,7 +139,13 @@ class Assembler:
                 return self.emit(Opcode.SUB, 0, first)
             case "abs":
                 return self.emit(Opcode.MAX, first, -first)
-            case "floordiv" | "mod" if isinstance(last, Const) and last.value > 0:
+            case "floordiv" | "mod" if _is_positive(last):
                 quotient = self.emit(Opcode.FLOORDIV, first, last)
                 return quotient if expr.name == "floordiv" else first - quotient * last
         raise NotExpressible
+
+
+def _is_positive(expr: Expr) -> bool:
+    if isinstance(expr, Op) and expr.name == "max":
+        return any(map(_is_positive, expr.args))
+    return isinstance(expr, Const) and expr.value > 0

@@ -10,7 +10,7 @@ import numpy as np
 
 from polyc.driver.operands import ARRAY_TYPES, overlap, overlaps_itself, same_elements
 from polyc.errors import PolycError, ShapeError, UnsupportedError
-from polyc.frontend.arguments import describe, layout_of, value_at
+from polyc.frontend.arguments import container_of, describe, layout_of, value_at
 from polyc.frontend.interface import (
     Argument,
     ArrayArgument,
@@ -113,6 +113,8 @@ class Contract:
             case ArrayArgument():
                 if type(value) not in ARRAY_TYPES or value.dtype != numpy_dtype(argument.dtype, argument.is_complex):
                     return self._wrong_type(argument, value, path)
+                if container_of(value) is not argument.container:
+                    return self._wrong_type(argument, value, path)
                 return self._wrong_shape(argument, value, path, sizes) or self._wrong_layout(argument, value, path)
             case ScalarArgument():
                 found = describe(value, self.name(path))
@@ -197,7 +199,8 @@ def _strides(array: np.ndarray) -> tuple[int, ...]:
 def _summary(argument: Argument) -> str:
     match argument:
         case ArrayArgument():
-            return f"an array of {numpy_dtype(argument.dtype, argument.is_complex)}"
+            holder = f"a Python {argument.container.__name__}" if argument.container else "an array"
+            return f"{holder} of {numpy_dtype(argument.dtype, argument.is_complex)}"
         case ScalarArgument(weak=True):
             names = {"b": "bool", "i": "int", "f": "complex" if argument.is_complex else "float"}
             return f"a Python {names[argument.dtype.kind]}"

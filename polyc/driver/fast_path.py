@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from types import MethodType
 from typing import Any
 
@@ -19,6 +20,7 @@ from polyc.driver import c_api
 from polyc.driver.assembler import Assembler, NotExpressible
 from polyc.driver.c_api import ALIGNED, C_ORDER, F_ORDER, WRITABLE, ArrayFields, DTypeFields, address_of
 from polyc.driver.executable import Executable
+from polyc.driver.invocation import warn_of
 from polyc.driver.operands import ARRAY_TYPES, overlap
 from polyc.driver.signature import Binder
 from polyc.frontend.interface import (
@@ -31,6 +33,7 @@ from polyc.frontend.interface import (
     ChoiceResult,
     ConstantResult,
     Lookup,
+    Overflow,
     Path,
     Result,
     ScalarArgument,
@@ -117,6 +120,8 @@ class _Writer:
         self._require_conditions()
         self._require_no_new_overlap()
         self._run()
+        for overflow in self._translation.overflows:
+            self._warn_if_due(overflow)
         return self._code.finish(self._result(self._translation.result))
 
     # The checks
@@ -287,6 +292,13 @@ class _Writer:
         status = code.emit(Opcode.CALL, call, entry, code.memory(slots), threads, executable.is_brief)
         code.emit(Opcode.CHECK, status, code.reference(executable.raise_for), into=0)
 
+    def _warn_if_due(self, overflow: Overflow) -> None:
+        """Programs have no branches, so the flag chooses between calling the warning and a call that does nothing."""
+        code = self._code
+        is_due = build.ne(code.load(self._output_data[overflow.flag], 0), 0)
+        function = build.where(is_due, address_of("PyObject_CallNoArgs"), address_of("Py_NewRef"))
+        code.emit(Opcode.CREATE, function, code.memory([code.reference(partial(warn_of, overflow)), *[0] * 7]))
+
     def _output(self, buffer: Buffer) -> Expr:
         code = self._code
         uses = [use for use in results_in(self._translation.result) if getattr(use, "buffer", None) == buffer]
@@ -365,6 +377,7 @@ class _Writer:
         boxes: dict[DType, Callable[[Expr], Expr]] = {
             BOOL: lambda word: code.create("PyBool_FromLong", word & 1),
             INDEX: lambda word: code.create("PyLong_FromLongLong", word),
+            DType.UINT64: lambda word: code.create("PyLong_FromUnsignedLongLong", word),
             DType.FLOAT64: lambda word: code.emit(Opcode.FLOAT, word),
         }
         if result.is_complex or dtype not in boxes:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any
@@ -17,6 +18,7 @@ from polyc.frontend.interface import (
     ArgumentResult,
     ArrayResult,
     ChoiceResult,
+    Overflow,
     Path,
     Result,
     ScalarResult,
@@ -31,6 +33,9 @@ from polyc.ir.traversal import rewrite
 
 #: Runs a function on its parameters: native code, or the interpreter.
 Runner = Callable[[list[Any]], None]
+
+#: Lets the default filter show each warning once.
+_warned: dict[Any, Any] = {}
 
 
 class Invoker:
@@ -53,6 +58,9 @@ class Invoker:
         run([env[param.name] for param in self._translation.function.params])
         for path in copies.keys() & self._contract.written:
             value_at(operands, path)[...] = copies[path]
+        for overflow in self._translation.overflows:
+            if env[overflow.flag.name]:
+                warn_of(overflow)
         return self._result(self._translation.result, env, originals)
 
     def _aligned_copies(self, operands: Sequence[Any]) -> dict[Path, np.ndarray]:
@@ -108,6 +116,15 @@ class Invoker:
             return build.const(env[node.buffer.name][indices], node.dtype)
 
         return env[expr.name] if isinstance(expr, Var) else evaluator(rewrite(expr, loaded))(env)
+
+
+def warn_of(overflow: Overflow) -> None:
+    """Do as NumPy does under the present `np.errstate`."""
+    policy, location = np.geterr()["over"], overflow.location
+    if policy == "raise":
+        raise FloatingPointError(f"{overflow.message} ({location})")
+    if policy != "ignore":
+        warnings.warn_explicit(overflow.message, RuntimeWarning, location.file, location.line, registry=_warned)
 
 
 class _Window:

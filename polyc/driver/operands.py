@@ -2,21 +2,23 @@
 
 from __future__ import annotations
 
+from array import ArrayType
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import combinations
+from mmap import mmap
 from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
 from polyc.errors import UnsupportedError
-from polyc.frontend.arguments import WEAK_TYPES, describe, map_leaves
+from polyc.frontend.arguments import WEAK_TYPES, Items, container_of, describe, map_leaves
 from polyc.frontend.interface import Argument, ArrayArgument, Path
 from polyc.ir import INDEX
 
 #: Other subclasses change what indexing and arithmetic mean.
-ARRAY_TYPES = (np.ndarray, np.memmap)
+ARRAY_TYPES = (np.ndarray, np.memmap, Items)
 
 #: Deciding exactly whether two strided arrays meet is NP-complete. Past this effort, they are taken to.
 _OVERLAP_EFFORT = 10_000
@@ -41,6 +43,8 @@ def _as_operand(value: Any, name: str) -> Any:
         items = tuple(_as_operand(item, f"{name}[{position}]") for position, item in enumerate(value))
         return value if all(new is old for new, old in zip(items, value)) else items
     try:
+        if isinstance(value, bytes | bytearray | ArrayType | memoryview | mmap):
+            return Items.of(np.asarray(memoryview(value)), kind)
         return np.from_dlpack(value) if hasattr(value, "__dlpack__") else np.asarray(memoryview(value))
     except TypeError:
         return value
@@ -134,5 +138,6 @@ def copy_operands(values: Sequence[Any]) -> tuple[Any, ...]:
             copy = np.ndarray(array.shape, array.dtype, memory, origin + address(array), array.strides)
             copy[...] = array
             copy.flags.writeable = array.flags.writeable
-            copies[id(array)] = copy
+            container = container_of(array)
+            copies[id(array)] = Items.of(copy, container) if container else copy
     return with_arrays(values, {path: copies[id(array)] for path, array in arrays.items()})

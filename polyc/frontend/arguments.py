@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from types import EllipsisType, ModuleType, NoneType
 from typing import Any
@@ -25,13 +25,41 @@ WEAK_TYPES = {bool: BOOL, int: INDEX, float: DType.FLOAT64, complex: DType.FLOAT
 _CONSTANT_TYPES = (NoneType, EllipsisType, str, bytes, range, np.dtype, ModuleType)
 
 
+class Items(np.ndarray):
+    """The memory of a `bytes`, a `bytearray`, an `array.array` or a `memoryview`, whose items are Python numbers."""
+
+    container: type
+
+    @staticmethod
+    def of(array: np.ndarray, container: type) -> Items:
+        items = array.view(Items)
+        items.container = container
+        return items
+
+    def __array_finalize__(self, source: Any) -> None:
+        self.container = getattr(source, "container", memoryview)
+
+    def __getitem__(self, key: Any) -> Any:
+        item = super().__getitem__(key)
+        return item.item() if isinstance(item, np.generic) else item
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.tolist())
+
+
+def container_of(array: np.ndarray) -> type | None:
+    return array.container if isinstance(array, Items) else None
+
+
 def describe(value: Any, name: str = "an argument") -> Argument:
     """The description of one value, with constant extents. Buffer and DLPack objects must be arrays by now."""
     if type(value) in WEAK_TYPES:
         return ScalarArgument(WEAK_TYPES[type(value)], value, is_complex=type(value) is complex)
     if isinstance(value, np.ndarray):
         dtype, is_complex = element_type(value.dtype, name)
-        return ArrayArgument(dtype, value.shape, layout_of(value), is_complex, value.flags.writeable)
+        return ArrayArgument(
+            dtype, value.shape, layout_of(value), is_complex, value.flags.writeable, container=container_of(value)
+        )
     if isinstance(value, _CONSTANT_TYPES) or callable(value):
         return ConstantArgument(value)
     if isinstance(value, np.generic):

@@ -17,6 +17,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from polyc.ir import Buffer, DType, Expr, Function
+from polyc.source import Location
 
 #: The position of an argument, then positions inside nested tuples.
 Path = tuple[int, ...]
@@ -40,7 +41,8 @@ class ArrayArgument:
     """An array. `dtype` is that of the real part, if it is complex; `shape` is the shape that NumPy reports.
 
     Arrays in one `overlap` group may share memory in any way. `same_as` names an earlier array with the very same
-    elements. Otherwise an array that is written shares no memory with any other.
+    elements. Otherwise an array that is written shares no memory with any other. `container` is the Python type, such
+    as `bytes`, of a sequence that is no NumPy array, and whose items are Python numbers.
     """
 
     dtype: DType
@@ -50,6 +52,7 @@ class ArrayArgument:
     writable: bool = True
     overlap: str | None = None
     same_as: Path | None = None
+    container: type | None = None
 
     @property
     def example_shape(self) -> tuple[int, ...]:
@@ -188,6 +191,14 @@ def results_in(result: Result) -> Iterator[Result]:
             yield from results_in(part)
 
 
+class Overflow(NamedTuple):
+    """NumPy's warning of a scalar that wraps. It is due if the int64 output `flag`, of shape (), is not 0."""
+
+    flag: Buffer
+    message: str
+    location: Location
+
+
 # What the translation read from the program's surroundings
 
 
@@ -258,3 +269,4 @@ class Translation:
     captured: tuple[np.ndarray, ...] = ()
     lookups: tuple[Lookup, ...] = ()
     py_func: Any = None
+    overflows: tuple[Overflow, ...] = ()

@@ -216,3 +216,39 @@ def test_running_extremes_of_every_type(dtype):
 
     x = np.random.default_rng(0).integers(0, 3, (3, 70)).astype(dtype)
     polyc.jit(extremes).check(x, x[0, ::-1].copy(), x[1, ::-1].copy())
+
+
+def brightness(x):
+    total = 0
+    for i in range(len(x)):
+        total += x[i]
+    return total
+
+
+def exact_brightness(x):
+    total = 0
+    for i in range(len(x)):
+        total += int(x[i])
+    return total
+
+
+def darkest(x):
+    best = np.inf
+    for i in range(len(x)):
+        best = min(best, x[i])
+    return best
+
+
+def bright_count(x):
+    count = 0
+    for i in range(len(x)):
+        if max(0, x[i]) > 9:
+            count += 1
+    return count
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.int32])
+@pytest.mark.parametrize("function", [brightness, exact_brightness, darkest, bright_count])
+def test_python_numbers_beside_numpy_scalars_run_in_lanes(function, dtype):
+    schedule = polyc.program(function, np.ones(5000, dtype), symbolic=True).autoschedule(machine=AVX2, budget=None)
+    assert deepest_loops(schedule)[-1].lanes > 1

@@ -10,26 +10,28 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import replace
 from math import lcm
-from typing import Any
+from typing import Any, cast
 
-from polyc.frontend.python.conversions import common_type
+from polyc.frontend.python.conversions import common_type, storage_type
 from polyc.frontend.python.draft import Declare, Items, Write, all_items
 from polyc.frontend.python.frames import Environment, Frame
 from polyc.frontend.python.hazards import memory_of
 from polyc.frontend.python.merging import Irreconcilable, either
+from polyc.frontend.python.mixtures import as_tagged, needs_tag, options_of, origin_here, with_cases
 from polyc.frontend.python.values import (
     Array,
     Complex,
     Maybe,
     Number,
     Path,
+    Tagged,
     Unusable,
     leaves,
     literal,
     map_leaves,
     refuse,
 )
-from polyc.ir import Buffer, Const, DType, Expr, Load, Op, build
+from polyc.ir import INDEX, Buffer, Const, DType, Expr, Load, Op, build
 from polyc.ir.operations import OPERATIONS
 from polyc.ir.traversal import children, substitute
 
@@ -51,6 +53,7 @@ class Head:
     def __init__(self, frame: Frame, names: Iterable[str], may_peel: bool) -> None:
         self._frame, self._ws = frame, frame.ws
         self._may_peel = may_peel
+        self._origin = origin_here(frame.ws, is_loop=True)
         self.names = sorted(names)
         self.entry = dict(frame.env)
         self._places = {
@@ -73,6 +76,11 @@ class Head:
         return not self._homes and self.types == scalar_types(self.entry, self.names)
 
     @property
+    def is_mixed(self) -> bool:
+        """Does the type of some variable depend on the round?"""
+        return any(getattr(part, "mixture", None) for part in leaves((), tuple(self._places.values())).values())
+
+    @property
     def types(self) -> dict[Path, tuple[DType, bool]]:
         return scalar_types(self._places, self.names)
 
@@ -81,7 +89,7 @@ class Head:
 
         def retyped(path: Path, part: Any) -> Any:
             is_new = isinstance(part, Number) and types.get(path, (part.dtype, part.weak)) != (part.dtype, part.weak)
-            return self._cell(path, *types[path]) if is_new else part
+            return self._holder(path, *types[path]) if is_new else part
 
         self._places = {name: map_leaves((name,), value, retyped) for name, value in self._places.items()}
 
@@ -96,6 +104,22 @@ class Head:
             for phase, array in enumerate(cycle[1:], 1):
                 arrays[path] = either(build.eq(rounds % len(cycle), phase), array, arrays[path])
         return self._with_arrays(arrays)
+
+    def narrowed(self, env: Environment, ends: list[Environment]) -> Environment:
+        """The variables after at least one round, which have only the types that a round can end with."""
+        endings = [
+            {path: x for name in self.names for path, x in leaves((name,), end.get(name)).items()} for end in ends
+        ]
+
+        def narrow(path: Path, part: Any) -> Any:
+            values = [ending.get(path) for ending in endings]
+            if not isinstance(part, Number) or not part.mixture or not all(isinstance(x, Number) for x in values):
+                return part
+            return with_cases(self._ws, part, cast(list[Number], values), self._origin)
+
+        return {
+            name: map_leaves((name,), value, narrow) if name in self.names else value for name, value in env.items()
+        }
 
     def fits(self, end: Environment, phase: int, body: Items) -> bool:
         """Can the variables at the end of a round start the next? If not, the head adapts, and needs another try."""
@@ -163,7 +187,7 @@ class Head:
         """Put the variables in their places, all at once."""
         ws, moves = self._ws, []
         for name, place in self._places.items():
-            given = leaves((name,), env[name]) if name in env else {}
+            given = leaves((name,), self._shaped_like(place, env[name])) if name in env else {}
             if isinstance(place, Maybe):
                 given.setdefault((name, "bound"), literal(name in env))
             for path, part in leaves((name,), place).items():
@@ -190,6 +214,15 @@ class Head:
             return replace(part, element=substitute(part.element, copies)) if isinstance(part, Array) else part
 
         return {name: map_leaves((name,), value, moved) for name, value in kept.items()}
+
+    def _shaped_like(self, place: Any, value: Any) -> Any:
+        """The value, with a tag wherever its place has one."""
+        if isinstance(value, Maybe):
+            return Maybe(self._shaped_like(place, value.value), value.bound)
+        place = _certain(place)
+        if isinstance(place, tuple) and isinstance(value, tuple):
+            return tuple(map(self._shaped_like, place, value))
+        return as_tagged(self._ws, value) if isinstance(place, Tagged) else value
 
     def _give_up(self, is_fatal: bool) -> None:
         if self._may_peel:
@@ -241,10 +274,36 @@ class Head:
         if not isinstance(part, Number):
             return part
         first = part.expr if isinstance(part.expr, Const) else part.first
-        return replace(self._cell(path, part.dtype, part.weak), first=first)
+        return replace(self._cell(path, storage_type(part), part.weak), first=first, mixture=part.mixture)
 
     def _cell(self, path: Path, dtype: DType, weak: bool) -> Number:
         return Number(self._frame.cell(path, dtype)[()], weak)
+
+    def _holder(self, path: Path, dtype: DType, weak: bool) -> Number:
+        """A cell of a promoted type, which starts with the value from before the loop."""
+        cell, entry = self._cell(path, dtype, weak), leaves(path[:1], self.entry.get(path[0])).get(path)
+        if _is_complex_part(path) or not isinstance(entry, Number):
+            return cell
+        return with_cases(self._ws, cell, [entry, cell], self._origin)
+
+    def _scalar(self, path: Path, place: Number | Tagged, end: Number | Tagged) -> Number | Tagged:
+        is_part = _is_complex_part(path)
+        if not is_part and needs_tag(self._ws, self._origin, [place, end]):
+            if self._may_peel and isinstance(place, Number):
+                raise Peel
+            options = options_of([as_tagged(self._ws, place), as_tagged(self._ws, end)]).values()
+            cells = (self._cell((*path, option.label), option.dtype, option.weak) for option in options)
+            return Tagged(self._cell((*path, "type"), INDEX, True), tuple(cells))
+        assert isinstance(place, Number) and isinstance(end, Number)
+        dtype, weak = common_type([place, end])
+        if (dtype, weak) == (place.dtype, place.weak) and (end.weak or end.dtype is dtype):
+            return place if is_part else with_cases(self._ws, place, [place, end], self._origin)
+        if self._may_peel and not ((dtype, weak) == (end.dtype, end.weak) and self._is_used_as(place, dtype)):
+            raise Peel
+        if (dtype, weak) == (place.dtype, place.weak) and not is_part:
+            return with_cases(self._ws, place, [place, end], self._origin)
+        # The next trial finds the other cases, in terms of the new cell.
+        return self._holder(path, dtype, weak)
 
     def _variable(self, name: str, end: Environment) -> Any:
         path, flag = (name,), self._placed((name, "bound"), literal(True))
@@ -262,6 +321,8 @@ class Head:
     def _widened(self, path: Path, place: Any, end: Any) -> Any:
         if isinstance(end, Unusable):
             return end
+        if isinstance(place, Number | Tagged) and isinstance(end, Number | Tagged):
+            return self._scalar(path, place, end)
         if type(place) is not type(end) or isinstance(place, tuple) and len(place) != len(end):
             raise Irreconcilable(place, end)
         if isinstance(place, tuple):
@@ -269,16 +330,11 @@ class Head:
         if isinstance(place, Complex):
             real = self._widened((*path, "re"), place.real, end.real)
             return Complex(real, self._widened((*path, "im"), place.imag, end.imag))
-        if isinstance(place, Number):
-            dtype, weak = common_type([place, end])
-            if (dtype, weak) == (place.dtype, place.weak) and (end.weak or end.dtype is dtype):
-                return place
-            if self._may_peel and not ((dtype, weak) == (end.dtype, end.weak) and self._is_used_as(place, dtype)):
-                raise Peel
-            return self._cell(path, dtype, weak)
         if path in self._cycles or place is end or isinstance(place, Array | str) and place == end:
             return place
         if not isinstance(place, Array) or place.dtype is not end.dtype or not self._is_same_shape(place, end):
+            raise Irreconcilable(place, end)
+        if place.container or end.container:
             raise Irreconcilable(place, end)
         if path not in self._homes:
             home = self._ws.buffer("_".join(map(str, path)), place.dtype, place.shape)
@@ -320,6 +376,10 @@ class Head:
 def scalar_types(env: Environment, names: Iterable[str]) -> dict[Path, tuple[DType, bool]]:
     found = (item for name in names if name in env for item in leaves((name,), env[name]).items())
     return {path: (part.dtype, part.weak) for path, part in found if isinstance(part, Number)}
+
+
+def _is_complex_part(path: Path) -> bool:
+    return len(path) > 1 and path[-1] in ("re", "im")
 
 
 def _narrows(source: DType, target: DType) -> bool:

@@ -15,6 +15,8 @@ from polyc.frontend.python.values import (
     Complex,
     Masked,
     Number,
+    Tagged,
+    container_of,
     describe,
     dtype_of,
     each_part,
@@ -24,6 +26,7 @@ from polyc.frontend.python.values import (
     parts,
     python_type,
     refuse,
+    tag_of,
 )
 from polyc.frontend.python.workspace import Workspace
 from polyc.graph.ops import lazy
@@ -39,7 +42,13 @@ def cast(expr: Expr, dtype: DType) -> Expr:
     return expr if expr.dtype is dtype else build.cast(lazy.widened(expr), dtype)
 
 
-def checked_cast(ws: Workspace, expr: Expr, dtype: DType) -> Expr:
+def storage_type(number: Number) -> DType:
+    """Its dtype. A constant int that needs all 64 bits is kept as a uint64."""
+    is_int = number.dtype is INDEX and number.constant is not None
+    return DType.UINT64 if is_int and 1 << 63 <= number.constant < 1 << 64 else number.dtype
+
+
+def checked_cast(ws: Workspace, expr: Expr, dtype: DType, status: Status = Status.OVERFLOW) -> Expr:
     """Like `cast`, but a value that an integer type cannot hold raises, as when NumPy takes a Python number."""
     if not dtype.is_integer or expr.dtype is BOOL:
         return cast(expr, dtype)
@@ -61,9 +70,9 @@ def checked_cast(ws: Workspace, expr: Expr, dtype: DType) -> Expr:
         )
     message = f"an integer is out of bounds for {dtype}"
     if inside in (build.TRUE, build.FALSE):
-        ws.check(inside, Status.OVERFLOW, message)
+        ws.check(inside, status, message)
         return cast(expr, dtype)
-    return ws.guarded(inside, cast(expr, dtype), Status.OVERFLOW, message)
+    return ws.guarded(inside, cast(expr, dtype), status, message)
 
 
 def as_type(ws: Workspace, value: Any, dtype: np.dtype) -> list[Any]:
@@ -85,11 +94,16 @@ def truth(ws: Workspace, value: Any) -> Expr:
     """`bool(value)`."""
     if isinstance(value, Complex):
         return truth(ws, value.real) | truth(ws, value.imag)
+    if isinstance(value, Tagged):
+        return build.any_of(build.eq(value.tag.expr, tag_of(option)) & truth(ws, option) for option in value.options)
+    if container_of(value):
+        return build.lt(0, value.shape[0])
     if isinstance(value, Array | Masked):
         if isinstance(value, Masked) or any(extent != build.ONE for extent in value.shape):
             refuse("the truth of an array is ambiguous; use .any() or .all()")
         value = Number(value.at([build.ZERO] * len(value.shape)))
     if isinstance(value, Number):
+        ws.guesses.require_exact(value)
         if value.constant is not None:
             return Const(bool(value.constant), BOOL)
         return value.expr if value.dtype is BOOL else build.ne(lazy.widened(value.expr), 0)
@@ -102,7 +116,7 @@ def truth(ws: Workspace, value: Any) -> Expr:
 def common_type(numbers: Sequence[Number]) -> tuple[DType, bool]:
     """One type, and whether it is weak, for a value that is any one of these."""
     if all(number.weak for number in numbers):
-        return max((number.dtype for number in numbers), key=lambda dtype: "bif".index(dtype.kind)), True
+        return max(map(storage_type, numbers), key=lambda dtype: "biuf".index(dtype.kind)), True
     dtype = DType.of(np.result_type(*(python_type(x)() if x.weak else x.dtype.numpy for x in numbers)))
     for number in numbers:
         known = number.first or number.expr

@@ -16,8 +16,9 @@ from polyc.frontend.python.draft import Branch, Items, Require, is_empty
 from polyc.frontend.python.facts import facts_of
 from polyc.frontend.python.frames import Closure, Edge, Frame
 from polyc.frontend.python.generators import ITEMS, TEMPLATES, loop_form
-from polyc.frontend.python.merging import merge
-from polyc.frontend.python.operators import equals, operate
+from polyc.frontend.python.merging import CASE, merge
+from polyc.frontend.python.operators import deferred, equals, operate, reduced
+from polyc.frontend.python.ranges import exact_size, range_contains
 from polyc.frontend.python.sequences import items_of
 from polyc.frontend.python.sources import FunctionNode
 from polyc.frontend.python.surroundings import global_value
@@ -29,13 +30,17 @@ from polyc.frontend.python.values import (
     Maybe,
     Number,
     Series,
+    Tagged,
     Unusable,
     describe,
     is_array,
     is_scalar,
     literal,
+    map_leaves,
+    parts,
     python_type,
     refuse,
+    tag_of,
 )
 from polyc.frontend.python.workspace import Fails, Workspace
 from polyc.ir import BOOL, Const, Expr, Guard, Status, build
@@ -44,6 +49,8 @@ from polyc.source import NOWHERE, Location
 
 #: The variable that carries the value of a conditional expression out of its arms.
 _VALUE = "$value"
+
+_MIXED = "since the type of a scalar depends on the path; convert the scalar, with float(), int() or a NumPy type"
 
 _CONSTRUCTS = {
     "Dict": "a dict",
@@ -164,7 +171,7 @@ class Evaluator(ABC):
         if is_empty(first + second) and set(find(condition, Guard)) <= set(find(results, Guard)):
             ws.items.pop()
 
-    def choose(self, condition: Expr, then: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
+    def choose(self, condition: Expr, then: Callable[[], Any], otherwise: Callable[[], Any], name: str = _VALUE) -> Any:
         """`then() if condition else otherwise()`."""
         if isinstance(condition, Const):
             return then() if condition.value else otherwise()
@@ -172,12 +179,29 @@ class Evaluator(ABC):
 
         def keep(action: Callable[[], Any]) -> None:
             value = action()
-            frame.env[_VALUE] = value
+            frame.env[name] = value
 
         self.fork(condition, partial(keep, then), partial(keep, otherwise), frame.locals)
         if not frame.is_reachable:
             raise Fails
-        return self.usable(frame.env.pop(_VALUE))
+        result = frame.env.pop(name)
+        if name == CASE and isinstance(result, Unusable):
+            refuse(f"{result.cause}, {_MIXED}")
+        return self.usable(result)
+
+    def by_cases(self, action: Callable[..., Any], *values: Any) -> Any:
+        """`action(*values)`, on a path of its own for each type that a `Tagged` scalar among them may have."""
+        tagged = _first_tagged(values)
+        if tagged is None:
+            return action(*values)
+
+        def case(options: Sequence[Number]) -> Any:
+            if len(options) == 1:
+                return self.by_cases(action, *_replaced(values, tagged, options[0]))
+            is_first = build.eq(tagged.tag.expr, tag_of(options[0]))
+            return self.choose(is_first, partial(case, options[:1]), partial(case, options[1:]), CASE)
+
+        return case(tagged.options)
 
     def usable(self, value: Any) -> Any:
         return refuse(value.cause) if isinstance(value, Unusable) else value
@@ -196,7 +220,9 @@ class Evaluator(ABC):
             ws.check(value.bound.expr, Status.UNBOUND, message)
             value = value.value
         if isinstance(value, Number):
-            return Number(ws.current(value.expr), value.weak, first=value.first)
+            return Number(ws.current(value.expr), value.weak, first=value.first, mixture=value.mixture)
+        if isinstance(value, Tagged):
+            return map_leaves((), value, lambda _, part: Number(ws.current(part.expr), part.weak))
         return self.usable(value)
 
     def closure(self, node: FunctionNode | Definition) -> Closure:
@@ -214,13 +240,23 @@ class Evaluator(ABC):
         """Run an operation of the library, whose new arrays are named after `stem`."""
         outer, self.ws.stem = self.ws.stem, stem
         try:
-            return action(self.ws, *args, **keywords)
+            return self.by_cases(partial(action, self.ws, **keywords), *args)
         except ShapeError as error:
             if str(error).endswith(f"({self.ws.location})"):
                 raise
             self.ws.fail(Status.SHAPE, str(error))
         finally:
             self.ws.stem = outer
+
+    def operation(
+        self, node: ast.BinOp | ast.UnaryOp | ast.AugAssign, stem: str, action: Callable[..., Any], *operands: Any
+    ) -> Any:
+        self.visit(node)
+        return self.apply(stem, action, type(node.op), *operands)
+
+    def visit(self, node: ast.stmt | ast.expr) -> None:
+        """Make the node the subject of the guesses that follow."""
+        self.ws.site = self.ws.location, node.lineno, node.col_offset, node.end_lineno, node.end_col_offset
 
     def _truth_value(self, node: ast.expr) -> Number:
         return Number(self.condition(node), weak=True)
@@ -231,7 +267,7 @@ class Evaluator(ABC):
             return first
         test, rest = truth(self.ws, first), partial(self._short_circuit, operands[1:], is_and)
         decided = (
-            Number(Const(not is_and, BOOL), first.weak)
+            Number(Const(not is_and, BOOL), first.weak, mixture=first.mixture)
             if getattr(first, "dtype", None) is BOOL and is_scalar(first)
             else first
         )
@@ -272,10 +308,25 @@ class Evaluator(ABC):
     def _on_UnaryOp(self, node: ast.UnaryOp, stem: str) -> Any:
         if isinstance(node.op, ast.Not):
             return Number(~self.condition(node.operand), weak=True)
-        return self.apply(stem, operate, type(node.op), self.evaluate(node.operand))
+        return self.operation(node, stem, operate, self.evaluate(node.operand))
 
     def _on_BinOp(self, node: ast.BinOp, stem: str) -> Any:
-        return self.apply(stem, operate, type(node.op), *self.evaluate_all([node.left, node.right]))
+        if isinstance(node.op, ast.Mod | ast.BitAnd):
+            return self.operation(node, stem, reduced, *self._terms(node.left, node.right))
+        return self.operation(node, stem, operate, *self.evaluate_all([node.left, node.right]))
+
+    def _terms(self, *nodes: ast.expr) -> list[Any]:
+        """The operands of `%` or `&`, whose arithmetic on Python ints is put off."""
+
+        def term(node: ast.expr) -> Any:
+            with self.blaming(node):
+                if isinstance(node, ast.BinOp):
+                    return self.operation(node, "tmp", deferred, *self._terms(node.left, node.right))
+                if isinstance(node, ast.UnaryOp) and not isinstance(node.op, ast.Not):
+                    return self.operation(node, "tmp", deferred, *self._terms(node.operand))
+                return self.evaluate(node)
+
+        return self.in_order(*(partial(term, node) for node in nodes))
 
     def _on_BoolOp(self, node: ast.BoolOp, _: str) -> Any:
         return self._short_circuit(
@@ -292,11 +343,12 @@ class Evaluator(ABC):
         def link(op: ast.cmpop, operand: ast.expr) -> Any:
             nonlocal left
             first, left = self.in_order(lambda: left, partial(self.evaluate, operand))
-            return self._compare(op, first, left, stem)
+            self.visit(node)
+            return self.by_cases(partial(self._compare, op, stem), first, left)
 
         return self._short_circuit([partial(link, *pair) for pair in zip(node.ops, node.comparators)], is_and=True)
 
-    def _compare(self, op: ast.cmpop, first: Any, second: Any, stem: str) -> Any:
+    def _compare(self, op: ast.cmpop, stem: str, first: Any, second: Any) -> Any:
         if isinstance(op, ast.Is | ast.IsNot):
             result = _identical(self.ws, first, second)
         elif isinstance(op, ast.In | ast.NotIn):
@@ -310,9 +362,8 @@ class Evaluator(ABC):
             return build.any_of(equals(self.ws, item, other) for other in items)
         if isinstance(items, str) and isinstance(item, str):
             return Const(item in items, BOOL)
-        if isinstance(items, Series) and items.is_range:
-            offset = (self.ws.position(item, "an item of a range") - items.start) * (1 if items.step > 0 else -1)
-            return build.le(0, offset) & build.lt(offset, items.span) & build.eq(offset % abs(items.step), 0)
+        if isinstance(items, Series) and items.bounds is not None:
+            return range_contains(exact_size(self.ws, item, "an item of a range"), *items.bounds)
         refuse(f"'in' is not supported on {describe(items)}")
 
     def _on_ListComp(self, node: ast.ListComp | ast.GeneratorExp, _: str) -> Any:
@@ -361,11 +412,31 @@ class Evaluator(ABC):
             with self._inner_scope():
                 self.frame.env[ITEMS] = args[0]
                 return self.call(self.closure(loop_form(function, first)), function, *args[1:])
+        self.visit(node)
         return self.apply(stem, lambda _: self.call(function, *args, **keywords))
+
+
+def _first_tagged(value: Any) -> Tagged | None:
+    if isinstance(value, slice):
+        value = value.start, value.stop, value.step
+    if isinstance(value, tuple):
+        return next(filter(None, map(_first_tagged, value)), None)
+    return value if isinstance(value, Tagged) else None
+
+
+def _replaced(value: Any, tagged: Tagged, option: Number) -> Any:
+    if isinstance(value, slice):
+        return slice(*_replaced((value.start, value.stop, value.step), tagged, option))
+    if isinstance(value, tuple):
+        return type(value)(_replaced(item, tagged, option) for item in value)
+    return option if isinstance(value, Tagged) and value == tagged else value
 
 
 def _identical(ws: Workspace, first: Any, second: Any) -> Expr:
     """`first is second`, where Python promises the answer."""
+    if is_scalar(first) and is_scalar(second):
+        for part in (*parts(first), *parts(second)):
+            ws.guesses.refute_mixture(part)
     if python_type(first) is bool and python_type(second) is bool:
         return equals(ws, first, second)
     if all(isinstance(value, (*NUMERIC, tuple, str, Series)) for value in (first, second)):

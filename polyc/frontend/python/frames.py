@@ -89,11 +89,11 @@ class Frame:
             if not isinstance(part, Number):
                 return part
             if self._stays_symbolic(part.expr):
-                return Number(part.expr, part.weak, ws.slot())
+                return Number(part.expr, part.weak, ws.slot(), mixture=part.mixture)
             cell = self.cell(path, part.dtype)
             ws.store(cell, part.expr)
             ws.epoch += name in self._pinned
-            return Number(cell[()], part.weak)
+            return Number(cell[()], part.weak, mixture=part.mixture)
 
         self.env[name] = map_leaves((name,), value if isinstance(value, Number) else held(ws, value), settled)
 

@@ -8,12 +8,13 @@ from typing import Any, TypeGuard
 
 import numpy as np
 
-from polyc.frontend.arguments import element_type
+from polyc.frontend.arguments import WEAK_TYPES, element_type
 from polyc.frontend.python.conversions import as_type, cast, checked_cast, held
 from polyc.frontend.python.draft import Branch
 from polyc.frontend.python.facts import value_range
 from polyc.frontend.python.hazards import memory_of
 from polyc.frontend.python.masks import compressed, mask_key, nonzero, selected
+from polyc.frontend.python.mixtures import check_operands, check_store
 from polyc.frontend.python.ufuncs import broadcast_together
 from polyc.frontend.python.values import (
     NUMERIC,
@@ -23,6 +24,7 @@ from polyc.frontend.python.values import (
     Series,
     Shape,
     axis_vars,
+    container_of,
     describe,
     dtype_of,
     each_part,
@@ -34,11 +36,13 @@ from polyc.frontend.python.values import (
 )
 from polyc.frontend.python.workspace import Workspace
 from polyc.graph import shapes
-from polyc.ir import BOOL, INDEX, Const, Expr, Guard, Load, Select, Status, build
+from polyc.ir import BOOL, INDEX, Const, DType, Expr, Guard, Load, Select, Status, build
 from polyc.ir.traversal import is_pure
 
 
 def get_item(ws: Workspace, value: Any, key: Any) -> Any:
+    if container_of(value):
+        return _sequence_item(ws, value, key)
     value = compressed(ws, value)
     if (mask := _whole_mask(ws, value, key)) is not None:
         return selected(ws, value, mask)
@@ -51,6 +55,8 @@ def get_item(ws: Workspace, value: Any, key: Any) -> Any:
 
 
 def set_item(ws: Workspace, array: Any, key: Any, value: Any) -> None:
+    if container_of(array):
+        value = _as_item(ws, array, key, value)
     array = compressed(ws, array)
     if (mask := _whole_mask(ws, array, key)) is not None:
         if is_masked(value) and parts(value)[0].key == mask_key(ws, mask):
@@ -64,6 +70,31 @@ def set_item(ws: Workspace, array: Any, key: Any, value: Any) -> None:
     assign(ws, target, value, is_basic=not access.is_gather)
 
 
+def _sequence_item(ws: Workspace, sequence: Array, key: Any) -> Any:
+    """Of `bytes` and its like: a Python number, or for a slice a copy. Only a `memoryview` shares its memory."""
+    item = get_item(ws, replace(sequence, container=None), key)
+    if isinstance(item, Number):
+        dtype = WEAK_TYPES[type(item.dtype.normalize(0))]
+        return Number(item.expr if item.dtype is DType.UINT64 else cast(item.expr, dtype), weak=True)
+    if not isinstance(key, slice):
+        refuse(f"{describe(key)} cannot be a subscript of {describe(sequence)}")
+    is_view = sequence.container in (bytes, memoryview)
+    return replace(item if is_view else ws.copy_of(item), container=sequence.container)
+
+
+def _as_item(ws: Workspace, sequence: Array, key: Any, value: Any) -> Any:
+    """The value to store in a `bytearray` or its like, which takes no integer that it cannot hold."""
+    if not isinstance(value, Number) or isinstance(key, slice):
+        refuse(f"only one number at a time can be stored in {describe(sequence)}; use np.asarray")
+    ws.guesses.require_exact(value)
+    if not sequence.dtype.is_integer:
+        return value
+    if value.dtype.is_float:
+        refuse(f"cannot store {describe(value)} in {describe(sequence)} of integers")
+    status = Status.VALUE if sequence.container in (bytearray, memoryview) else Status.OVERFLOW
+    return Number(checked_cast(ws, value.expr, sequence.dtype, status))
+
+
 def assign(ws: Workspace, target: Any, value: Any, where: Array | None = None, is_basic: bool = True) -> None:
     """`target[...] = value`, as if the value were copied first; with `where`, only where that mask is true."""
     if not parts(target)[0].writable:
@@ -74,6 +105,8 @@ def assign(ws: Workspace, target: Any, value: Any, where: Array | None = None, i
     if isinstance(value, Complex) and dtype_of(target).kind not in "bc":
         refuse("cannot store complex numbers in a real array; take .real")
     dtype, shape = parts(target)[0].dtype, target.shape
+    if isinstance(value, Number):
+        check_store(ws, value, dtype)
     if isinstance(value, Number) and is_basic and dtype.is_signed:
         value = Number(checked_cast(ws, value.expr, dtype))
     if isinstance(target, Complex):
@@ -97,6 +130,8 @@ def as_array(ws: Workspace, value: Any, dtype: np.dtype | None = None) -> Any:
         array = ws.define([ws.not_negative(value.count)], value.item(value.counter(axis)).expr)
         return array if dtype is None else as_array(ws, array, dtype)
     cells, shape = _flattened(ws, held(ws, compressed(ws, value)))
+    if dtype is None:
+        check_operands(ws, tuple(item for _, item in cells), promotes=False)
     dtype = dtype or (np.result_type(*(dtype_of(item) for _, item in cells)) if cells else np.dtype(float))
     real, is_complex = element_type(dtype, "this array")
     result = from_parts([ws.allocate(real, shape) for _ in range(1 + is_complex)])

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import sys
 from collections.abc import Hashable, Sequence
+from dataclasses import replace
 from functools import partial
 from importlib import import_module
 from importlib.util import resolve_name
@@ -19,10 +20,14 @@ from polyc.frontend.python.draft import Deliver, is_empty
 from polyc.frontend.python.expressions import Evaluator
 from polyc.frontend.python.frames import Closure, Frame
 from polyc.frontend.python.indexing import assign, set_item
+from polyc.frontend.python.integers import compute
+from polyc.frontend.python.library.python_functions import check_mixtures
 from polyc.frontend.python.loops import LoopTranslation
 from polyc.frontend.python.masks import compressed
 from polyc.frontend.python.merging import merge
+from polyc.frontend.python.mixtures import check_returned
 from polyc.frontend.python.operators import operate
+from polyc.frontend.python.ranges import exact_size, range_of
 from polyc.frontend.python.sequences import items_of, iterable
 from polyc.frontend.python.sources import is_numba_stub, read_function
 from polyc.frontend.python.surroundings import defaults_of, from_python, partial_call
@@ -32,6 +37,7 @@ from polyc.frontend.python.values import (
     List,
     Number,
     Series,
+    container_of,
     describe,
     dtype_of,
     integer,
@@ -83,7 +89,7 @@ class Interpreter(Evaluator):
             frame = Frame(ws, function.definition, parent.function, parent.lines, parent)
             return self._inline(frame, args, keywords, function.defaults)
         if self._frames and (handler := library.handler_for(function)) is not None:
-            return handler(ws, *args, **keywords)
+            return self.by_cases(partial(self._handle, function, handler, list(keywords)), args, *keywords.values())
         if type(function).__call__ is partial.__call__:
             callee, positional, named = partial_call(ws, function, args, keywords)
             return self.call(callee, *positional, **named)
@@ -104,6 +110,12 @@ class Interpreter(Evaluator):
         defaults = defaults_of(ws, function, is_watched=not is_own)
         frame = Frame(ws, definition_of(node, function.__code__.co_filename), function, None if is_own else lines)
         return self._inline(frame, args, keywords, defaults, convert=True)
+
+    def _handle(self, function: Any, handler: Any, names: list[str], args: tuple[Any, ...], *named: Any) -> Any:
+        check_mixtures(self.ws, function, (*args, *named))
+        if getattr(function, "__module__", None) not in ("builtins", "math", "_operator"):
+            args = tuple(replace(x, container=None) if container_of(x) else x for x in args)
+        return handler(self.ws, *args, **dict(zip(names, named)))
 
     def _inline(
         self,
@@ -212,7 +224,7 @@ class Interpreter(Evaluator):
             old, other = self.in_order(partial(self.evaluate, target), operand)
         if isinstance(old, List):
             refuse("a list cannot be changed")
-        new = self.apply("tmp", operate, type(node.op), old, other)
+        new = self.operation(node, "tmp", operate, old, other)
         if is_array(old) and not np.can_cast(dtype_of(new), dtype_of(old), "same_kind"):
             refuse(f"NumPy cannot put this {dtype_of(new)} result back in an array of {dtype_of(old)}")
         if isinstance(target, ast.Subscript):
@@ -268,6 +280,8 @@ class Interpreter(Evaluator):
                 refuse("'with' is supported only for np.errstate")
             if any(self.evaluate(keyword.value) not in ("ignore", "warn") for keyword in manager.keywords):
                 refuse("np.errstate can only ignore or warn")
+            if any(x.arg in ("all", "over") and self.evaluate(x.value) == "ignore" for x in manager.keywords):
+                self.ws.quiet.update(self.location_of(x) for x in ast.walk(node) if isinstance(x, ast.stmt))
         self.run(node.body)
 
     def _do_If(self, node: ast.If) -> None:
@@ -290,10 +304,13 @@ class Interpreter(Evaluator):
             if (
                 is_fixed
                 and python_type(start) is int
+                and not (start.mixture or stop.mixture)
                 and stop.dtype is INDEX
                 and ws.hidden.isdisjoint(free_vars(stop.expr))
             ):
-                series = Series(ws.size(start), ws.size(stop) + reach, step, integer)
+                self.visit(node.test)
+                end = compute(ws, "add", integer(exact_size(ws, stop, "a bound")), integer(reach))
+                series = range_of(ws, start, end, integer(step))
                 return LoopTranslation(self, node, ast.Name(name, ast.Store())).translate(series)
         LoopTranslation(self, node, None).translate(None)
 
@@ -312,12 +329,18 @@ class Interpreter(Evaluator):
         self.frame.jump(self.frame.loops[-1][1])
 
     def _do_Finish(self, node: Finish | ast.Return) -> None:
-        ws = self.ws
         value = self.evaluate(node.value, "result") if node.value else None
         if len(self._frames) > 1:
             self.frame.env[RESULT] = value
         else:
-            ws.emit(Deliver(ws.location, [], compressed(ws, value), ws.facts))
+            self.by_cases(self._deliver, value)
+
+    def _deliver(self, value: Any) -> None:
+        ws = self.ws
+        for part in leaves((), value).values():
+            if isinstance(part, Number):
+                check_returned(ws, part)
+        ws.emit(Deliver(ws.location, [], compressed(ws, value), ws.facts))
 
     def _do_Return(self, node: ast.Return) -> None:
         self._do_Finish(node)

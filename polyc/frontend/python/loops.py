@@ -106,7 +106,7 @@ class LoopTranslation:
         """A counter that outlives its loop is stored where the loop is left, and not in every round."""
         value = self._frame.env.get(target.id) if isinstance(target, ast.Name) else None
         if isinstance(target, ast.Name) and isinstance(value, Number):
-            self._frame.env[target.id] = Number(value.expr, value.weak)
+            self._frame.env[target.id] = Number(value.expr, value.weak, mixture=value.mixture)
 
     def _test(self, trial: _Trial | None) -> None:
         """Leave a `while` if its condition is false. The trial takes it for its own, if it is a plain expression."""
@@ -147,7 +147,8 @@ class LoopTranslation:
     def _checkpoint(self) -> Callable[[], None]:
         """A function that forgets what trials have done since now."""
         ws, frame = self._ws, self._frame
-        lists = [jumps.edges for jumps in (self._breaks, self._exits, frame.returns)]
+        lists: list[list[Any]] = [jumps.edges for jumps in (self._breaks, self._exits, frame.returns)]
+        lists.append(ws.guesses.made)
         lengths, counters, frozen = [len(edges) for edges in lists], ws.counter_mark(), dict(ws.frozen)
 
         def undo() -> None:
@@ -262,6 +263,8 @@ class LoopTranslation:
                 frame.env = dict(head.entry)
                 return
         after = self._surviving(head, head.after(ws.not_negative(series.count) if head.period > 1 else build.ZERO))
+        if trial.ends and head.is_mixed and ws.holds(series.span - 1):
+            after = head.narrowed(after, [end.env for end in trial.ends])
         runs = (leaving or not trial.ends) and ws.holds(series.span - 1)
         edges = [] if runs else [Edge(after | {n: head.entry[n] for n in leaving if n in head.entry}, skipped.body)]
         if trial.ends:
@@ -278,9 +281,11 @@ class LoopTranslation:
 def _at_end(part: Any, final: dict[Var, Expr]) -> Any:
     """A value of the last round, in terms of that round's counter."""
     if isinstance(part, Number) and is_pure(part.expr):
-        return Number(substitute(part.expr, final), part.weak)
+        return Number(substitute(part.expr, final), part.weak, mixture=part.mixture)
     if isinstance(part, Array) and all(substitute(buffer, final) == buffer for buffer in part.buffers):
-        return Array(substitute(part.shape, final), substitute(part.element, final), part.c_order, part.writable)
+        return replace(
+            part, shape=substitute(part.shape, final), element=substitute(part.element, final), is_dense=False
+        )
     return part
 
 
@@ -289,5 +294,5 @@ def _kind(part: Any) -> Any:
     if isinstance(part, Array):
         return part.dtype, len(part.shape)
     if isinstance(part, Number):
-        return part.constant
+        return part.constant, part.mixture
     return part if part is None or isinstance(part, str) else id(part) if callable(part) else type(part)

@@ -10,6 +10,7 @@ from polyc.frontend.python.conversions import cast, common_type
 from polyc.frontend.python.draft import is_empty
 from polyc.frontend.python.frames import Closure, Edge, Environment, Frame
 from polyc.frontend.python.masks import compressed
+from polyc.frontend.python.mixtures import joined
 from polyc.frontend.python.values import (
     Array,
     Complex,
@@ -19,6 +20,7 @@ from polyc.frontend.python.values import (
     Number,
     Path,
     Series,
+    Tagged,
     Unusable,
     describe,
     integer,
@@ -28,6 +30,14 @@ from polyc.frontend.python.values import (
 )
 from polyc.ir import BOOL, INDEX, Expr, Var, build
 from polyc.ir.traversal import free_vars, is_pure, substitute
+
+#: The variable that carries a result out of the cases of a `Tagged` operand. It keeps the type that each gives it.
+CASE = "$case"
+
+_NARROWED = (
+    "this is a Python number on one path and a complex64 on another; "
+    "convert one of them, with complex() or np.complex64()"
+)
 
 #: A value on each of some paths.
 Incoming = Sequence[tuple[Edge, Any]]
@@ -73,11 +83,13 @@ def either(condition: Expr, first: Array, second: Array) -> Array:
     """The first array if the pure condition holds, and otherwise the second."""
     if first.dtype is not second.dtype or len(first.shape) != len(second.shape) or first.writable != second.writable:
         raise Irreconcilable(first, second)
+    if first.container is not second.container:
+        raise Irreconcilable(first, second)
     shape = tuple(select(condition, a, b) for a, b in zip(first.shape, second.shape))
     element = (
         first.element if first.element == second.element else build.select(condition, first.element, second.element)
     )
-    return Array(shape, element, first.c_order and second.c_order, first.writable)
+    return Array(shape, element, first.c_order and second.c_order, first.writable, container=first.container)
 
 
 def as_complex(value: Any) -> Any:
@@ -114,6 +126,8 @@ class _Meeting:
         first = values[0]
         if unusable := [value for value in values if isinstance(value, Unusable)]:
             return unusable[0]
+        if all(isinstance(value, Number | Tagged) for value in values):
+            return self._scalar(path, incoming)
         if any(isinstance(value, Complex) for value in values) and all(map(is_scalar, values)):
             incoming = [(edge, as_complex(value)) for edge, value in incoming]
             values = [value for _, value in incoming]
@@ -121,13 +135,16 @@ class _Meeting:
         for other in values[1:]:
             if type(other) is not type(first) or isinstance(first, tuple) and len(first) != len(other):
                 raise Irreconcilable(first, other)
-        if isinstance(first, Number):
-            return self._number(path, incoming)
         if isinstance(first, Array):
             return self._array(incoming)
         if isinstance(first, Complex):
             if is_scalar(first) and all(map(is_scalar, values)):
-                dtype, weak = common_type([part for value in values for part in (value.real, value.imag)])
+                every = [part for value in values for part in (value.real, value.imag)]
+                dtype, weak = common_type(every)
+                for part in every:
+                    self._ws.guesses.require_exact(part)
+                    if part.dtype.is_float and part.dtype.size > dtype.size and part.constant is None:
+                        return Unusable(_NARROWED)
                 incoming = [(e, Complex(*(_typed(x, dtype, weak) for x in (z.real, z.imag)))) for e, z in incoming]
             real = self._value((*path, "re"), [(edge, value.real) for edge, value in incoming])
             return Complex(real, self._value((*path, "im"), [(edge, value.imag) for edge, value in incoming]))
@@ -147,16 +164,20 @@ class _Meeting:
         with self._ws.inside(edge.items):
             return compressed(self._ws, value)
 
+    def _scalar(self, path: Path, incoming: Incoming) -> Number | Tagged:
+        edges, values = [edge for edge, _ in incoming], [value for _, value in incoming]
+        is_tagged = path[0] == CASE
+        return joined(
+            self._ws, values, lambda part, given: self._number(path + part, list(zip(edges, given))), is_tagged
+        )
+
     def _number(self, path: Path, incoming: Incoming) -> Number:
+        """For numbers of one type."""
         numbers = [number for _, number in incoming]
-        typed = [number for number in numbers if not number.weak and number.dtype.is_integer]
-        for other in typed[1:]:
-            if other.dtype is not typed[0].dtype and not path[0].startswith("$"):
-                raise Irreconcilable(typed[0], other)
         dtype, weak = common_type(numbers)
-        exprs = [number.expr if number.dtype is dtype else cast(number.expr, dtype) for number in numbers]
+        exprs = [number.expr for number in numbers]
         if self._ws.hidden.isdisjoint(free_vars(tuple(exprs))):
-            if all(number.expr == exprs[0] for number in numbers):
+            if all(expr == exprs[0] for expr in exprs):
                 return Number(exprs[0], weak, first=numbers[0].first)
             if self._condition is not None and len(numbers) == 2:
                 is_affine = not dtype.is_float and all(map(is_pure, (self._condition, *exprs)))
@@ -207,4 +228,4 @@ class _Meeting:
 
 
 def _typed(number: Number, dtype: Any, weak: bool) -> Number:
-    return replace(number, expr=cast(number.expr, dtype), weak=weak)
+    return replace(number, expr=cast(number.expr, dtype), weak=weak, mixture=None)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import math
 import operator
 from collections.abc import Callable
 from types import FunctionType
@@ -11,16 +12,31 @@ from typing import Any
 import numpy as np
 
 from polyc.frontend.python.contractions import matmul
-from polyc.frontend.python.conversions import cast, strong
+from polyc.frontend.python.conversions import cast, storage_type, strong
+from polyc.frontend.python.facts import fits
 from polyc.frontend.python.indexing import as_array
+from polyc.frontend.python.integers import (
+    Term,
+    bitwise_and,
+    compute,
+    evaluated,
+    is_exact_as_float,
+    is_int,
+    quotient,
+    remainder,
+    rounded,
+)
+from polyc.frontend.python.mixtures import check_operator, refuting_on_failure
 from polyc.frontend.python.ufuncs import apply_ufunc
 from polyc.frontend.python.values import (
     NUMERIC,
     Complex,
     Number,
+    container_of,
     describe,
     dtype_of,
     each_part,
+    is_array,
     is_scalar,
     is_weak,
     literal,
@@ -29,7 +45,8 @@ from polyc.frontend.python.values import (
     refuse,
 )
 from polyc.frontend.python.workspace import Workspace, fold_constants
-from polyc.ir import BOOL, INDEX, Const, DType, Status, build
+from polyc.ir import BOOL, INDEX, Const, DType, Guard, build
+from polyc.ir.traversal import find
 
 UFUNCS: dict[type[ast.AST], tuple[np.ufunc, Callable[..., Any]]] = {
     ast.Add: (np.add, operator.add),
@@ -55,13 +72,22 @@ UFUNCS: dict[type[ast.AST], tuple[np.ufunc, Callable[..., Any]]] = {
     ast.Gt: (np.greater, operator.gt),
     ast.GtE: (np.greater_equal, operator.ge),
 }
+INTEGER_OPERATIONS: dict[type[ast.AST], str] = {
+    **{ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.FloorDiv: "floordiv", ast.Mod: "mod", ast.Pow: "pow"},
+    **{ast.LShift: "shl", ast.RShift: "shr", ast.BitAnd: "and", ast.BitOr: "or", ast.BitXor: "xor"},
+    **{ast.USub: "neg", ast.Invert: "not"},
+}
 _KEEP_BOOLS = (ast.BitAnd, ast.BitOr, ast.BitXor)
+#: The low 64 bits of these depend on the low 64 bits of their operands alone, a count or an exponent apart.
+_DEFERRED = ("add", "sub", "mul", "neg", "shl", "pow", "or", "xor", "not")
 _MAX_LITERAL_BITS = 2048
 
 
 def operate(ws: Workspace, op: type[ast.AST], *operands: Any) -> Any:
     """A unary or binary operator, or a comparison of values."""
-    ufunc = UFUNCS[op][0]
+    ufunc, function = UFUNCS[op]
+    if any(map(container_of, operands)) and all(container_of(x) or not is_array(x) for x in operands):
+        refuse(f"cannot apply {function.__name__} to {' and '.join(map(describe, operands))}; use np.asarray")
     if not all(isinstance(operand, NUMERIC) for operand in operands):
         if not any(isinstance(x, NUMERIC) and not is_scalar(x) for x in operands) or None in operands:
             return _on_objects(ws, op, operands)
@@ -72,9 +98,14 @@ def operate(ws: Workspace, op: type[ast.AST], *operands: Any) -> Any:
         return matmul(ws, *operands)
     # np.float64 is a float, so Python's complex takes it as one.
     is_float_beside_complex = python_type(operands[0]) is complex and python_type(operands[-1]) is np.float64
-    if all(map(is_weak, operands)) or is_float_beside_complex:
-        return each_part(_on_python_numbers(ws, op, operands), lambda part: Number(part.expr, weak=True))
-    return apply_ufunc(ws, ufunc, *operands)
+    if issubclass(op, ast.cmpop) and (verdict := _compared_with_infinity(function, *operands)) is not None:
+        return check_operator(ws, function, operands, verdict)
+    with refuting_on_failure(ws, operands):
+        if all(map(is_weak, operands)) or is_float_beside_complex:
+            result = each_part(_on_python_numbers(ws, op, operands), lambda part: Number(part.expr, weak=True))
+        else:
+            result = apply_ufunc(ws, ufunc, *operands)
+    return check_operator(ws, function, operands, result)
 
 
 def python_constant(value: Any) -> Any:
@@ -91,19 +122,74 @@ def _on_python_numbers(ws: Workspace, op: type[ast.AST], operands: tuple[Any, ..
     if not (op in _KEEP_BOOLS or issubclass(op, ast.cmpop)):
         operands = tuple(Number(cast(x.expr, INDEX), True) if python_type(x) is bool else x for x in operands)
     first, last = operands[0], operands[-1]
-    if all(dtype_of(operand).kind == "i" for operand in operands):
-        if op in (ast.Div, ast.FloorDiv, ast.Mod):
-            last = Number(ws.guarded(build.ne(last.expr, 0), last.expr, Status.ZERO_DIVISION, "division by zero"))
-        elif op in (ast.LShift, ast.RShift):
-            last = Number(ws.guarded(build.le(0, last.expr), last.expr, Status.VALUE, "negative shift count"))
-        elif op is ast.Pow and not ws.prover.proves(last.expr, ws.facts) and ws.prover.proves(-last.expr, ws.facts):
+    if issubclass(op, ast.cmpop):
+        first, last = _comparable(ws, first, last)
+    elif all(python_type(operand) in (bool, int) for operand in operands) and any(map(is_int, operands)):
+        if op is ast.Div:
+            return quotient(ws, first, last)
+        if op is ast.Pow and not ws.prover.proves(last.expr, ws.facts) and ws.prover.proves(-last.expr, ws.facts):
             last = Number(cast(last.expr, DType.FLOAT64))
-    elif op is ast.Div or op is ast.Pow:
-        first = first if dtype_of(first).kind != "i" else Number(cast(first.expr, DType.FLOAT64))
-    if any(dtype_of(operand).kind in "fc" for operand in operands) or op is ast.Div:
-        first, last = (Number(cast(x.expr, DType.FLOAT64)) if dtype_of(x).kind == "i" else x for x in (first, last))
+        else:
+            return first if op is ast.UAdd else compute(ws, INTEGER_OPERATIONS[op], *operands)
+    if any(dtype_of(operand).kind in "fc" for operand in (first, last)):
+        first, last = (Number(cast(x.expr, DType.FLOAT64)) if dtype_of(x).kind in "iu" else x for x in (first, last))
     result = apply_ufunc(ws, ufunc, *map(strong, (first, last)[: len(operands)]))
     return each_part(result, lambda part: Number(fold_constants(part.expr) or part.expr))
+
+
+def _compared_with_infinity(function: Callable[..., Any], first: Any, last: Any) -> Number | None:
+    """The constant result for an integer and an infinity. It lets `best = np.inf` go in a loop's first round."""
+    if not isinstance(first, Number) or not isinstance(last, Number) or find((first.expr, last.expr), Guard):
+        return None
+    values = [0 if x.dtype.is_integer else x.constant for x in (first, last)]
+    if set(values) not in ({0, math.inf}, {0, -math.inf}):
+        return None
+    return Number(Const(function(*values), BOOL), first.weak and last.weak)
+
+
+def _comparable(ws: Workspace, first: Any, last: Any) -> tuple[Any, Any]:
+    """Operands that NumPy compares as Python compares these: an int with a float by their exact values."""
+    if is_int(last) and (not is_int(first) or first.constant is None and last.constant is not None):
+        return _comparable(ws, last, first)[::-1]
+    if not is_int(first):
+        return first, last
+    if dtype_of(last).kind not in "fc":
+        is_huge = first.constant is not None and not fits(first.constant, storage_type(first))
+        if is_huge:
+            return literal(1 if first.constant > 0 else -1), literal(0)
+        return Number(cast(first.expr, storage_type(first)), weak=True), last
+    real = parts(last)[0]
+    if real.constant is not None and not 2**53 <= abs(real.constant) < math.inf or is_exact_as_float(ws, first):
+        return first, last
+    # Rounding is monotone, so the error decides only where the rounded int equals the float.
+    nearest, error = rounded(ws, ws.hold(first))
+    other = ws.hold(real).expr
+    is_tie = build.eq(nearest, other)
+    left, right = Number(build.where(is_tie, error, nearest)), Number(build.where(is_tie, 0.0, other))
+    return left, Complex(right, Number(last.imag.expr)) if isinstance(last, Complex) else right
+
+
+def deferred(ws: Workspace, op: type[ast.AST], *operands: Any) -> Any:
+    """Like `operate`, for an operand of `%` or `&`. On Python ints, a `Term` may stand for the result."""
+    name, last = INTEGER_OPERATIONS.get(op), operands[-1]
+    if _are_plain_ints(operands) and any(isinstance(x, Term) or x.constant is None for x in operands):
+        if name in _DEFERRED and (name != "pow" or isinstance(last, Number) and (last.constant or 0) > 0):
+            return Term((name, *operands))
+    return reduced(ws, op, *operands)
+
+
+def reduced(ws: Workspace, op: type[ast.AST], *operands: Any) -> Any:
+    """Like `operate`, on what `deferred` gives."""
+    if _are_plain_ints(operands) and any(isinstance(operand, Term) for operand in operands):
+        if op is ast.BitAnd:
+            return bitwise_and(ws, *operands)
+        if op is ast.Mod:
+            return remainder(ws, operands[0], evaluated(ws, operands[1]))
+    return operate(ws, op, *(evaluated(ws, operand) for operand in operands))
+
+
+def _are_plain_ints(operands: tuple[Any, ...]) -> bool:
+    return all(is_int(operand) and not getattr(operand, "mixture", None) for operand in operands)
 
 
 def _folded(op: type[ast.AST], function: Callable[..., Any], constants: list[Any]) -> Any:

@@ -29,6 +29,7 @@ from polyc.frontend.python.values import (
     Method,
     Series,
     axis_vars,
+    container_of,
     describe,
     each_part,
     is_array,
@@ -81,6 +82,8 @@ class Results:
             if is_weak(value) and python_constant(value) is not None:
                 return ConstantResult(python_constant(value))
             return ScalarResult(self._output("result", value), is_weak(value), isinstance(value, Complex))
+        if container_of(value) and value not in self._arguments.values():
+            refuse(f"cannot return {describe(value)} that was made here; return np.asarray of it")
         if is_array(value):
             return self._array(value)
         if isinstance(value, Series | Closure | Method | Keywords | slice):

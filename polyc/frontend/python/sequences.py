@@ -10,16 +10,20 @@ from polyc.frontend.python.conversions import cast, common_type, held
 from polyc.frontend.python.indexing import get_item, subscript
 from polyc.frontend.python.masks import compressed
 from polyc.frontend.python.merging import Irreconcilable, either
+from polyc.frontend.python.mixtures import joined
+from polyc.frontend.python.ranges import full_length
 from polyc.frontend.python.values import (
     Array,
     Complex,
     List,
     Number,
     Series,
+    Tagged,
     describe,
     integer,
     is_array,
     parts,
+    python_type,
     refuse,
 )
 from polyc.frontend.python.workspace import Workspace
@@ -68,7 +72,7 @@ def sequence_item(ws: Workspace, items: Series | tuple[Any, ...], key: Any) -> A
         return List(part) if isinstance(items, List) else part
     if isinstance(items, Series) and not items.is_range:
         refuse("an iterator cannot be subscripted")
-    length = Const(len(items)) if isinstance(items, tuple) else ws.not_negative(items.count)
+    length = Const(len(items)) if isinstance(items, tuple) else full_length(ws, items)
     position = subscript(ws, ws.size(key, "this subscript"), length, "a sequence")
     if isinstance(position, Guard):
         ws.check(position.condition, Status.INDEX, position.fault.message)
@@ -83,21 +87,25 @@ def _chosen(ws: Workspace, items: tuple[Any, ...], position: Expr) -> Any:
     first = items[0]
     if all(isinstance(item, tuple) and len(item) == len(first) for item in items):
         return type(first)(_chosen(ws, column, position) for column in zip(*items))
-    if all(isinstance(item, Complex) for item in items):
+    if all(isinstance(item, Complex) for item in items) and len(set(map(python_type, items))) == 1:
         return Complex(*_chosen(ws, tuple(map(parts, items)), position))
-    if all(isinstance(item, Number) for item in items):
-        dtype, weak = common_type(items)
-        exprs = [cast(item.expr, dtype) for item in items]
-        if len(items) > _MAX_SELECTED and all(isinstance(expr, Const) for expr in exprs):
-            table = np.array([Number(expr).constant for expr in exprs], dtype.numpy)
-            return Number(ws.parameters.array(ws.parameters.capture("table", table))[position], weak)
-        return Number(_bisected(exprs, position, 0, build.select), weak)
+    if all(isinstance(item, Number | Tagged) for item in items):
+        return joined(ws, items, lambda _, numbers: _chosen_number(ws, numbers, position))
     if all(isinstance(item, Array) for item in items):
         try:
             return _bisected(list(items), position, 0, either)
         except Irreconcilable:
             pass
     return items[ws.static(integer(position), "the subscript of a tuple whose items differ in kind")]
+
+
+def _chosen_number(ws: Workspace, numbers: list[Number], position: Expr) -> Number:
+    dtype, weak = common_type(numbers)
+    exprs = [cast(number.expr, dtype) for number in numbers]
+    if len(exprs) > _MAX_SELECTED and all(isinstance(expr, Const) for expr in exprs):
+        table = np.array([Number(expr).constant for expr in exprs], dtype.numpy)
+        return Number(ws.parameters.array(ws.parameters.capture("table", table))[position], weak)
+    return Number(_bisected(exprs, position, 0, build.select), weak)
 
 
 def _bisected(items: list[Any], position: Expr, first: int, choose: Any) -> Any:

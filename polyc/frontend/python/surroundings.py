@@ -5,6 +5,7 @@ from __future__ import annotations
 import builtins
 import functools
 from collections.abc import Sequence
+from dataclasses import replace
 from enum import Enum
 from types import FunctionType
 from typing import Any
@@ -13,19 +14,18 @@ import numpy as np
 
 from polyc.frontend.arguments import WEAK_TYPES
 from polyc.frontend.interface import LENGTH, MISSING, Argument, ArrayArgument, Path, ScalarArgument, TupleArgument
+from polyc.frontend.python.ranges import range_of
 from polyc.frontend.python.values import (
     Array,
     List,
     Number,
-    Series,
     axis_vars,
     from_parts,
-    integer,
     literal,
     refuse,
 )
 from polyc.frontend.python.workspace import Workspace
-from polyc.ir import Buffer, Const, Var
+from polyc.ir import Buffer, Var
 
 MAX_LIST_LENGTH = 4096
 
@@ -60,6 +60,9 @@ def from_python(ws: Workspace, value: Any, name: str) -> Any:
             refuse(f"{name} is a {type(value).__name__}, and polyc takes only plain arrays")
         buffer = ws.parameters.array(ws.parameters.capture(name, value))
         return _array(buffer, value.dtype.kind == "c", value.flags.c_contiguous)
+    if type(value) is bytes:
+        buffer = ws.parameters.array(ws.parameters.capture(name, np.frombuffer(value, np.uint8)))
+        return replace(Array.of(buffer), container=bytes)
     if isinstance(value, tuple | list) and len(value) > MAX_LIST_LENGTH:
         refuse(f"{name} has more than {MAX_LIST_LENGTH} items; make it an array")
     if isinstance(value, tuple):
@@ -71,7 +74,7 @@ def from_python(ws: Workspace, value: Any, name: str) -> Any:
     if isinstance(value, slice):
         return slice(*from_python(ws, (value.start, value.stop, value.step), name))
     if isinstance(value, range):
-        return Series(Const(value.start), Const(value.stop), value.step, integer, is_range=True)
+        return range_of(ws, *map(literal, (value.start, value.stop, value.step)))
     return value
 
 
@@ -123,7 +126,8 @@ def _argument(ws: Workspace, argument: Argument, path: Path) -> Any:
             if isinstance(extent, Var):
                 ws.prover.add_size(extent)
                 ws.prover.learn(extent, extent)
-        return _array(buffer, argument.is_complex, argument.layout == "C")
+        array = _array(buffer, argument.is_complex, argument.layout == "C")
+        return replace(array, container=argument.container) if argument.container else array
     if isinstance(argument, ScalarArgument):
         variables = [ws.parameters.scalar(path, part) for part in range(1 + argument.is_complex)]
         if not argument.dtype.is_float:

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import inspect
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from typing import Any
 
-from polyc.errors import UnsupportedError
+from polyc.errors import InternalError, UnsupportedError
 from polyc.frontend.interface import Argument, Translation
 from polyc.frontend.python.accumulation import accumulate_in_place
 from polyc.frontend.python.alignment import align_temporaries
@@ -16,9 +17,11 @@ from polyc.frontend.python.assembly import assemble
 from polyc.frontend.python.draft import all_items, without_slots
 from polyc.frontend.python.fusion import fuse
 from polyc.frontend.python.interpreter import Interpreter
+from polyc.frontend.python.overflow import wrong_guesses
 from polyc.frontend.python.results import Results
 from polyc.frontend.python.surroundings import argument_values
 from polyc.frontend.python.workspace import Fails, Workspace
+from polyc.frontend.python.wrapping import watch_sums
 from polyc.ir import FloatMode
 from polyc.source import NOWHERE, Location
 
@@ -44,10 +47,51 @@ def translate(
 def _translate(
     function: Callable[..., Any], arguments: Sequence[Argument], mode: FloatMode, location: Location
 ) -> Translation:
+    ws, values = _draft(function, arguments, mode, location)
+    results = Results(ws, values)
+    result = results.deliver(ws.items)
+    items = without_slots(ws.items)
+    for item in all_items(items) if ws.fixed else ():
+        item.rewrite(ws.current)
+    fuse(items, results.adopted, ws.prover)
+    accumulate_in_place(items, results.adopted, ws.prover, mode.is_strict)
+    overflows = watch_sums(ws, items, ws.locals.keys() - results.adopted)
+    local = ws.locals.keys() - results.adopted
+    local.update(align_temporaries(items, local))
+    body = assemble(items, local)
+    name = getattr(function, "__name__", "kernel").strip("<>")
+    translation = ws.parameters.finish("kernel" if name == "lambda" else name, body, result, mode, location, function)
+    return replace(translation, overflows=overflows)
+
+
+def _draft(
+    function: Callable[..., Any], arguments: Sequence[Argument], mode: FloatMode, location: Location
+) -> tuple[Workspace, tuple[Any, ...]]:
+    """Run the function until none of the guesses made is wrong. Also returns the values of its arguments."""
     parameters = list(inspect.signature(function, follow_wrapped=False).parameters.values())
-    ws = Workspace(arguments, [parameter.name for parameter in parameters], mode)
-    ws.builder.location = location
-    values = argument_values(ws, arguments)
+    refuted: set[Hashable] = set()
+    while True:
+        ws = Workspace(arguments, [parameter.name for parameter in parameters], mode)
+        ws.builder.location, ws.guesses.refuted = location, refuted
+        values = argument_values(ws, arguments)
+        try:
+            _run(ws, function, parameters, values)
+            wrong = wrong_guesses(ws)
+        except UnsupportedError:
+            # The refusal may be of a promoted type that the scalar never has.
+            wrong = {guess.subject for guess in ws.guesses.made if guess.operation is None}
+            if wrong <= refuted:
+                raise
+        if not wrong:
+            return ws, values
+        if wrong <= refuted:
+            raise InternalError("a guess was made again after it had been refuted")
+        refuted |= wrong
+
+
+def _run(
+    ws: Workspace, function: Callable[..., Any], parameters: Sequence[inspect.Parameter], values: Sequence[Any]
+) -> None:
     args: list[Any] = []
     keywords = {}
     for parameter, value in zip(parameters, values):
@@ -57,19 +101,6 @@ def _translate(
             args += value if parameter.kind is parameter.VAR_POSITIONAL else [value]
     with suppress(Fails):
         Interpreter(ws).call(function, *args, **keywords)
-
-    results = Results(ws, values)
-    result = results.deliver(ws.items)
-    items = without_slots(ws.items)
-    for item in all_items(items) if ws.fixed else ():
-        item.rewrite(ws.current)
-    fuse(items, results.adopted, ws.prover)
-    accumulate_in_place(items, results.adopted, ws.prover, mode.is_strict)
-    local = ws.locals.keys() - results.adopted
-    local.update(align_temporaries(items, local))
-    body = assemble(items, local)
-    name = getattr(function, "__name__", "kernel").strip("<>")
-    return ws.parameters.finish("kernel" if name == "lambda" else name, body, result, mode, location, function)
 
 
 @contextmanager

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from polyc.frontend.arguments import WEAK_TYPES, element_type
 from polyc.frontend.interface import numpy_dtype
 from polyc.ir import INDEX, Buffer, Const, DType, Expr, Load, Select, Var, build
 from polyc.ir.traversal import substitute
+from polyc.source import Location
 
 Shape = tuple[Expr, ...]
 
@@ -36,18 +37,40 @@ def at_indices(element: Expr, indices: Sequence[Expr]) -> Expr:
     return substitute(element, {axis: index for axis, index in zip(axis_vars(len(indices)), indices) if axis != index})
 
 
+class Case(NamedTuple):
+    """What a scalar is on some path: its type, its value if that is known, and whether promotion keeps the value."""
+
+    kind: type
+    constant: Any = None
+    is_exact: bool = True
+
+
+class Origin(NamedTuple):
+    """A place where scalars of different types meet."""
+
+    location: Location
+    is_in_loop: bool
+
+
+class Mixture(NamedTuple):
+    cases: frozenset[Case]
+    origins: frozenset[Origin]
+
+
 @dataclass(frozen=True)
 class Number:
     """A real scalar: `weak` if it is Python's own bool, int or float, and otherwise NumPy's.
 
     A weak constant may exceed 64 bits. `slot` is the place of the assignment that gave a variable this value without
-    storing it. `first` is the constant that a variable holds in the first round of a loop.
+    storing it. `first` is the constant that a variable holds in the first round of a loop. With a `mixture`, its
+    true type depends on the path taken, and it is kept in a promoted one.
     """
 
     expr: Expr
     weak: bool = False
     slot: Any = field(default=None, compare=False)
     first: Const | None = field(default=None, compare=False)
+    mixture: Mixture | None = None
 
     @property
     def dtype(self) -> DType:
@@ -62,13 +85,27 @@ class Number:
         """The Python number, or None if it is not known."""
         return self.expr.value if isinstance(self.expr, Const) else None
 
+    @property
+    def label(self) -> str:
+        """A name for its type."""
+        return f"python_{self.dtype}" if self.weak else str(self.dtype)
+
+
+@dataclass(frozen=True)
+class Tagged:
+    """A real scalar whose type is known only at run time. It is the option whose `tag_of` equals `tag`."""
+
+    tag: Number
+    options: tuple[Number, ...]
+
 
 @dataclass(frozen=True)
 class Array:
     """A view of memory. `element` is a `Load` at `axis_vars`, or a `Select` among such, on a pure condition.
 
     `c_order` is false if NumPy may have laid the memory out in another order than C's. `is_dense` says that the view
-    is C-contiguous, where its indices may be too involved to show that.
+    is C-contiguous, where its indices may be too involved to show that. `container` is the Python type, such as
+    `bytes`, of a sequence that is no NumPy array, and whose items are Python numbers.
     """
 
     shape: Shape
@@ -76,6 +113,7 @@ class Array:
     c_order: bool = field(default=True, compare=False)
     writable: bool = True
     is_dense: bool = field(default=False, compare=False)
+    container: type | None = None
 
     @staticmethod
     def of(buffer: Buffer, c_order: bool = True) -> Array:
@@ -135,14 +173,20 @@ class Complex:
 class Series:
     """Something to iterate over: `item(counter)` for each counter in `range(start, stop, step)`.
 
-    `is_range` says that it is a `range`, and not an iterator that one pass would use up.
+    A `range` has its own three arguments as `bounds`. Anything else is an iterator, which one pass would use up.
+    `is_cut` is the condition that there are more items than a loop could reach, and that the rest are left out.
     """
 
     start: Expr
     stop: Expr
     step: int
     item: Callable[[Expr], Any]
-    is_range: bool = False
+    bounds: tuple[Expr, Expr, Expr] | None = None
+    is_cut: Expr = build.FALSE
+
+    @property
+    def is_range(self) -> bool:
+        return self.bounds is not None
 
     @property
     def span(self) -> Expr:
@@ -214,6 +258,10 @@ def integer(expr: Expr | int) -> Number:
     return Number(build.index(expr), weak=True)
 
 
+def tag_of(number: Number) -> int:
+    return 2 * list(DType).index(number.dtype) + number.weak
+
+
 def alternatives(element: Expr) -> list[Load]:
     """The places where the element of a view may lie."""
     if isinstance(element, Select):
@@ -250,6 +298,10 @@ def is_masked(value: Any) -> bool:
     return isinstance(parts(value)[0], Masked)
 
 
+def container_of(value: Any) -> type | None:
+    return value.container if isinstance(value, Array) else None
+
+
 def dtype_of(value: Any) -> np.dtype:
     return numpy_dtype(parts(value)[0].dtype, isinstance(value, Complex))
 
@@ -257,10 +309,12 @@ def dtype_of(value: Any) -> np.dtype:
 def python_type(value: Any) -> type:
     """What `type` gives for the value."""
     if is_array(value):
-        return np.ndarray
+        return container_of(value) or np.ndarray
     if is_scalar(value):
         kind = dtype_of(value).kind
-        return {"b": bool, "i": int, "f": float, "c": complex}[kind] if is_weak(value) else dtype_of(value).type
+        return (
+            {"b": bool, "i": int, "u": int, "f": float, "c": complex}[kind] if is_weak(value) else dtype_of(value).type
+        )
     if isinstance(value, Series):
         return range if value.is_range else type(iter(()))
     return list if isinstance(value, List) else type(value)
@@ -268,8 +322,10 @@ def python_type(value: Any) -> type:
 
 def describe(value: Any) -> str:
     """A value's kind, for messages."""
-    if is_array(value):
+    if is_array(value) and not container_of(value):
         return f"a {1 if is_masked(value) else len(value.shape)}-d {dtype_of(value)} array"
+    if isinstance(value, Tagged):
+        return "a value of type " + " or ".join(python_type(option).__name__ for option in value.options)
     return "None" if value is None else f"a value of type {python_type(value).__name__}"
 
 
@@ -279,6 +335,9 @@ def map_leaves(path: Path, value: Any, change: Callable[[Path, Any], Any]) -> An
         return type(value)(map_leaves((*path, position), item, change) for position, item in enumerate(value))
     if isinstance(value, Complex):
         return Complex(change((*path, "re"), value.real), change((*path, "im"), value.imag))
+    if isinstance(value, Tagged):
+        options = tuple(change((*path, option.label), option) for option in value.options)
+        return Tagged(change((*path, "type"), value.tag), options)
     if isinstance(value, Maybe):
         return Maybe(map_leaves(path, value.value, change), change((*path, "bound"), value.bound))
     return change(path, value)

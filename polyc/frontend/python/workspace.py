@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple, NoReturn
 
@@ -12,6 +12,7 @@ from polyc.frontend.interface import Argument, Path
 from polyc.frontend.parameters import Parameters
 from polyc.frontend.python.draft import Declare, Fold, Item, Items, Leave, Loop, Name, Region, Require, Slot, Write
 from polyc.frontend.python.facts import Facts, Prover, facts_of, range_facts, value_range
+from polyc.frontend.python.guesses import Guesses
 from polyc.frontend.python.values import Array, Number, axis_vars, describe, refuse
 from polyc.graph import shapes
 from polyc.graph.ops import Lazy, Lowering
@@ -67,6 +68,11 @@ class Workspace(Lowering):
         self.mode = mode
         self.parameters = Parameters(arguments, names, self.builder.name)
         self.prover = Prover(self.parameters)
+        self.guesses = Guesses()
+        #: The place in the source of the operation being translated, which is the subject of guesses about it.
+        self.site: Hashable = None
+        #: The statements that NumPy would not warn of, because of `np.errstate`.
+        self.quiet: set[Location] = set()
         self.items: Items = []
         self.facts: Facts = ()
         #: What to call the next temporary.
@@ -209,8 +215,8 @@ class Workspace(Lowering):
         """The number as it is now, whatever is written later."""
         expr = number.expr
         if is_pure(expr) or isinstance(expr, Load) and not expr.indices and expr.buffer in self.definitions:
-            return Number(expr, number.weak)
-        return Number(self.define((), expr, "tmp").element, number.weak)
+            return Number(expr, number.weak, mixture=number.mixture)
+        return Number(self.define((), expr, "tmp").element, number.weak, mixture=number.mixture)
 
     def let(self, stem: str, value: Expr) -> Var:
         """A name for the present value. Asking again, with nothing written in between, gives the same name."""
@@ -286,6 +292,7 @@ class Workspace(Lowering):
             value = Number(value.element)
         if not isinstance(value, Number) or not (value.dtype.is_integer or value.weak and value.dtype is BOOL):
             refuse(f"{what} must be an integer, not {describe(value)}")
+        self.guesses.require_exact(value)
         expr = value.expr
         if isinstance(expr, Const):
             return Const(max(-(1 << 62), min(int(expr.value), 1 << 62)))

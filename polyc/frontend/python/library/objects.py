@@ -28,6 +28,7 @@ from polyc.frontend.python.values import (
     Method,
     Number,
     Series,
+    container_of,
     describe,
     dtype_of,
     integer,
@@ -94,6 +95,10 @@ def is_foreign(function: FunctionType) -> bool:
 
 
 def attribute(ws: Workspace, owner: Any, name: str) -> Any:
+    if container_of(owner):
+        refuse(f".{name} is not supported on {describe(owner)}")
+    if isinstance(owner, Number):
+        ws.guesses.require_exact(owner)
     if isinstance(owner, NUMERIC):
         return _numeric_attribute(ws, owner, name)
     if isinstance(owner, np.ufunc) and name in _UFUNC_METHODS:

@@ -12,11 +12,22 @@ from typing import Any
 
 import numpy as np
 
-from polyc.frontend.python.conversions import as_real, as_scalar, cast, checked_cast, common_type, truth
+from polyc.frontend.python.conversions import as_real, as_scalar, cast, checked_cast, common_type, storage_type, truth
 from polyc.frontend.python.frames import Closure
+from polyc.frontend.python.integers import compute
 from polyc.frontend.python.library.reductions import count_selected
 from polyc.frontend.python.library.registry import handles
+from polyc.frontend.python.mixtures import (
+    check_extreme,
+    check_operands,
+    check_operator,
+    joined,
+    needs_tag,
+    origin_here,
+    with_cases,
+)
 from polyc.frontend.python.operators import UFUNCS, operate, python_constant
+from polyc.frontend.python.ranges import exact_size, full_length, range_of
 from polyc.frontend.python.sequences import items_of, series_of
 from polyc.frontend.python.ufuncs import apply_ufunc
 from polyc.frontend.python.values import (
@@ -33,6 +44,7 @@ from polyc.frontend.python.values import (
     is_array,
     is_masked,
     is_weak,
+    leaves,
     literal,
     parts,
     python_type,
@@ -50,15 +62,7 @@ _ZERO, _ONE = literal(0), literal(1)
 
 @handles(range)
 def _range(ws: Workspace, first: Any, stop: Any = None, step: Any = _ONE, /) -> Series:
-    bounds = (_ZERO, first, step) if stop is None else (first, stop, step)
-    start, end, stride = (ws.size(bound, "an argument of range") for bound in bounds)
-    if ws.prover.is_parametric(stride):
-        stride = Const(ws.static(integer(stride), "the step"))
-    ws.check(build.ne(stride, 0), Status.VALUE, "the step of a range must not be zero")
-    if isinstance(stride, Const):
-        return Series(start, end, int(stride.value), integer, is_range=True)
-    count = ws.let("count", -((start - end) // stride))
-    return Series(build.ZERO, count, 1, lambda counter: integer(start + counter * stride), is_range=True)
+    return range_of(ws, _ZERO, first, step) if stop is None else range_of(ws, first, stop, step)
 
 
 @handles(len, masks=True)
@@ -68,17 +72,22 @@ def _len(ws: Workspace, value: Any, /) -> Number:
     if is_masked(value):
         return integer(count_selected(ws, parts(value)[0]))
     if isinstance(value, Series) and value.is_range:
-        return integer(ws.not_negative(value.count))
+        return integer(full_length(ws, value))
     return integer(value.shape[0]) if is_array(value) and value.shape else refuse(f"{describe(value)} has no length")
 
 
 @handles(enumerate)
 def _enumerate(ws: Workspace, iterable: Any, start: Any = _ZERO) -> Any:
-    first = ws.size(start, "the start of enumerate")
+    first, site = integer(exact_size(ws, start, "the start of enumerate")), ws.site
+
+    def numbered(position: Expr, item: Any) -> tuple[Any, ...]:
+        ws.site = site
+        return compute(ws, "add", first, integer(position)), item
+
     if isinstance(iterable, tuple):
-        return tuple((integer(first + position), item) for position, item in enumerate(iterable))
+        return tuple(numbered(Const(position), item) for position, item in enumerate(iterable))
     series = series_of(ws, iterable)
-    return Series(build.ZERO, series.count, 1, lambda n: (integer(first + n), series.item(series.counter(n))))
+    return Series(build.ZERO, series.count, 1, lambda n: numbered(n, series.item(series.counter(n))))
 
 
 @handles(zip)
@@ -100,6 +109,7 @@ def _reversed(ws: Workspace, sequence: Any, /) -> Any:
     if isinstance(sequence, Series) and not sequence.is_range:
         refuse("an iterator cannot be reversed")
     series = series_of(ws, sequence)
+    full_length(ws, series)
     return Series(
         series.counter(series.count - 1), series.start - (1 if series.step > 0 else -1), -series.step, series.item
     )
@@ -139,12 +149,24 @@ def _extreme(name: str, ws: Workspace, first: Any, /, *others: Any) -> Any:
     numbers = [as_real(x, f"an argument of {name}") for x in ((first, *others) if others else items_of(ws, first))]
     if not numbers:
         ws.fail(Status.VALUE, f"{name} of nothing")
-    if all(number.weak and number.constant is not None for number in numbers):
+    if all(number.weak and number.constant is not None and not number.mixture for number in numbers):
         return literal((min if name == "min" else max)(number.constant for number in numbers))
+    origin = origin_here(ws)
+    if needs_tag(ws, origin, numbers):
+        best, rival, *rest = (ws.hold(number) for number in numbers)
+        wins = operate(ws, ast.Lt if name == "min" else ast.Gt, rival, best).expr
+
+        def winner(_: Any, pair: list[Number]) -> Number:
+            return Number(build.where(wins, *(cast(x.expr, storage_type(x)) for x in pair)), pair[0].weak)
+
+        result = (rival if wins.value else best) if isinstance(wins, Const) else joined(ws, [rival, best], winner)
+        return ws.call(min if name == "min" else max, result, *rest) if rest else result
     dtype, weak = common_type(numbers)
     operation = {"min": "and", "max": "or"}[name] if dtype is BOOL else f"keep_{name}" if dtype.is_float else name
-    result = reduce(partial(build.op, operation), (widened(cast(number.expr, dtype)) for number in numbers))
-    return Number(cast(result, dtype), weak)
+    extreme = reduce(partial(build.op, operation), (widened(cast(number.expr, dtype)) for number in numbers))
+    result = with_cases(ws, Number(cast(extreme, dtype), weak), numbers, origin)
+    check_extreme(ws, numbers, result)
+    return result
 
 
 handles(min)(partial(_extreme, "min"))
@@ -158,11 +180,17 @@ for _op, (_, _function) in UFUNCS.items():
 
 @handles(abs, operator.abs, masks=True)
 def _abs(ws: Workspace, value: Any, /) -> Any:
+    return check_operator(ws, abs, [value], _magnitude(ws, value))
+
+
+def _magnitude(ws: Workspace, value: Any) -> Any:
     if not is_weak(value):
         return apply_ufunc(ws, np.absolute, value if is_array(value) else as_scalar(value, "the argument of abs"))
     if python_constant(value) is not None:
         return literal(abs(python_constant(value)))
-    return _weak(apply_ufunc(ws, np.absolute, _int(ws, value) if python_type(value) is bool else value))
+    if python_type(value) in (bool, int):
+        return compute(ws, "abs", _int(ws, value))
+    return _weak(apply_ufunc(ws, np.absolute, value))
 
 
 @handles(int, operator.index, math.trunc)
@@ -170,7 +198,7 @@ def _int(ws: Workspace, value: Any = _ZERO, /) -> Number:
     number = as_real(value, "the argument of int")
     if number.constant is not None and math.isfinite(number.constant):
         return literal(int(number.constant))
-    return Number(checked_cast(ws, number.expr, INDEX), weak=True)
+    return integer(number.expr if python_type(number) is int else checked_cast(ws, number.expr, INDEX))
 
 
 @handles(float)
@@ -248,3 +276,25 @@ handles(cmath.phase)(lambda ws, z, /: _computed("atan2", *(part.expr for part in
 def _log(ws: Workspace, x: Any, base: Any = None, /) -> Number:
     logarithm = _computed("log", _double(x))
     return logarithm if base is None else _computed("div", logarithm.expr, _computed("log", _double(base)).expr)
+
+
+#: These apply operators to their arguments, or pass them on, so they see to each case of a mixed scalar.
+_TRANSPARENT = (min, max, abs, operator.abs, pow, divmod, sum, math.prod, tuple, list, slice, zip, reversed, len)
+#: These depend on the values of their arguments, whatever the types.
+_BY_VALUE = (int, float, complex, bool, range, enumerate, any, all, operator.index)
+
+
+def check_mixtures(ws: Workspace, function: Any, arguments: tuple[Any, ...]) -> None:
+    """Would the function do the same whichever type each scalar really has?"""
+    numbers = [part for part in leaves((), arguments).values() if isinstance(part, Number) and part.mixture]
+    if not numbers or function in _TRANSPARENT or any(function is each for _, each in UFUNCS.values()):
+        return
+    is_conversion = isinstance(function, type) and issubclass(function, np.floating)
+    is_by_value = function in _BY_VALUE or getattr(function, "__module__", None) in ("math", "cmath")
+    for number in numbers:
+        if is_by_value or is_conversion or function is round and len(arguments) == 1:
+            ws.guesses.require_exact(number)
+        elif function in (type, isinstance, round) or isinstance(function, type):
+            ws.guesses.refute_mixture(number)
+        else:
+            check_operands(ws, arguments, promotes=isinstance(function, np.ufunc))

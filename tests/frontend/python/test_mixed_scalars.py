@@ -1,0 +1,185 @@
+"""A scalar whose type depends on the path taken has Python's value."""
+
+import random
+import warnings
+
+import numpy as np
+import pytest
+
+import polyc
+from polyc.driver.translating import translate_call
+from polyc.ir import Buffer
+from polyc.ir.traversal import find
+from tests.agreement import assert_agrees, define, interpreted
+
+DTYPES = ["u1", "i1", "i4", "i8", "u8", "f4", "f8"]
+STAMP = 1_700_000_000_000_000_000
+
+
+def earliest(x):
+    best, where = np.inf, -1
+    for i in range(len(x)):
+        if x[i] < best:
+            best, where = x[i], i
+    return best, where
+
+
+def last_above_five(x):
+    found = -1
+    for v in x:
+        if v > 5:
+            found = v
+    return found < 0, found
+
+
+def rectified_and_scaled(x, out):
+    for i in range(len(x)):
+        out[i] = max(0, x[i]) * 1000 + 2**40 if x[i] < 0 else min(x[i], 0.1)
+
+
+def threshold_or_element(x, v):
+    y = x[0] if v < 0 else v
+    return float(y), y * 1e-200, isinstance(y, float)
+
+
+def counter_or_pixel(x):
+    k, total = 0, 0.0
+    for i in range(len(x)):
+        y = k if i % 2 else x[i]
+        total += float(y)
+        k += 100
+    return total
+
+
+def int_or_float(a, flag):
+    y = a if flag > 0 else 0.5
+    return y + 1, y == a
+
+
+def row_sums_below_the_diagonal(a, out):
+    for i in range(len(a)):
+        total = 0
+        for j in range(i):
+            total += a[i, j]
+        out[i] = total - 1
+
+
+def from_a_tuple(x, k):
+    return (-1, x[0], 2.5)[k[0]] * 3
+
+
+def two_widths(x, y):
+    v = x[0] if y[0] > 1 else y[0]
+    return v + v
+
+
+def two_truths(x, n):
+    a = x[0] > 0 and n > 0
+    return a + a
+
+
+@pytest.mark.parametrize(
+    ("function", "make_args"),
+    [
+        (earliest, lambda: (np.array([STAMP + 123, STAMP + 1, STAMP + 2]),)),
+        (earliest, lambda: (np.array([2**64 - 1, 2**64 - 2], np.uint64),)),
+        (earliest, lambda: (np.array([7, 3, 5], np.int32),)),
+        (earliest, lambda: (np.zeros(0, np.int64),)),
+        (last_above_five, lambda: (np.zeros(4, np.uint64),)),
+        (last_above_five, lambda: (np.array([2**63 + 1, 2], np.uint64),)),
+        (rectified_and_scaled, lambda: (np.array([-3, 0, 9], np.int32), np.zeros(3))),
+        (rectified_and_scaled, lambda: (np.array([-3, 0, 9], np.float32), np.zeros(3))),
+        (threshold_or_element, lambda: (np.ones(1, np.float32), 1e300)),
+        (threshold_or_element, lambda: (np.ones(1, np.float32), -1.0)),
+        (counter_or_pixel, lambda: (np.arange(8, dtype=np.uint8),)),
+        (int_or_float, lambda: (2**53 + 1, 1)),
+        (int_or_float, lambda: (2**53 + 1, 0)),
+        (row_sums_below_the_diagonal, lambda: (np.ones((4, 4), np.uint8), np.zeros(4))),
+        (from_a_tuple, lambda: (np.array([100], np.uint8), np.array([0]))),
+        (from_a_tuple, lambda: (np.array([100], np.uint8), np.array([1]))),
+        (two_widths, lambda: (np.array([200], np.uint8), np.array([2], np.int32))),
+        (two_truths, lambda: (np.ones(1), 1)),
+    ],
+)
+def test_agrees_with_python(function, make_args):
+    assert_agrees(function, make_args, exact=True)
+
+
+def idioms(x, out):
+    total, low, high = 0, x[0], 0
+    for i in range(len(x)):
+        total += x[i]
+        low, high = min(low, x[i]), max(high, x[i])
+        out[i] = max(0, x[i]) * 2 + (x[i] if x[i] > 3 else 0)
+    return total, low, high
+
+
+def least(x, out):
+    best = np.inf
+    for i in range(len(x)):
+        if x[i] < best:
+            best = x[i]
+        out[i] = x[i] if x[i] > 3 else 0.1
+    return best
+
+
+@pytest.mark.parametrize(("function", "dtype"), [(idioms, dtype) for dtype in DTYPES] + [(least, "f4"), (least, "f8")])
+@pytest.mark.parametrize("symbolic", [False, True])
+def test_no_tag_where_the_values_cannot_differ(function, dtype, symbolic):
+    def make_args():
+        return np.arange(1, 10).astype(dtype), np.zeros(9, dtype)
+
+    body = translate_call(function, make_args(), symbolic=symbolic).function.body
+    assert not [buffer for buffer in find(body, Buffer) if "type" in buffer.name]
+    assert_agrees(function, make_args, interpreted, symbolic=symbolic, exact=True)
+
+
+def test_an_array_whose_dtype_depends_on_the_path_is_refused_with_the_cast():
+    function = define("def f(x, y):\n    scale = max(1.0, y[0])\n    return x * scale")
+    with pytest.raises(polyc.UnsupportedError, match=r"convert the scalar, with float\(\)") as caught:
+        interpreted(function, np.ones(3, np.float32), np.ones(1))
+    assert caught.value.line == 3
+
+
+def random_program(rng):
+    def atom():
+        return rng.choice(["m", "m", "k", "x[i]", "y[i]", "v", "n", "i", "0", "1", "-1", "0.0", "0.1", "100", "np.inf"])
+
+    def expression(depth):
+        if not depth:
+            return atom()
+        forms = ["({} + {})", "({} - {})", "({} * {})", "max({}, {})", "min({}, {})", "({} if x[i] > 2 else {})"]
+        forms += ["({} if {} < {} else {})", "abs({})", "(-{})", "float({})", "({} / 4)", "np.maximum({}, {})"]
+        return rng.choice(forms).format(*(expression(rng.randrange(depth)) for _ in range(4)))
+
+    starts = ["0", "-1", "0.0", "0.1", "np.inf", "v", "n"]
+    return f"""
+    def f(x, y, v, n, out):
+        m, k = {rng.choice(starts)}, {rng.choice(starts)}
+        for i in range(len(x)):
+            if {expression(1)} < {expression(1)}:
+                m = {expression(rng.randrange(3))}
+            {rng.choice(["pass", "k = " + expression(1), "k += " + atom()])}
+            out[i] = {expression(2)}
+        return m, k
+    """
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_random_programs_have_pythons_values(seed):
+    rng = random.Random(seed)
+    source, dtypes = random_program(rng), rng.choices(DTYPES, k=2)
+    function = define(source)
+    x, y = (np.array(rng.choices([0, 1, 3, 100, 127, -2, STAMP + 1], k=5)).astype(dtype) for dtype in dtypes)
+    v, n = rng.choice([0.3, -1e300, 1e-60]), rng.choice([2, -7, 2**53 + 1])
+    outcomes = []
+    for run in (function, lambda *args: interpreted(function, *args)):
+        out = np.zeros(5)
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                values = [*run(x, y, v, n, out), *out]
+            outcomes.append([np.asarray(value).item() if value == value else "nan" for value in values])
+        except OverflowError:
+            outcomes.append(OverflowError)
+    want, got = outcomes
+    assert got == want or got is OverflowError and ("*" in source or n > 2**53), (source, x, y, v, n)
