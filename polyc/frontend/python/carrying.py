@@ -17,7 +17,7 @@ from polyc.frontend.python.draft import Declare, Items, Write, all_items
 from polyc.frontend.python.frames import Environment, Frame
 from polyc.frontend.python.hazards import memory_of
 from polyc.frontend.python.merging import Irreconcilable, either
-from polyc.frontend.python.mixtures import as_tagged, needs_tag, options_of, origin_here, with_cases
+from polyc.frontend.python.mixtures import as_tagged, is_kept_by, needs_tag, options_of, origin_here, with_cases
 from polyc.frontend.python.values import (
     Array,
     Complex,
@@ -299,6 +299,8 @@ class Head:
         if (dtype, weak) == (place.dtype, place.weak) and (end.weak or end.dtype is dtype):
             return place if is_part else with_cases(self._ws, place, [place, end], self._origin)
         if self._may_peel and not ((dtype, weak) == (end.dtype, end.weak) and self._is_used_as(place, dtype)):
+            raise Peel
+        if is_part and self._may_peel and not is_kept_by(dtype, replace(place, expr=place.first or place.expr)):
             raise Peel
         if (dtype, weak) == (place.dtype, place.weak) and not is_part:
             return with_cases(self._ws, place, [place, end], self._origin)

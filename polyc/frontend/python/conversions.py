@@ -30,7 +30,7 @@ from polyc.frontend.python.values import (
 )
 from polyc.frontend.python.workspace import Workspace
 from polyc.graph.ops import lazy
-from polyc.ir import BOOL, INDEX, Const, DType, Expr, Status, build
+from polyc.ir import BOOL, INDEX, Const, DType, Expr, Fault, Status, build
 
 
 def cast(expr: Expr, dtype: DType) -> Expr:
@@ -169,4 +169,7 @@ def as_real(value: Any, what: str) -> Number:
 
 def strong(value: Any) -> Any:
     """A Python number as the NumPy scalar that `np.asarray` would make of it."""
+    if python_type(value) is int and value.dtype is DType.UINT64:
+        fault = Fault(Status.OVERFLOW, "a Python int is out of bounds for int64; convert it with np.uint64")
+        return Number(build.guard(build.le(value.expr, INDEX.limits[1]), cast(value.expr, INDEX), fault))
     return each_part(value, lambda part: Number(cast(part.expr, part.dtype))) if is_weak(value) else value

@@ -334,8 +334,8 @@ class Evaluator(ABC):
         )
 
     def _on_IfExp(self, node: ast.IfExp, stem: str) -> Any:
-        arms = (partial(self.evaluate, arm, stem) for arm in (node.body, node.orelse))
-        return self.choose(self.condition(node.test), *arms)
+        then, otherwise = (partial(self.evaluate, arm, stem) for arm in (node.body, node.orelse))
+        return self.choose(self.condition(node.test), then, otherwise)
 
     def _on_Compare(self, node: ast.Compare, stem: str) -> Any:
         left = self.evaluate(node.left)

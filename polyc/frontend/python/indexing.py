@@ -9,12 +9,13 @@ from typing import Any, TypeGuard
 import numpy as np
 
 from polyc.frontend.arguments import WEAK_TYPES, element_type
-from polyc.frontend.python.conversions import as_type, cast, checked_cast, held
+from polyc.frontend.python.conversions import as_type, cast, checked_cast, held, strong
 from polyc.frontend.python.draft import Branch
 from polyc.frontend.python.facts import value_range
 from polyc.frontend.python.hazards import memory_of
 from polyc.frontend.python.masks import compressed, mask_key, nonzero, selected
 from polyc.frontend.python.mixtures import check_operands, check_store
+from polyc.frontend.python.ranges import countable, full_length
 from polyc.frontend.python.ufuncs import broadcast_together
 from polyc.frontend.python.values import (
     NUMERIC,
@@ -126,13 +127,13 @@ def assign(ws: Workspace, target: Any, value: Any, where: Array | None = None, i
 def as_array(ws: Workspace, value: Any, dtype: np.dtype | None = None) -> Any:
     """A new array of a scalar, a range, or nested tuples of scalars and arrays."""
     if isinstance(value, Series) and value.is_range:
-        (axis,) = axis_vars(1)
-        array = ws.define([ws.not_negative(value.count)], value.item(value.counter(axis)).expr)
+        value, (axis,) = countable(ws, value), axis_vars(1)
+        array = ws.define([full_length(ws, value)], value.item(value.counter(axis)).expr)
         return array if dtype is None else as_array(ws, array, dtype)
     cells, shape = _flattened(ws, held(ws, compressed(ws, value)))
     if dtype is None:
         check_operands(ws, tuple(item for _, item in cells), promotes=False)
-    dtype = dtype or (np.result_type(*(dtype_of(item) for _, item in cells)) if cells else np.dtype(float))
+    dtype = dtype or (np.result_type(*(dtype_of(strong(item)) for _, item in cells)) if cells else np.dtype(float))
     real, is_complex = element_type(dtype, "this array")
     result = from_parts([ws.allocate(real, shape) for _ in range(1 + is_complex)])
     for position, item in cells:

@@ -41,6 +41,10 @@ def compute(ws: Workspace, name: str, *operands: Number, excused: Expr = build.F
     """An operation of the loop IR, as Python does it. Where `excused` holds, the result may wrap."""
     if any(storage_type(x) is _WORD for x in operands) and (result := _on_words(ws, name, operands)):
         return result
+    if name in ("add", "sub", "mul", "neg") and any(map(_has_wide_operand, operands)):
+        wrapped = _wrapped(name, [_truncated(x.expr, INDEX) for x in operands])
+        ws.check(_is_near(name, [x.expr for x in operands], wrapped) | excused, Status.OVERFLOW, _MESSAGE)
+        return integer(wrapped)
     args = _valid(ws, name, [checked_cast(ws, x.expr, INDEX) for x in operands])
     wrapped = _wrapped(name, args)
     if name in _MAY_OVERFLOW and not surely_fits(ws, name, *args):
@@ -72,11 +76,11 @@ def _is_exact(name: str, args: Sequence[Expr], wrapped: Expr) -> Expr:
     if name == "shl":
         return build.eq(_wrapped("shr", (wrapped, last)), first)
     if name in ("mul", "pow"):
-        # Wrapping moves a result by 2^64 or more, and rounding by far less.
-        if name == "pow" and last == Const(2):
-            name, last = "mul", first
-        estimate = build.op(name, cast(first, _FLOAT), cast(last, _FLOAT))
-        return build.lt(build.op("abs", estimate - cast(wrapped, _FLOAT)), 2.0**62)
+        return (
+            _is_near("mul", (first, first), wrapped)
+            if name == "pow" and last == Const(2)
+            else _is_near(name, args, wrapped)
+        )
     # Each of these is negative just if the result has a sign that its operands rule out.
     if name == "add":
         signs = build.op("xor", first, wrapped) & build.op("xor", last, wrapped)
@@ -87,12 +91,21 @@ def _is_exact(name: str, args: Sequence[Expr], wrapped: Expr) -> Expr:
     return build.le(0, signs)
 
 
+def _is_near(name: str, args: Sequence[Expr], wrapped: Expr) -> Expr:
+    """Compare with the result in floats. Wrapping moves a result by 2^64 or more, and rounding by far less."""
+    estimate = build.op(name, *(cast(arg, _FLOAT) for arg in args))
+    return build.lt(build.op("abs", estimate - cast(wrapped, _FLOAT)), 2.0**62)
+
+
 def _on_words(ws: Workspace, name: str, operands: Sequence[Number]) -> Number | None:
     """The operations that keep an int below 2^64, where an operand may be 2^63 or more."""
     if name == "abs":
         return operands[0]
     if name == "and":
-        return _masked(operands[1], operands[0]) if _is_mask(operands[0]) else _masked(*operands)
+        number, mask = sorted(operands, key=lambda x: (_is_mask(x), -value_range(x.expr)[1]))
+        return _masked(number, mask)
+    if name == "mod" and storage_type(operands[1]) is INDEX:
+        return remainder(ws, *operands)
     if name not in ("or", "xor", "shr", "floordiv", "mod"):
         return None
     first, (last,) = operands[0].expr, _valid(ws, name, [operands[1].expr])
@@ -159,7 +172,7 @@ def remainder(ws: Workspace, term: Term | Number, modulus: Number) -> Number:
 
 def _has_wide_operand(term: Term | Number) -> bool:
     if isinstance(term, Number):
-        return not within(value_range(term.expr), INDEX)
+        return term.dtype is _WORD or not within(value_range(term.expr), INDEX)
     return any(map(_has_wide_operand, term[1:]))
 
 
@@ -170,6 +183,8 @@ def _congruent(ws: Workspace, term: Term | Number, modulus: Expr) -> Expr:
             return term.expr
         if isinstance(term.expr, Const) and isinstance(modulus, Const):
             return Const(term.expr.value % modulus.value)
+        high: Expr
+        low: Expr
         if isinstance(term.expr, Const):
             high, low = map(Const, divmod(int(term.expr.value), 1 << 32))
         else:
@@ -201,7 +216,8 @@ def _modular_product(ws: Workspace, a: Expr, b: Expr, modulus: Expr) -> Expr:
     Each step's quotient is below 2^33, so floats find it to within 1/2 + 2^-18. The remainder then fits in 64 bits,
     and wrapping arithmetic gives it exactly.
     """
-    a, total = ws.define((), a, "residue").element, build.ZERO
+    a = ws.define((), a, "residue").element
+    total: Expr = build.ZERO
     for half in (_wrapped("shr", (b, Const(32))), b & (1 << 32) - 1):
         estimate = (cast(total, _FLOAT) * 2.0**32 + cast(a, _FLOAT) * cast(half, _FLOAT)) / cast(modulus, _FLOAT)
         quotient = cast(build.op("rint", estimate), INDEX)

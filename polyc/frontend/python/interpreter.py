@@ -21,7 +21,6 @@ from polyc.frontend.python.expressions import Evaluator
 from polyc.frontend.python.frames import Closure, Frame
 from polyc.frontend.python.indexing import assign, set_item
 from polyc.frontend.python.integers import compute
-from polyc.frontend.python.library.python_functions import check_mixtures
 from polyc.frontend.python.loops import LoopTranslation
 from polyc.frontend.python.masks import compressed
 from polyc.frontend.python.merging import merge
@@ -89,6 +88,7 @@ class Interpreter(Evaluator):
             frame = Frame(ws, function.definition, parent.function, parent.lines, parent)
             return self._inline(frame, args, keywords, function.defaults)
         if self._frames and (handler := library.handler_for(function)) is not None:
+            args = library.with_plain_sizes(ws, function, args)
             return self.by_cases(partial(self._handle, function, handler, list(keywords)), args, *keywords.values())
         if type(function).__call__ is partial.__call__:
             callee, positional, named = partial_call(ws, function, args, keywords)
@@ -112,7 +112,7 @@ class Interpreter(Evaluator):
         return self._inline(frame, args, keywords, defaults, convert=True)
 
     def _handle(self, function: Any, handler: Any, names: list[str], args: tuple[Any, ...], *named: Any) -> Any:
-        check_mixtures(self.ws, function, (*args, *named))
+        library.check_mixtures(self.ws, function, (*args, *named))
         if getattr(function, "__module__", None) not in ("builtins", "math", "_operator"):
             args = tuple(replace(x, container=None) if container_of(x) else x for x in args)
         return handler(self.ws, *args, **dict(zip(names, named)))
@@ -303,8 +303,9 @@ class Interpreter(Evaluator):
             is_fixed = is_empty(effects) and epoch == ws.epoch and isinstance(stop, Number) and is_pure(stop.expr)
             if (
                 is_fixed
+                and isinstance(start, Number)
                 and python_type(start) is int
-                and not (start.mixture or stop.mixture)
+                and not start.mixture
                 and stop.dtype is INDEX
                 and ws.hidden.isdisjoint(free_vars(stop.expr))
             ):

@@ -230,7 +230,7 @@ class LoopTranslation:
             if frame.is_reachable:
                 self._iterate(Series(series.start + series.step, series.stop, series.step, series.item), peels - 1)
 
-        runs = build.TRUE if self._ws.holds(series.span - 1) else build.lt(0, series.span)
+        runs = build.TRUE if self._ws.holds(series.span - 1) else series.has_items
         self._runner.fork(runs, rounds, lambda: None, self._names.live_out)
 
     def _close_rounds(self, head: Head, trial: _Trial, leaving: frozenset[str]) -> Environment:
@@ -271,7 +271,7 @@ class LoopTranslation:
             final = {trial.counter: series.counter(series.count - 1)}
             values = {name: map_leaves((name,), value, lambda _, x: _at_end(x, final)) for name, value in last.items()}
             edges.insert(0, Edge(after | values, trial.ends[-1].items))
-        merge(frame, after, edges, names.live_out, build.lt(0, series.span))
+        merge(frame, after, edges, names.live_out, series.has_items)
 
     def _surviving(self, head: Head, env: Environment) -> Environment:
         """Without the values from before the loop that it has replaced."""

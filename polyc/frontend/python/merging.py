@@ -10,7 +10,7 @@ from polyc.frontend.python.conversions import cast, common_type
 from polyc.frontend.python.draft import is_empty
 from polyc.frontend.python.frames import Closure, Edge, Environment, Frame
 from polyc.frontend.python.masks import compressed
-from polyc.frontend.python.mixtures import joined
+from polyc.frontend.python.mixtures import is_kept_by, joined
 from polyc.frontend.python.values import (
     Array,
     Complex,
@@ -35,7 +35,7 @@ from polyc.ir.traversal import free_vars, is_pure, substitute
 CASE = "$case"
 
 _NARROWED = (
-    "this is a Python number on one path and a complex64 on another; "
+    "this is complex on one path, and on another a number that the complex type cannot hold; "
     "convert one of them, with complex() or np.complex64()"
 )
 
@@ -141,10 +141,8 @@ class _Meeting:
             if is_scalar(first) and all(map(is_scalar, values)):
                 every = [part for value in values for part in (value.real, value.imag)]
                 dtype, weak = common_type(every)
-                for part in every:
-                    self._ws.guesses.require_exact(part)
-                    if part.dtype.is_float and part.dtype.size > dtype.size and part.constant is None:
-                        return Unusable(_NARROWED)
+                if not all(is_kept_by(dtype, part) for part in every):
+                    return Unusable(_NARROWED)
                 incoming = [(e, Complex(*(_typed(x, dtype, weak) for x in (z.real, z.imag)))) for e, z in incoming]
             real = self._value((*path, "re"), [(edge, value.real) for edge, value in incoming])
             return Complex(real, self._value((*path, "im"), [(edge, value.imag) for edge, value in incoming]))

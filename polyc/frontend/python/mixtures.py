@@ -8,7 +8,7 @@ is refuted, and the next translation makes a `Tagged` scalar where the paths mee
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from itertools import product
@@ -120,6 +120,11 @@ def _cases(value: Any) -> Iterable[Case]:
     return value.mixture.cases if value.mixture else [Case(python_type(value), value.constant if is_known else None)]
 
 
+def is_kept_by(dtype: DType, number: Number) -> bool:
+    """Does converting the number to the type keep its value?"""
+    return all(case.is_exact and _is_exact_in(dtype, case, number) for case in _cases(number))
+
+
 def _is_exact_in(dtype: DType, case: Case, value: Any) -> bool:
     """Can the type hold this case of the value?"""
     constant = getattr(value, "constant", None) if case.constant is None else case.constant
@@ -132,7 +137,7 @@ def _is_exact_in(dtype: DType, case: Case, value: Any) -> bool:
     is_integer = isinstance(value, Number) and value.dtype.is_integer
     low, high = value_range(value.expr) if is_integer else DType.of(own).limits
     if case.kind is not int:
-        low, high = max(low, np.iinfo(own).min), min(high, np.iinfo(own).max)
+        low, high = max(low, DType.of(own).limits[0]), min(high, DType.of(own).limits[1])
     if dtype.is_float:
         return max(-low, high) <= 2 << np.finfo(dtype.numpy).nmant if dtype is not DType.BFLOAT16 else False
     return within((low, high), dtype)
@@ -179,6 +184,21 @@ def check_operands(ws: Workspace, values: Any, promotes: bool) -> None:
         ws.guesses.refute(*origins)
 
 
+def as_size(ws: Workspace, value: Any) -> Any:
+    """For a size or a shape, where integers of all types mean the same."""
+    if isinstance(value, tuple):
+        return type(value)(as_size(ws, item) for item in value)
+    if isinstance(value, Tagged) and all(option.dtype.is_integer for option in value.options):
+        *others, size = (ws.position(option) for option in value.options)
+        for option, other in zip(value.options, others):
+            size = build.select(build.eq(value.tag.expr, tag_of(option)), other, size)
+        return integer(size)
+    if isinstance(value, Number) and value.mixture and value.dtype.is_integer:
+        ws.guesses.require_exact(value)
+        return replace(value, mixture=None)
+    return value
+
+
 def check_store(ws: Workspace, number: Number, dtype: DType) -> None:
     def is_alike(case: Case) -> bool:
         if dtype is number.dtype:
@@ -208,7 +228,7 @@ def check_returned(ws: Workspace, number: Number) -> None:
             ws.guesses.refute_mixture(number)
 
 
-def _origins(values: Iterable[Any]) -> set[Hashable]:
+def _origins(values: Iterable[Any]) -> set[Origin]:
     mixtures = [value.mixture for value in values if isinstance(value, Number)]
     return {origin for mixture in mixtures if mixture for origin in mixture.origins}
 

@@ -147,7 +147,7 @@ def _compared_with_infinity(function: Callable[..., Any], first: Any, last: Any)
     return Number(Const(function(*values), BOOL), first.weak and last.weak)
 
 
-def _comparable(ws: Workspace, first: Any, last: Any) -> tuple[Any, Any]:
+def _comparable(ws: Workspace, first: Any, last: Any) -> tuple[Any, ...]:
     """Operands that NumPy compares as Python compares these: an int with a float by their exact values."""
     if is_int(last) and (not is_int(first) or first.constant is None and last.constant is not None):
         return _comparable(ws, last, first)[::-1]
@@ -157,7 +157,7 @@ def _comparable(ws: Workspace, first: Any, last: Any) -> tuple[Any, Any]:
         is_huge = first.constant is not None and not fits(first.constant, storage_type(first))
         if is_huge:
             return literal(1 if first.constant > 0 else -1), literal(0)
-        return Number(cast(first.expr, storage_type(first)), weak=True), last
+        return tuple(Number(cast(x.expr, storage_type(x))) for x in (first, last))
     real = parts(last)[0]
     if real.constant is not None and not 2**53 <= abs(real.constant) < math.inf or is_exact_as_float(ws, first):
         return first, last

@@ -97,7 +97,7 @@ class _Ranges:
 
     def _magnitude(self, expr: Expr) -> Expr | None:
         """An expression of the sizes that is at least |expr|. Each product in it is assumed to be small."""
-        expr = self._ws.current(expr)
+        expr = self._ws.fixed.get(expr, expr) if isinstance(expr, Var) else expr
         if isinstance(expr, Const):
             return Const(abs(expr.value)) if abs(expr.value) <= 1 << _FACTOR_BITS else None
         if expr in self._names:
@@ -150,7 +150,8 @@ class _Ranges:
         if not isinstance(atom, Load) or atom.buffer not in self._writes:
             return False
         if atom.buffer not in self._sources:
-            found, pending = set(), [atom.buffer]
+            found: set[Buffer] = set()
+            pending = [atom.buffer]
             while pending:
                 values = tuple(value for value, _ in self._writes.get(pending.pop(), ()))
                 new = {load.buffer for load in find(values, Load)} - found

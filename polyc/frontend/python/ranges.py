@@ -23,12 +23,21 @@ def range_of(ws: Workspace, *arguments: Any) -> Series:
     if ws.prover.is_parametric(step):
         step = Const(ws.static(integer(step), "the step"))
     ws.check(build.ne(step, 0), Status.VALUE, "the step of a range must not be zero")
-    bounds = (start, stop, step)
+    # With a step of 1, a loop only compares its bounds. Those that are sizes are also reasoned about.
+    if step in (build.ONE, Const(-1)) and not all(map(ws.prover.is_parametric, (start, stop))):
+        return Series(start, stop, Number(step).constant, integer, (start, stop, step))
+    return _counted(ws, start, stop, step)
+
+
+def countable(ws: Workspace, series: Series) -> Series:
+    """The same items, for code that works out how many there are."""
+    return _counted(ws, *series.bounds) if series.bounds and series.item is integer else series
+
+
+def _counted(ws: Workspace, start: Expr, stop: Expr, step: Expr) -> Series:
+    bounds, is_from_zero = (start, stop, step), (start, step) == (build.ZERO, build.ONE)
     if isinstance(step, Const) and abs(step.value) <= _LONGEST_STEP:
-        # With a step of 1, bounds that come from data are only compared, and `range(n)` needs no arithmetic either.
-        is_data = abs(step.value) == 1 and not all(map(ws.prover.is_parametric, (start, stop)))
-        is_count = (start, step) == (build.ZERO, build.ONE) and not isinstance(stop, Const)
-        if is_data or is_count or _are_moderate(ws, start, stop):
+        if is_from_zero and not isinstance(stop, Const) or _are_moderate(ws, start, stop):
             return Series(start, stop, int(step.value), integer, bounds)
     elif not isinstance(step, Const) and _are_moderate(ws, *bounds):
         count: Expr = ws.let("count", -((start - stop) // step))
@@ -37,7 +46,7 @@ def range_of(ws: Workspace, *arguments: Any) -> Series:
     count = length if isinstance(length, Const) else ws.let("count", length)
 
     def item(counter: Expr) -> Number:
-        if (start, step) == (build.ZERO, build.ONE):
+        if is_from_zero:
             return integer(counter)
         return integer(cast(cast(start, _WORD) + cast(counter, _WORD) * cast(step, _WORD), INDEX))
 

@@ -11,7 +11,7 @@ from polyc.frontend.python.indexing import get_item, subscript
 from polyc.frontend.python.masks import compressed
 from polyc.frontend.python.merging import Irreconcilable, either
 from polyc.frontend.python.mixtures import joined
-from polyc.frontend.python.ranges import full_length
+from polyc.frontend.python.ranges import countable, full_length
 from polyc.frontend.python.values import (
     Array,
     Complex,
@@ -37,12 +37,12 @@ _MAX_SELECTED = 8
 def iterable(ws: Workspace, value: Any) -> Series | tuple[Any, ...]:
     if isinstance(value, tuple) and len(value) <= MAX_UNROLLED:
         return held(ws, value)
-    return series_of(ws, value)
+    return value if isinstance(value, Series) else series_of(ws, value)
 
 
 def series_of(ws: Workspace, value: Any) -> Series:
     if isinstance(value, Series):
-        return value
+        return countable(ws, value)
     value = held(ws, compressed(ws, value))
     if isinstance(value, tuple):
         return Series(build.ZERO, Const(len(value)), 1, lambda counter: _chosen(ws, value, counter))
@@ -72,6 +72,7 @@ def sequence_item(ws: Workspace, items: Series | tuple[Any, ...], key: Any) -> A
         return List(part) if isinstance(items, List) else part
     if isinstance(items, Series) and not items.is_range:
         refuse("an iterator cannot be subscripted")
+    items = items if isinstance(items, tuple) else countable(ws, items)
     length = Const(len(items)) if isinstance(items, tuple) else full_length(ws, items)
     position = subscript(ws, ws.size(key, "this subscript"), length, "a sequence")
     if isinstance(position, Guard):

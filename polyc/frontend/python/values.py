@@ -194,6 +194,10 @@ class Series:
         return self.stop - self.start if self.step > 0 else self.start - self.stop
 
     @property
+    def has_items(self) -> Expr:
+        return build.lt(self.start, self.stop) if self.step > 0 else build.lt(self.stop, self.start)
+
+    @property
     def count(self) -> Expr:
         """The number of items, if that is positive."""
         return (self.span + (abs(self.step) - 1)) // abs(self.step)

@@ -78,9 +78,25 @@ def two_truths(x, n):
     return a + a
 
 
+def label_counts(labels):
+    top = 0
+    for label in labels:
+        if label > top:
+            top = label
+    counts = np.zeros(top + 1)
+    for label in labels:
+        counts[label] += 1
+    weight = top * 1000
+    for k in range(top):
+        weight += k
+    return counts[1:top].sum(), weight
+
+
 @pytest.mark.parametrize(
     ("function", "make_args"),
     [
+        (label_counts, lambda: (np.array([3, 1, 3, 2], np.int32),)),
+        (label_counts, lambda: (np.zeros(2, np.int32),)),
         (earliest, lambda: (np.array([STAMP + 123, STAMP + 1, STAMP + 2]),)),
         (earliest, lambda: (np.array([2**64 - 1, 2**64 - 2], np.uint64),)),
         (earliest, lambda: (np.array([7, 3, 5], np.int32),)),
@@ -139,6 +155,11 @@ def test_an_array_whose_dtype_depends_on_the_path_is_refused_with_the_cast():
     with pytest.raises(polyc.UnsupportedError, match=r"convert the scalar, with float\(\)") as caught:
         interpreted(function, np.ones(3, np.float32), np.ones(1))
     assert caught.value.line == 3
+
+
+def test_a_number_that_complex64_would_round_is_refused():
+    with pytest.raises(polyc.UnsupportedError, match=r"with complex\(\)"):
+        interpreted(define("def f(z, v):\n    return 0.1 if v > 0 else z[0]"), np.ones(1, np.complex64), 1.0)
 
 
 def random_program(rng):

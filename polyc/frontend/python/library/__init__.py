@@ -13,5 +13,15 @@ from polyc.frontend.python.library import (  # noqa: F401 - they declare handler
 )
 from polyc.frontend.python.library.objects import attribute, handler_for, is_foreign, item
 from polyc.frontend.python.library.registry import is_routine, name_of
+from polyc.frontend.python.library.scalar_arguments import check_mixtures, with_plain_sizes
 
-__all__ = ["attribute", "handler_for", "is_foreign", "is_routine", "item", "name_of"]
+__all__ = [
+    "attribute",
+    "check_mixtures",
+    "handler_for",
+    "is_foreign",
+    "is_routine",
+    "item",
+    "name_of",
+    "with_plain_sizes",
+]

@@ -17,9 +17,9 @@ from polyc.frontend.python.frames import Closure
 from polyc.frontend.python.integers import compute
 from polyc.frontend.python.library.reductions import count_selected
 from polyc.frontend.python.library.registry import handles
+from polyc.frontend.python.library.routines import modular_power
 from polyc.frontend.python.mixtures import (
     check_extreme,
-    check_operands,
     check_operator,
     joined,
     needs_tag,
@@ -27,7 +27,7 @@ from polyc.frontend.python.mixtures import (
     with_cases,
 )
 from polyc.frontend.python.operators import UFUNCS, operate, python_constant
-from polyc.frontend.python.ranges import exact_size, full_length, range_of
+from polyc.frontend.python.ranges import countable, exact_size, full_length, range_of
 from polyc.frontend.python.sequences import items_of, series_of
 from polyc.frontend.python.ufuncs import apply_ufunc
 from polyc.frontend.python.values import (
@@ -44,7 +44,6 @@ from polyc.frontend.python.values import (
     is_array,
     is_masked,
     is_weak,
-    leaves,
     literal,
     parts,
     python_type,
@@ -72,7 +71,7 @@ def _len(ws: Workspace, value: Any, /) -> Number:
     if is_masked(value):
         return integer(count_selected(ws, parts(value)[0]))
     if isinstance(value, Series) and value.is_range:
-        return integer(full_length(ws, value))
+        return integer(full_length(ws, countable(ws, value)))
     return integer(value.shape[0]) if is_array(value) and value.shape else refuse(f"{describe(value)} has no length")
 
 
@@ -172,10 +171,18 @@ def _extreme(name: str, ws: Workspace, first: Any, /, *others: Any) -> Any:
 handles(min)(partial(_extreme, "min"))
 handles(max)(partial(_extreme, "max"))
 handles(bool)(lambda ws, value=False, /: Number(truth(ws, value), weak=True))
-handles(pow, masks=True)(lambda ws, base, exp: operate(ws, ast.Pow, base, exp))
 handles(divmod)(lambda ws, a, b, /: (operate(ws, ast.FloorDiv, a, b), operate(ws, ast.Mod, a, b)))
 for _op, (_, _function) in UFUNCS.items():
     handles(_function, masks=True)(lambda ws, *operands, _op=_op: operate(ws, _op, *operands))
+
+
+@handles(pow, masks=True)
+def _pow(ws: Workspace, base: Any, exp: Any, mod: Any = None) -> Any:
+    if mod is None:
+        return operate(ws, ast.Pow, base, exp)
+    if any(python_type(value) is not int for value in (base, exp, mod)):
+        refuse("pow with a modulus takes Python ints; convert them with int()")
+    return ws.call(modular_power, base, exp, mod)
 
 
 @handles(abs, operator.abs, masks=True)
@@ -198,7 +205,7 @@ def _int(ws: Workspace, value: Any = _ZERO, /) -> Number:
     number = as_real(value, "the argument of int")
     if number.constant is not None and math.isfinite(number.constant):
         return literal(int(number.constant))
-    return integer(number.expr if python_type(number) is int else checked_cast(ws, number.expr, INDEX))
+    return integer(number.expr if number.dtype is DType.UINT64 else checked_cast(ws, number.expr, INDEX))
 
 
 @handles(float)
@@ -276,25 +283,3 @@ handles(cmath.phase)(lambda ws, z, /: _computed("atan2", *(part.expr for part in
 def _log(ws: Workspace, x: Any, base: Any = None, /) -> Number:
     logarithm = _computed("log", _double(x))
     return logarithm if base is None else _computed("div", logarithm.expr, _computed("log", _double(base)).expr)
-
-
-#: These apply operators to their arguments, or pass them on, so they see to each case of a mixed scalar.
-_TRANSPARENT = (min, max, abs, operator.abs, pow, divmod, sum, math.prod, tuple, list, slice, zip, reversed, len)
-#: These depend on the values of their arguments, whatever the types.
-_BY_VALUE = (int, float, complex, bool, range, enumerate, any, all, operator.index)
-
-
-def check_mixtures(ws: Workspace, function: Any, arguments: tuple[Any, ...]) -> None:
-    """Would the function do the same whichever type each scalar really has?"""
-    numbers = [part for part in leaves((), arguments).values() if isinstance(part, Number) and part.mixture]
-    if not numbers or function in _TRANSPARENT or any(function is each for _, each in UFUNCS.values()):
-        return
-    is_conversion = isinstance(function, type) and issubclass(function, np.floating)
-    is_by_value = function in _BY_VALUE or getattr(function, "__module__", None) in ("math", "cmath")
-    for number in numbers:
-        if is_by_value or is_conversion or function is round and len(arguments) == 1:
-            ws.guesses.require_exact(number)
-        elif function in (type, isinstance, round) or isinstance(function, type):
-            ws.guesses.refute_mixture(number)
-        else:
-            check_operands(ws, arguments, promotes=isinstance(function, np.ufunc))

@@ -256,3 +256,15 @@ def gcd(a: Any, b: Any, /) -> Any:
     while y:
         x, y = y, x % y
     return x
+
+
+def modular_power(base: Any, exponent: Any, modulus: Any) -> Any:
+    if modulus == 0 or exponent < 0:
+        raise ValueError("pow needs a modulus that is not zero, and here an exponent that is not negative")
+    result, square = 1 % modulus, base % modulus
+    while exponent:
+        if exponent & 1:
+            result = result * square % modulus
+        square = square * square % modulus
+        exponent >>= 1
+    return result
