@@ -10,7 +10,7 @@ import numpy as np
 
 from polyc.errors import UnsupportedError
 from polyc.graph import functions, ufuncs
-from polyc.graph.probes import REJECTS_WIDE_INT, power_shortcuts
+from polyc.graph.probes import REJECTS_WIDE_INT, power_shortcuts, power_type
 from polyc.graph.ufuncs import COMPARISONS, RULES, Key, loop_types
 from polyc.graph.values import Value, apply, common_type, converted, element_type, promoted
 from polyc.ir import BOOL, INDEX, DType, Expr
@@ -110,11 +110,12 @@ def _power(operands: Sequence[Any], keys: Sequence[Key], tensors: Sequence[Value
     if not exponent.ndim:
         kind = keys[1] if isinstance(keys[1], type) else keys[1].type
         shortcuts = power_shortcuts(np.dtype(keys[0]), kind, base.ndim > 0, is_operator)
-    if np.dtype(keys[0]).kind == "b" and base.dtype.is_integer and 2 in shortcuts:
-        if known is None:
-            raise UnsupportedError("the type of this power of booleans depends on the exponent")
-        if known == 2:
-            return apply_ufunc(np.square, operands[0])
+        if base.ndim and is_operator and known is not None:
+            if (own := power_type(np.dtype(keys[0]), kind, known)) is not None and base.dtype is not DType.BFLOAT16:
+                base, exponent = converted([operands[0], known], element_type(own), base.context)
+        elif base.ndim and is_operator and keys[0] == np.dtype(bool) and base.dtype.is_integer:
+            if power_type(np.dtype(bool), kind, 2) != base.dtype.numpy:
+                raise UnsupportedError("the type of this power of booleans depends on the exponent")
     if base.dtype.is_signed and (known is None or known < 0) and 0 not in base.shape:
         message = "integers to negative integer powers are not allowed"
         exponent = apply("checked", exponent >= 0, exponent, status="VALUE", message=message)

@@ -24,6 +24,7 @@ REJECTS_WIDE_INT: dict[Any, bool] = {
     np.where: _overflows(lambda: np.where(True, _BYTE, 300)),
     np.clip: _overflows(lambda: np.clip(_BYTE, -1, 300)),
     np.concatenate: _overflows(lambda: np.concatenate((_BYTE, 300), axis=None)),
+    np.copyto: _overflows(lambda: np.copyto(_BYTE.copy(), 300)),
     np.full: _overflows(lambda: np.full(1, 300, np.uint8)),
 }
 
@@ -49,14 +50,19 @@ class _Spy(np.ndarray):
 _POWERS = {2: np.square, 1: np.positive, 0.5: np.sqrt, -1: np.reciprocal}
 
 
+def power_type(base: np.dtype, exponent: type, value: float) -> np.dtype | None:
+    """The type of `array ** exponent(value)` where NumPy may take a shortcut past promotion, and otherwise None."""
+    return (np.zeros(0, base) ** exponent(value)).dtype if value in (0, *_POWERS) else None
+
+
 @cache
 def power_shortcuts(base: np.dtype, exponent: type, is_array: bool, is_operator: bool) -> dict[float, np.ufunc]:
     """For a scalar exponent of this Python or NumPy type: the values at which NumPy applies another ufunc to the base.
 
-    That shows in more than the rounding. The root of -∞ is NaN where its power is ∞, and a bool's square is an int8.
+    That shows in more than the rounding: the root of -∞ is NaN, where its power is ∞.
     """
     kind, shortcuts = np.dtype(exponent).kind, {}
-    if is_array and is_operator and base.kind in "bfc":
+    if is_array and is_operator and base.kind in "fc":
         for value in {"f": (2, 0.5, -1), "i": (2, -1), "u": (2,)}.get(kind, ()):
             if np.zeros(1, base).view(_Spy) ** exponent(value) == (_POWERS[value], base):
                 shortcuts[value] = _POWERS[value]

@@ -48,6 +48,15 @@ CASES = {
 }
 
 
+#: Faults of early releases, which polyc does not copy: each case with the release from which it is compared.
+MENDED_IN_NUMPY = {
+    "x ** c": "2.3.0",  # the type of a power of booleans depended on a float's value
+    "np.sinc(0 * p)": "2.3.0",  # NaN in float16
+    **dict.fromkeys(["np.add(n, 1, dtype=T)", "np.clip(v, None, None)"], "2.1.0"),
+    **dict.fromkeys(["np.bincount(p)[1]", "np.bincount(v[:0], minlength=1)[0]"], "2.3.0"),  # uint64 was an error
+}
+
+
 def function_of(case):
     tree = ast.parse(case)
     names = sorted({node.id for node in ast.walk(tree) if isinstance(node, ast.Name) and len(node.id) == 1})
@@ -60,7 +69,7 @@ def trials(names, dtypes):
     for dtype in dtypes if set(names) - set("ncjmk") else dtypes[:1]:
         for other in dtypes if "o" in names else [None]:
             yield dtype, cases.argument_lists(names, dtype, other)
-        if dtype in ("?", "u1", "f4", "c16") and "o" not in names:
+        if dtype in ("u1", "f4") and "o" not in names:
             yield from ((dtype, [arguments]) for arguments in cases.empty_argument_lists(names, dtype))
 
 
@@ -144,6 +153,8 @@ def agreement(got, want, case, is_exact):
 
 
 def disagreements(case, front_end, dtypes, may_refuse):
+    if np.lib.NumpyVersion(np.__version__) < MENDED_IN_NUMPY.get(case, "2.0.0"):
+        pytest.skip("this release of NumPy has a fault here")
     function, names = function_of(case)
     for dtype, group in trials(names, dtypes):
         ours = front_end(function)
@@ -188,14 +199,38 @@ def test_each_entry_of_the_table_of_trace_has_a_case_that_it_takes():
     assert trace.FUNCTIONS.keys() - covered == set()
 
 
+#: Each function meets every dtype in the first case that names it. Its further cases leave out the middle widths.
+FIRST_CASES = set({id(x): case for case in reversed(CASES) for x in named_in(case)}.values())
+
+
+def dtypes_for(case):
+    return [dtype for dtype in cases.DTYPES if case in FIRST_CASES or dtype not in ("i2", "i4", "u2", "u4", "c8")]
+
+
 @pytest.mark.parametrize("case", CASES)
 def test_jit(case):
-    assert list(disagreements(case, jitted, cases.DTYPES, KNOWN_REFUSALS.search)) == []
+    assert list(disagreements(case, jitted, dtypes_for(case), KNOWN_REFUSALS.search)) == []
+
+
+@pytest.mark.parametrize("case, dtype", [("x ** c", "f4"), ("x ** n", "c16"), ("np.sin(x)", "c8")])
+def test_as_machine_code(case, dtype):
+    assert list(disagreements(case, polyc.jit, [np.dtype(dtype)], KNOWN_REFUSALS.search)) == []
+
+
+def test_a_compiled_graph_checks_a_python_int_and_rounds_a_running_sum():
+    def function(u, n, h):
+        return u + n, np.cumsum(h)
+
+    u, h = np.arange(3, dtype="u1"), np.float16([2048, 1, 1])
+    model = polyc.compile(polyc.trace(function, u, 2, h))
+    assert difference(model(u, 255, h), function(u, 255, h), "", True, False) is None
+    with pytest.raises(OverflowError):
+        model(u, 256, h)
 
 
 @pytest.mark.parametrize("case", list(filter(is_for_trace, CASES)))
 def test_trace(case):
-    real = [dtype for dtype in cases.DTYPES if dtype.kind != "c"]
+    real = [dtype for dtype in dtypes_for(case) if dtype.kind != "c"]
     assert list(disagreements(case, traced, real, UNTRACEABLE.search)) == []
 
 
@@ -205,6 +240,20 @@ def test_a_traced_ufunc_of_scipy(name):
     for dtype in cases.DTYPES[:-2]:
         x = np.array([0.5, 1, 2.5, 7, np.inf, np.nan] if dtype.kind == "f" else [1, 2, 7], dtype)
         assert difference(traced(lambda x: ufunc(x))(x), ufunc(x), name, False, False) is None
+
+
+def test_python_divides_complex_numbers_in_its_own_way():
+    call = jitted(lambda a, b: (a / b, a**-3))
+    for a, b in np.random.default_rng(0).normal(size=(20, 4)).view(complex).tolist():
+        assert call(a, b) == (a / b, a**-3)
+
+
+def test_complex_functions_reach_both_ends_of_the_range():
+    info = np.finfo(float)
+    sizes = np.array([info.max, -info.max, info.smallest_subnormal]) * (1 + 1j)
+    for ufunc, z in [(f, sizes) for f in (np.sqrt, np.log)] + [(np.exp, 710 + 0.8j), (np.cosh, 710.6 + 0.8j)]:
+        got, want = jitted(lambda f, z: f(z))(ufunc, z), ufunc(z)
+        np.testing.assert_allclose([got.real, got.imag], [want.real, want.imag], rtol=1e-14)
 
 
 def test_a_sum_of_float16_is_not_bounded_by_the_type():

@@ -133,7 +133,7 @@ def _on_python_numbers(ws: Workspace, op: type[ast.AST], operands: tuple[Any, ..
             return first if op is ast.UAdd else compute(ws, INTEGER_OPERATIONS[op], *operands)
     if any(dtype_of(operand).kind in "fc" for operand in (first, last)):
         first, last = (Number(cast(x.expr, DType.FLOAT64)) if dtype_of(x).kind in "iu" else x for x in (first, last))
-    result = apply_ufunc(ws, ufunc, *map(strong, (first, last)[: len(operands)]))
+    result = apply_ufunc(ws, ufunc, *map(strong, (first, last)[: len(operands)]), form="python")
     return each_part(result, lambda part: Number(fold_constants(part.expr) or part.expr))
 
 

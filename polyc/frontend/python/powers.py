@@ -25,7 +25,7 @@ from polyc.frontend.python.values import (
 )
 from polyc.frontend.python.workspace import Workspace
 from polyc.graph import shapes, ufuncs
-from polyc.graph.probes import power_shortcuts
+from polyc.graph.probes import power_shortcuts, power_type
 from polyc.graph.values import apply
 from polyc.ir import INDEX, Const, Status, build
 
@@ -39,11 +39,13 @@ def prepare(
     if not is_masked(exponent) and not exponent.shape:
         kind = python_type(exponent) if is_weak(exponent) else dtype_of(exponent).type
         shortcuts = power_shortcuts(dtype_of(base), kind, is_array(base), is_operator)
-    if dtype_of(base).kind == "b" and dtype.kind in "iu" and 2 in shortcuts:
-        known = ws.known(exponent) if isinstance(exponent, Number) else None
-        if known is None:
-            refuse("the type of this power of booleans depends on the exponent; convert them with .astype(int)")
-        dtype = np.square.resolve_dtypes((dtype_of(base), None))[-1] if known == 2 else dtype
+        if is_array(base) and is_operator:
+            if dtype_of(base).kind == "b" and dtype.kind in "iu" and power_type(dtype_of(base), kind, 2) != dtype:
+                known = ws.known(exponent) if isinstance(exponent, Number) else None
+                if known is None:
+                    refuse("the type of this power of booleans depends on the exponent; convert them with .astype(int)")
+            own = None if known is None else power_type(dtype_of(base), kind, known)
+            dtype = dtype if own is None else own
     if dtype.kind == "c":
         return partial(_complex_power, ws, known, shortcuts, like_python), (base, exponent), [dtype, dtype]
     if dtype.kind == "i" and dtype_of(exponent).kind == "i" and not (known is not None and known >= 0):

@@ -42,6 +42,7 @@ from polyc.frontend.python.values import (
     is_weak,
     literal,
     parts,
+    python_type,
     refuse,
 )
 from polyc.frontend.python.workspace import Workspace
@@ -161,7 +162,9 @@ def _copyto(ws: Workspace, dst: Any, src: Any) -> None:
     given = np.result_type(dtype_of(dst), promotion_key(src)) if is_weak(src) else dtype_of(src)
     if not np.can_cast(given, dtype_of(dst), "same_kind"):
         refuse(f"np.copyto cannot cast {given} to {dtype_of(dst)}")
-    assign(ws, dst, src, is_basic=False)
+    if python_type(src) is int and dtype_of(dst).kind == "u":
+        ws.check(build.le(0, src.expr), Status.OVERFLOW, f"an integer is out of bounds for {dtype_of(dst)}")
+    assign(ws, dst, wrapped_by(np.copyto, src, dtype_of(dst)), is_basic=False)
 
 
 # Banded matrices
