@@ -61,7 +61,8 @@ def power_shortcuts(base: np.dtype, exponent: type, is_array: bool, is_operator:
 
     That shows in more than the rounding: the root of -∞ is NaN, where its power is ∞.
     """
-    kind, shortcuts = np.dtype(exponent).kind, {}
+    kind = np.dtype(exponent).kind
+    shortcuts: dict[float, np.ufunc] = {}
     if is_array and is_operator and base.kind in "fc":
         for value in {"f": (2, 0.5, -1), "i": (2, -1), "u": (2,)}.get(kind, ()):
             if np.zeros(1, base).view(_Spy) ** exponent(value) == (_POWERS[value], base):

@@ -108,8 +108,10 @@ def power(x: Value, exponent: Value, known: float | None, shortcuts: Mapping[flo
     """`x ** exponent`, where `known` is the exponent if that is a constant, and NumPy takes these shortcuts."""
     if known is not None:
         # One operation gives these powers, correctly rounded.
-        simple = {1: np.positive, 2: np.square} | ({-1: np.reciprocal} if x.dtype.is_float else {})
-        ufunc = {**simple, **shortcuts}.get(known)
+        simple: dict[float, np.ufunc] = {1: np.positive, 2: np.square}
+        if x.dtype.is_float:
+            simple[-1] = np.reciprocal
+        ufunc = shortcuts.get(known, simple.get(known))
         return RULES[ufunc](x) if ufunc else apply("pow", x, exponent)
     result = apply("pow", x, exponent)
     for value, ufunc in shortcuts.items() if x.dtype.is_float else ():

@@ -97,13 +97,14 @@ def _multiplied_out(ws: Workspace, z: Pair, count: Any, is_written_out: Any) -> 
     def update(*tensors: Any) -> None:
         copies = [ws.define(shape, tensor.broadcast_at(at), "tmp") for tensor in tensors]
         for array, copy in zip(arrays, copies):
-            ws.write(array.element, copy.element, shape)
+            ws.write(array.buffers[0][at], copy.element, shape)
 
     update(*complexes.constant(z, 1), *z)
-    real, imag, *square = map(ws.lazy_of, arrays)
+    real, imag, *rest = map(ws.lazy_of, arrays)
+    total, square = (real, imag), (rest[0], rest[1])
     with ws.loop("bit", Const(MAX_MULTIPLIED.bit_length())) as bit:
         weight = ws.lazy_of(Number(build.op("shl", 1, bit)))
         is_first = is_written_out & apply("eq", count & (weight - 1), 0)
-        product = choose(is_first, square, complexes.multiply((real, imag), square))
-        update(*choose(apply("eq", count & weight, 0), (real, imag), product), *complexes.multiply(square, square))
-    return real, imag
+        product = choose(is_first, square, complexes.multiply(total, square))
+        update(*choose(apply("eq", count & weight, 0), total, product), *complexes.multiply(square, square))
+    return total

@@ -50,7 +50,8 @@ def apply_ufunc(
     is_complex = dtypes[0].kind == "c"
     rule = (complexes.RULES if is_complex else RULES).get(ufunc)
     if ufunc is np.power:
-        rule, operands, dtypes = powers.prepare(ws, *operands, dtypes[0], form != "call", form == "python")
+        base, exponent = operands
+        rule, operands, dtypes = powers.prepare(ws, base, exponent, dtypes[0], form != "call", form == "python")
     elif ufunc is np.divide and is_complex and form == "python":
         rule = partial(complexes.divide, like_python=True)
     elif ufunc in COMPARISONS and all(dtype_of(operand).kind in "iu" for operand in operands):

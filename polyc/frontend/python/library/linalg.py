@@ -124,10 +124,10 @@ def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> An
     if not is_vector:
         unsupported("the only norm of a matrix that is supported is Frobenius's")
     sizes = abs(x)
-    if ord == np.inf:
-        return np.max(sizes, axis, keepdims=keepdims, initial=0 if MAX_NORM_OF_NOTHING_IS_ZERO else None)
-    if ord == -np.inf:
-        return np.min(sizes, axis, keepdims=keepdims)
+    if ord == np.inf and MAX_NORM_OF_NOTHING_IS_ZERO:
+        return np.max(sizes, axis, keepdims=keepdims, initial=0)
+    if ord == np.inf or ord == -np.inf:
+        return np.max(sizes, axis, keepdims=keepdims) if ord > 0 else np.min(sizes, axis, keepdims=keepdims)
     if ord == 0:
         return np.sum(sizes != 0, axis, sizes.dtype, keepdims=keepdims)
     return np.sum(sizes**ord, axis, keepdims=keepdims) ** (1.0 / ord)
