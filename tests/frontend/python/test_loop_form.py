@@ -4,17 +4,17 @@ import numpy as np
 import pytest
 
 from polyc.driver.translating import translate_call
-from polyc.ir import Allocate, Block, Check, For, Guard, Let, Op, Select, Store
+from polyc.ir import Allocate, Block, Check, FloatMode, For, Guard, Let, Op, Select, Store
 from polyc.ir.printer import to_text
 from polyc.ir.traversal import walk
 from tests.agreement import define
 
 
-def translated(source, symbolic=False, strict=False):
+def translated(source, symbolic=False, mode=FloatMode.DEFAULT):
     """The body's arguments are matrices A, B, C, vectors x, y, an int n and a float a."""
     function = define("def f(A, B, C, x, y, n, a):\n    " + source.strip().replace("\n", "\n    "))
     args = (*np.ones((3, 9, 9)), *np.ones((2, 9)), 9, 0.5)
-    return translate_call(function, [np.array(x) if np.ndim(x) else x for x in args], symbolic=symbolic, strict=strict)
+    return translate_call(function, [np.array(x) if np.ndim(x) else x for x in args], symbolic=symbolic, mode=mode)
 
 
 def nodes(translation, kind):
@@ -107,7 +107,7 @@ def test_a_reshape_leaves_no_division(symbolic):
 
 
 def test_a_strict_sum_is_finished_before_it_is_added():
-    translation = translated("x[0] -= y @ y", strict=True)
+    translation = translated("x[0] -= y @ y", mode=FloatMode.STRICT)
     assert [store.buffer.name for store in nodes(translation, Store)] == ["tmp", "tmp", "x"]
 
 
