@@ -252,6 +252,8 @@ class Evaluator(ABC):
         self, node: ast.BinOp | ast.UnaryOp | ast.AugAssign, stem: str, action: Callable[..., Any], *operands: Any
     ) -> Any:
         self.visit(node)
+        if action is deferred and _first_tagged(operands):
+            action = reduced  # A term cannot leave the path of its case.
         return self.apply(stem, action, type(node.op), *operands)
 
     def visit(self, node: ast.stmt | ast.expr) -> None:
@@ -312,18 +314,18 @@ class Evaluator(ABC):
 
     def _on_BinOp(self, node: ast.BinOp, stem: str) -> Any:
         if isinstance(node.op, ast.Mod | ast.BitAnd):
-            return self.operation(node, stem, reduced, *self._terms(node.left, node.right))
+            return self.operation(node, stem, reduced, *self.terms(node.left, node.right))
         return self.operation(node, stem, operate, *self.evaluate_all([node.left, node.right]))
 
-    def _terms(self, *nodes: ast.expr) -> list[Any]:
+    def terms(self, *nodes: ast.expr) -> list[Any]:
         """The operands of `%` or `&`, whose arithmetic on Python ints is put off."""
 
         def term(node: ast.expr) -> Any:
             with self.blaming(node):
                 if isinstance(node, ast.BinOp):
-                    return self.operation(node, "tmp", deferred, *self._terms(node.left, node.right))
+                    return self.operation(node, "tmp", deferred, *self.terms(node.left, node.right))
                 if isinstance(node, ast.UnaryOp) and not isinstance(node.op, ast.Not):
-                    return self.operation(node, "tmp", deferred, *self._terms(node.operand))
+                    return self.operation(node, "tmp", deferred, *self.terms(node.operand))
                 return self.evaluate(node)
 
         return self.in_order(*(partial(term, node) for node in nodes))

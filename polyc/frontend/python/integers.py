@@ -104,7 +104,7 @@ def _on_words(ws: Workspace, name: str, operands: Sequence[Number]) -> Number | 
     if name == "and":
         number, mask = sorted(operands, key=lambda x: (_is_mask(x), -value_range(x.expr)[1]))
         return _masked(number, mask)
-    if name == "mod" and storage_type(operands[1]) is INDEX:
+    if name == "mod" and not _is_mask(operands[1]):
         return remainder(ws, *operands)
     if name not in ("or", "xor", "shr", "floordiv", "mod"):
         return None

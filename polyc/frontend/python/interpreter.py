@@ -9,6 +9,7 @@ from dataclasses import replace
 from functools import partial
 from importlib import import_module
 from importlib.util import resolve_name
+from itertools import zip_longest
 from types import FunctionType, MethodType
 from typing import Any
 
@@ -20,17 +21,17 @@ from polyc.frontend.python.draft import Deliver, is_empty
 from polyc.frontend.python.expressions import Evaluator
 from polyc.frontend.python.frames import Closure, Frame
 from polyc.frontend.python.indexing import assign, set_item
-from polyc.frontend.python.integers import compute
+from polyc.frontend.python.integers import Term, compute, is_int
 from polyc.frontend.python.loops import LoopTranslation
 from polyc.frontend.python.masks import compressed
 from polyc.frontend.python.merging import merge
 from polyc.frontend.python.mixtures import check_returned
-from polyc.frontend.python.operators import operate
+from polyc.frontend.python.operators import deferred, reduced
 from polyc.frontend.python.ranges import exact_size, range_of
 from polyc.frontend.python.sequences import items_of, iterable
 from polyc.frontend.python.sources import is_numba_stub, read_function
 from polyc.frontend.python.surroundings import defaults_of, from_python, partial_call
-from polyc.frontend.python.syntax import RESULT, Finish, assigned_in, counting, definition_of
+from polyc.frontend.python.syntax import RESULT, Finish, assigned_in, counting, definition_of, reduces
 from polyc.frontend.python.values import (
     Keywords,
     List,
@@ -157,7 +158,7 @@ class Interpreter(Evaluator):
 
     def run(self, body: Sequence[ast.stmt]) -> None:
         frame = self.frame
-        for statement in body:
+        for statement, following in zip_longest(body, body[1:]):
             if not frame.is_reachable:
                 return
             kind = type(statement).__name__
@@ -169,7 +170,8 @@ class Interpreter(Evaluator):
                 if not hasattr(self, f"_do_{kind}"):
                     refuse(f"'{_KEYWORDS.get(kind, kind.lower())}' is not supported")
                 try:
-                    getattr(self, f"_do_{kind}")(statement)
+                    if not (reduces(statement, following) and self._defers(statement)):
+                        getattr(self, f"_do_{kind}")(statement)
                 except Fails:
                     frame.is_reachable = False
 
@@ -215,6 +217,17 @@ class Interpreter(Evaluator):
         if node.value is not None:
             self._do_Assign(ast.Assign([node.target], node.value))
 
+    def _defers(self, node: Any) -> bool:
+        """Run `h *= p` on a Python int, but leave its arithmetic to the `h %= m` or `h &= m` that comes next."""
+        if not is_int(self.frame.env.get(node.target.id)):
+            return False
+        value = self.operation(node, "tmp", deferred, *self.terms(node.target, node.value))
+        if isinstance(value, Term):
+            self.frame.env[node.target.id] = held(self.ws, value)
+        else:
+            self.assign(node.target, value)
+        return True
+
     def _do_AugAssign(self, node: ast.AugAssign) -> None:
         target, operand = node.target, partial(self.evaluate, node.value)
         if isinstance(target, ast.Subscript):
@@ -224,7 +237,7 @@ class Interpreter(Evaluator):
             old, other = self.in_order(partial(self.evaluate, target), operand)
         if isinstance(old, List):
             refuse("a list cannot be changed")
-        new = self.operation(node, "tmp", operate, old, other)
+        new = self.operation(node, "tmp", reduced, old, other)
         if is_array(old) and not np.can_cast(dtype_of(new), dtype_of(old), "same_kind"):
             refuse(f"NumPy cannot put this {dtype_of(new)} result back in an array of {dtype_of(old)}")
         if isinstance(target, ast.Subscript):

@@ -141,6 +141,15 @@ def counting(loop: ast.While) -> tuple[str, ast.expr, int, int] | None:
     return None
 
 
+def reduces(first: ast.stmt, second: ast.stmt | None) -> bool:
+    """Are they like `h *= p` and `h %= m` or `h &= m`, where m is plain arithmetic without h?"""
+    match first, second:
+        case (ast.AugAssign(ast.Name(name)), ast.AugAssign(ast.Name(again), ast.Mod() | ast.BitAnd(), modulus)):
+            is_plain = not any(isinstance(node, ast.Call | ast.NamedExpr) for node in ast.walk(modulus))
+            return name == again and is_plain and name not in _read(modulus)
+    return False
+
+
 def _restructured(body: Sequence[ast.stmt], jump: type[ast.stmt] | None) -> list[ast.stmt]:
     """The same statements, where running off their end does what `jump` would."""
     result: list[ast.stmt] = []

@@ -153,6 +153,17 @@ def splitmix(state, out):
     return state
 
 
+def xorshift_then_multiply(x, n):
+    h = 1
+    for _ in range(n):
+        x ^= x << 13
+        x &= 0xFFFFFFFFFFFFFFFF
+        x ^= x >> 7
+        h *= x
+        h %= 2**61 - 1
+    return x, h
+
+
 def modular_power(base, exponent, modulus):
     result = 1
     while exponent:
@@ -206,6 +217,7 @@ def complement(data):
     [
         (fnv1a, lambda: (b"the quick brown fox",)),
         (splitmix, lambda: (-5, np.zeros(9, np.uint64))),
+        (xorshift_then_multiply, lambda: (88172645463325252, 20)),
         (modular_power, lambda: (3, 2**61 - 2, 2**61 - 1)),
         (strides_of_a_tenth, lambda: (0, 10**18, 10**17)),
         (strides_of_a_tenth, lambda: (GREATEST, LEAST, -(2**61) - 1)),

@@ -171,6 +171,7 @@ def random_program(rng):
             return atom()
         forms = ["({} + {})", "({} - {})", "({} * {})", "max({}, {})", "min({}, {})", "({} if x[i] > 2 else {})"]
         forms += ["({} if {} < {} else {})", "abs({})", "(-{})", "float({})", "({} / 4)", "np.maximum({}, {})"]
+        forms += ["(({} * n + {}) % 7)", "({} // 3)", "(({} > {}) + ({} > 1))", "({} or {})", "({}, {})[i % 2]"]
         return rng.choice(forms).format(*(expression(rng.randrange(depth)) for _ in range(4)))
 
     starts = ["0", "-1", "0.0", "0.1", "np.inf", "v", "n"]
