@@ -164,7 +164,9 @@ class _Ranges:
         """Bounds on each partial sum of the values that the step has at this place."""
         around = list(_loops_around(place))
         low, high = hull((self._range(step), (0, 0)))
-        rounds = min(prod(map(self._rounds, around)), _MOST_ROUNDS)
+        rounds = prod(map(self._rounds, around))
+        if not all(isinstance(x, Loop) and isinstance(self._ws.current(x.stop - x.start), Const) for x in around):
+            rounds = min(rounds, _MOST_ROUNDS)
         greatest = max(-low, high)
         if greatest * rounds >> _SUM_BITS and all(isinstance(loop, Loop) for loop in around):
             term = self._magnitude(step) if greatest >> _TERM_BITS else Const(greatest)

@@ -275,6 +275,11 @@ def test_only_the_operation_in_doubt_is_checked():
     assert len(overflow_checks(function, np.zeros(5), 3, symbolic=True)) == 1
 
 
+def test_a_counter_that_a_long_loop_can_overflow_is_checked():
+    function = define("def f(n):\n    count = 0\n    for _ in range(n):\n        count += 100\n    return count")
+    assert overflow_checks(function, 10**18) and not overflow_checks(function, 10**16)
+
+
 def test_a_size_too_large_for_the_kernel_gets_another():
     jitted = polyc.jit(define("def f(x, n):\n    for i in range(n, n + 2):\n        x[0] = i * n"))
     x = np.zeros(1, np.int64)
