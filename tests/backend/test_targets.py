@@ -72,8 +72,9 @@ def register_tile(rows, columns, lanes):
     sums = Buffer("sums", F32, (Const(rows), Const(columns)), lanes=lanes)
     cells = [(Const(row), Const(column)) for row in range(rows) for column in range(columns)]
     update = tuple(
-        Store(sums, (r, q), sums[r, q] + Broadcast(a[r, k], lanes) * VectorLoad(b, (k, q * lanes), ONE, lanes))
+        Store(sums, (r, q), sums[r, q] + build.op("fusable_mul", *factors))
         for r, q in cells
+        for factors in [(Broadcast(a[r, k], lanes), VectorLoad(b, (k, q * lanes), ONE, lanes))]
     )
     body = (
         *(Store(sums, cell, Const(0.0, F32, lanes)) for cell in cells),

@@ -1,8 +1,24 @@
 """Register tiles, and unroll-and-jam."""
 
+from dataclasses import replace
+
 import pytest
 
-from polyc.ir import Allocate, For, Function, If, Load, Op, Prefetch, Store, Var, VectorLoad, VectorStore, build
+from polyc.ir import (
+    Allocate,
+    FloatMode,
+    For,
+    Function,
+    If,
+    Load,
+    Op,
+    Prefetch,
+    Store,
+    Var,
+    VectorLoad,
+    VectorStore,
+    build,
+)
 from polyc.ir.traversal import buffers_read, buffers_written, find
 from polyc.vector import vectorize
 from polyc.vector.effects import has_loops
@@ -77,8 +93,9 @@ def test_packed_rows():
     }
 
 
-def test_a_sum_of_products_is_a_chain_of_multiply_adds():
-    result = check(tile(loop(k, 0, n, add(C[i, j], A[i, k] * B[k, j] + A[i, 0] * B[0, j]))), m=5, n=9)
+def test_under_fastmath_a_sum_of_products_is_a_chain_of_multiply_adds():
+    function = tile(loop(k, 0, n, add(C[i, j], A[i, k] * B[k, j] + A[i, 0] * B[0, j])))
+    result = check(replace(function, mode=FloatMode.FAST), m=5, n=9)
     for store in find(tuple(innermost(result)), Store):
         assert store.value.args[0] == Load(store.buffer) and store.value.args[1].name == "mul"
 
