@@ -18,16 +18,16 @@ from polyc.version import VERSION as __version__
 
 # Public name -> the module that defines it. Each loads on first use, so `import polyc` pays for neither ISL nor LLVM.
 _HOMES = {
-    "Delegate": "polyc.api.delegates",
+    "Delegate": "polyc.api.models.delegates",
     "Graph": "polyc.api.graph",
     "Kernel": "polyc.api.kernel",
     "Machine": "polyc.hardware",
-    "Model": "polyc.api.model",
+    "Model": "polyc.api.models.model",
     "Picture": "polyc.viz.picture",
     "Program": "polyc.api.programs",
     "Schedule": "polyc.api.schedule",
-    "compile": "polyc.api.model",
-    "draw": "polyc.api.pictures",
+    "compile": "polyc.api.models.model",
+    "draw": "polyc.api.pictures.galleries",
     "from_c": "polyc.api.c_programs",
     "from_onnx": "polyc.api.importing",
     "from_torch": "polyc.api.importing",
@@ -35,7 +35,7 @@ _HOMES = {
     "machine": "polyc.driver.calibration",
     "optimize": "polyc.api.graph",
     "program": "polyc.api.programs",
-    "report": "polyc.api.pictures",
+    "report": "polyc.api.pictures.galleries",
     "trace": "polyc.api.graph",
     "tune": "polyc.api.tuning",
 }

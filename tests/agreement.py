@@ -10,12 +10,12 @@ from itertools import count
 import numpy as np
 
 import polyc
-from polyc.driver.contract import Contract
-from polyc.driver.exclusive import compiling
-from polyc.driver.invocation import Invoker
-from polyc.driver.operands import as_operands
-from polyc.driver.signature import Binder
-from polyc.driver.translating import translate_call
+from polyc.call.contract import Contract
+from polyc.call.invocation import Invoker
+from polyc.call.operands import as_operands
+from polyc.call.signature import Binder
+from polyc.call.translating import translate_call
+from polyc.driver.lock import compiling
 from polyc.ir import FloatMode
 from polyc.ir.interpreter import interpret
 from polyc.ir.verifier import verify

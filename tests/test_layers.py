@@ -9,11 +9,14 @@ import polyc
 
 ROOT = Path(polyc.__file__).parent
 LAYERS = [
-    {"errors", "source", "hardware", "version", "extras"},
+    {"errors", "source", "hardware", "version", "extras", "toolchain"},
     {"ir"},
     {"poly", "vector", "backend", "graph"},
     {"frontend", "viz"},
-    {"driver", "api"},
+    {"driver"},
+    {"call"},
+    {"export"},
+    {"api"},
     {"__init__", "__main__", "ops", "onnx_backend", "torch_backend", "cli", "fuzz"},
 ]
 LEVEL = {part: level for level, parts in enumerate(LAYERS) for part in parts}

@@ -7,12 +7,12 @@ import shlex
 from collections.abc import Sequence
 
 from polyc.api.programs import Program
-from polyc.driver.exclusive import compiling
+from polyc.driver.lock import compiling
 from polyc.frontend.c.calling import translation_of
 from polyc.frontend.c.outlining import outline_once
-from polyc.frontend.c.preprocessing import inspect_compiler, preprocess
-from polyc.frontend.c.regions import find_regions
-from polyc.frontend.c.unit import Unit
+from polyc.frontend.c.syntax.preprocessing import inspect_compiler, preprocess
+from polyc.frontend.c.syntax.regions import find_regions
+from polyc.frontend.c.syntax.unit import Unit
 from polyc.ir import FloatMode
 
 

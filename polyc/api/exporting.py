@@ -9,20 +9,22 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from polyc import toolchain
 from polyc.api.programs import Program
 from polyc.backend import codegen, target
-from polyc.backend.export import c_program, fortran, header, provenance, toolchain
-from polyc.backend.export.interface import Call, Routine
-from polyc.backend.export.library import Library
-from polyc.backend.export.names import c_identifier
-from polyc.driver import pipeline, publishing, routines
-from polyc.driver.declarations import parse_signature
-from polyc.driver.exclusive import compiling, interruptibly
+from polyc.call.translating import python_function
+from polyc.driver import pipeline
 from polyc.driver.limits import check_limits
-from polyc.driver.standalone import Destination
+from polyc.driver.lock import compiling, interruptibly
 from polyc.driver.topology import detect
-from polyc.driver.translating import python_function
 from polyc.errors import PolycError
+from polyc.export import provenance, publishing, routines
+from polyc.export.declarations import parse_signature
+from polyc.export.interface import Call, Routine
+from polyc.export.llvm.library import Library
+from polyc.export.objects import Destination
+from polyc.export.text import c_program, fortran, header
+from polyc.export.text.names import c_identifier
 from polyc.frontend.interface import Translation
 from polyc.frontend.parameters import positional
 from polyc.hardware import Machine
@@ -30,7 +32,7 @@ from polyc.ir import Function
 from polyc.ir.printer import to_text
 
 if TYPE_CHECKING:
-    from polyc.api.model import Model
+    from polyc.api.models.model import Model
     from polyc.api.schedule import Schedule
 
 #: The stages that can be written as text, and the ends of their files' names.

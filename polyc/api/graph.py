@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
-from polyc.api.drawable import Drawable
-from polyc.driver.exclusive import compiling
+from polyc.api.pictures.drawable import Drawable
+from polyc.driver.lock import compiling
 from polyc.driver.topology import detect
 from polyc.errors import UnsupportedError
 from polyc.frontend.trace import record

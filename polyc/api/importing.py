@@ -7,7 +7,7 @@ from importlib import import_module
 from typing import Any
 
 from polyc.api.graph import Graph
-from polyc.api.staged import StagedGraph
+from polyc.api.models.staged import StagedGraph
 from polyc.extras import require
 
 

@@ -8,14 +8,14 @@ from types import MethodType
 from typing import Any, overload
 
 from polyc.api.kernel import Kernel
-from polyc.driver.entry import Entry
-from polyc.driver.exclusive import compiling
-from polyc.driver.operands import as_operands, describe_call
+from polyc.call.native.entry import Entry
+from polyc.call.operands import as_operands, describe_call
+from polyc.call.signature import Binder
+from polyc.call.specialization import SizePolicy
+from polyc.call.timing import Timing
+from polyc.call.translating import python_function, translate
+from polyc.driver.lock import compiling
 from polyc.driver.settings import checked_threads
-from polyc.driver.signature import Binder
-from polyc.driver.sizes import SizePolicy
-from polyc.driver.timing import Timing
-from polyc.driver.translating import python_function, translate
 from polyc.ir import FloatMode
 
 #: A function that is specialized to some argument's every value must not fill the memory.
@@ -95,7 +95,7 @@ class Jitted(Entry):
         return f"<polyc.jit {self.__qualname__}>"
 
     def __reduce__(self) -> Any:
-        from polyc.driver import pickling
+        from polyc.call import pickling
 
         if pickling.is_importable(self):
             return self.__qualname__

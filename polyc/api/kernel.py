@@ -13,12 +13,13 @@ from types import FunctionType
 from typing import TYPE_CHECKING, Any
 
 from polyc.backend import codegen
-from polyc.driver import checking, compilation, timing
-from polyc.driver.entry import Entry
-from polyc.driver.exclusive import compiling
-from polyc.driver.executable import Executable
-from polyc.driver.operands import as_operands, copy_operands
-from polyc.driver.signature import Binder
+from polyc.call import comparison, timing
+from polyc.call.executable import Executable
+from polyc.call.native.entry import Entry
+from polyc.call.operands import as_operands, copy_operands
+from polyc.call.signature import Binder
+from polyc.driver import compilation
+from polyc.driver.lock import compiling
 from polyc.driver.topology import detect, thread_count
 from polyc.errors import PolycError
 from polyc.frontend.arguments import value_at
@@ -68,7 +69,7 @@ class Kernel(Entry):
                 return executable.invoker(run, copies + captured, copies + captured)
 
         reference, name = (interpreter, "the interpreter") if py_func is None else (python, "Python")
-        checking.check(executable.contract, operands[: len(self._binder.names)], kernel, reference, name)
+        comparison.check(executable.contract, operands[: len(self._binder.names)], kernel, reference, name)
 
     def bench(self, /, *args: Any, **kwargs: Any) -> timing.Timing:
         """Time calls on copies of the arguments: `.seconds` at best, and `.median`."""
@@ -84,7 +85,7 @@ class Kernel(Entry):
                 value_at(copies, path)[...] = value_at(operands, path)
 
         args, kwargs = self._binder.unbind(copies)
-        with checking.sparing_captured(contract):
+        with comparison.sparing_captured(contract):
             return timing.measure(partial(self, *args, **kwargs), reset, seconds)
 
     def export(
@@ -133,7 +134,7 @@ class Kernel(Entry):
 
     def __getstate__(self) -> bytes:
         """The kernel as it stands: the globals that it has read go with it, as constants."""
-        from polyc.driver import pickling
+        from polyc.call import pickling
 
         self._refuse_if_stale()
         extras = {name: value for name, value in self.__dict__.items() if name in self._pickled_attributes}

@@ -9,23 +9,25 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
-from polyc.api.drawable import Drawable
+from polyc.api.pictures.drawable import Drawable
 from polyc.api.schedule import Cost, Origin, Schedule, Stats, checked_budget
-from polyc.driver import pickling, pipeline
-from polyc.driver.exclusive import compiling
-from polyc.driver.translating import translate_call
+from polyc.call import pickling
+from polyc.call.translating import translate_call
+from polyc.driver import pipeline
+from polyc.driver.lock import compiling
 from polyc.errors import ScheduleError
 from polyc.frontend.interface import Translation
 from polyc.hardware import Machine
 from polyc.ir import FloatMode
 from polyc.ir.printer import to_text
-from polyc.poly import auto, foreign, openscop, views
+from polyc.poly import auto
 from polyc.poly.auto.driver import DEFAULT_BUDGET
-from polyc.poly.extraction import model_of
-from polyc.poly.model import Model
+from polyc.poly.extraction.statements import scop_of
+from polyc.poly.interop import foreign, openscop, views
+from polyc.poly.model.scop import Scop
 from polyc.poly.plan import Plan
-from polyc.poly.records import replay
-from polyc.poly.requests import requested_plan
+from polyc.poly.schedule.marked_loops import requested_plan
+from polyc.poly.schedule.serialization import replay
 
 
 class Program(Drawable):
@@ -39,19 +41,19 @@ class Program(Drawable):
     def statements(self) -> tuple[views.StatementView, ...]:
         """S0, S1, ... in source order, each with `.name`, `.line`, `.domain`, `.reads` and `.writes`."""
         with compiling():
-            return views.statement_views(self._model)
+            return views.statement_views(self._scop)
 
     @cached_property
     def dependences(self) -> tuple[views.DependenceView, ...]:
         """The value-based dependences: `.kind`, `.array`, `.source`, `.sink`, `.relation` and `.is_reduction`."""
         with compiling():
-            return views.dependence_views(self._model)
+            return views.dependence_views(self._scop)
 
     @property
     def context(self) -> Any:
         """What is known of the size parameters, as an `isl.Set`."""
         with compiling():
-            return views.context_of(self._model)
+            return views.context_of(self._scop)
 
     def schedule(self) -> Schedule:
         """The source order, with no steps."""
@@ -88,8 +90,8 @@ class Program(Drawable):
             raise ScheduleError("only polyc's scheduler takes a cost function; pass it to complete()")
         began = time.perf_counter()
         with compiling():
-            tree = scheduler(self) if callable(scheduler) else foreign.isl_scheduler(self._model, options)
-            plan = foreign.from_isl(self._model, tree)
+            tree = scheduler(self) if callable(scheduler) else foreign.isl_scheduler(self._scop, options)
+            plan = foreign.from_isl(self._scop, tree)
         origin = Origin(machine and start._machine(machine), note="Another scheduler chose the order.")
         return Schedule(self, plan, start.stats.after("search", began), origin)
 
@@ -97,7 +99,7 @@ class Program(Drawable):
         """The order of an `isl.Schedule`, an `isl.UnionMap` or their text. It is checked like any step."""
         stats, began = self.schedule().stats, time.perf_counter()
         with compiling():
-            return Schedule(self, foreign.from_isl(self._model, tree), stats.after("steps", began))
+            return Schedule(self, foreign.from_isl(self._scop, tree), stats.after("steps", began))
 
     def to_openscop(self) -> str:
         """The program in its source order, as OpenScop text."""
@@ -106,13 +108,13 @@ class Program(Drawable):
     def from_openscop(self, text: str | bytes) -> Schedule:
         """The order that an OpenScop text for this program gives in its scatterings. It is checked like any step."""
         with compiling():
-            return self.from_isl(openscop.read_schedule(self._model, text))
+            return self.from_isl(openscop.read_schedule(self._scop, text))
 
     def replay(self, text: str | bytes) -> Schedule:
         """The schedule that `Schedule.to_json` wrote. Every step is checked again."""
         stats, began = self.schedule().stats, time.perf_counter()
         with compiling():
-            return Schedule(self, replay(self._model, text), stats.after("steps", began))
+            return Schedule(self, replay(self._scop, text), stats.after("steps", began))
 
     def __str__(self) -> str:
         return to_text(self.translation.function)
@@ -127,23 +129,23 @@ class Program(Drawable):
     def _search(self, cost: Cost | None, machine: Machine, budget: float | None, with_records: bool) -> Schedule:
         start, function, began = self.schedule(), self.translation.function, time.perf_counter()
         with compiling():
-            recorded = pipeline.recorded_plan(function, self._model, machine) if with_records else None
-            if given := recorded or requested_plan(function.body, self._model):
+            recorded = pipeline.recorded_plan(function, self._scop, machine) if with_records else None
+            if given := recorded or requested_plan(function.body, self._scop):
                 outcome = auto.Outcome(given)
             else:
-                outcome = auto.autoschedule(self._model, machine, start._on_plans(cost, machine), budget)
+                outcome = auto.autoschedule(self._scop, machine, start._on_plans(cost, machine), budget)
         stats = replace(start.stats.after("search", began, outcome.ran_out_of_time), from_record=recorded is not None)
         return Schedule(self, outcome.plan, stats, Origin(machine, outcome.decisions))
 
     @property
-    def _model(self) -> Model:
-        return self._source_order._plan.model
+    def _scop(self) -> Scop:
+        return self._source_order._plan.scop
 
     @cached_property
     def _source_order(self) -> Schedule:
         began = time.perf_counter()
         with compiling():
-            plan = Plan.source_order(model_of(self.translation.function))
+            plan = Plan.source_order(scop_of(self.translation.function))
         return Schedule(self, plan, Stats().after("model", began))
 
 

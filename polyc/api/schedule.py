@@ -9,23 +9,25 @@ from functools import cached_property
 from numbers import Real
 from typing import TYPE_CHECKING, Any
 
-from polyc.api.drawable import Drawable, Refusal
 from polyc.api.kernel import Kernel
+from polyc.api.pictures.drawable import Drawable, Refusal
 from polyc.driver import calibration, pipeline
-from polyc.driver.exclusive import compiling
+from polyc.driver.lock import compiling
 from polyc.driver.settings import checked_threads
 from polyc.errors import IllegalScheduleError, ScheduleError
 from polyc.hardware import Machine
 from polyc.ir import Function
 from polyc.ir.printer import to_text
-from polyc.poly import explanation, isl_trees, lowering, openscop, records, steps
-from polyc.poly.auto import CostFunction, Decision, completion
+from polyc.poly import lowering, steps
+from polyc.poly.analysis.legality import element_bytes
+from polyc.poly.auto import CostFunction, Decision, completion, explanation
 from polyc.poly.auto.driver import DEFAULT_BUDGET
 from polyc.poly.cost import Estimate, estimate
-from polyc.poly.legality import element_bytes
-from polyc.poly.moves import legal_moves
+from polyc.poly.interop import isl_trees, openscop
 from polyc.poly.plan import Plan, Step
-from polyc.poly.repairs import apply_or_advise
+from polyc.poly.schedule import serialization
+from polyc.poly.schedule.moves import legal_moves
+from polyc.poly.schedule.repairs import apply_or_advise
 from polyc.poly.steps.fields import KINDS, checked
 
 if TYPE_CHECKING:
@@ -254,11 +256,11 @@ class Schedule(Drawable):
     def isl(self) -> Any:
         """The order as an `isl.Schedule`."""
         with compiling():
-            return isl_trees.to_isl(self._plan.model, self._plan.tree)
+            return isl_trees.to_isl(self._plan.scop, self._plan.tree)
 
     def estimate(self, machine: Machine | None = None) -> ScheduleEstimate:
         """The roofline estimate, on this computer or on the one described."""
-        machine, statements = self._machine(machine), self._plan.model.statements.values()
+        machine, statements = self._machine(machine), self._plan.scop.statements.values()
         with compiling():
             figures, size = vars(estimate(self._plan, machine)), element_bytes(statements) if statements else 8
         return ScheduleEstimate(**figures, name=self.program.name, machine=machine, element_bytes=size)
@@ -279,12 +281,12 @@ class Schedule(Drawable):
     def to_json(self) -> str:
         """The steps, for `Program.replay`."""
         with compiling():
-            return records.to_json(self.program._model, self.steps)
+            return serialization.to_json(self.program._scop, self.steps)
 
     def to_openscop(self) -> str:
         """The program in this order, as OpenScop text. Threads, vectors and copies are not part of that format."""
         with compiling():
-            return openscop.write(self._plan.model, self._plan.tree)
+            return openscop.write(self._plan.scop, self._plan.tree)
 
     def lower(self, machine: Machine) -> Function:
         """The loop IR in this order."""
@@ -322,7 +324,7 @@ class Schedule(Drawable):
     def _as_compiled(self, machine: Machine, is_automatic: bool) -> Schedule:
         """This schedule as that of a kernel."""
         recorded = is_automatic and pipeline.recorded_plan(
-            self.program.translation.function, self.program._model, machine
+            self.program.translation.function, self.program._scop, machine
         )
         from_record = isinstance(recorded, Plan) and recorded.steps == self.steps
         origin = Origin(machine, None if is_automatic and not from_record else ())

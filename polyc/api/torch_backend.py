@@ -17,10 +17,10 @@ from torch._dynamo.backends.common import aot_autograd
 from torch._functorch.aot_autograd import make_boxed_func
 from torch._inductor import list_mode_options
 
-from polyc.api.checksums import checksum
 from polyc.api.graph import Graph
-from polyc.api.model import Model
-from polyc.api.model import compile as compile_graph
+from polyc.api.models.checksums import checksum
+from polyc.api.models.model import Model
+from polyc.api.models.model import compile as compile_graph
 from polyc.frontend.torch.importer import decompositions
 from polyc.frontend.torch.memory import as_array, new_tensor_array
 from polyc.frontend.torch.regions import Region, memory_order, size_array, split
@@ -114,7 +114,7 @@ class CompiledRegion(torch.nn.Module):
 
     def forward(self, *args: Any) -> list[torch.Tensor]:
         with self.lock:
-            model, passed = self._model([args[n] for n in self.weights])
+            model, passed = self._scop([args[n] for n in self.weights])
         arrays = [as_array(args[n]).transpose(self.input_orders[n]) for n in passed]
         try:
             results = model(*arrays, *map(size_array, args[len(self.input_orders) :]))
@@ -123,7 +123,7 @@ class CompiledRegion(torch.nn.Module):
         results = results if isinstance(results, tuple) else (results,)
         return [array.tensor.permute(order).detach() for array, order in zip(results, self.output_orders)]
 
-    def _model(self, weights: Sequence[torch.Tensor]) -> tuple[Model, Sequence[int]]:
+    def _scop(self, weights: Sequence[torch.Tensor]) -> tuple[Model, Sequence[int]]:
         """The model for these weights, and the positions of the arguments that it takes."""
         key = tuple((x.data_ptr(), x.is_inference() or x._version) for x in weights)
         found = self.frozen.get(key)

@@ -12,7 +12,7 @@ from typing import Any
 
 from polyc.api.kernel import Kernel
 from polyc.api.programs import Program
-from polyc.driver import checking
+from polyc.call import comparison
 from polyc.errors import MismatchError
 
 #: The time for which a promising candidate is measured.
@@ -62,7 +62,9 @@ class Bench:
             try:
                 if kernel is not reference:
                     contract = kernel._executable.contract
-                    checking.check(contract, operands, partial(call, kernel), partial(call, reference), "the reference")
+                    comparison.check(
+                        contract, operands, partial(call, kernel), partial(call, reference), "the reference"
+                    )
             except MismatchError as error:
                 return Trial(inf, str(error))
             return Trial(durations[0] if durations and durations[0] > limit else self.seconds(steps))

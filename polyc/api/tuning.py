@@ -21,13 +21,16 @@ from polyc.api import programs, trials
 from polyc.api.jitted import Jitted
 from polyc.api.kernel import Kernel
 from polyc.api.schedule import Origin, Schedule
-from polyc.driver import calibration, pickling, tuning_records
-from polyc.driver.exclusive import compiling
+from polyc.call import pickling
+from polyc.driver import calibration, tuning_records
+from polyc.driver.lock import compiling
 from polyc.driver.settings import checked_threads
 from polyc.ir import FloatMode
-from polyc.poly import auto, neighbours, records
+from polyc.poly import auto
+from polyc.poly.auto import neighbours
 from polyc.poly.cost import estimate
 from polyc.poly.plan import Plan
+from polyc.poly.schedule import serialization
 
 #: The share of the time that is kept for measuring the best few again, in turns, and how many they are.
 _FINAL_SHARE, _FINALISTS = 0.15, 4
@@ -173,7 +176,7 @@ class _Search:
     def _candidates(self) -> Iterator[str]:
         """Two runners-up for each neighbour, while they last."""
         outcome = auto.Outcome(self.first._plan, self.first._origin.decisions or ())
-        runners_up = neighbours.runners_up(self.source.model, self.machine, outcome, self.seconds / 4)
+        runners_up = neighbours.runners_up(self.source.scop, self.machine, outcome, self.seconds / 4)
         random, seen, misses = Random(0), {*self.times}, 0
         while self._spent() < 1 - _FINAL_SHARE and misses < _PATIENCE:
             with compiling():
@@ -252,7 +255,7 @@ class _Search:
 
     def _named(self, plan: Plan) -> str:
         with compiling():
-            steps = records.to_json(self.source.model, plan.steps)
+            steps = serialization.to_json(self.source.scop, plan.steps)
         self.plans.setdefault(steps, plan)
         return steps
 

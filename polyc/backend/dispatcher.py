@@ -62,7 +62,7 @@ class Opcode(IntEnum):
     RETURN = auto()
 
 
-class Program(NamedTuple):
+class Bytecode(NamedTuple):
     """`registers` has their first values. `objects` keeps alive whatever they point to."""
 
     instructions: bytes

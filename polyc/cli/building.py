@@ -8,12 +8,12 @@ from pathlib import Path
 
 import polyc
 from polyc.api.exporting import Export, Exportable
-from polyc.backend.export.names import c_identifier
 from polyc.cli import inputs
 from polyc.cli.inputs import Input, ModelInput, PythonInput
-from polyc.driver import routines
-from polyc.driver.standalone import Destination
 from polyc.errors import PolycError
+from polyc.export import routines
+from polyc.export.objects import Destination
+from polyc.export.text.names import c_identifier
 from polyc.hardware import Machine
 
 

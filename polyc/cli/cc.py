@@ -11,12 +11,12 @@ from pathlib import Path
 from subprocess import CompletedProcess
 from tempfile import TemporaryDirectory, mkdtemp
 
-from polyc.backend.export import toolchain
+from polyc import toolchain
 from polyc.cli import cc_arguments, cc_files
 from polyc.cli.cc_arguments import Item, Role, words_of
 from polyc.cli.options import positive
-from polyc.driver import publishing
-from polyc.frontend.c.tokens import included_files
+from polyc.export import publishing
+from polyc.frontend.c.syntax.tokens import included_files
 
 SUMMARY = "stand in for cc, and optimize each '#pragma scop' region"
 

@@ -7,17 +7,17 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from polyc.backend.export.bounds import is_large
-from polyc.backend.export.host import feature_mask
 from polyc.backend.target import CPUS, architecture
-from polyc.driver.exclusive import compiling
-from polyc.driver.standalone import Destination, kernel_object, runtime_object
+from polyc.driver.lock import compiling
 from polyc.errors import InternalError, PolycError, UnsupportedError
+from polyc.export.bounds import is_large
+from polyc.export.llvm.host import feature_mask
+from polyc.export.objects import Destination, kernel_object, runtime_object
+from polyc.export.text.splicing import Linkage, splice
 from polyc.frontend.c.outlining import Version, outline
-from polyc.frontend.c.preprocessing import inspect_compiler
-from polyc.frontend.c.regions import Region, find_regions
-from polyc.frontend.c.splicing import Linkage, splice
-from polyc.frontend.c.unit import Unit
+from polyc.frontend.c.syntax.preprocessing import inspect_compiler
+from polyc.frontend.c.syntax.regions import Region, find_regions
+from polyc.frontend.c.syntax.unit import Unit
 from polyc.hardware import Machine
 from polyc.ir import FloatMode
 from polyc.source import Location

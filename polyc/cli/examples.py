@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from polyc.cli.inputs import ModelInput, PythonInput, RegionInput
-from polyc.driver.declarations import Declared, evaluate
 from polyc.errors import PolycError
+from polyc.export.declarations import Declared, evaluate
 from polyc.frontend.interface import ArrayArgument, ScalarArgument, numpy_dtype
 from polyc.ir import Buffer, Const, Var
 

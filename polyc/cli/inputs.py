@@ -15,10 +15,10 @@ from types import FunctionType, ModuleType
 from typing import TYPE_CHECKING
 
 import polyc
-from polyc.driver.declarations import Signature, parse_signature
 from polyc.errors import PolycError
-from polyc.frontend.c.preprocessing import preprocess
-from polyc.frontend.c.tokens import included_files
+from polyc.export.declarations import Signature, parse_signature
+from polyc.frontend.c.syntax.preprocessing import preprocess
+from polyc.frontend.c.syntax.tokens import included_files
 from polyc.ir import FloatMode, Var
 
 if TYPE_CHECKING:

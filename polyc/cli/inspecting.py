@@ -12,11 +12,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import polyc
+from polyc.call import comparison, timing
+from polyc.call.contract import Contract
 from polyc.cli import examples, inputs
 from polyc.cli.inputs import ModelInput, PythonInput, RegionInput
-from polyc.driver import checking, publishing, timing
-from polyc.driver.contract import Contract
 from polyc.errors import PolycError
+from polyc.export import publishing
 
 if TYPE_CHECKING:
     from polyc.api.kernel import Kernel
@@ -128,7 +129,7 @@ def _measured(subject: _Subject, schedule: Schedule) -> dict[str, Any]:
         return which(*operands)
 
     contract = Contract(subject.program.translation)
-    checking.check(contract, subject.arguments, partial(call, kernel), partial(call, plain), "the source order")
+    comparison.check(contract, subject.arguments, partial(call, kernel), partial(call, plain), "the source order")
     time, described = kernel.bench(*subject.arguments), _described(schedule)
     figures = {**asdict(time), "threads": kernel.threads, "gflops": described["estimate"]["flops"] / time.seconds / 1e9}
     return {"name": subject.name, **figures, **described}
@@ -157,7 +158,7 @@ def _show_model(item: ModelInput, options: Namespace) -> None:
 
 def _bench_model(item: ModelInput, options: Namespace) -> None:
     model, arguments = _compiled(item, options), examples.for_model(item, dict(options.sizes))
-    checking.compare_results(item.name, model(*arguments), item.graph.evaluate(*arguments), "NumPy")
+    comparison.compare_results(item.name, model(*arguments), item.graph.evaluate(*arguments), "NumPy")
     time, profile = timing.measure(partial(model, *arguments), lambda: None), model.profile(*arguments)
     gflops = sum(kernel.flops for kernel in profile) / time.seconds / 1e9
     row = {"name": item.name, **asdict(time), "threads": model.threads, "gflops": gflops}

@@ -1,1 +1,1 @@
-"""What drives a compilation: the pipeline, the cache, calibration, dispatch and tuning."""
+"""What drives a compilation: the pipeline, the cache, the measurement of this computer, and tuning records."""

@@ -14,9 +14,9 @@ from polyc.backend import loader, target
 from polyc.backend.codegen import ObjectCode
 from polyc.driver import cache as store
 from polyc.driver import tuning_records
-from polyc.driver.exclusive import compiling
 from polyc.driver.fingerprint import compiler_version, digest
 from polyc.driver.limits import check_limits
+from polyc.driver.lock import compiling
 from polyc.driver.topology import detect
 from polyc.errors import UnsupportedError
 from polyc.hardware import Machine

@@ -8,16 +8,17 @@ from typing import NamedTuple
 
 from polyc.backend import codegen
 from polyc.driver import tuning_records
-from polyc.driver.exclusive import compiling, interruptibly
+from polyc.driver.lock import compiling, interruptibly
 from polyc.errors import ScheduleError
 from polyc.hardware import Machine
 from polyc.ir import Function
 from polyc.ir.verifier import verify
-from polyc.poly import auto, lowering, records, sets
-from polyc.poly.extraction import model_of
-from polyc.poly.model import Model
+from polyc.poly import auto, lowering, sets
+from polyc.poly.extraction.statements import scop_of
+from polyc.poly.model.scop import Scop
 from polyc.poly.plan import Plan
-from polyc.poly.requests import requested_plan
+from polyc.poly.schedule import serialization
+from polyc.poly.schedule.marked_loops import requested_plan
 from polyc.vector import vectorize
 
 #: Seconds of ISL's work to model a function, and as many to generate its loops. The search has a budget of its own.
@@ -37,21 +38,21 @@ Scheduler = Callable[[Function, Machine], Scheduled]
 def autoschedule(function: Function, machine: Machine) -> Scheduled:
     try:
         with sets.budget(_MODEL_BUDGET):
-            model = model_of(function)
-            plan = recorded_plan(function, model, machine) or requested_plan(function.body, model)
-            plan = plan or auto.autoschedule(model, machine).plan
-            return Scheduled(lowering.lower(function, plan, machine), records.to_json(model, plan.steps))
+            scop = scop_of(function)
+            plan = recorded_plan(function, scop, machine) or requested_plan(function.body, scop)
+            plan = plan or auto.autoschedule(scop, machine).plan
+            return Scheduled(lowering.lower(function, plan, machine), serialization.to_json(scop, plan.steps))
     except sets.OutOfBudget:
         cause = f"{function.name} is too intricate to analyse in time, so its loops are compiled as they are written"
         warnings.warn(cause, RuntimeWarning, stacklevel=2)
         return Scheduled(function, None)
 
 
-def recorded_plan(function: Function, model: Model, machine: Machine) -> Plan | None:
+def recorded_plan(function: Function, scop: Scop, machine: Machine) -> Plan | None:
     """What the tuner found, if its steps are still legal."""
     steps = tuning_records.read(function, machine)
     try:
-        return None if steps is None else records.replay(model, steps)
+        return None if steps is None else serialization.replay(scop, steps)
     except ScheduleError:
         return None
 

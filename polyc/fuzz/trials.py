@@ -20,8 +20,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from polyc.api import c_programs, graph, jitted, model, programs
+from polyc.api import c_programs, graph, jitted, programs
 from polyc.api.kernel import Kernel
+from polyc.api.models import model
 from polyc.driver.calibration import machine
 from polyc.driver.topology import detect
 from polyc.errors import ShapeError, UnsupportedError

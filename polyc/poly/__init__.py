@@ -1,5 +1,5 @@
 """The polyhedral core: loop IR in, the same computation in a better order out.
 
-The modules build on one another in this order: `sets` < `normalize` < `tree` < `model` < `dependences` <
-`extraction` < `legality` < `plan` < `steps` < `codegen` < `cost` < `auto` < `lowering`.
+Its parts build on one another in this order: `sets`, `tree` < `model` < `analysis` < `extraction` < `plan` < `steps` <
+`codegen`, `cost` < `schedule` < `auto`, `interop`, `instances`.
 """

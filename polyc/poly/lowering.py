@@ -10,11 +10,11 @@ from polyc.ir.traversal import walk
 from polyc.poly import sets
 from polyc.poly.auto import autoschedule
 from polyc.poly.codegen import generate
-from polyc.poly.codegen.site import Site
-from polyc.poly.control import statements_in, straight_runs
-from polyc.poly.extraction import model_of_run
+from polyc.poly.codegen.insertion_point import InsertionPoint
+from polyc.poly.extraction.statements import scop_of_run
+from polyc.poly.model.control import statements_in, straight_runs
 from polyc.poly.plan import Plan
-from polyc.poly.requests import requested_plan
+from polyc.poly.schedule.marked_loops import requested_plan
 
 
 def lower(function: Function, plan: Plan, machine: Machine) -> Function:
@@ -25,7 +25,7 @@ def lower(function: Function, plan: Plan, machine: Machine) -> Function:
         return replace(function, body=generate(plan, machine, names, _inside))
 
 
-def _inside(statement: Stmt, site: Site) -> Stmt:
+def _inside(statement: Stmt, insertion: InsertionPoint) -> Stmt:
     """Schedule each body of an opaque statement as a program of its own, with the counters around it as sizes."""
     bodies = [name for name in ("body", "then", "otherwise") if hasattr(statement, name)]
     if not any(
@@ -33,17 +33,17 @@ def _inside(statement: Stmt, site: Site) -> Stmt:
     ):
         return statement
     bound: Var | None = getattr(statement, "var", None)
-    site.names.update([bound.name] if bound else [])
-    return replace(statement, **{name: _body(getattr(statement, name), site) for name in bodies})  # type: ignore[type-var]
+    insertion.names.update([bound.name] if bound else [])
+    return replace(statement, **{name: _body(getattr(statement, name), insertion) for name in bodies})  # type: ignore[type-var]
 
 
-def _body(body: Body, site: Site) -> Body:
-    machine = replace(site.machine, cores=1) if site.threaded else site.machine
+def _body(body: Body, insertion: InsertionPoint) -> Body:
+    machine = replace(insertion.machine, cores=1) if insertion.threaded else insertion.machine
     result: list[Stmt] = []
     for run, jump in straight_runs(body):
         if any(isinstance(inner, For) for statement in run for inner in statements_in(statement)):
-            model = model_of_run(run, site.model, site.context, site.model.estimates)
-            plan = requested_plan(run, model) or autoschedule(model, machine).plan
-            run = generate(plan, machine, site.names, _inside)
-        result += [*run, *([_inside(jump, site)] if jump else [])]
+            scop = scop_of_run(run, insertion.scop, insertion.context, insertion.scop.estimates)
+            plan = requested_plan(run, scop) or autoschedule(scop, machine).plan
+            run = generate(plan, machine, insertion.names, _inside)
+        result += [*run, *([_inside(jump, insertion)] if jump else [])]
     return tuple(result)

@@ -7,13 +7,13 @@ from dataclasses import dataclass, fields, replace
 from typing import Any, ClassVar
 
 from polyc.errors import InternalError, ScheduleError
-from polyc.poly.legality import Violation, violations
-from polyc.poly.model import Model
-from polyc.poly.operands import packing_violations
-from polyc.poly.refusal import refusal
+from polyc.poly.analysis.legality import Violation, violations
+from polyc.poly.analysis.packing import packing_violations
+from polyc.poly.analysis.refusal import refusal
+from polyc.poly.model.scop import Scop
 from polyc.poly.tree import Nest, Tree
 
-State = tuple[Model, Tree]
+State = tuple[Scop, Tree]
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Step:
         if isinstance(pairs, tuple) and all(isinstance(pair, tuple) and pair for pair in pairs):
             object.__setattr__(self, self.mapping, tuple(sorted(pairs, key=lambda p: (len(str(p[0])), str(p[0])))))
 
-    def outcomes(self, model: Model, tree: Tree) -> Iterator[State]:
+    def outcomes(self, scop: Scop, tree: Tree) -> Iterator[State]:
         """The ways to carry the step out, best first. Raises ScheduleError if it makes no sense here."""
         raise NotImplementedError
 
@@ -55,19 +55,19 @@ class Step:
 
 @dataclass(frozen=True, eq=False)
 class Plan:
-    model: Model
+    scop: Scop
     tree: Tree
     steps: tuple[Step, ...] = ()
 
     @staticmethod
-    def source_order(model: Model) -> Plan:
-        return Plan(model, model.source_tree())
+    def source_order(scop: Scop) -> Plan:
+        return Plan(scop, scop.source_tree())
 
     def apply(self, step: Step) -> Plan:
         """The plan after a step. Raises IllegalScheduleError if it would change the result."""
         outcome = self.outcome(step)
         if isinstance(outcome, Violation):
-            raise refusal(self.model, step.action(), outcome)
+            raise refusal(self.scop, step.action(), outcome)
         return outcome
 
     def attempt(self, *steps: Step) -> Plan | None:
@@ -86,47 +86,47 @@ class Plan:
     def outcome(self, step: Step) -> Plan | Violation:
         """The first legal way to take a step, or what is wrong with the last way."""
         violation = None
-        for model, tree in step.outcomes(self.model, self.tree):
-            self._check_focus(model)
-            violation = next(_faults(model, tree, self._changed_in(model, tree)), None)
+        for scop, tree in step.outcomes(self.scop, self.tree):
+            self._check_focus(scop)
+            violation = next(_faults(scop, tree, self._changed_in(scop, tree)), None)
             if violation is None:
-                return Plan(model, tree, (*self.steps, step))
+                return Plan(scop, tree, (*self.steps, step))
         assert violation is not None, f"{step} has no outcome"
         return violation
 
     def verify(self) -> None:
         """Check the whole schedule afresh."""
-        for violation in _faults(self.model, self.tree, None):
-            raise InternalError(f"an illegal schedule was accepted: {refusal(self.model, 'keep it', violation)}")
+        for violation in _faults(self.scop, self.tree, None):
+            raise InternalError(f"an illegal schedule was accepted: {refusal(self.scop, 'keep it', violation)}")
 
     def focus(self, statements: Collection[str]) -> Plan:
         """The plan for some neighbouring statements alone, with no steps so far. `merge` puts it back.
 
         Steps on it may change only loops that no other statement is in.
         """
-        return Plan(self.model, Tree(tuple(leaf for leaf in self.tree.leaves if leaf.statement in statements)))
+        return Plan(self.scop, Tree(tuple(leaf for leaf in self.tree.leaves if leaf.statement in statements)))
 
     def merge(self, statements: Collection[str], part: Plan) -> Plan:
         if not part.steps:
             return self
         return replace(part, tree=self.tree.replace(statements, part.tree.leaves), steps=self.steps + part.steps)
 
-    def _check_focus(self, model: Model) -> None:
+    def _check_focus(self, scop: Scop) -> None:
         """A ring ties together all uses of its array, and a focused plan can check only its own."""
-        folded = {fold.buffer.name for fold in model.folds if fold not in self.model.folds}
-        for name, statement in self.model.statements.items() if folded else ():
+        folded = {fold.buffer.name for fold in scop.folds if fold not in self.scop.folds}
+        for name, statement in self.scop.statements.items() if folded else ():
             if name not in self.tree.positions and not folded.isdisjoint(statement.touched):
                 raise ScheduleError(f"{name} uses that array too")
 
-    def _changed_in(self, model: Model, tree: Tree) -> set[str] | None:
-        if model.folds != self.model.folds:
+    def _changed_in(self, scop: Scop, tree: Tree) -> set[str] | None:
+        if scop.folds != self.scop.folds:
             return None
         old = self.tree
         changed = {
             name
             for name in tree.positions
             if name not in old.positions
-            or model.statements[name] is not self.model.statements[name]
+            or scop.statements[name] is not self.scop.statements[name]
             or tree.leaf(name) != old.leaf(name)
         }
         for nest in old.marked:
@@ -139,11 +139,11 @@ class Plan:
         return changed if kept == kept_before else None
 
 
-def _faults(model: Model, tree: Tree, changed: Collection[str] | None) -> Iterator[Violation]:
+def _faults(scop: Scop, tree: Tree, changed: Collection[str] | None) -> Iterator[Violation]:
     for nest in tree.marked:
         if nest.loop.collapsed and not (len(nest.children) == 1 and isinstance(nest.children[0], Nest)):
             raise ScheduleError(f"{nest.name} is collapsed with the loop inside it, which must stay its only child")
-    yield from violations(model, tree, changed)
+    yield from violations(scop, tree, changed)
     for nest in tree.marked:
         if nest.loop.packings:
-            yield from packing_violations(model, tree, nest)
+            yield from packing_violations(scop, tree, nest)

@@ -9,7 +9,7 @@ from polyc.hardware import Machine
 from polyc.ir import Allocate, Body, Buffer, Const, DType, Expr, For, Function, If, Let, Stmt, Store, Var
 from polyc.ir.builder import Builder
 from polyc.ir.traversal import buffers_read, is_pure, walk
-from polyc.vector.effects import has_loops, statements
+from polyc.vector.analysis.effects import has_loops, statements
 
 #: Emits some statements when called.
 Writer = Callable[[], object]

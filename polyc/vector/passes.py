@@ -10,21 +10,21 @@ from typing import Any
 from polyc.hardware import Machine
 from polyc.ir import Allocate, Block, Body, Exit, For, Function, Stmt
 from polyc.ir.traversal import map_children, substitute
-from polyc.vector.accumulators import promote, reduced_element, write_reduction
-from polyc.vector.blocks import plain, write_blocks
-from polyc.vector.bounds import has_pure_bounds, in_unit_steps
-from polyc.vector.coalescing import coalesced
-from polyc.vector.effects import has_loops, has_permissions, statements
+from polyc.vector.analysis.bounds import has_pure_bounds, in_unit_steps
+from polyc.vector.analysis.effects import has_loops, has_permissions, statements
 from polyc.vector.emitter import Emitter, Unvectorizable
-from polyc.vector.innermost import write_innermost
-from polyc.vector.invariants import hoisted, with_constant_reciprocals
-from polyc.vector.jam import write_jammed
-from polyc.vector.prefetch import with_column_prefetches, with_prefetches
-from polyc.vector.recurrences import with_values_in_registers
-from polyc.vector.short_loops import without_short_loops
-from polyc.vector.simplify import simplify
-from polyc.vector.splitting import peeled, split_at_conditions
-from polyc.vector.tiles import is_tiled, write_tiles
+from polyc.vector.lanes.blocks import plain, write_blocks
+from polyc.vector.lanes.innermost import write_innermost
+from polyc.vector.lanes.jam import write_jammed
+from polyc.vector.lanes.splitting import peeled, split_at_conditions
+from polyc.vector.registers.accumulators import promote, reduced_element, write_reduction
+from polyc.vector.registers.coalescing import coalesced
+from polyc.vector.registers.prefetch import with_column_prefetches, with_prefetches
+from polyc.vector.registers.recurrences import with_values_in_registers
+from polyc.vector.registers.tiles import is_tiled, write_tiles
+from polyc.vector.scalar.invariants import hoisted, with_constant_reciprocals
+from polyc.vector.scalar.short_loops import without_short_loops
+from polyc.vector.scalar.simplify import simplify
 
 
 def vectorize(function: Function, machine: Machine) -> Function:

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from polyc.ir.printer import to_text
-from polyc.poly.enumeration import in_source_names
-from polyc.poly.miniature import tile_quotients
+from polyc.poly.instances.downscaling import tile_quotients
+from polyc.poly.instances.enumeration import in_source_names
+from polyc.poly.interop.views import DependenceView, StatementView
 from polyc.poly.plan import Plan
 from polyc.poly.tree import Leaf, Nest
-from polyc.poly.views import DependenceView, StatementView
 from polyc.viz import palette
 from polyc.viz.diagram import Box, Diagram, Link
 from polyc.viz.markup import clipped
@@ -25,7 +25,7 @@ _MEANINGS = {
 
 
 def tree_view(plan: Plan) -> View:
-    boxes, links = [Box("", (clipped(plan.model.name, 30),), None)], []
+    boxes, links = [Box("", (clipped(plan.scop.name, 30),), None)], []
     parents = [""]
     for depth, node in _in_order(plan.tree.roots):
         boxes.append(_box(plan, node, str(len(boxes))))
@@ -71,12 +71,12 @@ def _in_order(nodes: Sequence[Nest | Leaf], depth: int = 0) -> Iterator[tuple[in
 
 def _box(plan: Plan, node: Nest | Leaf, key: str) -> Box:
     if isinstance(node, Leaf):
-        statement = plan.model.statements[node.statement]
+        statement = plan.scop.statements[node.statement]
         text = statement.location.text.strip() or to_text(statement.body).splitlines()[0]
         length = 40 if len(plan.tree.leaves) < 5 else 18
         return Box(key, (statement.name, clipped(text, length)), palette.BLUE, f"{statement.name}: {text}")
     loop, leaf = node.loop, max(node.leaves, key=lambda leaf: len(leaf.levels))
-    statement, value = plan.model.statements[leaf.statement], leaf.levels[node.depth].value
+    statement, value = plan.scop.statements[leaf.statement], leaf.levels[node.depth].value
     formula, counts_tiles = in_source_names(value, statement), bool(tile_quotients(value, statement))
     marks = [
         *["tiles"] * counts_tiles,

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from polyc.graph import shapes
-from polyc.graph.plan import Plan
+from polyc.graph.kernels.plan import ExecutionPlan
 from polyc.viz import markup, palette
 from polyc.viz.canvas import inline_svg, matplotlib, new_figure
 from polyc.viz.picture import View
@@ -24,7 +24,7 @@ class Block:
     size: int
 
 
-def memory_view(plan: Plan, sizes: Mapping[str, int]) -> View:
+def memory_view(plan: ExecutionPlan, sizes: Mapping[str, int]) -> View:
     arena, blocks = plan.arena(sizes), blocks_of(plan, sizes)
     total = sum(block.size for block in blocks)
     summary = (
@@ -67,7 +67,7 @@ def memory_view(plan: Plan, sizes: Mapping[str, int]) -> View:
     return View("Memory plan", html, paint, lambda: "\n".join([summary, *("  ".join(row) for row in rows)]))
 
 
-def blocks_of(plan: Plan, sizes: Mapping[str, int]) -> list[Block]:
+def blocks_of(plan: ExecutionPlan, sizes: Mapping[str, int]) -> list[Block]:
     names: dict[int, str] = {}
     kernels_of_wave: dict[int, list[int]] = {}
     for number, step in enumerate(plan.steps):

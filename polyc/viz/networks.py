@@ -7,9 +7,9 @@ from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 
 from polyc.graph.dag import Dag, Node, Tensor
-from polyc.graph.fusion import storage_of
+from polyc.graph.kernels.fusion import storage_of
+from polyc.graph.kernels.plan import ExecutionPlan
 from polyc.graph.ops import Kind
-from polyc.graph.plan import Plan
 from polyc.graph.text import graph_text
 from polyc.viz import palette
 from polyc.viz.diagram import Box, Diagram, Link, paint_layout, side_by_side
@@ -58,7 +58,7 @@ def passes_view(stages: Sequence[tuple[str, Dag]]) -> View:
     return View("Passes", html, lambda: paint_layout(side_by_side(diagrams)), lambda: "\n".join(diagrams))
 
 
-def kernels_view(plan: Plan) -> View:
+def kernels_view(plan: ExecutionPlan) -> View:
     graph = plan.graph
     boxes = [_node_box(tensor.node) for tensor in graph.inputs]
     makers = {tensor: box.key for tensor, box in zip(graph.inputs, boxes)}

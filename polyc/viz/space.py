@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from polyc.viz import markup, palette
 
 if TYPE_CHECKING:
-    from polyc.poly.enumeration import Enumeration, Instances, Ordering
+    from polyc.poly.instances.enumeration import Enumeration, Instances, Ordering
 
 COLOURINGS = ("order", "statement", "tile", "thread", "wavefront")
 KINDS = ("flow", "anti", "output")

@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 import polyc
-from polyc.backend.export.provenance import is_replaceable
 from polyc.cli import main
+from polyc.export.provenance import is_replaceable
 from tests.needs import needs, needs_module
 
 AXPY = """#include "sizes.h"

@@ -13,8 +13,8 @@ import pytest
 
 import polyc
 from polyc import ir
-from polyc.driver import c_api
-from polyc.driver.brevity import BRIEF, runs_at_most
+from polyc.call.native import c_api
+from polyc.call.short_calls import BRIEF, runs_at_most
 from polyc.frontend import interface
 from polyc.frontend.arguments import describe
 from polyc.frontend.parameters import Parameters, positional

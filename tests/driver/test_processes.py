@@ -14,7 +14,7 @@ import pytest
 
 import polyc
 from polyc.driver import compilation
-from polyc.driver.exclusive import interruptibly
+from polyc.driver.lock import interruptibly
 from tests.driver.support import ROOT, finish, run_script, start_script
 from tests.needs import needs_module
 

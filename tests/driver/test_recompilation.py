@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import polyc
-from polyc.driver.sizes import SizePolicy
+from polyc.call.specialization import SizePolicy
 from polyc.frontend.arguments import describe
 from polyc.frontend.parameters import Parameters
 from polyc.ir.builder import Builder

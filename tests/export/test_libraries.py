@@ -16,8 +16,8 @@ import pytest
 
 import polyc
 from polyc.backend import target
-from polyc.backend.export import host
 from polyc.cli import main
+from polyc.export.llvm import host
 from tests.export import kernels
 from tests.needs import needs, needs_module
 

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import polyc
-from polyc.backend.export.names import c_identifier
 from polyc.cli import main
+from polyc.export.text.names import c_identifier
 from tests.needs import needs
 
 INCLUDED = "math stdbool stdint stdio stdlib"

@@ -14,9 +14,9 @@ import numpy as np
 import pytest
 
 import polyc
-from polyc.driver.contract import Contract
-from polyc.driver.invocation import Invoker
-from polyc.driver.translating import translate_call
+from polyc.call.contract import Contract
+from polyc.call.invocation import Invoker
+from polyc.call.translating import translate_call
 from polyc.frontend import trace, trace_ufuncs
 from polyc.frontend.python.library.registry import HANDLERS
 from polyc.graph import ufuncs

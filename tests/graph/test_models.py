@@ -13,7 +13,7 @@ import pytest
 
 import polyc
 from polyc import ops
-from polyc.driver import execution
+from polyc.call import graph_runner
 from tests.graph.random_graphs import assert_close
 from tests.needs import needs_module
 
@@ -184,7 +184,7 @@ def test_only_a_terminal_gets_a_progress_bar(monkeypatch, is_terminal):
     stream = io.StringIO()
     stream.isatty = lambda: is_terminal
     monkeypatch.setattr(sys, "stderr", stream)
-    monkeypatch.setattr(execution, "_PATIENCE", 0)
+    monkeypatch.setattr(graph_runner, "_PATIENCE", 0)
     monkeypatch.delitem(sys.modules, "ipykernel", raising=False)
     polyc.compile(network(40))
     assert ("compiling" in stream.getvalue()) == is_terminal

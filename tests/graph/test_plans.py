@@ -8,9 +8,9 @@ import pytest
 import polyc
 from polyc import ops
 from polyc.graph import shapes
-from polyc.graph.arena import place
 from polyc.graph.cost import Costs
-from polyc.graph.ordering import Task, low_memory_order, peak
+from polyc.graph.kernels.arena import place
+from polyc.graph.kernels.launch_order import Task, low_memory_order, peak
 from polyc.hardware import Machine
 from polyc.ir import For
 from polyc.ir.traversal import find

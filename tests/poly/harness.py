@@ -6,9 +6,9 @@ from functools import partial
 import numpy as np
 
 import polyc
-from polyc.driver.contract import Contract
-from polyc.driver.exclusive import compiling
-from polyc.driver.invocation import Invoker
+from polyc.call.contract import Contract
+from polyc.call.invocation import Invoker
+from polyc.driver.lock import compiling
 from polyc.hardware import Machine
 from polyc.ir import For, Let, Var, build
 from polyc.ir.interpreter import interpret

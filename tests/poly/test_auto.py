@@ -15,7 +15,7 @@ from polyc.hardware import Cache, Machine
 from polyc.ir import Allocate, Const, For, Store
 from polyc.ir.traversal import find
 from polyc.poly import auto, sets
-from polyc.poly.extraction import model_of
+from polyc.poly.extraction.statements import scop_of
 
 AVX2 = Machine(cores=2)
 AVX512 = replace(AVX2, vector_bits=512, vector_registers=32)
@@ -152,9 +152,9 @@ def test_automatic_schedules_replay_at_other_sizes():
 
 def test_when_isl_runs_out_of_budget_the_source_order_is_kept(monkeypatch):
     arguments = KERNELS["cholesky"].arguments((300,))
-    model = model_of(polyc.program(KERNELS["cholesky"].function, *arguments).translation.function)
+    scop = scop_of(polyc.program(KERNELS["cholesky"].function, *arguments).translation.function)
     monkeypatch.setattr(sets, "_OPERATIONS_PER_SECOND", 500)
-    outcome = auto.autoschedule(model, AVX2)
+    outcome = auto.autoschedule(scop, AVX2)
     assert outcome.ran_out_of_time and {step.kind for step in outcome.plan.steps} <= {"vectorize"}
 
 

@@ -8,9 +8,9 @@ from polyc.ir import Allocate, Buffer, DType, For, Function, Let, Store, Var, bu
 from polyc.ir.interpreter import interpret
 from polyc.ir.traversal import buffers_written, find
 from polyc.poly.codegen import generate
-from polyc.poly.extraction import model_of
+from polyc.poly.extraction.statements import scop_of
 from polyc.poly.lowering import lower
-from polyc.poly.model import PRIVATE_AXIS
+from polyc.poly.model.scop import PRIVATE_AXIS
 from polyc.poly.plan import Plan
 from polyc.poly.steps import Pack
 from tests.agreement import define
@@ -36,7 +36,7 @@ def test_detach_lets_the_terms_run_before_the_first_value():
     case = Case(source, (5,), (5, 7), (5,), strict=False)
     detached = case.check(case.start.detach("S1"))
     assert loops_of(detached) == {"S0": "i", "S1_start": "i", "S1": "i k", "S1_end": "i"}
-    assert detached._plan.model.statements["S1"].touched == {"A", "y_sum"}
+    assert detached._plan.scop.statements["S1"].touched == {"A", "y_sum"}
     with pytest.raises(polyc.ScheduleError, match="must be a reduction"):
         case.start.detach("S0")
 
@@ -158,15 +158,15 @@ def test_a_new_temporary_takes_no_name_that_is_in_use():
     out, v = Buffer("v_2", FLOAT, (build.const(2),)), Var("v", FLOAT)
     body = tuple(Let(v, out[k] + 1.0, (Store(out, out[k].indices, v * v),)) for k in range(2))
     function, values = Function("f", (out,), body), np.array([1.0, 2.0])
-    interpret(lower(function, Plan.source_order(model_of(function)), NARROW), [values])
+    interpret(lower(function, Plan.source_order(scop_of(function)), NARROW), [values])
     assert values.tolist() == [4.0, 9.0]
 
 
 def test_a_temporary_of_the_enclosing_region_can_be_packed():
     outer, i, j = Buffer("t", FLOAT, (PRIVATE_AXIS, build.const(4))), Var("i"), Var("j")
     row = For(j, build.ZERO, build.const(4), (Store(outer, (i, j), outer[i, j] + 1.0),), label="j")
-    model = model_of(Function("f", (), (For(i, build.ZERO, build.const(3), (row,), label="i"),)))
-    (copy,) = find(generate(Plan.source_order(model).apply(Pack("t", "i")), NARROW, {"t"}), Allocate)
+    scop = scop_of(Function("f", (), (For(i, build.ZERO, build.const(3), (row,), label="i"),)))
+    (copy,) = find(generate(Plan.source_order(scop).apply(Pack("t", "i")), NARROW, {"t"}), Allocate)
     assert copy.buffer.shape == (build.ONE, build.const(4))
 
 

@@ -10,8 +10,8 @@ import pytest
 
 import polyc
 from polyc.ir.printer import to_text
-from polyc.poly.legality import violations
-from polyc.poly.moves import proposals
+from polyc.poly.analysis.legality import violations
+from polyc.poly.schedule.moves import proposals
 from tests.poly.nests import sparse_nest
 
 #: The steps that change nothing but the order of instances, and which of them may run at once.
@@ -50,9 +50,9 @@ def conflicts(source, program):
     return {(a, b) for each in touches for (a, x), (b, y) in combinations(each, 2) if a != b and (x or y)}
 
 
-def keeps_order(model, tree, pairs):
+def keeps_order(scop, tree, pairs):
     def clock(leaf):
-        counters = ", ".join(var.name for var in model.statements[leaf.statement].iterators)
+        counters = ", ".join(var.name for var in scop.statements[leaf.statement].iterators)
         return cache(eval(f"lambda {counters}: [{', '.join(to_text(level.value) for level in leaf.levels)}]"))
 
     clocks = {leaf.statement: clock(leaf) for leaf in tree.leaves}
@@ -76,13 +76,11 @@ def verdicts(seed):
         steps = [step for step in proposals(plan) if step.kind in ORDERING]
         steps = rng.sample(steps, min(8, len(steps)))
         for step in steps:
-            model, tree = next(step.outcomes(plan.model, plan.tree))
-            yield next(violations(model, tree), None) is None, keeps_order(model, tree, pairs)
+            scop, tree = next(step.outcomes(plan.scop, plan.tree))
+            yield next(violations(scop, tree), None) is None, keeps_order(scop, tree, pairs)
             after = plan.attempt(step)
             yield (
-                (True, keeps_order(after.model, after.tree, pairs))
-                if after
-                else (False, keeps_order(model, tree, pairs))
+                (True, keeps_order(after.scop, after.tree, pairs)) if after else (False, keeps_order(scop, tree, pairs))
             )
         plan = next(filter(None, map(plan.attempt, steps)), plan)
 

@@ -8,11 +8,11 @@ import pytest
 from polyc.ir import Allocate, Buffer, Check, DType, For, Guard, Op, Select, Var, build
 from polyc.ir.traversal import find, substitute
 from polyc.poly import sets
-from polyc.poly.control import is_affine
-from polyc.poly.dependences import among
-from polyc.poly.model import is_private_axis
-from polyc.poly.normalize import normalize
-from polyc.poly.reductions import accumulation_of
+from polyc.poly.analysis.dependences import among
+from polyc.poly.extraction.normalize import normalize
+from polyc.poly.model.control import is_affine
+from polyc.poly.model.reductions import accumulation_of
+from polyc.poly.model.scop import is_private_axis
 from tests.poly import kernels
 from tests.poly.harness import NARROW, Case
 
@@ -102,8 +102,8 @@ def test_scalars_are_private_to_the_loops_that_carry_none_of_their_values():
             total += row
         return total
     """
-    model = Case(source, (4, 4)).program._model
-    axes = {buffer.label: sum(map(is_private_axis, buffer.shape)) for buffer in model.temporaries}
+    scop = Case(source, (4, 4)).program._scop
+    axes = {buffer.label: sum(map(is_private_axis, buffer.shape)) for buffer in scop.temporaries}
     assert axes == {"total": 0, "row": 1, "cell": 2}
 
 
@@ -122,9 +122,9 @@ def test_a_value_from_the_last_iteration_is_not_lost():
 
 
 def test_memory_dependences_list_every_pair():
-    model = Case(*kernels.WORKSPACE).program._model
-    (reuse,) = (d for d in among(model, ["S0"]) if d.kind == "output")
-    outer = model.statements["S0"].iterators[0]
+    scop = Case(*kernels.WORKSPACE).program._scop
+    (reuse,) = (d for d in among(scop, ["S0"]) if d.kind == "output")
+    outer = scop.statements["S0"].iterators[0]
     gap = reuse.distance(outer, outer)
     assert (sets.least(reuse.pairs, gap), sets.greatest(reuse.pairs, gap)) == (1, 5)
 
@@ -141,8 +141,8 @@ def test_memory_dependences_list_every_pair():
     ],
 )
 def test_reductions_are_recognized(value, operation):
-    model = Case(f"def f(x):\n    for i in range(1, 5):\n        x[0] = {value}", (5,)).program._model
-    assert accumulation_of(model.statements["S0"].body) == operation
+    scop = Case(f"def f(x):\n    for i in range(1, 5):\n        x[0] = {value}", (5,)).program._scop
+    assert accumulation_of(scop.statements["S0"].body) == operation
 
 
 def test_a_temporary_shrinks_when_its_loops_are_fused():

@@ -60,7 +60,7 @@ def test_no_advice_is_made_up():
 
 def test_no_repair_is_sought_until_the_message_is_read(monkeypatch):
     sought = []
-    monkeypatch.setattr("polyc.poly.repairs._advice", lambda *arguments: sought.append(arguments))
+    monkeypatch.setattr("polyc.poly.schedule.repairs._advice", lambda *arguments: sought.append(arguments))
     error = refused(Case(*kernels.SEIDEL).start, 'interchange("i", "j")')
     assert not sought
     assert "cannot interchange" in str(error)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import polyc
 from polyc.poly import steps
-from polyc.poly.moves import proposals
+from polyc.poly.schedule.moves import proposals
 
 
 def random_step(schedule, rng, *kinds):
@@ -42,7 +42,7 @@ def _resized(step, rng):
 def _other_steps(schedule, rng):
     """Steps that `moves` does not offer, since their arguments are free."""
     for leaf in schedule._plan.tree.leaves:
-        labels = schedule._plan.model.statements[leaf.statement].labels
+        labels = schedule._plan.scop.statements[leaf.statement].labels
         yield from (steps.Inline(leaf.statement), steps.Detach(leaf.statement))
         if labels:
             i, j = rng.choice(labels), rng.choice(labels)
@@ -52,7 +52,7 @@ def _other_steps(schedule, rng):
             yield from (steps.Reorder(tuple(names)), steps.RegisterTile(*names, 2, 1))
         for level in leaf.levels:
             name = f"{leaf.statement}.{level.name}"
-            arrays = [access.buffer.name for access in schedule._plan.model.statements[leaf.statement].accesses]
+            arrays = [access.buffer.name for access in schedule._plan.scop.statements[leaf.statement].accesses]
             if arrays:
                 yield steps.InPlace(rng.choice(arrays))
                 yield steps.ComputeAt(rng.choice(arrays), name)

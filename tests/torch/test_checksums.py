@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from polyc.api.checksums import checksum
+from polyc.api.models.checksums import checksum
 
 
 @pytest.mark.parametrize("dtype", ["float64", "float32", "float16", "int8"])

@@ -9,7 +9,7 @@ from polyc.ir import Allocate, DType, For, Function, Load, Prefetch, VectorLoad,
 from polyc.ir.interpreter import interpret
 from polyc.ir.traversal import buffers_read, find
 from polyc.vector import vectorize
-from polyc.vector.effects import has_loops
+from polyc.vector.analysis.effects import has_loops
 from tests.vector.harness import AVX2, array, check, i, j, loop, m, n, put
 
 

@@ -21,7 +21,7 @@ from polyc.ir import (
 )
 from polyc.ir.traversal import buffers_read, buffers_written, find
 from polyc.vector import vectorize
-from polyc.vector.effects import has_loops
+from polyc.vector.analysis.effects import has_loops
 from tests.vector.harness import AVX2, MACHINES, array, check, i, j, k, loop, m, n, put
 
 A, B, C = array("A", m, n), array("B", n, n), array("C", m, n)

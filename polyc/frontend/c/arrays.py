@@ -9,15 +9,15 @@ from typing import Any
 from pycparser import c_ast
 
 from polyc.errors import UnsupportedError
-from polyc.frontend.c import parsing
-from polyc.frontend.c.datatypes import Array
 from polyc.frontend.c.delinearization import delinearize, evaluate
-from polyc.frontend.c.drafts import Draft, substitute_hoisted
-from polyc.frontend.c.scalars import remove_dead_stores, with_plain_counters
-from polyc.frontend.c.views import View
+from polyc.frontend.c.lowering.drafts import Draft, substitute_hoisted
+from polyc.frontend.c.lowering.scalars import remove_dead_stores, with_plain_counters
+from polyc.frontend.c.lowering.views import View
+from polyc.frontend.c.syntax import parsing
+from polyc.frontend.c.syntax.datatypes import Array
 from polyc.ir import INDEX, Allocate, Body, Buffer, Const, Expr, Function, Load, Store, Var, build
 from polyc.ir.traversal import buffers_written, find, free_buffers, rewrite, substitute
-from polyc.poly.footprints import accessed_ranges
+from polyc.poly.extraction.footprints import accessed_ranges
 
 #: For each axis, the least subscript and one more than the greatest.
 Ranges = tuple[tuple[Expr, Expr], ...]

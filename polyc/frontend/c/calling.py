@@ -7,8 +7,8 @@ from typing import Any
 
 from polyc.frontend.c.arrays import Layout, reindex
 from polyc.frontend.c.outlining import Version
-from polyc.frontend.c.regions import Region
-from polyc.frontend.c.scopes import Declaration
+from polyc.frontend.c.syntax.regions import Region
+from polyc.frontend.c.syntax.scopes import Declaration
 from polyc.frontend.interface import Argument, ArrayArgument, ScalarArgument, Size, Source, Translation
 from polyc.ir import INDEX, Allocate, Buffer, Const, DType, Expr, Fault, Status, Var, build
 from polyc.ir.traversal import find, free_vars, fresh_name, substitute

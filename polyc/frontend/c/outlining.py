@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
+from polyc.frontend.c.analysis.callers import Constants, Sizes, guess_sizes
 from polyc.frontend.c.arrays import UNBOUNDED, Arrays, DoubtfulAssumption, Layout, shape_arrays
-from polyc.frontend.c.callers import Constants, Sizes, guess_sizes
-from polyc.frontend.c.datatypes import Dialect, Pointer, Scalar
-from polyc.frontend.c.drafts import Draft, draft
-from polyc.frontend.c.regions import Region
-from polyc.frontend.c.scopes import Declaration
-from polyc.frontend.c.values import Number
+from polyc.frontend.c.lowering.drafts import Draft, draft
+from polyc.frontend.c.lowering.values import Number
+from polyc.frontend.c.syntax.datatypes import Dialect, Pointer, Scalar
+from polyc.frontend.c.syntax.regions import Region
+from polyc.frontend.c.syntax.scopes import Declaration
 from polyc.ir import INDEX, Body, Buffer, DType, Expr, FloatMode, Function, Op, Var, build
 from polyc.ir.traversal import find, free_buffers, free_vars, substitute
 from polyc.ir.verifier import verify

@@ -11,19 +11,18 @@ from typing import Any
 
 from polyc.errors import ShapeError, UnsupportedError
 from polyc.frontend.python import library
-from polyc.frontend.python.conversions import held, truth
-from polyc.frontend.python.draft import Branch, Items, Require, is_empty
-from polyc.frontend.python.facts import facts_of
-from polyc.frontend.python.frames import Closure, Edge, Frame
-from polyc.frontend.python.generators import ITEMS, TEMPLATES, loop_form
-from polyc.frontend.python.merging import CASE, merge
+from polyc.frontend.python.control.frames import Closure, Edge, Frame
+from polyc.frontend.python.control.merging import CASE, merge
+from polyc.frontend.python.control.sequences import items_of
 from polyc.frontend.python.operators import deferred, equals, operate, reduced
-from polyc.frontend.python.ranges import exact_size, range_contains
-from polyc.frontend.python.sequences import items_of
-from polyc.frontend.python.sources import FunctionNode
-from polyc.frontend.python.surroundings import global_value
-from polyc.frontend.python.syntax import Definition, definition_of
-from polyc.frontend.python.values import (
+from polyc.frontend.python.scalars.conversions import held, truth
+from polyc.frontend.python.scalars.ranges import exact_size, range_contains
+from polyc.frontend.python.source.generators import ITEMS, TEMPLATES, loop_form
+from polyc.frontend.python.source.lookup import FunctionNode
+from polyc.frontend.python.source.syntax import Definition, definition_of
+from polyc.frontend.python.state.draft import Branch, Items, Require, is_empty
+from polyc.frontend.python.state.facts import facts_of
+from polyc.frontend.python.state.values import (
     NUMERIC,
     Keywords,
     List,
@@ -42,7 +41,8 @@ from polyc.frontend.python.values import (
     refuse,
     tag_of,
 )
-from polyc.frontend.python.workspace import Fails, Workspace
+from polyc.frontend.python.state.workspace import Fails, Workspace
+from polyc.frontend.python.surroundings import global_value
 from polyc.ir import BOOL, Const, Expr, Guard, Status, build
 from polyc.ir.traversal import find, free_vars, is_pure
 from polyc.source import NOWHERE, Location

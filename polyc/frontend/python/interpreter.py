@@ -16,23 +16,22 @@ from typing import Any
 import numpy as np
 
 from polyc.frontend.python import library
-from polyc.frontend.python.conversions import held
-from polyc.frontend.python.draft import Deliver, is_empty
+from polyc.frontend.python.arrays.indexing import assign, set_item
+from polyc.frontend.python.arrays.masks import compressed
+from polyc.frontend.python.control.frames import Closure, Frame
+from polyc.frontend.python.control.loops import LoopTranslation
+from polyc.frontend.python.control.merging import merge
+from polyc.frontend.python.control.sequences import items_of, iterable
 from polyc.frontend.python.expressions import Evaluator
-from polyc.frontend.python.frames import Closure, Frame
-from polyc.frontend.python.indexing import assign, set_item
-from polyc.frontend.python.integers import Term, compute, is_int
-from polyc.frontend.python.loops import LoopTranslation
-from polyc.frontend.python.masks import compressed
-from polyc.frontend.python.merging import merge
-from polyc.frontend.python.mixtures import check_returned
 from polyc.frontend.python.operators import deferred, reduced
-from polyc.frontend.python.ranges import exact_size, range_of
-from polyc.frontend.python.sequences import items_of, iterable
-from polyc.frontend.python.sources import is_numba_stub, read_function
-from polyc.frontend.python.surroundings import defaults_of, from_python, partial_call
-from polyc.frontend.python.syntax import RESULT, Finish, assigned_in, counting, definition_of, reduces
-from polyc.frontend.python.values import (
+from polyc.frontend.python.scalars.conversions import held
+from polyc.frontend.python.scalars.integers import Term, compute, is_int
+from polyc.frontend.python.scalars.mixtures import check_returned
+from polyc.frontend.python.scalars.ranges import exact_size, range_of
+from polyc.frontend.python.source.lookup import is_numba_stub, read_function
+from polyc.frontend.python.source.syntax import RESULT, Finish, assigned_in, counting, definition_of, reduces
+from polyc.frontend.python.state.draft import Deliver, is_empty
+from polyc.frontend.python.state.values import (
     Keywords,
     List,
     Number,
@@ -48,7 +47,8 @@ from polyc.frontend.python.values import (
     python_type,
     refuse,
 )
-from polyc.frontend.python.workspace import Fails, Workspace
+from polyc.frontend.python.state.workspace import Fails, Workspace
+from polyc.frontend.python.surroundings import defaults_of, from_python, partial_call
 from polyc.ir import INDEX, Guard, Status
 from polyc.ir.traversal import find, free_vars, is_pure
 

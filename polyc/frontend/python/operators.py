@@ -11,11 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from polyc.frontend.python.contractions import matmul
-from polyc.frontend.python.conversions import cast, storage_type, strong
-from polyc.frontend.python.facts import fits
-from polyc.frontend.python.indexing import as_array
-from polyc.frontend.python.integers import (
+from polyc.frontend.python.arrays.contractions import matmul
+from polyc.frontend.python.arrays.indexing import as_array
+from polyc.frontend.python.arrays.ufuncs import apply_ufunc
+from polyc.frontend.python.scalars.conversions import cast, storage_type, strong
+from polyc.frontend.python.scalars.integers import (
     Term,
     bitwise_and,
     compute,
@@ -26,9 +26,9 @@ from polyc.frontend.python.integers import (
     remainder,
     rounded,
 )
-from polyc.frontend.python.mixtures import check_operator, refuting_on_failure
-from polyc.frontend.python.ufuncs import apply_ufunc
-from polyc.frontend.python.values import (
+from polyc.frontend.python.scalars.mixtures import check_operator, refuting_on_failure
+from polyc.frontend.python.state.facts import fits
+from polyc.frontend.python.state.values import (
     NUMERIC,
     Complex,
     Number,
@@ -44,7 +44,7 @@ from polyc.frontend.python.values import (
     python_type,
     refuse,
 )
-from polyc.frontend.python.workspace import Workspace, fold_constants
+from polyc.frontend.python.state.workspace import Workspace, fold_constants
 from polyc.ir import BOOL, INDEX, Const, DType, Guard, build
 from polyc.ir.traversal import find
 

@@ -17,11 +17,11 @@ from polyc.frontend.interface import (
     TupleResult,
     ViewResult,
 )
-from polyc.frontend.python.draft import Branch, Deliver, Items, Write, all_items
-from polyc.frontend.python.frames import Closure
-from polyc.frontend.python.layouts import c_strides, strides_of
+from polyc.frontend.python.arrays.layouts import c_strides, strides_of
+from polyc.frontend.python.control.frames import Closure
 from polyc.frontend.python.operators import python_constant
-from polyc.frontend.python.values import (
+from polyc.frontend.python.state.draft import Branch, Deliver, Items, Write, all_items
+from polyc.frontend.python.state.values import (
     Array,
     Complex,
     Keywords,
@@ -38,7 +38,7 @@ from polyc.frontend.python.values import (
     parts,
     refuse,
 )
-from polyc.frontend.python.workspace import Workspace
+from polyc.frontend.python.state.workspace import Workspace
 from polyc.ir import INDEX, Buffer, Const, Expr, Load, Select, Var, build
 from polyc.ir.traversal import free_vars, substitute
 from polyc.source import NOWHERE

@@ -8,14 +8,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 from enum import Enum
 from types import FunctionType
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from polyc.frontend.arguments import WEAK_TYPES
 from polyc.frontend.interface import LENGTH, MISSING, Argument, ArrayArgument, Path, ScalarArgument, TupleArgument
-from polyc.frontend.python.ranges import range_of
-from polyc.frontend.python.values import (
+from polyc.frontend.python.scalars.ranges import range_of
+from polyc.frontend.python.state.values import (
     Array,
     List,
     Number,
@@ -24,7 +24,7 @@ from polyc.frontend.python.values import (
     literal,
     refuse,
 )
-from polyc.frontend.python.workspace import Workspace
+from polyc.frontend.python.state.workspace import Workspace
 from polyc.ir import Buffer, Var
 
 MAX_LIST_LENGTH = 4096
@@ -45,7 +45,7 @@ def global_value(ws: Workspace, function: FunctionType, name: str) -> Any:
     elif function.__module__ and function.__module__.startswith(__name__.rpartition(".")[0]):
         value = function.__globals__.get(name, vars(builtins).get(name, MISSING))
     elif (value := look_up(function.__globals__, name)) is MISSING:
-        value = look_up(function.__builtins__, name)  # type: ignore[attr-defined]
+        value = look_up(cast(Any, function).__builtins__, name)
     return refuse(f"the name '{name}' is not defined") if value is MISSING else from_python(ws, value, name)
 
 

@@ -11,17 +11,17 @@ from typing import Any
 
 from polyc.errors import InternalError, UnsupportedError
 from polyc.frontend.interface import Argument, Translation
-from polyc.frontend.python.accumulation import accumulate_in_place
-from polyc.frontend.python.alignment import align_temporaries
-from polyc.frontend.python.assembly import assemble
-from polyc.frontend.python.draft import all_items, without_slots
-from polyc.frontend.python.fusion import fuse
 from polyc.frontend.python.interpreter import Interpreter
-from polyc.frontend.python.overflow import wrong_guesses
+from polyc.frontend.python.optimize.accumulation import accumulate_in_place
+from polyc.frontend.python.optimize.alignment import align_temporaries
+from polyc.frontend.python.optimize.assembly import assemble
+from polyc.frontend.python.optimize.fusion import fuse
+from polyc.frontend.python.optimize.overflow import wrong_guesses
+from polyc.frontend.python.optimize.wrapping import watch_sums
 from polyc.frontend.python.results import Results
+from polyc.frontend.python.state.draft import all_items, without_slots
+from polyc.frontend.python.state.workspace import Fails, Workspace
 from polyc.frontend.python.surroundings import argument_values
-from polyc.frontend.python.workspace import Fails, Workspace
-from polyc.frontend.python.wrapping import watch_sums
 from polyc.ir import FloatMode
 from polyc.source import NOWHERE, Location
 

@@ -7,10 +7,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from polyc.poly.auto import blocking, loops, pipelines, products, rebasing, recurrences, stencils
-from polyc.poly.auto.distribution import taken_apart
-from polyc.poly.auto.fusion import fuse_siblings, same_shape
-from polyc.poly.auto.search import Candidate, Room, Search
+from polyc.poly.auto.rules import blocking, loops, pipelines, products, rebasing, recurrences, stencils
+from polyc.poly.auto.rules.distribution import taken_apart
+from polyc.poly.auto.rules.fusion import fuse_siblings, same_shape
+from polyc.poly.auto.search import Candidate, Search, SearchScope
 from polyc.poly.plan import Plan
 from polyc.poly.tree import Nest, nests_at
 
@@ -18,48 +18,48 @@ from polyc.poly.tree import Nest, nests_at
 MOST_STATEMENTS = 40
 
 
-def arrange(search: Search, plan: Plan, room: Room) -> Plan:
+def arrange(search: Search, plan: Plan, scope: SearchScope) -> Plan:
     """Schedule the loops at `room.depth`, for statements that share all loops outside them."""
     apart = plan
-    for nest in nests_at(plan.tree.leaves, room.depth):
+    for nest in nests_at(plan.tree.leaves, scope.depth):
         if len(nest.leaves) <= MOST_STATEMENTS and not search.is_late():
-            apart = taken_apart(search, apart, nest, room)
-    together = fuse_siblings(search, apart, room)
+            apart = taken_apart(search, apart, nest, scope)
+    together = fuse_siblings(search, apart, scope)
     plan = plan if same_shape(together.tree, plan.tree) else together
-    remaining = nests_at(plan.tree.leaves, room.depth)
-    for pipeline in list(pipelines.found(search, plan, room)):
+    remaining = nests_at(plan.tree.leaves, scope.depth)
+    for pipeline in list(pipelines.found(search, plan, scope)):
         part = plan.focus(pipeline.statements)
-        staged = _one_by_one(search, part, nests_at(part.tree.leaves, room.depth), room)
+        staged = _one_by_one(search, part, nests_at(part.tree.leaves, scope.depth), scope)
         options = [
             ("stage by stage", staged),
-            ("all stages in each tile", pipelines.tiled(search, part, pipeline, room)),
+            ("all stages in each tile", pipelines.tiled(search, part, pipeline, scope)),
         ]
-        plan = plan.merge(pipeline.statements, search.best(part, room, options))
+        plan = plan.merge(pipeline.statements, search.best(part, scope, options))
         remaining = [nest for nest in remaining if nest.statements[0] not in pipeline.statements]
-    return _one_by_one(search, plan, remaining, room)
+    return _one_by_one(search, plan, remaining, scope)
 
 
-def _one_by_one(search: Search, plan: Plan, nests: list[Nest], room: Room) -> Plan:
+def _one_by_one(search: Search, plan: Plan, nests: list[Nest], scope: SearchScope) -> Plan:
     for nest in nests:
         part = plan.focus(nest.statements)
-        plan = plan.merge(nest.statements, search.best(part, room, _candidates(search, part, room)))
+        plan = plan.merge(nest.statements, search.best(part, scope, _candidates(search, part, scope)))
     return plan
 
 
-def _candidates(search: Search, plan: Plan, room: Room) -> Iterator[Candidate]:
+def _candidates(search: Search, plan: Plan, scope: SearchScope) -> Iterator[Candidate]:
     if search.is_late() or search.is_negligible(plan):
-        yield "as written", loops.quickly(plan, room)
+        yield "as written", loops.quickly(plan, scope)
         return
     if len(plan.tree.leaves) > MOST_STATEMENTS:
-        yield from loops.candidates(search, plan, room)
+        yield from loops.candidates(search, plan, scope)
         return
-    special = [*blocking.candidates(search, plan, room), *recurrences.blocked(search, plan, room)]
+    special = [*blocking.candidates(search, plan, scope), *recurrences.blocked(search, plan, scope)]
     yield from special
-    if any(candidate is not None for _, candidate in special) and products.is_large(search, plan, room):
+    if any(candidate is not None for _, candidate in special) and products.is_large(search, plan, scope):
         return
-    usual = list(loops.candidates(search, plan, room))
+    usual = list(loops.candidates(search, plan, scope))
     yield from usual
-    if not any(candidate and loops.uses_the_machine(search, candidate, room) for _, candidate in usual):
-        yield from recurrences.other_outer_loops(search, plan, room)
-    yield from rebasing.candidates(search, plan, room)
-    yield from stencils.candidates(search, plan, room)
+    if not any(candidate and loops.uses_the_machine(search, candidate, scope) for _, candidate in usual):
+        yield from recurrences.other_outer_loops(search, plan, scope)
+    yield from rebasing.candidates(search, plan, scope)
+    yield from stencils.candidates(search, plan, scope)

@@ -11,14 +11,14 @@ from dataclasses import replace
 from polyc.hardware import Machine
 from polyc.ir import Op
 from polyc.ir.traversal import find, free_vars
-from polyc.poly.auto import blocking, loops, products
+from polyc.poly.analysis.legality import element_bytes
+from polyc.poly.analysis.statement_order import components
 from polyc.poly.auto.driver import DEFAULT_BUDGET, Outcome, new_search
-from polyc.poly.auto.locality import in_memory_order
-from polyc.poly.auto.search import Candidate, CostFunction, Room, Search, even_size, heaviest, reference
+from polyc.poly.auto.rules import blocking, loops, products
+from polyc.poly.auto.rules.locality import in_memory_order
+from polyc.poly.auto.search import Candidate, CostFunction, Search, SearchScope, even_size, heaviest, reference
 from polyc.poly.cost.geometry import geometry
 from polyc.poly.cost.streams import LINE
-from polyc.poly.legality import element_bytes
-from polyc.poly.ordering import components
 from polyc.poly.plan import Plan
 from polyc.poly.steps import Distribute, Pack, Parallel, Skew, Tile, Wavefront
 from polyc.poly.tree import Leaf, Nest, group, nests_in
@@ -31,63 +31,63 @@ def complete(
     plan: Plan, machine: Machine, cost: CostFunction | None = None, budget: float | None = DEFAULT_BUDGET
 ) -> Outcome:
     search = new_search(plan, machine, _complete, cost, budget)
-    result = _complete(search, plan, Room())
+    result = _complete(search, plan, SearchScope())
     result.verify()
     return Outcome(result, search.decisions(result), search.ran_out)
 
 
-def _complete(search: Search, plan: Plan, room: Room) -> Plan:
-    for nest in group(plan.tree.leaves, room.depth):
+def _complete(search: Search, plan: Plan, scope: SearchScope) -> Plan:
+    for nest in group(plan.tree.leaves, scope.depth):
         if isinstance(nest, Nest):
             part = plan.focus(nest.statements)
-            plan = plan.merge(nest.statements, search.best(part, room, _candidates(search, part, room)))
+            plan = plan.merge(nest.statements, search.best(part, scope, _candidates(search, part, scope)))
     return plan
 
 
-def _candidates(search: Search, plan: Plan, room: Room) -> Iterator[Candidate]:
-    nest = plan.tree.nest(plan.tree.leaves[0].statement, room.depth)
+def _candidates(search: Search, plan: Plan, scope: SearchScope) -> Iterator[Candidate]:
+    nest = plan.tree.nest(plan.tree.leaves[0].statement, scope.depth)
     inside = list(nests_in([nest]))
     if any(each.loop.parallel or each.loop.lock_step or each.loop.packings or _is_tile(plan, each) for each in inside):
-        yield from _around_marks(search, plan, room, nest)
+        yield from _around_marks(search, plan, scope, nest)
     elif search.is_late() or search.is_negligible(plan):
-        yield "as it stands", loops.quickly(plan, room)
+        yield "as it stands", loops.quickly(plan, scope)
     else:
-        for label, each in loops.candidates(search, plan, room):
+        for label, each in loops.candidates(search, plan, scope):
             if each and not any(isinstance(step, Skew) for step in each.steps):
                 yield label, each
-        yield from _register_tiles(search, plan, room, nest)
-        yield from _tiles(search, plan, room) if not room.tiled else ()
+        yield from _register_tiles(search, plan, scope, nest)
+        yield from _tiles(search, plan, scope) if not scope.tiled else ()
 
 
 def _is_tile(plan: Plan, nest: Nest) -> bool:
     """Does it count blocks of iterations, rather than the steps of a source loop?"""
     leaf = nest.leaves[0]
-    own = {op for level in plan.model.statements[leaf.statement].source.levels for op in find(level.value, Op)}
+    own = {op for level in plan.scop.statements[leaf.statement].source.levels for op in find(level.value, Op)}
     return any(op.name == "floordiv" and op not in own for op in find(leaf.levels[nest.depth].value, Op))
 
 
-def _around_marks(search: Search, plan: Plan, room: Room, nest: Nest) -> Iterator[Candidate]:
+def _around_marks(search: Search, plan: Plan, scope: SearchScope, nest: Nest) -> Iterator[Candidate]:
     """This loop or one inside it has been decided already. It stays, with threads and copies if it has none."""
     loop, marks = nest.loop, [each.loop for each in nests_in([nest])]
-    threads = room.threads and not any(mark.parallel for mark in marks) and not loop.lock_step
-    inside = room.inside(
-        threads=room.threads and not loop.parallel and not loop.lock_step,
-        lanes=room.lanes and not loop.lock_step,
-        tiled=room.tiled or _is_tile(plan, nest),
+    threads = scope.threads and not any(mark.parallel for mark in marks) and not loop.lock_step
+    inside = scope.inside(
+        threads=scope.threads and not loop.parallel and not loop.lock_step,
+        lanes=scope.lanes and not loop.lock_step,
+        tiled=scope.tiled or _is_tile(plan, nest),
     )
     if loop.lock_step and not any(mark.vector for mark in marks):
-        serial = loops.quickly(plan, room)
+        serial = loops.quickly(plan, scope)
     else:
         serial = search.inner(plan, inside)
     yield "as it stands", serial
     options = [("as it stands", serial)]
-    if threads and search.could_use_threads(plan, room):
+    if threads and search.could_use_threads(plan, scope):
         alone = search.inner(plan, replace(inside, threads=False)) if _has_threads(serial) else serial
         if threaded := alone.attempt(Parallel(nest.reference)):
             options.append((f"{nest.name} on threads", threaded))
             yield options[-1]
     for label, each in options if _is_tile(plan, nest) and any(mark.lock_step for mark in marks) else ():
-        if (packed := _packed(each, room)) is not each:
+        if (packed := _packed(each, scope)) is not each:
             yield f"{label}, packed", packed
 
 
@@ -95,10 +95,10 @@ def _has_threads(plan: Plan) -> bool:
     return any(nest.loop.parallel for nest in plan.tree.nests)
 
 
-def _packed(plan: Plan, room: Room) -> Plan:
+def _packed(plan: Plan, scope: SearchScope) -> Plan:
     """Copy here each operand that moves with this tile loop, and with none further in."""
     leaf = heaviest(plan)
-    statement, nests = plan.model.statements[leaf.statement], _nests_around(plan, leaf)
+    statement, nests = plan.scop.statements[leaf.statement], _nests_around(plan, leaf)
     done = {packing.array for nest in nests for packing in nest.loop.packings}
     for access in statement.accesses:
         moving = [
@@ -106,8 +106,8 @@ def _packed(plan: Plan, room: Room) -> Plan:
             for nest in nests
             if _is_tile(plan, nest) and set(free_vars(leaf.levels[nest.depth].value)) & set(free_vars(access.indices))
         ]
-        if moving[-1:] == [room.depth] and access.memory not in statement.written and access.buffer.name not in done:
-            plan = plan.attempt(Pack(access.buffer.name, reference(leaf, room.depth))) or plan
+        if moving[-1:] == [scope.depth] and access.memory not in statement.written and access.buffer.name not in done:
+            plan = plan.attempt(Pack(access.buffer.name, reference(leaf, scope.depth))) or plan
             done.add(access.buffer.name)
     return plan
 
@@ -116,29 +116,29 @@ def _nests_around(plan: Plan, leaf: Leaf) -> list[Nest]:
     return [plan.tree.nest(leaf.statement, depth) for depth in range(len(leaf.levels))]
 
 
-def _register_tiles(search: Search, plan: Plan, room: Room, nest: Nest) -> Iterator[Candidate]:
+def _register_tiles(search: Search, plan: Plan, scope: SearchScope, nest: Nest) -> Iterator[Candidate]:
     """For a product that is in the order of its register tile, or that can be given loops of its own."""
     leaf = heaviest(plan)
-    if products.product_of(plan, leaf, room) is None:
+    if products.product_of(plan, leaf, scope) is None:
         return
-    if direct := [candidate for candidate in blocking.candidates(search, plan, room) if candidate[1]]:
+    if direct := [candidate for candidate in blocking.candidates(search, plan, scope) if candidate[1]]:
         yield from direct
         return
-    groups = tuple(tuple(each.statement for each in part) for part in components(plan.model, nest.leaves, room.depth))
+    groups = tuple(tuple(each.statement for each in part) for part in components(plan.scop, nest.leaves, scope.depth))
     apart = plan.attempt(Distribute(nest.reference, groups)) if len(groups) > 1 else plan
     if apart is None or (leaf.statement,) not in groups:
         return
     for names in groups:
-        apart = apart if names == (leaf.statement,) else search.within(apart, names, room)
-    own = in_memory_order(apart.focus([leaf.statement]), room)
-    for label, each in blocking.candidates(search, own, room):
+        apart = apart if names == (leaf.statement,) else search.within(apart, names, scope)
+    own = in_memory_order(apart.focus([leaf.statement]), scope)
+    for label, each in blocking.candidates(search, own, scope):
         yield label, each and apart.merge([leaf.statement], each)
 
 
-def _tiles(search: Search, plan: Plan, room: Room) -> Iterator[Candidate]:
+def _tiles(search: Search, plan: Plan, scope: SearchScope) -> Iterator[Candidate]:
     """Tile the longest run of loops from here that all statements share and that can be tiled, in its own order."""
     leaf = heaviest(plan)
-    shape, size = geometry(plan.model, leaf), element_bytes([plan.model.statements[leaf.statement]])
+    shape, size = geometry(plan.scop, leaf), element_bytes([plan.scop.statements[leaf.statement]])
     shared = min(leaf.shared_depth(other) for other in plan.tree.leaves if len(other.levels) == len(leaf.levels))
 
     def sizes(stop: int, edge: int, row_bytes: int) -> tuple[tuple[str, int], ...]:
@@ -146,17 +146,17 @@ def _tiles(search: Search, plan: Plan, room: Room) -> Iterator[Candidate]:
             most, unit = (row_bytes / size, LINE // size) if depth == len(leaf.levels) - 1 else (edge, 1)
             return even_size(shape.trip(depth), most, unit)
 
-        return tuple((reference(leaf, depth), along(depth)) for depth in range(room.depth, stop))
+        return tuple((reference(leaf, depth), along(depth)) for depth in range(scope.depth, stop))
 
-    stops = range(shared, room.depth + 1, -1)
+    stops = range(shared, scope.depth + 1, -1)
     stop = next((stop for stop in stops if plan.attempt(Tile(sizes(stop, *_TILE_SHAPES[0])))), None)
     for tile in dict.fromkeys(sizes(stop, *each) for each in _TILE_SHAPES) if stop else ():
         tiled = plan.attempt(Tile(tile))
         if tiled is None:
             continue
         label = "tiles of " + " by ".join(str(size) for _, size in tile)
-        first, second = (reference(tiled.tree.leaf(leaf.statement), room.depth + k) for k in range(2))
-        serial = search.inner(tiled, room.inside(threads=False, tiled=True))
+        first, second = (reference(tiled.tree.leaf(leaf.statement), scope.depth + k) for k in range(2))
+        serial = search.inner(tiled, scope.inside(threads=False, tiled=True))
         yield label, serial
-        if search.could_use_threads(plan, room):
+        if search.could_use_threads(plan, scope):
             yield f"{label} on threads", serial.attempt(Parallel(first)) or serial.attempt(Wavefront(first, second))

@@ -11,10 +11,10 @@ from math import inf, prod
 from polyc.hardware import Machine
 from polyc.poly import sets
 from polyc.poly.auto.arrangement import arrange
-from polyc.poly.auto.preparation import prepare
-from polyc.poly.auto.search import CostFunction, Decision, Room, Search, rough_work
+from polyc.poly.auto.rules.preparation import prepare
+from polyc.poly.auto.search import CostFunction, Decision, Search, SearchScope, rough_work
 from polyc.poly.cost.sizes import typical_shape
-from polyc.poly.model import Model, is_private_axis
+from polyc.poly.model.scop import Scop, is_private_axis
 from polyc.poly.plan import Plan
 from polyc.poly.steps import Vectorize
 from polyc.poly.tree import Leaf
@@ -37,20 +37,20 @@ class Outcome:
 
 
 def autoschedule(
-    model: Model,
+    scop: Scop,
     machine: Machine,
     cost: CostFunction | None = None,
     budget: float | None = DEFAULT_BUDGET,
     overrides: Mapping[str, str] | None = None,
 ) -> Outcome:
     """A schedule for a model. `overrides` names, by a decision's subject, the candidate to take whatever its cost."""
-    plan = Plan.source_order(model)
+    plan = Plan.source_order(scop)
     if not plan.tree.nests:
         return Outcome(plan)
     try:
         with sets.budget(None if budget is None else budget + _GRACE):
             search = new_search(plan, machine, arrange, cost, budget, overrides)
-            found = arrange(search, prepare(search, plan), Room())
+            found = arrange(search, prepare(search, plan), SearchScope())
             found.verify()
             return Outcome(found, search.decisions(found), search.ran_out)
     except sets.OutOfBudget:
@@ -69,20 +69,20 @@ def _vectorized(plan: Plan) -> Plan:
 def new_search(
     plan: Plan,
     machine: Machine,
-    strategy: Callable[[Search, Plan, Room], Plan],
+    strategy: Callable[[Search, Plan, SearchScope], Plan],
     cost: CostFunction | None,
     budget: float | None,
     overrides: Mapping[str, str] | None = None,
 ) -> Search:
     deadline = inf if budget is None else time.thread_time() + budget
-    limit = _own_bytes(plan.model) + _SCRATCH_PER_THREAD * machine.cores
-    return Search(machine, rough_work(plan.model, plan.tree.leaves), limit, strategy, cost, overrides or {}, deadline)
+    limit = _own_bytes(plan.scop) + _SCRATCH_PER_THREAD * machine.cores
+    return Search(machine, rough_work(plan.scop, plan.tree.leaves), limit, strategy, cost, overrides or {}, deadline)
 
 
-def _own_bytes(model: Model) -> int:
+def _own_bytes(scop: Scop) -> int:
     """The arrays as the source declares them."""
-    buffers = {access.buffer for statement in model.statements.values() for access in statement.accesses}
+    buffers = {access.buffer for statement in scop.statements.values() for access in statement.accesses}
     declared = (
-        (b, [n for n, extent in zip(typical_shape(b, model), b.shape) if not is_private_axis(extent)]) for b in buffers
+        (b, [n for n, extent in zip(typical_shape(b, scop), b.shape) if not is_private_axis(extent)]) for b in buffers
     )
     return sum(buffer.dtype.size * prod(shape) for buffer, shape in declared)

@@ -13,7 +13,7 @@ from polyc.poly import sets
 from polyc.poly.cost import estimate
 from polyc.poly.cost.geometry import geometry
 from polyc.poly.cost.work import work
-from polyc.poly.model import Model, Statement
+from polyc.poly.model.scop import Scop, Statement
 from polyc.poly.plan import Plan, Step
 from polyc.poly.tree import Leaf
 
@@ -39,7 +39,7 @@ class Decision:
 
 
 @dataclass(frozen=True)
-class Room:
+class SearchScope:
     """What is left to decide: the loops from `depth` inwards, which may use `threads` and vector `lanes`.
 
     Inside `tiled` loops, the data is in cache already.
@@ -50,7 +50,7 @@ class Room:
     lanes: bool = True
     tiled: bool = False
 
-    def inside(self, loops: int = 1, **changes: bool) -> Room:
+    def inside(self, loops: int = 1, **changes: bool) -> SearchScope:
         return replace(self, depth=self.depth + loops, **changes)
 
 
@@ -61,7 +61,7 @@ class Search:
     machine: Machine
     total_work: float
     scratch_limit: float
-    arrange: Callable[[Search, Plan, Room], Plan]
+    arrange: Callable[[Search, Plan, SearchScope], Plan]
     cost: CostFunction | None = None
     overrides: Mapping[str, str] = field(default_factory=dict)
     deadline: float = inf
@@ -73,30 +73,30 @@ class Search:
         return self.ran_out
 
     def is_negligible(self, plan: Plan, share: float = _NEGLIGIBLE_SHARE) -> bool:
-        return rough_work(plan.model, plan.tree.leaves) < max(share * self.total_work, _NEGLIGIBLE_CYCLES)
+        return rough_work(plan.scop, plan.tree.leaves) < max(share * self.total_work, _NEGLIGIBLE_CYCLES)
 
-    def could_use_threads(self, plan: Plan, room: Room) -> bool:
+    def could_use_threads(self, plan: Plan, scope: SearchScope) -> bool:
         """Is each run of these loops long enough to pay for a dispatch, and are all together worth a wake-up?"""
         machine, leaves = self.machine, plan.tree.leaves
-        seconds = rough_work(plan.model, leaves) / machine.frequency / 4
-        runs = max(geometry(plan.model, leaf).runs(min(room.depth, len(leaf.levels))) for leaf in leaves)
+        seconds = rough_work(plan.scop, leaves) / machine.frequency / 4
+        runs = max(geometry(plan.scop, leaf).runs(min(scope.depth, len(leaf.levels))) for leaf in leaves)
         return (
-            room.threads
+            scope.threads
             and machine.cores > 1
             and seconds > machine.wake_seconds / 2 + 2 * runs * machine.dispatch_seconds
         )
 
-    def best(self, plan: Plan, room: Room, candidates: Iterable[Candidate]) -> Plan:
+    def best(self, plan: Plan, scope: SearchScope, candidates: Iterable[Candidate]) -> Plan:
         """The cheapest candidate, or `plan` itself if there is none."""
         found = list(self._in_time(candidates))
         if len(found) < 2:
             return found[0][1] if found else plan
-        costs = [self._cost(candidate, room) for _, candidate in found]
+        costs = [self._cost(candidate, scope) for _, candidate in found]
         winner = 0
         for position, cost in enumerate(costs):
             winner = position if cost < costs[winner] * _MARGIN else winner
         subject = ", ".join(plan.tree.positions)
-        subject += f" inside {plan.tree.leaves[0].levels[room.depth - 1].name}" if room.depth else ""
+        subject += f" inside {plan.tree.leaves[0].levels[scope.depth - 1].name}" if scope.depth else ""
         labels = [label for label, _ in found]
         winner = labels.index(self.overrides[subject]) if self.overrides.get(subject) in labels else winner
         ranked = sorted(range(len(found)), key=lambda position: (position != winner, costs[position]))
@@ -111,12 +111,12 @@ class Search:
         taken = {id(step) for step in plan.steps}
         return tuple({d.subject: d for step, d in self._decisions if step is None or id(step) in taken}.values())
 
-    def within(self, plan: Plan, statements: Sequence[str], room: Room) -> Plan:
+    def within(self, plan: Plan, statements: Sequence[str], scope: SearchScope) -> Plan:
         """The plan with some neighbouring statements scheduled."""
-        return plan.merge(statements, self.arrange(self, plan.focus(statements), room))
+        return plan.merge(statements, self.arrange(self, plan.focus(statements), scope))
 
-    def inner(self, plan: Plan, room: Room) -> Plan:
-        return self.within(plan, list(plan.tree.positions), room)
+    def inner(self, plan: Plan, scope: SearchScope) -> Plan:
+        return self.within(plan, list(plan.tree.positions), scope)
 
     def _in_time(self, candidates: Iterable[Candidate]) -> Iterator[tuple[str, Plan]]:
         for label, candidate in candidates:
@@ -125,29 +125,29 @@ class Search:
                 if self.is_late():
                     return
 
-    def _cost(self, plan: Plan, room: Room) -> float:
+    def _cost(self, plan: Plan, scope: SearchScope) -> float:
         if self.cost:
             return self.cost(plan)
-        result = estimate(plan, self.machine, room.depth)
+        result = estimate(plan, self.machine, scope.depth)
         return result.seconds * (1 if result.scratch <= self.scratch_limit else 1 + result.scratch / self.scratch_limit)
 
 
-def rough_work(model: Model, leaves: Iterable[Leaf]) -> float:
+def rough_work(scop: Scop, leaves: Iterable[Leaf]) -> float:
     """Scalar cycles, give or take."""
     return sum(
-        geometry(model, leaf).instances * (1 + work(model, statement).slots + len(statement.accesses)) / 3
+        geometry(scop, leaf).instances * (1 + work(scop, statement).slots + len(statement.accesses)) / 3
         for leaf in leaves
-        for statement in [model.statements[leaf.statement]]
+        for statement in [scop.statements[leaf.statement]]
     )
 
 
 def heaviest(plan: Plan) -> Leaf:
-    return max(plan.tree.leaves, key=lambda leaf: rough_work(plan.model, [leaf]))
+    return max(plan.tree.leaves, key=lambda leaf: rough_work(plan.scop, [leaf]))
 
 
-def divides(model: Model, statement: Statement, test: Expr) -> bool:
+def divides(scop: Scop, statement: Statement, test: Expr) -> bool:
     """Does a condition hold for some instances, and fail for others?"""
-    domain, holds = statement.domain & model.context, sets.where(test)
+    domain, holds = statement.domain & scop.context, sets.where(test)
     return not domain.is_disjoint(holds) and not domain.is_subset(holds)
 
 

@@ -11,33 +11,33 @@ from polyc.ir.linear import linear
 from polyc.ir.node import Node
 from polyc.ir.traversal import find, free_vars, rewrite, substitute
 from polyc.poly import sets
+from polyc.poly.analysis.dependences import same_cell, same_iteration
+from polyc.poly.analysis.legality import carried_by, carried_reductions, lanes_of, shared_sums
+from polyc.poly.analysis.lifetimes import private_depth, users_of_temporaries
+from polyc.poly.analysis.packing import operands
+from polyc.poly.analysis.placement import Placement, place
+from polyc.poly.codegen.insertion_point import InsertionPoint
 from polyc.poly.codegen.packing import Panel, pack_cells, pack_operand
 from polyc.poly.codegen.scanning import guarded, guarded_by, named, range_of, repeated, splits_counter
-from polyc.poly.codegen.site import Site
 from polyc.poly.codegen.temporaries import allocate
 from polyc.poly.codegen.threads import collapse, is_only_summed, with_private_sums
-from polyc.poly.dependences import same_cell, same_iteration
-from polyc.poly.legality import carried_by, carried_reductions, lanes_of, shared_sums
-from polyc.poly.lifetimes import private_depth, users_of_temporaries
-from polyc.poly.model import Statement
-from polyc.poly.operands import operands
-from polyc.poly.placement import Placement, place
+from polyc.poly.model.reductions import reduction_of, with_fusable_terms
+from polyc.poly.model.scop import Statement
 from polyc.poly.plan import Plan
-from polyc.poly.reductions import reduction_of, with_fusable_terms
 from polyc.poly.tree import Leaf, Nest, leaves_of
 
 #: Optimizes the loops inside an opaque statement, given where it stands.
-InnerOptimizer = Callable[[Stmt, Site], Stmt]
+InnerOptimizer = Callable[[Stmt, InsertionPoint], Stmt]
 
 
 def generate(plan: Plan, machine: Machine, names: set[str], inner: InnerOptimizer | None = None) -> Body:
     """The code for a plan. `names` are those in scope around it, and gains the names of the buffers made."""
-    return plan.model.prologue + _Generator(plan, machine, names, inner).run()
+    return plan.scop.prologue + _Generator(plan, machine, names, inner).run()
 
 
 class _Generator:
     def __init__(self, plan: Plan, machine: Machine, names: set[str], inner: InnerOptimizer | None) -> None:
-        self.model, self.tree, self.inner = plan.model, plan.tree, inner
+        self.scop, self.tree, self.inner = plan.scop, plan.tree, inner
         # Counters are placeholders until their loop is closed; those of an enclosing region may still be open.
         prefix = "@" * (1 + max((name.count("@") for name in names), default=0))
         self.counters = [
@@ -46,12 +46,12 @@ class _Generator:
         self.descending = {nest.loop.serial for nest in self.tree.nests if _counts_down(nest)}
         placed = ((leaf.statement, self._place(leaf)) for leaf in self.tree.leaves)
         placements = {name: placement for name, placement in placed if not placement.image.is_empty()}
-        names |= {buffer.name for buffer in self.model.temporaries}
+        names |= {buffer.name for buffer in self.scop.temporaries}
         if not any(nest.loop.parallel for nest in self.tree.nests):
             machine = replace(machine, cores=1)  # copies alone are not worth waking the workers
-        self.root = Site(self.model, machine, placements, names, self.model.context)
-        self.users = users_of_temporaries(self.model, self.tree)
-        self.homes = {buffer: private_depth(self.model, buffer, users) for buffer, users in self.users.items()}
+        self.root = InsertionPoint(self.scop, machine, placements, names, self.scop.context)
+        self.users = users_of_temporaries(self.scop, self.tree)
+        self.homes = {buffer: private_depth(self.scop, buffer, users) for buffer, users in self.users.items()}
         self.panels: list[Panel] = []
 
     def run(self) -> Body:
@@ -59,46 +59,46 @@ class _Generator:
 
     def _place(self, leaf: Leaf) -> Placement:
         values = [-level.value if level.loop.serial in self.descending else level.value for level in leaf.levels]
-        return place(self.model.statements[leaf.statement], self.counters[: len(values)], values, self.model.context)
+        return place(self.scop.statements[leaf.statement], self.counters[: len(values)], values, self.scop.context)
 
-    def _sequence(self, nodes: Sequence[Nest | Leaf], site: Site) -> Body:
+    def _sequence(self, nodes: Sequence[Nest | Leaf], insertion: InsertionPoint) -> Body:
         """The children of a loop, with each temporary that lives here allocated around those that use it."""
         position = {leaf.statement: k for k, node in enumerate(nodes) for leaf in leaves_of(node)}
         spans = {
             buffer: (position[users[0].statement], position[users[-1].statement])
             for buffer, users in self.users.items()
-            if self.homes[buffer] == site.depth and users[0].statement in position
+            if self.homes[buffer] == insertion.depth and users[0].statement in position
         }
         result: Body = ()
         pending: Body = ()
         live: list[Buffer] = []
         for k, node in enumerate(nodes):
-            pending += self._loop(node, site) if isinstance(node, Nest) else self._statement(node, site)
+            pending += self._loop(node, insertion) if isinstance(node, Nest) else self._statement(node, insertion)
             live += (buffer for buffer, (first, _) in spans.items() if first == k)
             if all(spans[buffer][1] <= k for buffer in live):
                 for buffer in reversed(live):
-                    pending = allocate(site, buffer, self.users[buffer], pending) if pending else ()
+                    pending = allocate(insertion, buffer, self.users[buffer], pending) if pending else ()
                 result, pending, live = result + pending, (), []
         return result
 
-    def _loop(self, nest: Nest, site: Site) -> Body:
+    def _loop(self, nest: Nest, insertion: InsertionPoint) -> Body:
         counter, marks = self.counters[nest.depth], nest.loop
-        placements = [site.placements[name] for name in nest.statements if name in site.placements]
+        placements = [insertion.placements[name] for name in nest.statements if name in insertion.placements]
         shadows = [placement.shadows[nest.depth] for placement in placements]
         if nest.depth and nest.leaves[0].levels[nest.depth - 1].loop.collapsed:
-            shadows = [sets.shadow(shadow & site.context, [self.counters[nest.depth - 1]]) for shadow in shadows]
-            extent = range_of(counter, shadows, sets.shadow(site.context, [self.counters[nest.depth - 1]]))
+            shadows = [sets.shadow(shadow & insertion.context, [self.counters[nest.depth - 1]]) for shadow in shadows]
+            extent = range_of(counter, shadows, sets.shadow(insertion.context, [self.counters[nest.depth - 1]]))
         else:
-            extent = range_of(counter, shadows, site.context)
+            extent = range_of(counter, shadows, insertion.context)
         if extent is None:
             return ()
         once = extent.only_value
         if once is not None and self._must_stay(nest, once):
             once = None
         threaded, lock_step = marks.parallel and (once is None or marks.collapsed), marks.lock_step and once is None
-        inside = replace(site, context=extent.context & site.context, depth=site.depth + 1)
+        inside = replace(insertion, context=extent.context & insertion.context, depth=insertion.depth + 1)
         body = self._packed(
-            nest, replace(inside, threaded=site.threaded or threaded, lock_step=site.lock_step or lock_step)
+            nest, replace(inside, threaded=insertion.threaded or threaded, lock_step=insertion.lock_step or lock_step)
         )
         if not body or (once is not None and not threaded):
             return guarded(extent.condition, substitute(body, {counter: once}))
@@ -107,12 +107,12 @@ class _Generator:
             loop = replace(loop, start=extent.stop - 1, stop=extent.first - 1, step=-1)
         aligned = lock_step and loop.step == 1 and splits_counter(body, counter)
         loop = replace(loop, parallel=threaded, lanes=self._lanes(nest), unroll=marks.unroll, aligned=aligned)
-        loop = named(loop, nest.name, site.names)
+        loop = named(loop, nest.name, insertion.names)
         # Lanes keep in step by the values of the inner counters, which a flat loop would renumber.
-        loop = collapse(loop, site.names) if marks.collapsed and not site.lock_step else loop
-        if marks.repeat > 1 and not (threaded or lock_step or site.lock_step):
+        loop = collapse(loop, insertion.names) if marks.collapsed and not insertion.lock_step else loop
+        if marks.repeat > 1 and not (threaded or lock_step or insertion.lock_step):
             return guarded(extent.condition, repeated(loop, marks.repeat))
-        return guarded(extent.condition, self._threaded(nest, loop, site) if threaded else (loop,))
+        return guarded(extent.condition, self._threaded(nest, loop, insertion) if threaded else (loop,))
 
     def _must_stay(self, nest: Nest, value: Expr) -> bool:
         """Is a loop needed although it has one iteration? Without it, the next loop would be collapsed in its place;
@@ -125,44 +125,44 @@ class _Generator:
             not dependence.reduction
             for depth, level in enumerate(around)
             if level.loop.lock_step and self.counters[depth] in varying
-            for dependence, _ in carried_by(self.model, self.tree.nest(nest.statements[0], depth))
+            for dependence, _ in carried_by(self.scop, self.tree.nest(nest.statements[0], depth))
         )
 
     def _lanes(self, nest: Nest) -> int:
-        return lanes_of(self.model, nest, self.root.machine)
+        return lanes_of(self.scop, nest, self.root.machine)
 
-    def _threaded(self, nest: Nest, loop: For, site: Site) -> Body:
-        reductions = shared_sums(self.model, nest)
+    def _threaded(self, nest: Nest, loop: For, insertion: InsertionPoint) -> Body:
+        reductions = shared_sums(self.scop, nest)
         if not reductions:
             return (loop,)
         # Within a lock-step loop or a pair that could not be collapsed, the sums have no place to go.
         outlive = all(self.homes.get(buffer, 0) <= nest.depth for buffer, _ in reductions)
-        if site.threaded or site.lock_step or site.machine.cores == 1 or not outlive:
+        if insertion.threaded or insertion.lock_step or insertion.machine.cores == 1 or not outlive:
             return (replace(loop, parallel=False),)
-        return with_private_sums(site, nest, loop, reductions)
+        return with_private_sums(insertion, nest, loop, reductions)
 
-    def _packed(self, nest: Nest, site: Site) -> Body:
+    def _packed(self, nest: Nest, insertion: InsertionPoint) -> Body:
         """One iteration of a loop, with its copies."""
         panels: list[Panel] = []
         dense: list[Buffer] = []
         for packing in nest.loop.packings:
-            found = operands(self.model, nest, packing)
+            found = operands(self.scop, nest, packing)
             if found is None:
-                buffers = self.model.buffers_named(packing.array, nest.statements)
+                buffers = self.scop.buffers_named(packing.array, nest.statements)
                 dense += (buffer for buffer in buffers if self.homes.get(buffer, 0) <= nest.depth)
             for operand in found or ():
-                if operand.leaf.statement in site.placements and not any(
+                if operand.leaf.statement in insertion.placements and not any(
                     p.operand == operand for p in self.panels + panels
                 ):
-                    panel = pack_operand(site, operand, f"{packing.array}_packed", self._blocks(operand.leaf))
+                    panel = pack_operand(insertion, operand, f"{packing.array}_packed", self._blocks(operand.leaf))
                     panels += [panel] if panel else []
         self.panels += panels
-        body = self._sequence(nest.children, site)
+        body = self._sequence(nest.children, insertion)
         for panel in reversed(panels):
             self.panels.remove(panel)
             body = (Allocate(panel.load.buffer, panel.fill + body),)
         for buffer in dict.fromkeys(dense):
-            body = pack_cells(site, buffer, nest.leaves, body)
+            body = pack_cells(insertion, buffer, nest.leaves, body)
         return body
 
     def _blocks(self, leaf: Leaf) -> dict[int, int]:
@@ -171,11 +171,11 @@ class _Generator:
         )
         return {n.depth: self._lanes(n) * n.loop.unroll for n in nests if n.loop.serial not in self.descending}
 
-    def _statement(self, leaf: Leaf, site: Site) -> Body:
-        if leaf.statement not in site.placements:
+    def _statement(self, leaf: Leaf, insertion: InsertionPoint) -> Body:
+        if leaf.statement not in insertion.placements:
             return ()
-        placement = site.placements[leaf.statement]
-        if (placement.image & site.context).is_empty():
+        placement = insertion.placements[leaf.statement]
+        if (placement.image & insertion.context).is_empty():
             return ()
         statement = placement.statement
         copies: dict[Expr, Expr] = {
@@ -183,10 +183,10 @@ class _Generator:
         }
         body = with_fusable_terms(substitute(statement.body, {**placement.solution, **copies}))
         body = self._with_facts(leaf, statement, body)
-        if statement.is_opaque and self.inner and not site.lock_step and not self._needs_marks(leaf, body):
-            site.names.add(f"{self.counters[0].name if self.counters else ''}")
-            body = self.inner(body, site)
-        return guarded_by(placement.image, site.context, (body,))
+        if statement.is_opaque and self.inner and not insertion.lock_step and not self._needs_marks(leaf, body):
+            insertion.names.add(f"{self.counters[0].name if self.counters else ''}")
+            body = self.inner(body, insertion)
+        return guarded_by(placement.image, insertion.context, (body,))
 
     def _needs_marks(self, leaf: Leaf, body: Stmt) -> bool:
         """Must threads tell its reductions from other uses of the same array? Scheduling its inside would hide them."""
@@ -210,7 +210,7 @@ class _Generator:
             for nest in marked[:1]
             for inner in self.tree.nests
             if nest.contains(inner) and leaf.statement in inner.statements
-            for buffer in carried_reductions(self.model, inner)
+            for buffer in carried_reductions(self.scop, inner)
         }
         isolated = lock_step is not None and not statement.is_opaque and self._is_isolated(leaf, statement, lock_step)
 
@@ -235,11 +235,11 @@ class _Generator:
                     and other.shared_depth(leaf) >= min(len(other.levels), len(leaf.levels))
                 ):
                     continue
-                if self.model.is_contracted(write.buffer):  # different cells may share a place in the ring
+                if self.scop.is_contracted(write.buffer):  # different cells may share a place in the ring
                     return False
                 together = sets.where(*same_iteration(leaf, other, placement.statement, nest.depth))
                 if not (
-                    same_cell(statement, [write], placement.statement, [access]) & together & self.model.context
+                    same_cell(statement, [write], placement.statement, [access]) & together & self.scop.context
                 ).is_empty():
                     return False
         return True

@@ -11,11 +11,11 @@ from polyc.ir import Allocate, Body, Buffer, Const, Expr, For, Load, Store, Var,
 from polyc.ir.linear import linear
 from polyc.ir.traversal import find, free_vars, substitute
 from polyc.poly import sets
+from polyc.poly.analysis.packing import Operand
+from polyc.poly.codegen.insertion_point import InsertionPoint
 from polyc.poly.codegen.scanning import bounding_box, guarded, named, range_of
-from polyc.poly.codegen.site import Site
-from polyc.poly.control import is_affine
-from polyc.poly.model import is_private_axis, label_of, redirect, subscript_vars
-from polyc.poly.operands import Operand
+from polyc.poly.model.control import is_affine
+from polyc.poly.model.scop import is_private_axis, label_of, redirect, subscript_vars
 from polyc.poly.tree import Leaf
 
 
@@ -28,18 +28,18 @@ class Panel:
     fill: Body
 
 
-def pack_operand(site: Site, operand: Operand, stem: str, blocks: dict[int, int]) -> Panel | None:
+def pack_operand(insertion: InsertionPoint, operand: Operand, stem: str, blocks: dict[int, int]) -> Panel | None:
     """Lay an operand out in the order that the inner loops read it.
 
     `blocks` gives the iterations that run at once in each lock-step loop, by depth. For a block of B along j, the
     layout is [⌊j / B⌋, other counters..., j mod B], so that a register tile reads one contiguous stream.
     """
-    placement = site.placements[operand.leaf.statement]
+    placement = insertion.placements[operand.leaf.statement]
     value = substitute(operand.value, placement.solution)
-    inner = placement.counters[site.depth :]
+    inner = placement.counters[insertion.depth :]
     counters = [counter for counter in inner if counter in free_vars(value)]
     points = sets.project(placement.image, (counter for counter in inner if counter not in counters)).coalesce()
-    if (points & site.context).is_empty():
+    if (points & insertion.context).is_empty():
         return None
     contiguous = min(counters, key=lambda counter: _stride(value, counter), default=None)
     blocked = [
@@ -48,23 +48,23 @@ def pack_operand(site: Site, operand: Operand, stem: str, blocks: dict[int, int]
     if blocked and not operand.leaf.levels[blocked[-1][0]].loop.vector and contiguous != blocked[-1][1]:
         blocked = []  # Rows are broadcast one element at a time, so transposing them would gain nothing.
     if not blocked:
-        box = bounding_box(points, counters, site.context)
-        copy = site.buffer(stem, value.dtype, [size for _, size in box])
+        box = bounding_box(points, counters, insertion.context)
+        copy = insertion.buffer(stem, value.dtype, [size for _, size in box])
         load = copy[tuple(counter - offset for counter, (offset, _) in zip(counters, box))]
         store = Store(copy, load.indices, value, placement.statement.location)
         return Panel(
-            operand, load, site.copy_nest(points, counters, store, value.dtype, size=build.product(copy.shape))
+            operand, load, insertion.copy_nest(points, counters, store, value.dtype, size=build.product(copy.shape))
         )
     depth, column = blocked[-1]
     width, panel, rest = blocks[depth], Var("#panel"), [counter for counter in counters if counter != column]
     in_panels = points & sets.where(build.le(width * panel, column), build.lt(column, width * panel + width))
-    box = bounding_box(sets.shadow(in_panels, [column]), [panel, *rest], site.context)
-    copy = site.buffer(stem, value.dtype, [*(size for _, size in box), build.const(width)])
+    box = bounding_box(sets.shadow(in_panels, [column]), [panel, *rest], insertion.context)
+    copy = insertion.buffer(stem, value.dtype, [*(size for _, size in box), build.const(width)])
     load = copy[(*(x - offset for x, (offset, _) in zip((column // width, *rest), box)), column % width)]
     store = Store(copy, load.indices, value, placement.statement.location)
     order = [*rest, column] if contiguous == column else [column, *rest]
-    fill = site.copy_nest(points, order, store, value.dtype, column, build.product(copy.shape))
-    return Panel(operand, load, _padding(site, copy, points, column, rest, box[0][0]) + fill)
+    fill = insertion.copy_nest(points, order, store, value.dtype, column, build.product(copy.shape))
+    return Panel(operand, load, _padding(insertion, copy, points, column, rest, box[0][0]) + fill)
 
 
 def _stride(value: Expr, counter: Var) -> float:
@@ -78,39 +78,45 @@ def _stride(value: Expr, counter: Var) -> float:
     return max(steps)
 
 
-def _padding(site: Site, copy: Buffer, points: isl.Set, column: Var, rest: Sequence[Var], first_panel: Expr) -> Body:
+def _padding(
+    insertion: InsertionPoint, copy: Buffer, points: isl.Set, column: Var, rest: Sequence[Var], first_panel: Expr
+) -> Body:
     """Zero the partly filled panels: a register tile computes on all their lanes, and drops the surplus."""
-    extent = range_of(column, [sets.shadow(points, rest)], site.context)
+    extent = range_of(column, [sets.shadow(points, rest)], insertion.context)
     assert extent is not None
     width, counters = copy.shape[-1], [Var(f"#zero{axis}") for axis in range(1, len(copy.shape))]
     fills: Body = ()
     for edge in (extent.first, extent.stop):
         body: Body = (Store(copy, (edge // width - first_panel, *counters), build.const(0, copy.dtype)),)
         for counter, size in reversed(list(zip(counters, copy.shape[1:]))):
-            lanes = site.machine.lanes(copy.dtype.size) if counter == counters[-1] and not site.lock_step else 1
-            body = (named(For(counter, build.ZERO, size, body, lanes=lanes), "zero", site.names),)
+            lanes = (
+                insertion.machine.lanes(copy.dtype.size) if counter == counters[-1] and not insertion.lock_step else 1
+            )
+            body = (named(For(counter, build.ZERO, size, body, lanes=lanes), "zero", insertion.names),)
         panel = edge // width - first_panel
         fills += guarded(build.ne(edge % width, 0) & build.le(0, panel) & build.lt(panel, copy.shape[0]), body)
     return fills
 
 
-def pack_cells(site: Site, buffer: Buffer, leaves: Sequence[Leaf], body: Body) -> Body:
+def pack_cells(insertion: InsertionPoint, buffer: Buffer, leaves: Sequence[Leaf], body: Body) -> Body:
     """Run `body` on a dense copy of the cells that it may touch, and copy back those that it may write."""
-    accesses = site.accesses(leaves, buffer)
+    accesses = insertion.accesses(leaves, buffer)
     subscripts = subscript_vars(len(buffer.shape))
     # The temporaries of an enclosing region count as arguments here, but their private axes have no size yet.
-    axes = zip(subscripts, buffer.shape) if buffer not in site.model.temporaries else ()
+    axes = zip(subscripts, buffer.shape) if buffer not in insertion.scop.temporaries else ()
     sized = [(var, extent) for var, extent in axes if not is_private_axis(extent)]
     bounds = [build.le(0, var) for var, _ in sized]
     bounds += [build.lt(var, extent) for var, extent in sized if is_affine(extent, ())]
-    cells = site.cells(accesses) & sets.where(*bounds)
-    written = site.cells(pair for pair in accesses if pair[1].writes) & sets.where(*bounds)
-    box = bounding_box(cells, subscripts, site.context)
-    copy = site.buffer(f"{label_of(buffer)}_packed", buffer.dtype, [size for _, size in box])
+    cells = insertion.cells(accesses) & sets.where(*bounds)
+    written = insertion.cells(pair for pair in accesses if pair[1].writes) & sets.where(*bounds)
+    box = bounding_box(cells, subscripts, insertion.context)
+    copy = insertion.buffer(f"{label_of(buffer)}_packed", buffer.dtype, [size for _, size in box])
 
     def inside(indices: tuple[Expr, ...]) -> tuple[Expr, ...]:
         return tuple(position - offset for position, (offset, _) in zip(indices, box))
 
-    copy_in = site.copy_nest(cells, subscripts, Store(copy, inside(subscripts), buffer[subscripts]), buffer.dtype)
-    copy_out = site.copy_nest(written, subscripts, Store(buffer, subscripts, copy[inside(subscripts)]), buffer.dtype)
+    copy_in = insertion.copy_nest(cells, subscripts, Store(copy, inside(subscripts), buffer[subscripts]), buffer.dtype)
+    copy_out = insertion.copy_nest(
+        written, subscripts, Store(buffer, subscripts, copy[inside(subscripts)]), buffer.dtype
+    )
     return (Allocate(copy, (*copy_in, *redirect(body, buffer, copy, inside), *copy_out)),)

@@ -7,53 +7,57 @@ from collections.abc import Callable, Sequence
 from polyc.ir import Allocate, Body, Buffer, Const, Expr, build
 from polyc.ir.traversal import free_vars, substitute
 from polyc.poly import sets
+from polyc.poly.codegen.insertion_point import InsertionPoint
 from polyc.poly.codegen.scanning import range_of
-from polyc.poly.codegen.site import Site
 from polyc.poly.cost.core import SHORT_LOOP
-from polyc.poly.model import is_private_axis, label_of, redirect, subscript_vars
+from polyc.poly.model.scop import is_private_axis, label_of, redirect, subscript_vars
 from polyc.poly.tree import Leaf
 
 #: Rows this many bytes apart, or a multiple of it, fall into a few sets of the cache.
 _CONFLICT_BYTES = 2048
 
 
-def allocate(site: Site, buffer: Buffer, users: Sequence[Leaf], body: Body) -> Body:
+def allocate(insertion: InsertionPoint, buffer: Buffer, users: Sequence[Leaf], body: Body) -> Body:
     """Wrap `body`, which holds every use of a temporary, in storage for it."""
-    if not site.accesses(users, buffer):
+    if not insertion.accesses(users, buffer):
         return body
-    layout = [_axis(site, buffer, users, axis) for axis in range(len(buffer.shape))]
+    layout = [_axis(insertion, buffer, users, axis) for axis in range(len(buffer.shape))]
     kept = [axis for axis, (size, _) in enumerate(layout) if size != build.ONE]
     # The axes that polyc added have no order of their own: they take that of the deepest nest that uses them.
-    placement, access = max(site.accesses(users, buffer), key=lambda pair: len(pair[0].counters))
+    placement, access = max(insertion.accesses(users, buffer), key=lambda pair: len(pair[0].counters))
     added = [axis for axis in kept if is_private_axis(buffer.shape[axis])]
     added.sort(key=lambda axis: placement.innermost(access.indices[axis]))
     kept = added + [axis for axis in kept if axis not in added]
     shape = [layout[axis][0] for axis in kept]
     if len(shape) > 1 and isinstance(shape[-1], Const) and shape[-1].value * buffer.dtype.size % _CONFLICT_BYTES == 0:
-        shape[-1] += site.machine.caches[0].line // buffer.dtype.size
+        shape[-1] += insertion.machine.caches[0].line // buffer.dtype.size
     storage = Buffer(buffer.name, buffer.dtype, tuple(shape), label=label_of(buffer))
     return (
         Allocate(storage, redirect(body, buffer, storage, lambda x: tuple(layout[axis][1](x[axis]) for axis in kept))),
     )
 
 
-def _axis(site: Site, buffer: Buffer, users: Sequence[Leaf], axis: int) -> tuple[Expr, Callable[[Expr], Expr]]:
+def _axis(
+    insertion: InsertionPoint, buffer: Buffer, users: Sequence[Leaf], axis: int
+) -> tuple[Expr, Callable[[Expr], Expr]]:
     """The size of one axis of the storage, and where a subscript falls in it."""
-    if ring := site.model.ring_size(buffer, axis):
+    if ring := insertion.scop.ring_size(buffer, axis):
         return build.const(ring), lambda position: position % ring
-    accesses = site.accesses(users, buffer)
+    accesses = insertion.accesses(users, buffer)
     positions = {substitute(access.indices[axis], p.solution) for p, access in accesses}
-    inner = {counter for p, _ in accesses for counter in p.counters[site.depth :]}
+    inner = {counter for p, _ in accesses for counter in p.counters[insertion.depth :]}
     if len(positions) == 1 and all(a.exact or a.indices[axis] in p.statement.iterators for p, a in accesses):
         if inner.isdisjoint(free_vars(tuple(positions))):
             return build.ONE, lambda position: build.ZERO
     subscripts = subscript_vars(len(buffer.shape))
     others = [var for var in subscripts if var != subscripts[axis]]
-    shadows = [sets.shadow(p.cells(access), [*others, *reversed(p.counters[site.depth :])]) for p, access in accesses]
-    extent = range_of(subscripts[axis], shadows, site.context)
+    shadows = [
+        sets.shadow(p.cells(access), [*others, *reversed(p.counters[insertion.depth :])]) for p, access in accesses
+    ]
+    extent = range_of(subscripts[axis], shadows, insertion.context)
     offset, size = extent.box() if extent else (build.ZERO, build.ONE)
     if isinstance(size, Const) and 1 < size.value < SHORT_LOOP and is_private_axis(buffer.shape[axis]):
         # A range misses a subscript that the outer counters fix by division, as a flat index does a channel.
-        if sets.as_set(sets.project(site.cells(accesses), others), [subscripts[axis]]).is_singleton():
+        if sets.as_set(sets.project(insertion.cells(accesses), others), [subscripts[axis]]).is_singleton():
             return build.ONE, lambda position: build.ZERO
     return size, lambda position: position - offset

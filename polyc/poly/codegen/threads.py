@@ -9,9 +9,9 @@ from polyc.ir import Allocate, Body, Buffer, Expr, For, Let, Load, Store, Var, b
 from polyc.ir.node import Node
 from polyc.ir.operations import identity
 from polyc.ir.traversal import free_vars, rewrite, substitute
+from polyc.poly.codegen.insertion_point import InsertionPoint
 from polyc.poly.codegen.scanning import bounding_box, named
-from polyc.poly.codegen.site import Site
-from polyc.poly.model import label_of, redirect, subscript_vars
+from polyc.poly.model.scop import label_of, redirect, subscript_vars
 from polyc.poly.tree import Nest
 
 _SHARE = Var("#share")
@@ -34,11 +34,13 @@ def collapse(outer: For, names: set[str]) -> For:
     )
 
 
-def with_private_sums(site: Site, nest: Nest, loop: For, reductions: Sequence[tuple[Buffer, str]]) -> Body:
+def with_private_sums(
+    insertion: InsertionPoint, nest: Nest, loop: For, reductions: Sequence[tuple[Buffer, str]]
+) -> Body:
     """Cut a parallel loop into one fixed share for each thread, with accumulators of its own, and combine them in
     order. The result then depends on the number of threads, but not on their timing.
     """
-    shares = site.machine.cores
+    shares = insertion.machine.cores
     block = loop.lanes * loop.unroll
     length = (build.maximum((loop.stop - loop.start) * loop.step, 0) + shares * block - 1) // (shares * block) * block
     start = loop.start + _SHARE * length * loop.step
@@ -47,31 +49,35 @@ def with_private_sums(site: Site, nest: Nest, loop: For, reductions: Sequence[tu
     partials: list[Buffer] = []
     combine: Body = ()
     for buffer, operation in reductions:
-        partial, work, addition = _private_sum(site, nest, buffer, operation, work)
+        partial, work, addition = _private_sum(insertion, nest, buffer, operation, work)
         partials.append(partial)
         combine += addition
     each = For(_SHARE, build.ZERO, build.const(shares), work, location=loop.location, parallel=True)
     body: Body = tuple(
-        named(phase, "thread", site.names) for phase in (each, replace(each, body=combine, parallel=False))
+        named(phase, "thread", insertion.names) for phase in (each, replace(each, body=combine, parallel=False))
     )
     for partial in partials:
         body = (Allocate(partial, body),)
     return body
 
 
-def is_only_summed(site: Site, nest: Nest, buffer: Buffer, operation: str) -> bool:
+def is_only_summed(insertion: InsertionPoint, nest: Nest, buffer: Buffer, operation: str) -> bool:
     """Does a loop do nothing with an array but accumulate? Then any code for it can work on partial results."""
-    return all(access.reduction == operation for _, access in site.accesses(nest.leaves, buffer))
+    return all(access.reduction == operation for _, access in insertion.accesses(nest.leaves, buffer))
 
 
-def _private_sum(site: Site, nest: Nest, buffer: Buffer, operation: str, work: Body) -> tuple[Buffer, Body, Body]:
+def _private_sum(
+    insertion: InsertionPoint, nest: Nest, buffer: Buffer, operation: str, work: Body
+) -> tuple[Buffer, Body, Body]:
     """The partial results for one array, a share's work on them, and the code that adds a share to the array."""
     subscripts = subscript_vars(len(buffer.shape))
-    cells = site.cells(pair for pair in site.accesses(nest.leaves, buffer) if pair[1].reduction == operation)
-    box = bounding_box(cells, subscripts, site.context)
+    cells = insertion.cells(pair for pair in insertion.accesses(nest.leaves, buffer) if pair[1].reduction == operation)
+    box = bounding_box(cells, subscripts, insertion.context)
     shape = [size for _, size in box] or [build.ONE]
-    shape[-1] += site.machine.caches[0].line // buffer.dtype.size  # keeps the threads off one another's lines
-    partial = site.buffer(f"{label_of(buffer)}_partial", buffer.dtype, [build.const(site.machine.cores), *shape])
+    shape[-1] += insertion.machine.caches[0].line // buffer.dtype.size  # keeps the threads off one another's lines
+    partial = insertion.buffer(
+        f"{label_of(buffer)}_partial", buffer.dtype, [build.const(insertion.machine.cores), *shape]
+    )
 
     def own(indices: tuple[Expr, ...]) -> Load:
         return partial[(_SHARE, *([position - offset for position, (offset, _) in zip(indices, box)] or [build.ZERO]))]
@@ -82,10 +88,10 @@ def _private_sum(site: Site, nest: Nest, buffer: Buffer, operation: str, work: B
         value = substitute(node.value, {Load(node.buffer, node.indices): own(node.indices)})
         return replace(node, buffer=partial, indices=own(node.indices).indices, value=value)
 
-    inside = replace(site, threaded=True)
+    inside = replace(insertion, threaded=True)
     clear = Store(partial, own(subscripts).indices, build.const(identity(operation, buffer.dtype), buffer.dtype))
     add = Store(buffer, subscripts, build.op(operation, buffer[subscripts], own(subscripts)))
-    if is_only_summed(site, nest, buffer, operation):
+    if is_only_summed(insertion, nest, buffer, operation):
         work = redirect(work, buffer, partial, lambda indices: own(indices).indices)
     else:
         work = rewrite(work, private)

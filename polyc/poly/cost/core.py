@@ -8,12 +8,12 @@ from math import prod
 
 from polyc.hardware import Machine
 from polyc.ir import Expr, Load, Store
+from polyc.poly.analysis.dependences import between, is_zero
+from polyc.poly.analysis.legality import lanes_of
 from polyc.poly.cost.geometry import Geometry
 from polyc.poly.cost.streams import LINE, PAGE, Stream
 from polyc.poly.cost.work import latency, work
-from polyc.poly.dependences import between, is_zero
-from polyc.poly.legality import lanes_of
-from polyc.poly.model import Model
+from polyc.poly.model.scop import Scop
 from polyc.poly.tree import Leaf, Tree
 
 _ARITHMETIC_PORTS, _LOAD_PORTS, _ISSUE_WIDTH, _STORE_CYCLES = 2.0, 2.0, 3.3, 1.8
@@ -31,11 +31,11 @@ _OVERLAPPED_ITERATIONS = 24.0
 class Core:
     """A statement's innermost code, as a block: one vector for each unrolled copy of each loop."""
 
-    def __init__(self, model: Model, tree: Tree, leaf: Leaf, shape: Geometry, machine: Machine) -> None:
-        self.model, self.tree, self.leaf, self.shape = model, tree, leaf, shape
+    def __init__(self, scop: Scop, tree: Tree, leaf: Leaf, shape: Geometry, machine: Machine) -> None:
+        self.scop, self.tree, self.leaf, self.shape = scop, tree, leaf, shape
         self.depths = [depth for depth in range(len(leaf.levels)) if shape.trip(depth) > 1]
         self.vector = next((depth for depth in reversed(self.depths) if leaf.levels[depth].loop.vector), None)
-        self.lanes = 1 if self.vector is None else lanes_of(model, tree.nest(leaf.statement, self.vector), machine)
+        self.lanes = 1 if self.vector is None else lanes_of(scop, tree.nest(leaf.statement, self.vector), machine)
         wanted = ((depth, leaf.levels[depth].loop.unroll) for depth in self.depths)
         self.copies = {d: min(count, int(-(-shape.trip(d) // self._lanes_at(d)))) for d, count in wanted if count > 1}
         self.uncrowded = machine.caches[0].ways / 2
@@ -54,7 +54,7 @@ class Core:
         unrolled = prod(self.copies.values())
         loads = sum(self._moves(s, s in packed) * s.distinct_loads(self._jammed) for s in accesses) / unrolled
         stores = sum(self._moves(s, s in packed) * self._stores(s) for s in accesses) / unrolled
-        slots = work(self.model, self.model.statements[self.leaf.statement], list(packed.values())).slots
+        slots = work(self.scop, self.scop.statements[self.leaf.statement], list(packed.values())).slots
         ports = slots / _ARITHMETIC_PORTS, (loads + stores) / _LOAD_PORTS, _STORE_CYCLES * stores
         issue = max(*ports, (slots + loads + stores + 2 / unrolled) / _ISSUE_WIDTH)
         if self.vector is None:
@@ -117,18 +117,18 @@ class Core:
 
     def _chain(self) -> float:
         """The latency, for each vector, that this statement adds to a recurrence along the innermost loop."""
-        depth, leaf, statement = self.innermost, self.leaf, self.model.statements[self.leaf.statement]
+        depth, leaf, statement = self.innermost, self.leaf, self.scop.statements[self.leaf.statement]
         if depth is None or not isinstance(statement.body, Store):
             return 0.0
         nest, longest = self.tree.nest(leaf.statement, depth), 0.0
         for other in nest.leaves if len(nest.leaves) <= 16 else (leaf,):
-            for dependence in between(self.model, self.model.statements[other.statement], statement):
+            for dependence in between(self.scop, self.scop.statements[other.statement], statement):
                 if dependence.kind != "flow" or (depth == self.vector and not dependence.reduction):
                     continue
                 gap = dependence.distance(other.levels[depth].value, leaf.levels[depth].value)
                 if dependence.where((*dependence.together(other, leaf, depth), is_zero(gap - 1))) is not None:
                     loads = (Load(access.buffer, access.indices) for access in dependence.second)
-                    paths = [latency(statement.body.value, load, self.model) or 0.0 for load in loads]
+                    paths = [latency(statement.body.value, load, self.scop) or 0.0 for load in loads]
                     longest = max(longest, min(paths) if dependence.reduction else sum(paths) / len(paths))
         # Copies of the innermost loop itself are independent only where they are partial sums in lanes.
         independent = prod(count for d, count in self.copies.items() if d != depth or d == self.vector)

@@ -15,9 +15,9 @@ import numpy as np
 
 from polyc.ir import Var, build
 from polyc.poly import sets
+from polyc.poly.analysis.placement import Placement, place
 from polyc.poly.cost.sizes import UNKNOWN_SIZE, typical
-from polyc.poly.model import Model
-from polyc.poly.placement import Placement, place
+from polyc.poly.model.scop import Scop
 from polyc.poly.tree import Leaf
 
 _WALKS = 256
@@ -64,18 +64,18 @@ class Geometry:
         return float(self.weights[depth] @ padded) / max(self.runs(depth + 1), 1e-9)
 
 
-def geometry(model: Model, leaf: Leaf) -> Geometry:
-    statement, values = model.statements[leaf.statement], tuple(level.value for level in leaf.levels)
+def geometry(scop: Scop, leaf: Leaf) -> Geometry:
+    statement, values = scop.statements[leaf.statement], tuple(level.value for level in leaf.levels)
     key = ("geometry", values)
     if key not in statement.memo:
         counters = [Var(f"#c{depth}") for depth in range(len(values))]
-        statement.memo[key] = _sample(place(statement, counters, values, model.context), model)
+        statement.memo[key] = _sample(place(statement, counters, values, scop.context), scop)
     return statement.memo[key]
 
 
-def _sample(placement: Placement, model: Model) -> Geometry:
+def _sample(placement: Placement, scop: Scop) -> Geometry:
     depth = len(placement.counters)
-    points = _at_typical_sizes(placement.image, placement.counters, model)
+    points = _at_typical_sizes(placement.image, placement.counters, scop)
     pieces = [_walk(_bounds(piece, placement.counters)) for piece in points.make_disjoint().get_basic_sets()]
     if not pieces:
         return Geometry(
@@ -87,9 +87,9 @@ def _sample(placement: Placement, model: Model) -> Geometry:
     return Geometry(placement, trips, weights, corners)
 
 
-def _at_typical_sizes(image: isl.Set, counters: Sequence[Var], model: Model) -> isl.Set:
+def _at_typical_sizes(image: isl.Set, counters: Sequence[Var], scop: Scop) -> isl.Set:
     sizes = [Var(name) for name in sets.names(image) if Var(name) not in counters]
-    values = ((size, typical(sets.variable_named(size.name), model)) for size in sizes)
+    values = ((size, typical(sets.variable_named(size.name), scop)) for size in sizes)
     return sets.shadow(
         image & sets.where(*(build.eq(size, value) for size, value in values if value is not None)), sizes
     ).coalesce()

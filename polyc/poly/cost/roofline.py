@@ -10,15 +10,15 @@ from math import prod
 from polyc.hardware import Machine
 from polyc.ir import Buffer, Expr, Load, build
 from polyc.ir.traversal import find
+from polyc.poly.analysis.legality import carried_reductions
+from polyc.poly.analysis.lifetimes import private_depth, users_of_temporaries
+from polyc.poly.analysis.packing import operands
 from polyc.poly.cost.core import Core
 from polyc.poly.cost.geometry import geometry
 from polyc.poly.cost.streams import Stream, streams
-from polyc.poly.cost.traffic import Traffic, Use, fitting, room, traffic
+from polyc.poly.cost.traffic import Traffic, Use, fitting, scope, traffic
 from polyc.poly.cost.work import work
-from polyc.poly.legality import carried_reductions
-from polyc.poly.lifetimes import private_depth, users_of_temporaries
-from polyc.poly.model import is_private_axis
-from polyc.poly.operands import operands
+from polyc.poly.model.scop import is_private_axis
 from polyc.poly.plan import Plan
 from polyc.poly.tree import Leaf, Nest
 
@@ -61,10 +61,10 @@ def estimate(plan: Plan, machine: Machine, fixed: int = 0) -> Estimate:
 
 class _Estimator:
     def __init__(self, plan: Plan, machine: Machine, fixed: int) -> None:
-        self.model, self.tree, self.machine = plan.model, plan.tree, machine
-        self.shapes = {leaf.statement: geometry(self.model, leaf) for leaf in self.tree.leaves}
+        self.scop, self.tree, self.machine = plan.scop, plan.tree, machine
+        self.shapes = {leaf.statement: geometry(self.scop, leaf) for leaf in self.tree.leaves}
         self.cores = {
-            leaf.statement: Core(self.model, self.tree, leaf, self.shapes[leaf.statement], machine)
+            leaf.statement: Core(self.scop, self.tree, leaf, self.shapes[leaf.statement], machine)
             for leaf in self.tree.leaves
         }
         self.homes = _homes(plan, fixed)
@@ -100,8 +100,8 @@ class _Estimator:
             seconds += max(parts) + _UNHIDDEN * min(parts)
             for name, part in phase.items():
                 limits[name] += float(part)
-        statements = self.model.statements
-        flops = sum(work(self.model, statements[name]).operations * s.instances for name, s in self.shapes.items())
+        statements = self.scop.statements
+        flops = sum(work(self.scop, statements[name]).operations * s.instances for name, s in self.shapes.items())
         bound = max(limits, key=lambda name: (limits[name], name == "compute"))
         return Estimate(float(seconds), flops, moved, bound, dict(limits), self._scratch(everything))
 
@@ -111,7 +111,7 @@ class _Estimator:
         for cache, source in zip(self.machine.caches, (*self.machine.caches[1:], None)):
             capacity = cache.size * (_SHARED_CACHE_SHARE if cache.shared else 1)
             dearest = _SCATTERED["memory" if source is None else "shared" if source.shared else "private"]
-            cold = 1 - fitting(room(everything, 0), capacity)
+            cold = 1 - fitting(scope(everything, 0), capacity)
             crossing = traffic(self.tree.roots, self.uses, capacity, dearest, self.machine.column_cost)
             crossings.append((crossing, cold))
         return crossings
@@ -125,10 +125,10 @@ class _Estimator:
         packed: dict[tuple[str, Stream], tuple[int, Expr]] = {}
         for nest in self.tree.nests:
             for packing in nest.loop.packings:
-                found = operands(self.model, nest, packing)
-                buffers = self.model.buffers_named(packing.array, nest.statements) if found is None else []
+                found = operands(self.scop, nest, packing)
+                buffers = self.scop.buffers_named(packing.array, nest.statements) if found is None else []
                 for leaf in nest.leaves:
-                    for stream in streams(self.model, self.shapes[leaf.statement]):
+                    for stream in streams(self.scop, self.shapes[leaf.statement]):
                         values = [
                             o.value
                             for o in found or ()
@@ -140,7 +140,7 @@ class _Estimator:
 
     def _uses(self, leaf: Leaf) -> list[Use]:
         shape, blocks, uses = self.shapes[leaf.statement], self.cores[leaf.statement].blocks, []
-        for stream in streams(self.model, shape):
+        for stream in streams(self.scop, shape):
             if (leaf.statement, stream) in self.packed:
                 uses.append(Use(leaf, shape, blocks, stream, self.packed[leaf.statement, stream][0], dense=True))
                 continue
@@ -193,14 +193,14 @@ class _Estimator:
         runs = max(self.shapes[name].runs(nest.depth) for name in nest.statements)
         shared = [use.footprint(nest.depth)[0] for use in uses if use.start <= nest.depth]
         handed = 0.1 * min(sum(shared), machine.private_cache.size) / machine.core_memory_bandwidth
-        summed = carried_reductions(self.model, nest)
+        summed = carried_reductions(self.scop, nest)
         sums = max((use.footprint(nest.depth)[0] for use in uses if use.stream.buffer in summed), default=0.0)
         return runs * (2 * machine.dispatch_seconds + handed + 3 * machine.cores * sums / machine.core_memory_bandwidth)
 
     def _scratch(self, uses: Sequence[Use]) -> float:
         sizes: dict[object, float] = defaultdict(float)
         for use in uses:
-            if use.dense or use.stream.buffer in self.model.temporaries:
+            if use.dense or use.stream.buffer in self.scop.temporaries:
                 key = use.stream.key if use.dense else use.stream.buffer
                 sizes[key] = max(sizes[key], use.footprint(use.start)[0])
         return sum(sizes.values())
@@ -210,10 +210,10 @@ def _homes(plan: Plan, fixed: int) -> dict[Buffer, int]:
     """The depth at which each temporary is allocated. Of one that is also used outside a focused plan, only so much is
     known: at best it is private to the `fixed` loops.
     """
-    model, users = plan.model, users_of_temporaries(plan.model, plan.tree)
-    others = (statement for name, statement in model.statements.items() if name not in plan.tree.positions)
+    scop, users = plan.scop, users_of_temporaries(plan.scop, plan.tree)
+    others = (statement for name, statement in scop.statements.items() if name not in plan.tree.positions)
     outside = {memory for statement in others for memory in statement.touched} if users else set()
-    homes = {buffer: private_depth(model, buffer, leaves) for buffer, leaves in users.items()}
+    homes = {buffer: private_depth(scop, buffer, leaves) for buffer, leaves in users.items()}
     return {
         buffer: min(home, fixed * any(map(is_private_axis, buffer.shape))) if buffer.name in outside else home
         for buffer, home in homes.items()

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from polyc.ir import Buffer, Const, Expr, Guard, Op, Select, Var, build
 from polyc.ir.linear import linear
 from polyc.ir.traversal import free_vars, substitute
-from polyc.poly.model import Model, is_private_axis
+from polyc.poly.model.scop import Scop, is_private_axis
 
 #: Stands for a size, or a number of iterations, that nothing is known about.
 UNKNOWN_SIZE = 200
@@ -16,30 +16,30 @@ UNKNOWN_SIZE = 200
 IRREGULAR = 1e5
 
 
-def typical(expr: Expr, model: Model) -> int | None:
+def typical(expr: Expr, scop: Scop) -> int | None:
     """The value of an expression of the sizes, at their estimates."""
     if not isinstance(expr, Const):
         known = {
-            var: build.const(model.estimates[var.name], var.dtype)
+            var: build.const(scop.estimates[var.name], var.dtype)
             for var in free_vars(expr)
-            if var.name in model.estimates
+            if var.name in scop.estimates
         }
         expr = substitute(expr, known)
     return int(expr.value) if isinstance(expr, Const) else None
 
 
-def typical_shape(buffer: Buffer, model: Model) -> list[int]:
+def typical_shape(buffer: Buffer, scop: Scop) -> list[int]:
     """The axes that make a temporary private have no extent until code is generated."""
     return [
-        UNKNOWN_SIZE if is_private_axis(extent) else typical(extent, model) or UNKNOWN_SIZE for extent in buffer.shape
+        UNKNOWN_SIZE if is_private_axis(extent) else typical(extent, scop) or UNKNOWN_SIZE for extent in buffer.shape
     ]
 
 
-def typical_strides(buffer: Buffer, model: Model) -> list[int]:
+def typical_strides(buffer: Buffer, scop: Scop) -> list[int]:
     if buffer.strides is not None:
-        return [UNKNOWN_SIZE if (value := typical(stride, model)) is None else value for stride in buffer.strides]
+        return [UNKNOWN_SIZE if (value := typical(stride, scop)) is None else value for stride in buffer.strides]
     strides = [1]
-    for extent in reversed(typical_shape(buffer, model)[1:]):
+    for extent in reversed(typical_shape(buffer, scop)[1:]):
         strides.append(strides[-1] * extent)
     return strides[::-1][: len(buffer.shape)]
 
@@ -53,9 +53,9 @@ def slopes(index: Expr, local: bool) -> Mapping[Var, float]:
     return total
 
 
-def stride(buffer: Buffer, indices: tuple[Expr, ...], var: Var, model: Model) -> float:
+def stride(buffer: Buffer, indices: tuple[Expr, ...], var: Var, scop: Scop) -> float:
     """The distance in elements between what consecutive values of a variable access."""
-    pairs = zip(indices, typical_strides(buffer, model))
+    pairs = zip(indices, typical_strides(buffer, scop))
     return abs(sum(slopes(index, local=True).get(var, 0) * step for index, step in pairs))
 
 

@@ -13,7 +13,7 @@ from polyc.ir.linear import linear
 from polyc.ir.traversal import substitute
 from polyc.poly.cost.geometry import Geometry
 from polyc.poly.cost.sizes import slopes, typical_shape, typical_strides
-from polyc.poly.model import Access, Model, is_private_axis
+from polyc.poly.model.scop import Access, Scop, is_private_axis
 
 LINE = 64
 PAGE = 4096
@@ -64,11 +64,11 @@ class Footprint:
 
     elements: np.ndarray
     bytes: np.ndarray
-    room: np.ndarray
+    scope: np.ndarray
     run_bytes: np.ndarray
 
 
-def streams(model: Model, shape: Geometry) -> tuple[Stream, ...]:
+def streams(scop: Scop, shape: Geometry) -> tuple[Stream, ...]:
     statement = shape.placement.statement
     if ("streams", shape) not in statement.memo:
         groups: dict[Hashable, list[tuple[Access, tuple[Expr, ...]]]] = {}
@@ -76,7 +76,7 @@ def streams(model: Model, shape: Geometry) -> tuple[Stream, ...]:
             indices = substitute(access.indices, shape.placement.solution)
             key: Hashable = (access.buffer.name, tuple(frozenset(linear(index).terms.items()) for index in indices))
             groups.setdefault(key, []).append((access, indices))
-        statement.memo["streams", shape] = tuple(_stream(model, shape, key, group) for key, group in groups.items())
+        statement.memo["streams", shape] = tuple(_stream(scop, shape, key, group) for key, group in groups.items())
     return statement.memo["streams", shape]
 
 
@@ -88,15 +88,15 @@ def footprint(stream: Stream, shape: Geometry, blocks: tuple[int, ...] | None = 
     return memo["footprint", stream, blocks]
 
 
-def _stream(model: Model, shape: Geometry, key: Hashable, group: Sequence[tuple[Access, tuple[Expr, ...]]]) -> Stream:
+def _stream(scop: Scop, shape: Geometry, key: Hashable, group: Sequence[tuple[Access, tuple[Expr, ...]]]) -> Stream:
     access, indices = group[0]
     buffer, counters = access.buffer, shape.placement.counters
     local, overall = (_matrix(indices, counters, local) for local in (True, False))
-    strides = np.abs(np.array(typical_strides(buffer, model), dtype=float))
+    strides = np.abs(np.array(typical_strides(buffer, scop), dtype=float))
     private = [axis for axis, extent in enumerate(buffer.shape) if is_private_axis(extent)]
     strides[sorted(private, key=lambda axis: shape.placement.innermost(access.indices[axis]))] = strides[private]
     offsets = np.array([[linear(index).constant for index in each] for _, each in group], dtype=float)
-    limits = np.array([_limit(model, buffer, axis, index, access) for axis, index in enumerate(indices)], dtype=float)
+    limits = np.array([_limit(scop, buffer, axis, index, access) for axis, index in enumerate(indices)], dtype=float)
     hidden = np.array([any(var in access.hidden for var in slopes(index, False)) for index in indices], dtype=bool)
     loads = tuple(Load(member.buffer, member.indices) for member, _ in group if not member.writes)
     steps, varies = tuple(np.abs(strides @ local).tolist()), tuple((np.abs(overall).sum(axis=0) > 0).tolist())
@@ -134,12 +134,12 @@ def _matrix(indices: tuple[Expr, ...], counters: tuple[Var, ...], local: bool) -
     return np.array(rows, dtype=float).reshape(len(indices), len(counters))
 
 
-def _limit(model: Model, buffer: Buffer, axis: int, index: Expr, access: Access) -> float:
+def _limit(scop: Scop, buffer: Buffer, axis: int, index: Expr, access: Access) -> float:
     """A plain subscript is bounded by its loops. Any other is known only to stay within the array."""
-    if ring := model.ring_size(buffer, axis):
+    if ring := scop.ring_size(buffer, axis):
         return ring
     is_plain = all(isinstance(atom, Var) and atom not in access.hidden for atom in linear(index).terms)
-    return np.inf if is_plain else min(typical_shape(buffer, model)[axis], 1 << 20)
+    return np.inf if is_plain else min(typical_shape(buffer, scop)[axis], 1 << 20)
 
 
 def _contiguous(spans: np.ndarray, strides: np.ndarray) -> np.ndarray:

@@ -62,7 +62,7 @@ class Use:
             return size, size, 1.0
         lines, depth = footprint(self.stream, self.shape, self.blocks), depth if self.dense else max(depth, self.start)
         scatter = max(1.0, _STREAMING_BYTES / max(float(lines.run_bytes[depth]), LINE)) ** 0.5
-        return float(lines.bytes[depth]), float(lines.room[depth]), scatter
+        return float(lines.bytes[depth]), float(lines.scope[depth]), scatter
 
 
 @dataclass
@@ -87,7 +87,7 @@ def traffic(
 
     def visit(node: Nest | Leaf, depth: int, share: float) -> None:
         inside = [use for leaf in leaves_of(node) for use in uses[leaf.statement]]
-        caught = 1.0 if isinstance(node, Leaf) else fitting(room(inside, depth + 1), capacity)
+        caught = 1.0 if isinstance(node, Leaf) else fitting(scope(inside, depth + 1), capacity)
         for use in _distinct(inside, depth) if caught else ():
             if use.dense or depth >= use.start:
                 charge(use, depth, share * caught)
@@ -108,7 +108,7 @@ def fitting(size: float, capacity: float) -> float:
     return min(1.0, max(0.0, (_THRASHES - size / capacity) / (_THRASHES - _FITS)))
 
 
-def room(uses: Iterable[Use], depth: int) -> float:
+def scope(uses: Iterable[Use], depth: int) -> float:
     return sum(use.footprint(depth)[1] for use in _distinct(uses, depth))
 
 

@@ -10,8 +10,8 @@ from polyc.ir.node import Node
 from polyc.ir.operations import MATH_FUNCTIONS
 from polyc.ir.traversal import children, is_pure
 from polyc.poly.cost.sizes import UNKNOWN_SIZE, typical
-from polyc.poly.model import Model, Statement
-from polyc.poly.reductions import with_fusable_terms
+from polyc.poly.model.reductions import with_fusable_terms
+from polyc.poly.model.scop import Scop, Statement
 
 #: (issue slots, latency in cycles) of the operations that cost more than an addition.
 _SLOW = {
@@ -32,42 +32,42 @@ class Work:
     slots: float
 
 
-def work(model: Model, statement: Statement, precomputed: Sequence[Expr] = ()) -> Work:
+def work(scop: Scop, statement: Statement, precomputed: Sequence[Expr] = ()) -> Work:
     key = ("work", tuple(precomputed))
     if key not in statement.memo:
-        statement.memo[key] = _count(with_fusable_terms(statement.body), model, set(precomputed))
+        statement.memo[key] = _count(with_fusable_terms(statement.body), scop, set(precomputed))
     return statement.memo[key]
 
 
-def latency(expr: Expr, start: Load, model: Model) -> float | None:
+def latency(expr: Expr, start: Load, scop: Scop) -> float | None:
     """Cycles from one of an expression's loads to its value, or None if it has no such load."""
     if expr == start:
         return 0.0
     parts = children(expr) if isinstance(expr, Op | Select) else ()
-    paths = [path for part in parts if isinstance(part, Expr) and (path := latency(part, start, model)) is not None]
-    return max(paths) + (_cost(expr, model)[1] if isinstance(expr, Op) else 1.0) if paths else None
+    paths = [path for part in parts if isinstance(part, Expr) and (path := latency(part, start, scop)) is not None]
+    return max(paths) + (_cost(expr, scop)[1] if isinstance(expr, Op) else 1.0) if paths else None
 
 
-def _cost(op: Op, model: Model) -> tuple[float, float]:
-    if op.name == "div" and model.mode.is_fast and is_pure(op.args[1]):
+def _cost(op: Op, scop: Scop) -> tuple[float, float]:
+    if op.name == "div" and scop.mode.is_fast and is_pure(op.args[1]):
         return _FLOAT  # a multiplication by the reciprocal
     return _SLOW.get(op.name, _FLOAT if op.dtype.is_float else _INTEGER)
 
 
-def _count(node: Node, model: Model, seen: set[Expr]) -> Work:
+def _count(node: Node, scop: Scop, seen: set[Expr]) -> Work:
     if isinstance(node, Load) or node in seen:
         return Work(0.0, 0.0)
-    inner = [_count(part, model, seen) for part in ([node.value] if isinstance(node, Store) else children(node))]
+    inner = [_count(part, scop, seen) for part in ([node.value] if isinstance(node, Store) else children(node))]
     operations, slots = sum(part.operations for part in inner), sum(part.slots for part in inner)
     if isinstance(node, For | While):
-        trip = typical((node.stop - node.start) // node.step, model) if isinstance(node, For) else None
+        trip = typical((node.stop - node.start) // node.step, scop) if isinstance(node, For) else None
         trip = UNKNOWN_SIZE // 10 if trip is None else max(trip, 0)
         return Work(operations * trip, (slots + 2) * trip)
     if not isinstance(node, Op):
         return Work(operations, slots + isinstance(node, Select))
     seen.add(node)
-    fusable = ("fusable_mul", "mul") if model.mode.is_fast else ("fusable_mul",)
+    fusable = ("fusable_mul", "mul") if scop.mode.is_fast else ("fusable_mul",)
     is_sum = node.name in ("add", "sub") and node.dtype.is_float
     is_fused = is_sum and any(isinstance(arg, Op) and arg.name in fusable for arg in node.args)
     is_data = node.name not in ("cast", "bitcast", "where") and (node.args[0].dtype is not INDEX or not is_pure(node))
-    return Work(operations + is_data, slots + (0.0 if is_fused else _cost(node, model)[0]))
+    return Work(operations + is_data, slots + (0.0 if is_fused else _cost(node, scop)[0]))

@@ -11,8 +11,8 @@ from polyc.errors import ScheduleError
 from polyc.ir import Expr
 from polyc.ir.linear import linear
 from polyc.ir.traversal import free_vars, fresh_name
-from polyc.poly.model import Model, Statement
-from polyc.poly.ordering import components, sorted_by_dependence
+from polyc.poly.analysis.statement_order import components, sorted_by_dependence
+from polyc.poly.model.scop import Scop, Statement
 from polyc.poly.plan import State, Step
 from polyc.poly.steps.arguments import read_index, whole_number
 from polyc.poly.steps.selection import Depths, edit_nested
@@ -26,7 +26,7 @@ class Reorder(Step):
     kind = "reorder"
     loops: tuple[str, ...]
 
-    def outcomes(self, model: Model, tree: Tree) -> Iterator[State]:
+    def outcomes(self, scop: Scop, tree: Tree) -> Iterator[State]:
         def permuted(leaf: Leaf, depths: Depths) -> Leaf:
             wanted, levels = [depth for depth in depths if depth is not None], list(leaf.levels)
             for place, depth in zip(sorted(wanted), wanted):
@@ -35,7 +35,7 @@ class Reorder(Step):
 
         if not self.loops:
             raise ScheduleError("reorder needs the names of the loops, outermost first")
-        return _also_sorted(edit_nested(model, tree, self.loops, permuted))
+        return _also_sorted(edit_nested(scop, tree, self.loops, permuted))
 
     def action(self) -> str:
         return f"reorder to {', '.join(self.loops)}"
@@ -52,9 +52,9 @@ class Interchange(Step):
     first: str
     second: str
 
-    def outcomes(self, model: Model, tree: Tree) -> Iterator[State]:
+    def outcomes(self, scop: Scop, tree: Tree) -> Iterator[State]:
         outer_last = sorted((self.first, self.second), key=lambda name: -max(nest.depth for nest in tree.resolve(name)))
-        return Reorder(tuple(outer_last)).outcomes(model, tree)
+        return Reorder(tuple(outer_last)).outcomes(scop, tree)
 
     def action(self) -> str:
         return f"interchange {self.first} and {self.second}"
@@ -69,7 +69,7 @@ class Skew(Step):
     by: str
     factor: int = 1
 
-    def outcomes(self, model: Model, tree: Tree) -> Iterator[State]:
+    def outcomes(self, scop: Scop, tree: Tree) -> Iterator[State]:
         factor = whole_number(self.factor, "a skew factor")
 
         def skewed(leaf: Leaf, depths: Depths) -> Leaf:
@@ -78,7 +78,7 @@ class Skew(Step):
                 return leaf
             return leaf.with_level(depth, value=leaf.levels[depth].value + factor * leaf.levels[other].value)
 
-        return edit_nested(model, tree, (self.loop, self.by), skewed)
+        return edit_nested(scop, tree, (self.loop, self.by), skewed)
 
     def action(self) -> str:
         return f"skew {self.loop} by {self.by}"
@@ -95,7 +95,7 @@ class Shift(Step):
     loop: str
     amount: int
 
-    def outcomes(self, model: Model, tree: Tree) -> Iterator[State]:
+    def outcomes(self, scop: Scop, tree: Tree) -> Iterator[State]:
         amount, nests = whole_number(self.amount, "a shift"), tree.resolve(self.loop)
         statement = self.loop.rpartition(".")[0]
         depths = {
@@ -108,7 +108,7 @@ class Shift(Step):
         def shifted(leaf: Leaf) -> Leaf:
             return leaf.with_level(depths[leaf.statement], value=leaf.levels[depths[leaf.statement]].value + amount)
 
-        return _also_sorted(iter([(model, tree.map(depths, shifted))]))
+        return _also_sorted(iter([(scop, tree.map(depths, shifted))]))
 
     def action(self) -> str:
         return f"shift {self.loop} by {self.amount}"
@@ -121,13 +121,13 @@ class Reverse(Step):
     kind = "reverse"
     loop: str
 
-    def outcomes(self, model: Model, tree: Tree) -> Iterator[State]:
+    def outcomes(self, scop: Scop, tree: Tree) -> Iterator[State]:
         depths = {name: nest.depth for nest in tree.resolve(self.loop) for name in nest.statements}
 
         def backwards(leaf: Leaf) -> Leaf:
             return leaf.with_level(depths[leaf.statement], value=-leaf.levels[depths[leaf.statement]].value)
 
-        yield model, tree.map(depths, backwards)
+        yield scop, tree.map(depths, backwards)
 
     def action(self) -> str:
         return f"reverse {self.loop}"
@@ -146,7 +146,7 @@ class Band(Step):
     values: tuple[tuple[str, tuple[str, ...]], ...]
     depth: int = 0
 
-    def outcomes(self, model: Model, tree: Tree) -> Iterator[State]:
+    def outcomes(self, scop: Scop, tree: Tree) -> Iterator[State]:
         rows = dict(self.values)
         leaves = [leaf for leaf in tree.leaves if leaf.statement in rows]
         depth = whole_number(self.depth, "the depth of a band", 0)
@@ -161,8 +161,8 @@ class Band(Step):
         origin = f"band of {leaves[0].statement}"
 
         def inside(leaf: Leaf, keep_all: bool) -> Leaf:
-            statement = model.statements[leaf.statement]
-            values = (read_index(text, statement, model=model) for text in rows[leaf.statement])
+            statement = scop.statements[leaf.statement]
+            values = (read_index(text, statement, scop=scop) for text in rows[leaf.statement])
             levels = [*leaf.levels[:depth], *(Level(*new, origin) for new in zip(loops, self.loops, values))]
             for level in leaf.levels[depth:]:
                 if keep_all or not determines([outer.value for outer in levels], level.value, statement):
@@ -171,10 +171,10 @@ class Band(Step):
 
         inner = depth + len(loops)
         reduced = Tree.of(inside(leaf, False) for leaf in leaves).leaves
-        yield model, tree.replace(rows, sorted_by_dependence(model, reduced, inner))
-        parts = (separated(part, inner) for part in components(model, reduced, inner))
-        yield model, tree.replace(rows, sorted_by_dependence(model, [leaf for part in parts for leaf in part], inner))
-        yield model, tree.replace(rows, (inside(leaf, True) for leaf in leaves))
+        yield scop, tree.replace(rows, sorted_by_dependence(scop, reduced, inner))
+        parts = (separated(part, inner) for part in components(scop, reduced, inner))
+        yield scop, tree.replace(rows, sorted_by_dependence(scop, [leaf for part in parts for leaf in part], inner))
+        yield scop, tree.replace(rows, (inside(leaf, True) for leaf in leaves))
 
     def action(self) -> str:
         return f"nest {', '.join(dict(self.values))} in {', '.join(self.loops)}"
@@ -214,6 +214,6 @@ def _also_sorted(outcomes: Iterator[State]) -> Iterator[State]:
     for outcome in outcomes:
         tried.append(outcome)
         yield outcome
-    for model, tree in tried:
+    for scop, tree in tried:
         if len(tree.leaves) > 1:
-            yield model, Tree.of(sorted_by_dependence(model, tree.leaves, 0))
+            yield scop, Tree.of(sorted_by_dependence(scop, tree.leaves, 0))

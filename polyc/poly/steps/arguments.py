@@ -11,8 +11,8 @@ from polyc.errors import ScheduleError
 from polyc.ir import BOOL, INDEX, Expr, Var, build
 from polyc.ir.printer import to_text
 from polyc.ir.traversal import free_vars, substitute
-from polyc.poly.control import is_affine
-from polyc.poly.model import Model, Statement
+from polyc.poly.model.control import is_affine
+from polyc.poly.model.scop import Scop, Statement
 
 _LARGEST = 1 << 31
 _ARITHMETIC = {ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.FloorDiv: "floordiv", ast.Mod: "mod"}
@@ -34,9 +34,9 @@ def write_index(expr: Expr, statement: Statement) -> str:
     return to_text(substitute(expr, dict(zip(statement.iterators, map(Var, statement.labels)))))
 
 
-def read_index(text: str, statement: Statement, condition: bool = False, model: Model | None = None) -> Expr:
+def read_index(text: str, statement: Statement, condition: bool = False, scop: Scop | None = None) -> Expr:
     """The inverse of `write_index`. The text is parsed, never run. It may use the sizes of the whole `model`."""
-    sizes = {var.name: var for each in (model.statements.values() if model else [statement]) for var in _sizes(each)}
+    sizes = {var.name: var for each in (scop.statements.values() if scop else [statement]) for var in _sizes(each)}
     names = {**sizes, **dict(zip(statement.labels, statement.iterators))}
     try:
         expr = _expression(ast.parse(str(text).strip(), mode="eval").body, names)

@@ -9,10 +9,10 @@ from polyc.errors import ScheduleError
 from polyc.ir import Expr
 from polyc.ir.traversal import free_vars
 from polyc.poly import sets
-from polyc.poly.control import conjuncts
-from polyc.poly.model import Model, Statement
-from polyc.poly.normalize import simplified
-from polyc.poly.ordering import sorted_by_dependence
+from polyc.poly.analysis.statement_order import sorted_by_dependence
+from polyc.poly.extraction.normalize import simplified
+from polyc.poly.model.control import conjuncts
+from polyc.poly.model.scop import Scop, Statement
 from polyc.poly.plan import State, Step
 from polyc.poly.steps.affine import separated
 from polyc.poly.steps.arguments import read_index
@@ -27,7 +27,7 @@ class Fuse(Step):
     first: str
     second: str
 
-    def outcomes(self, model: Model, tree: Tree) -> Iterator[State]:
+    def outcomes(self, scop: Scop, tree: Tree) -> Iterator[State]:
         a, b = sorted(map(tree.resolve_one, (self.first, self.second)), key=lambda n: tree.positions[n.statements[0]])
         if a is b:
             raise ScheduleError(f"{self.first} and {self.second} are one loop already")
@@ -40,8 +40,8 @@ class Fuse(Step):
         start, stop = tree.positions[a.statements[0]], tree.positions[b.statements[-1]] + 1
         between = list(tree.leaves[start + len(a.leaves) : stop - len(b.leaves)])
         spanned = {leaf.statement for leaf in tree.leaves[start:stop]}
-        yield model, tree.replace(spanned, merged + between)
-        yield model, tree.replace(spanned, sorted_by_dependence(model, merged + between, a.depth))
+        yield scop, tree.replace(spanned, merged + between)
+        yield scop, tree.replace(spanned, sorted_by_dependence(scop, merged + between, a.depth))
 
     def action(self) -> str:
         return f"fuse {self.first} and {self.second}"
@@ -55,13 +55,13 @@ class Distribute(Step):
     loop: str
     groups: tuple[tuple[str, ...], ...] = ()
 
-    def outcomes(self, model: Model, tree: Tree) -> Iterator[State]:
+    def outcomes(self, scop: Scop, tree: Tree) -> Iterator[State]:
         if self.groups:
             nest = tree.resolve_one(self.loop)
             if sorted(name for names in self.groups for name in names) != sorted(nest.statements):
                 raise ScheduleError(f"the groups must list each of {', '.join(nest.statements)} once")
             parts = ([tree.leaf(name) for name in names] for names in self.groups)
-            yield model, tree.replace(nest.statements, (leaf for part in parts for leaf in separated(part, nest.depth)))
+            yield scop, tree.replace(nest.statements, (leaf for part in parts for leaf in separated(part, nest.depth)))
             return
         nests = tree.resolve(self.loop)
         for reordered in (False, True):
@@ -69,9 +69,9 @@ class Distribute(Step):
             for nest in nests:
                 leaves = [leaf for child in nest.children for leaf in separated(leaves_of(child), nest.depth)]
                 result = result.replace(
-                    nest.statements, sorted_by_dependence(model, leaves, nest.depth) if reordered else leaves
+                    nest.statements, sorted_by_dependence(scop, leaves, nest.depth) if reordered else leaves
                 )
-            yield model, result
+            yield scop, result
 
     def action(self) -> str:
         return f"distribute {self.loop}"
@@ -89,11 +89,11 @@ class Split(Step):
     statement: str
     conditions: tuple[str, ...]
 
-    def outcomes(self, model: Model, tree: Tree) -> Iterator[State]:
+    def outcomes(self, scop: Scop, tree: Tree) -> Iterator[State]:
         if self.statement not in tree.positions or not self.conditions:
             raise ScheduleError(f"split needs a condition and one of the statements {', '.join(tree.positions)}")
-        whole, leaf = model.statements[self.statement], tree.leaf(self.statement)
-        tests = [read_index(text, whole, condition=True, model=model) for text in self.conditions]
+        whole, leaf = scop.statements[self.statement], tree.leaf(self.statement)
+        tests = [read_index(text, whole, condition=True, scop=scop) for text in self.conditions]
         parts = []
         for number in range(len(tests) + 1):
             name = f"{whole.name}_{number}"
@@ -101,12 +101,12 @@ class Split(Step):
             if _is_empty_at_all_sizes(whole, (*own, *(~test for test in tests[:number]))):
                 continue
             own += tuple(~test for test in tests[:number] if not (whole.domain & sets.where(*own, test)).is_empty())
-            body = simplified(whole.body, whole.domain & sets.where(*own) & model.context)
+            body = simplified(whole.body, whole.domain & sets.where(*own) & scop.context)
             source = Leaf(name, whole.source.levels)
             parts.append(replace(whole, name=name, conditions=whole.conditions + own, body=body, source=source))
         parts = parts or [whole]
         yield (
-            model.replacing(whole.name, *parts),
+            scop.replacing(whole.name, *parts),
             tree.replace([whole.name], (Leaf(part.name, leaf.levels) for part in parts)),
         )
 

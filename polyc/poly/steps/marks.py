@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from polyc.errors import ScheduleError
-from polyc.poly.model import Model
+from polyc.poly.model.scop import Scop
 from polyc.poly.plan import State, Step
 from polyc.poly.steps.affine import Skew
 from polyc.poly.steps.arguments import whole_number
@@ -29,8 +29,8 @@ class Parallel(Step):
     kind = "parallel"
     loop: str
 
-    def outcomes(self, model: Model, tree: Tree) -> Iterator[State]:
-        yield model, marked(tree, self.loop, parallel=True)
+    def outcomes(self, scop: Scop, tree: Tree) -> Iterator[State]:
+        yield scop, marked(tree, self.loop, parallel=True)
 
     def action(self) -> str:
         return f"run {self.loop} in parallel"
@@ -43,8 +43,8 @@ class Vectorize(Step):
     kind = "vectorize"
     loop: str
 
-    def outcomes(self, model: Model, tree: Tree) -> Iterator[State]:
-        yield model, marked(tree, self.loop, vector=True)
+    def outcomes(self, scop: Scop, tree: Tree) -> Iterator[State]:
+        yield scop, marked(tree, self.loop, vector=True)
 
     def action(self) -> str:
         return f"vectorize {self.loop}"
@@ -58,12 +58,12 @@ class Unroll(Step):
     loop: str
     factor: int
 
-    def outcomes(self, model: Model, tree: Tree) -> Iterator[State]:
+    def outcomes(self, scop: Scop, tree: Tree) -> Iterator[State]:
         factor = whole_number(self.factor, "an unroll factor", 1, LARGEST_UNROLL)
-        yield model, marked(tree, self.loop, unroll=factor, repeat=1)
+        yield scop, marked(tree, self.loop, unroll=factor, repeat=1)
         # With no loops to jam, the copies need not mingle, and then there is nothing to refuse.
         if all(isinstance(child, Leaf) for nest in tree.resolve(self.loop) for child in nest.children):
-            yield model, marked(tree, self.loop, unroll=1, repeat=factor)
+            yield scop, marked(tree, self.loop, unroll=1, repeat=factor)
 
     def action(self) -> str:
         return f"unroll and jam {self.loop} by {self.factor}"
@@ -77,12 +77,12 @@ class Wavefront(Step):
     first: str
     second: str
 
-    def outcomes(self, model: Model, tree: Tree) -> Iterator[State]:
+    def outcomes(self, scop: Scop, tree: Tree) -> Iterator[State]:
         outer, inner = sorted(
             (self.first, self.second), key=lambda name: max(nest.depth for nest in tree.resolve(name))
         )
-        for _, skewed in Skew(outer, inner).outcomes(model, tree):
-            yield model, marked(skewed, inner, parallel=True)
+        for _, skewed in Skew(outer, inner).outcomes(scop, tree):
+            yield scop, marked(skewed, inner, parallel=True)
 
     def action(self) -> str:
         return f"run the diagonals of {self.first} and {self.second} in parallel"
@@ -96,14 +96,14 @@ class Collapse(Step):
     outer: str
     inner: str
 
-    def outcomes(self, model: Model, tree: Tree) -> Iterator[State]:
+    def outcomes(self, scop: Scop, tree: Tree) -> Iterator[State]:
         inner = tree.resolve(self.inner)
         outer = [nest for nest in tree.resolve(self.outer) if len(nest.children) == 1 and nest.children[0] in inner]
         if not outer:
             raise ScheduleError(f"cannot {self.action()}: {self.inner} must be all that is inside {self.outer}")
         for nest in outer:
             tree = tree.mark(nest, collapsed=True)
-        yield model, tree
+        yield scop, tree
 
     def action(self) -> str:
         return f"collapse {self.outer} and {self.inner}"

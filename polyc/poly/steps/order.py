@@ -9,9 +9,9 @@ from polyc.errors import ScheduleError
 from polyc.ir import Const, Expr, Op, build
 from polyc.ir.linear import linear
 from polyc.ir.traversal import free_vars, fresh_name
-from polyc.poly.isl_trees import time_map
-from polyc.poly.model import Model, Statement
-from polyc.poly.ordering import sorted_by_dependence
+from polyc.poly.analysis.statement_order import sorted_by_dependence
+from polyc.poly.interop.isl_trees import time_map
+from polyc.poly.model.scop import Scop, Statement
 from polyc.poly.plan import State, Step
 from polyc.poly.steps.arguments import read_index
 from polyc.poly.tree import Leaf, Level, Loop, Tree
@@ -29,17 +29,17 @@ class Order(Step):
     mapping = "times"
     times: tuple[tuple[str, tuple[str | int, ...]], ...]
 
-    def outcomes(self, model: Model, tree: Tree) -> Iterator[State]:
+    def outcomes(self, scop: Scop, tree: Tree) -> Iterator[State]:
         if sorted(name for name, _ in self.times) != sorted(tree.positions):
             raise ScheduleError(f"an order needs one time for each of {', '.join(tree.positions)}")
         length = max((len(time) for _, time in self.times), default=0)
         times = {
-            name: [read_index(str(text), model.statements[name], model=model) for text in time]
+            name: [read_index(str(text), scop.statements[name], scop=scop) for text in time]
             + [build.ZERO] * (length - len(time))
             for name, time in self.times
         }
-        leaves = sorted(map(Leaf, times), key=lambda leaf: model.statements[leaf.statement].rank)
-        yield model, Tree.of(_nested(model, leaves, times, 0)) if leaves else tree
+        leaves = sorted(map(Leaf, times), key=lambda leaf: scop.statements[leaf.statement].rank)
+        yield scop, Tree.of(_nested(scop, leaves, times, 0)) if leaves else tree
 
     def action(self) -> str:
         return "take this order"
@@ -48,24 +48,24 @@ class Order(Step):
         return repr({name: list(time) for name, time in self.times})
 
 
-def _nested(model: Model, leaves: Sequence[Leaf], times: Mapping[str, Sequence[Expr]], position: int) -> list[Leaf]:
+def _nested(scop: Scop, leaves: Sequence[Leaf], times: Mapping[str, Sequence[Expr]], position: int) -> list[Leaf]:
     """The tree for leaves whose times agree on the loops and the constants before `position`."""
     if position == len(times[leaves[0].statement]):
-        return _with_ties_broken(model, leaves)
+        return _with_ties_broken(scop, leaves)
     values = [times[leaf.statement][position] for leaf in leaves]
     if all(isinstance(value, Const) for value in values):
         constants = sorted(set(values), key=lambda value: linear(value).constant)
         groups = [[leaf for leaf, value in zip(leaves, values) if value == constant] for constant in constants]
     else:
         loop = Loop()
-        names = [_name(model.statements[leaf.statement], leaf, value) for leaf, value in zip(leaves, values)]
+        names = [_name(scop.statements[leaf.statement], leaf, value) for leaf, value in zip(leaves, values)]
         common = next((name for name in names if name), (f"c{len(leaves[0].levels)}", f"order {loop.serial}"))
         groups = [[]]
         for leaf, value, own in zip(leaves, values, names):
             name, origin = own or common
             level = Level(loop, fresh_name(name, [outer.name for outer in leaf.levels]), value, origin)
             groups[0].append(leaf.with_levels((*leaf.levels, level)))
-    return [leaf for group in groups for leaf in _nested(model, group, times, position + 1)]
+    return [leaf for group in groups for leaf in _nested(scop, group, times, position + 1)]
 
 
 def _name(statement: Statement, leaf: Leaf, value: Expr) -> tuple[str, str] | None:
@@ -79,11 +79,11 @@ def _name(statement: Statement, leaf: Leaf, value: Expr) -> tuple[str, str] | No
     return None
 
 
-def _with_ties_broken(model: Model, leaves: Sequence[Leaf]) -> list[Leaf]:
+def _with_ties_broken(scop: Scop, leaves: Sequence[Leaf]) -> list[Leaf]:
     """Where a time leaves the order of a statement's instances open, its source loops go inside."""
-    statements = [model.statements[leaf.statement] for leaf in leaves]
+    statements = [scop.statements[leaf.statement] for leaf in leaves]
     is_open = any(
-        not time_map(statement, [level.value for level in leaf.levels]).intersect_params(model.context).is_injective()
+        not time_map(statement, [level.value for level in leaf.levels]).intersect_params(scop.context).is_injective()
         for statement, leaf in zip(statements, leaves)
     )
     depth, result = len(leaves[0].levels), []
@@ -93,4 +93,4 @@ def _with_ties_broken(model: Model, leaves: Sequence[Leaf]) -> list[Leaf]:
         for level in (*statement.source.levels, *(Level(Loop(), v.name, v) for v in recomputed)) if is_open else ():
             levels.append(replace(level, name=fresh_name(level.name, [outer.name for outer in levels])))
         result.append(leaf.with_levels(levels))
-    return result if is_open else sorted_by_dependence(model, result, depth)
+    return result if is_open else sorted_by_dependence(scop, result, depth)

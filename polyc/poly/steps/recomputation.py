@@ -11,12 +11,12 @@ from polyc.errors import ScheduleError
 from polyc.ir import Buffer, Expr, Guard, Store, Var, build
 from polyc.ir.traversal import find, free_vars, fresh_name, substitute
 from polyc.poly import sets
-from polyc.poly.control import conjuncts
-from polyc.poly.dataflow import value_flow
-from polyc.poly.dependences import footprint
-from polyc.poly.model import Model, Statement, label_of, subscript_vars
+from polyc.poly.analysis.dataflow import value_flow
+from polyc.poly.analysis.dependences import footprint
+from polyc.poly.extraction.privatization import with_leading_axes
+from polyc.poly.model.control import conjuncts
+from polyc.poly.model.scop import Scop, Statement, label_of, subscript_vars
 from polyc.poly.plan import State, Step
-from polyc.poly.privatization import with_leading_axes
 from polyc.poly.steps.affine import separated
 from polyc.poly.steps.storage import buffers_named
 from polyc.poly.tree import Leaf, Nest, Tree, leaves_of
@@ -35,15 +35,15 @@ class ComputeAt(Step):
     producer: str
     at: str
 
-    def outcomes(self, model: Model, tree: Tree) -> Iterator[State]:
+    def outcomes(self, scop: Scop, tree: Tree) -> Iterator[State]:
         nest, named = tree.resolve_one(self.at), tree.parts(self.producer)
         if named:
-            buffers = [a.buffer for name in named for a in model.statements[name].accesses if a.writes]
+            buffers = [a.buffer for name in named for a in scop.statements[name].accesses if a.writes]
         else:
-            buffers = buffers_named(model, self.producer, nest.statements)
+            buffers = buffers_named(scop, self.producer, nest.statements)
         if not buffers:
             raise ScheduleError(f"cannot {self.action()}: it writes nothing")
-        yield _Recomputation(model, tree, nest, f"cannot {self.action()}").run(list(dict.fromkeys(buffers)))
+        yield _Recomputation(scop, tree, nest, f"cannot {self.action()}").run(list(dict.fromkeys(buffers)))
 
     def action(self) -> str:
         return f"compute {self.producer} at {self.at}"
@@ -59,8 +59,8 @@ class _Recomputation:
     usual dependences decide whether the move is legal.
     """
 
-    def __init__(self, model: Model, tree: Tree, nest: Nest, cannot: str) -> None:
-        self.model, self.tree, self.nest, self.cannot = model, tree, nest, cannot
+    def __init__(self, scop: Scop, tree: Tree, nest: Nest, cannot: str) -> None:
+        self.scop, self.tree, self.nest, self.cannot = scop, tree, nest, cannot
         #: The new statements, each with the leaf of the writer that it was made from.
         self.moved: dict[str, Leaf] = {}
         self.gone: set[str] = set()
@@ -72,7 +72,7 @@ class _Recomputation:
         entered = nest.leaves[0].levels[shared : nest.depth + 1]
         counters = self._counters([level.name for level in entered])
         where = {leaf.statement: tuple(lv.value for lv in leaf.levels[shared : nest.depth + 1]) for leaf in nest.leaves}
-        readers = [name for name in where if any(b.name in self.model.statements[name].touched for b in buffers)]
+        readers = [name for name in where if any(b.name in self.scop.statements[name].touched for b in buffers)]
         pending = list(buffers)
         for buffer in pending:
             new = self._move(buffer, counters, where)
@@ -92,11 +92,11 @@ class _Recomputation:
         for leaf in tree.leaves:
             leaves += map(inside, producers) if leaf is first else ()
             leaves += () if leaf.statement in self.gone else (leaf,)
-        return self.model, Tree.of(leaves)
+        return self.scop, Tree.of(leaves)
 
     def _counters(self, names: Sequence[str]) -> tuple[Var, ...]:
-        taken = set(sets.names(self.model.context))
-        for statement in self.model.statements.values():
+        taken = set(sets.names(self.scop.context))
+        for statement in self.scop.statements.values():
             taken.update(statement.labels, (var.name for var in free_vars((statement.body, *statement.conditions))))
         counters = []
         for name in names:
@@ -105,7 +105,7 @@ class _Recomputation:
         return tuple(counters)
 
     def _writers(self, buffer: Buffer) -> list[Statement]:
-        return [statement for statement in self.model.statements.values() if buffer.name in statement.written]
+        return [statement for statement in self.scop.statements.values() if buffer.name in statement.written]
 
     def _movable_writers(self, buffer: Buffer) -> list[Statement]:
         if obstacle := self._obstacle(buffer):
@@ -114,7 +114,7 @@ class _Recomputation:
 
     def _obstacle(self, buffer: Buffer) -> str | None:
         array, writers = label_of(buffer), self._writers(buffer)
-        if buffer.overlap or self.model.is_contracted(buffer):
+        if buffer.overlap or self.scop.is_contracted(buffer):
             return f"{array} {'may overlap another argument' if buffer.overlap else 'is contracted'}"
         for writer in writers:
             if (
@@ -133,8 +133,8 @@ class _Recomputation:
     def _companions(self, names: Sequence[str], shared: int) -> Iterator[Buffer]:
         """The temporaries that these moved statements read, and that are written in the loops that move with them."""
         for name in names:
-            for buffer in dict.fromkeys(access.buffer for access in self.model.statements[name].accesses):
-                if buffer in self.model.temporaries and not self._obstacle(buffer):
+            for buffer in dict.fromkeys(access.buffer for access in self.scop.statements[name].accesses):
+                if buffer in self.scop.temporaries and not self._obstacle(buffer):
                     if all(
                         self.tree.leaf(w.name).shared_depth(self.moved[name]) > shared for w in self._writers(buffer)
                     ):
@@ -142,19 +142,19 @@ class _Recomputation:
 
     def _move(self, buffer: Buffer, counters: tuple[Var, ...], where: Mapping[str, tuple[Expr, ...]]) -> list[str]:
         """`where` gives the values of the counters for each statement inside the loop. Returns the new names."""
-        model, writers = self.model, self._movable_writers(buffer)
-        users = [statement for statement in model.statements.values() if buffer.name in statement.touched]
+        scop, writers = self.scop, self._movable_writers(buffer)
+        users = [statement for statement in scop.statements.values() if buffer.name in statement.touched]
         readers = [user for user in users if user.name in where]
         if not readers:
             raise ScheduleError(f"{self.cannot}: nothing in that loop reads {label_of(buffer)}")
-        is_temporary = buffer in model.temporaries
-        if not is_temporary and value_flow(writers + readers, buffer.name, model.context).has_inputs:
+        is_temporary = buffer in scop.temporaries
+        if not is_temporary and value_flow(writers + readers, buffer.name, scop.context).has_inputs:
             raise ScheduleError(f"{self.cannot}: some elements of {label_of(buffer)} are read before they are written")
-        needed = _needed_cells(buffer, readers, counters, where, model.context)
-        private = with_leading_axes(buffer, len(counters), fresh_name(f"{buffer.name}_local", model.names_in_use()))
+        needed = _needed_cells(buffer, readers, counters, where, scop.context)
+        private = with_leading_axes(buffer, len(counters), fresh_name(f"{buffer.name}_local", scop.names_in_use()))
         stays = not is_temporary or len(users) > len(writers) + len(readers)
         for reader in readers:
-            model = model.replacing(reader.name, reader.redirected(buffer, private, where[reader.name].__add__))
+            scop = scop.replacing(reader.name, reader.redirected(buffer, private, where[reader.name].__add__))
         names = []
         for writer in writers:
             assert isinstance(writer.body, Store)
@@ -165,14 +165,14 @@ class _Recomputation:
                 conditions=writer.conditions + tuple(conjuncts(wanted)),
             )
             if stays:
-                name = fresh_name(f"{writer.name}_copy", model.statements)
+                name = fresh_name(f"{writer.name}_copy", scop.statements)
                 new = replace(new, name=name, origin=name, source=Leaf(name, writer.source.levels))
             else:
                 self.gone.add(writer.name)
-            model = model.replacing(writer.name, *([writer, new] if stays else [new]))
+            scop = scop.replacing(writer.name, *([writer, new] if stays else [new]))
             self.moved[new.name] = self.tree.leaf(writer.name)
             names.append(new.name)
-        self.model = replace(model, temporaries=model.temporaries - (set() if stays else {buffer}) | {private})
+        self.scop = replace(scop, temporaries=scop.temporaries - (set() if stays else {buffer}) | {private})
         return names
 
 

@@ -8,7 +8,7 @@ from polyc.errors import ScheduleError
 from polyc.ir import Expr, Var, build
 from polyc.ir.traversal import fresh_name, substitute
 from polyc.poly import sets
-from polyc.poly.model import Model
+from polyc.poly.model.scop import Scop
 from polyc.poly.plan import State
 from polyc.poly.tree import Leaf, Level, Tree
 
@@ -16,9 +16,7 @@ from polyc.poly.tree import Leaf, Level, Tree
 Depths = list[int | None]
 
 
-def edit_nested(
-    model: Model, tree: Tree, names: Sequence[str], edit: Callable[[Leaf, Depths], Leaf]
-) -> Iterator[State]:
+def edit_nested(scop: Scop, tree: Tree, names: Sequence[str], edit: Callable[[Leaf, Depths], Leaf]) -> Iterator[State]:
     """Edit each leaf under the named loops, which must nest.
 
     A statement outside some of them first keeps to the loops it has, so that it is distributed. Failing that, it is
@@ -42,7 +40,7 @@ def edit_nested(
     }
 
     def edited(leaves: Sequence[Leaf]) -> State:
-        return model, Tree.of(
+        return scop, Tree.of(
             edit(leaf, depths(leaf)) if any(d is not None for d in depths(leaf)) else leaf for leaf in leaves
         )
 
@@ -54,20 +52,20 @@ def edit_nested(
         deepest = max(depth or 0 for depth in depths(host))
         if any(depth is not None and depth >= leaf.shared_depth(host) for depth in depths(leaf)):
             return leaf
-        return _sunk(model, leaf, host, deepest, past if position > tree.positions[host.statement] else None)
+        return _sunk(scop, leaf, host, deepest, past if position > tree.positions[host.statement] else None)
 
     yield edited(tree.leaves)
     for past in (0, 1) if partial else ():
         yield edited([sunk(leaf, past) if leaf.statement in partial else leaf for leaf in tree.leaves])
 
 
-def _sunk(model: Model, leaf: Leaf, host: Leaf, deepest: int, past: int | None) -> Leaf:
+def _sunk(scop: Scop, leaf: Leaf, host: Leaf, deepest: int, past: int | None) -> Leaf:
     """The leaf inside the host's loops down to `deepest`: at their start, or `past` iterations after their last."""
     shared = leaf.shared_depth(host)
     levels = list(leaf.levels[:shared])
     for depth in range(shared, deepest + 1):
         level = host.levels[depth]
-        value = _bound(model, host, [outer.value for outer in levels], upper=past is not None) + (past or 0)
+        value = _bound(scop, host, [outer.value for outer in levels], upper=past is not None) + (past or 0)
         levels.append(Level(level.loop, level.name, value, level.origin))
     for level in leaf.levels[shared:]:
         levels.append(
@@ -76,9 +74,9 @@ def _sunk(model: Model, leaf: Leaf, host: Leaf, deepest: int, past: int | None) 
     return leaf.with_levels(levels)
 
 
-def _bound(model: Model, host: Leaf, outer: Sequence[Expr], upper: bool) -> Expr:
+def _bound(scop: Scop, host: Leaf, outer: Sequence[Expr], upper: bool) -> Expr:
     """A bound of the host's loop inside those with the values `outer`. Any guess is safe, as the result is checked."""
-    statement = model.statements[host.statement]
+    statement = scop.statements[host.statement]
     *outer_vars, var = (Var(f"@{depth}") for depth in range(len(outer) + 1))
     image = statement.domain & sets.where(
         *(build.eq(v, level.value) for v, level in zip((*outer_vars, var), host.levels))

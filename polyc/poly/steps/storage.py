@@ -7,16 +7,16 @@ from dataclasses import dataclass, replace
 
 from polyc.errors import ScheduleError
 from polyc.ir import Buffer
-from polyc.poly.model import Fold, Model, label_of
+from polyc.poly.model.scop import Fold, Scop, label_of
 from polyc.poly.plan import State, Step
 from polyc.poly.steps.arguments import whole_number
 from polyc.poly.tree import Packing, Tree
 
 
-def buffers_named(model: Model, array: str, statements: Sequence[str]) -> list[Buffer]:
-    found = model.buffers_named(array, tuple(statements))
+def buffers_named(scop: Scop, array: str, statements: Sequence[str]) -> list[Buffer]:
+    found = scop.buffers_named(array, tuple(statements))
     if not found:
-        used = dict.fromkeys(label_of(a.buffer) for name in statements for a in model.statements[name].accesses)
+        used = dict.fromkeys(label_of(a.buffer) for name in statements for a in scop.statements[name].accesses)
         raise ScheduleError(f"no array {array!r} is used there; the arrays are {', '.join(used)}")
     return found
 
@@ -33,16 +33,16 @@ class Pack(Step):
     at: str
     along: str | None = None
 
-    def outcomes(self, model: Model, tree: Tree) -> Iterator[State]:
+    def outcomes(self, scop: Scop, tree: Tree) -> Iterator[State]:
         nests = tree.resolve(self.at)
-        buffers_named(model, self.array, [name for nest in nests for name in nest.statements])
+        buffers_named(scop, self.array, [name for nest in nests for name in nest.statements])
         if self.along is not None:
             tree.resolve(self.along)
         packing = Packing(self.array, self.along and self.along.rpartition(".")[2])
         for nest in nests:
-            if model.buffers_named(self.array, nest.statements):
+            if scop.buffers_named(self.array, nest.statements):
                 tree = tree.mark(nest, packings=tuple(dict.fromkeys((*nest.loop.packings, packing))))
-        yield model, tree
+        yield scop, tree
 
     def action(self) -> str:
         return f"pack {self.array} at {self.at}"
@@ -62,17 +62,17 @@ class Contract(Step):
     axis: int
     size: int
 
-    def outcomes(self, model: Model, tree: Tree) -> Iterator[State]:
-        buffers = [b for b in buffers_named(model, self.array, list(tree.positions)) if b in model.temporaries]
+    def outcomes(self, scop: Scop, tree: Tree) -> Iterator[State]:
+        buffers = [b for b in buffers_named(scop, self.array, list(tree.positions)) if b in scop.temporaries]
         if not buffers:
             raise ScheduleError(f"cannot contract {self.array}: it is not a temporary")
-        if any(fold.buffer in buffers for fold in model.folds):
+        if any(fold.buffer in buffers for fold in scop.folds):
             raise ScheduleError(f"{self.array} is contracted already")
         axis = whole_number(self.axis, f"an axis of {self.array}", 0, min(len(buffer.shape) for buffer in buffers) - 1)
         size = whole_number(self.size, "the size of a ring", 1)
         for ascending in (False, True):
             yield (
-                replace(model, folds=(*model.folds, *(Fold(buffer, axis, size, ascending) for buffer in buffers))),
+                replace(scop, folds=(*scop.folds, *(Fold(buffer, axis, size, ascending) for buffer in buffers))),
                 tree,
             )
 

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from polyc.errors import ScheduleError
 from polyc.ir import Expr, Store, build
 from polyc.ir.traversal import free_vars, fresh_name
-from polyc.poly.control import is_affine
-from polyc.poly.model import Model
+from polyc.poly.model.control import is_affine
+from polyc.poly.model.scop import Scop
 from polyc.poly.plan import State, Step
 from polyc.poly.steps.affine import Reorder
 from polyc.poly.steps.arguments import whole_number
@@ -29,7 +29,7 @@ class Tile(Step):
     mapping = "sizes"
     sizes: tuple[tuple[str, int], ...]
 
-    def outcomes(self, model: Model, tree: Tree) -> Iterator[State]:
+    def outcomes(self, scop: Scop, tree: Tree) -> Iterator[State]:
         if not self.sizes:
             raise ScheduleError('tile needs loops and sizes, as in {"i": 32, "j": 32}')
         sizes = [whole_number(size, f"the tile size of {name}", 1) for name, size in self.sizes]
@@ -49,7 +49,7 @@ class Tile(Step):
             first = chosen[0][0]
             return leaf.with_levels((*leaf.levels[:first], *tiles, *leaf.levels[first:]))
 
-        return edit_nested(model, tree, [name for name, _ in self.sizes], tiled)
+        return edit_nested(scop, tree, [name for name, _ in self.sizes], tiled)
 
     def action(self) -> str:
         return f"tile {', '.join(name for name, _ in self.sizes)}"
@@ -72,7 +72,7 @@ class Diamond(Step):
     space: str
     size: int
 
-    def outcomes(self, model: Model, tree: Tree) -> Iterator[State]:
+    def outcomes(self, scop: Scop, tree: Tree) -> Iterator[State]:
         size, nest = whole_number(self.size, "the size of a diamond", 1), tree.resolve_one(self.time)
         space = next((inner for inner in tree.resolve(self.space) if nest.contains(inner)), None)
         if space is None or space is nest:
@@ -82,7 +82,7 @@ class Diamond(Step):
 
         def tiled(leaf: Leaf, slope: int) -> Leaf:
             time = slope * (len(nest.children) * leaf.levels[nest.depth].value + sweeps[leaf.statement])
-            position = _position(model, leaf, anchor, space.depth)
+            position = _position(scop, leaf, anchor, space.depth)
             a, b = (time + position) // size, (time - position) // size
             names, tiles = [level.name for level in leaf.levels], []
             for loop, depth, value in zip(loops, (nest.depth, space.depth), (a + b, a)):
@@ -91,17 +91,17 @@ class Diamond(Step):
             return leaf.with_levels((*leaf.levels[: nest.depth], *tiles, *leaf.levels[nest.depth :]))
 
         for slope in range(1, _WIDEST_REACH + 1):
-            yield model, tree.replace(nest.statements, [tiled(leaf, slope) for leaf in nest.leaves])
+            yield scop, tree.replace(nest.statements, [tiled(leaf, slope) for leaf in nest.leaves])
 
     def action(self) -> str:
         return f"tile {self.time} and {self.space} with diamonds"
 
 
-def _position(model: Model, leaf: Leaf, anchor: Leaf, depth: int) -> Expr:
+def _position(scop: Scop, leaf: Leaf, anchor: Leaf, depth: int) -> Expr:
     """Where an instance is along the anchor's loop at `depth`. A boundary has fewer loops: it is where it writes."""
     if leaf.shared_depth(anchor) > depth or len(leaf.levels) == len(anchor.levels):
         return leaf.levels[depth].value
-    statement, model_store = model.statements[leaf.statement], model.statements[anchor.statement].body
+    statement, model_store = scop.statements[leaf.statement], scop.statements[anchor.statement].body
     if isinstance(statement.body, Store) and isinstance(model_store, Store):
         moving = set(free_vars(anchor.levels[depth].value))
         for mine, theirs in zip(reversed(statement.body.indices), reversed(model_store.indices)):
@@ -121,11 +121,11 @@ class RegisterTile(Step):
     height: int
     vectors: int
 
-    def outcomes(self, model: Model, tree: Tree) -> Iterator[State]:
+    def outcomes(self, scop: Scop, tree: Tree) -> Iterator[State]:
         height = whole_number(self.height, "the height of a register tile", 1, LARGEST_UNROLL)
         vectors = whole_number(self.vectors, "the vectors of a register tile", 1, LARGEST_UNROLL)
-        for _, ordered in Reorder((self.rows, self.columns, self.over)).outcomes(model, tree):
-            yield model, marked(marked(ordered, self.rows, unroll=height), self.columns, vector=True, unroll=vectors)
+        for _, ordered in Reorder((self.rows, self.columns, self.over)).outcomes(scop, tree):
+            yield scop, marked(marked(ordered, self.rows, unroll=height), self.columns, vector=True, unroll=vectors)
 
     def action(self) -> str:
         return f"keep a tile of {self.rows} and {self.columns} in registers over {self.over}"

@@ -3,7 +3,7 @@
 import pytest
 
 import polyc
-from polyc.frontend.c.preprocessing import inspect_compiler
+from polyc.frontend.c.syntax.preprocessing import inspect_compiler
 from tests.needs import needs
 
 LINUX = "#define __x86_64__ 1\n#define __linux__ 1\n#define __LP64__ 1\n"
@@ -31,14 +31,14 @@ def translate(tmp_path):
     ],
 )
 def test_an_unknown_option_is_an_obstacle(flags, monkeypatch):
-    monkeypatch.setattr("polyc.frontend.c.preprocessing.output_of", lambda *_: LINUX)
+    monkeypatch.setattr("polyc.frontend.c.syntax.preprocessing.output_of", lambda *_: LINUX)
     assert inspect_compiler(flags.split())[0].obstacle == f"regions cannot follow {flags.split()[0]}"
     monkeypatch.setenv("POLYC_CC", f"cc {flags}")
     assert inspect_compiler([])[0].obstacle
 
 
 def test_the_options_of_ordinary_builds_are_not(monkeypatch):
-    monkeypatch.setattr("polyc.frontend.c.preprocessing.output_of", lambda *_: LINUX)
+    monkeypatch.setattr("polyc.frontend.c.syntax.preprocessing.output_of", lambda *_: LINUX)
     flags = """-O3 -g -std=gnu11 -Wall -Werror=format-security -pedantic -pipe -pthread -fPIC -march=native -mavx2 -mfma
         -DN=3 -I include -isystem other -Wp,-U_FORTIFY_SOURCE,-D_FORTIFY_SOURCE=3 -Wp,-MD,k.d -fstack-protector-strong
         -fstack-clash-protection -fcf-protection -fno-omit-frame-pointer -ffile-prefix-map=/a=. -flto=auto -fno-plt

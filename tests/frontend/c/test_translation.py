@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 
 import polyc
-from polyc.frontend.c.datatypes import Dialect
-from polyc.frontend.c.literals import literal
 from polyc.frontend.c.outlining import outline
-from polyc.frontend.c.regions import find_regions
-from polyc.frontend.c.unit import Unit
+from polyc.frontend.c.syntax.datatypes import Dialect
+from polyc.frontend.c.syntax.literals import literal
+from polyc.frontend.c.syntax.regions import find_regions
+from polyc.frontend.c.syntax.unit import Unit
 from polyc.ir import Allocate, Buffer, For, While
 from polyc.ir.printer import to_text
 from polyc.ir.traversal import find

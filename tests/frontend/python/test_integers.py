@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import polyc
-from polyc.driver.translating import translate_call
+from polyc.call.translating import translate_call
 from polyc.ir import Check, Status
 from polyc.ir.traversal import find
 from tests.agreement import assert_agrees, compiled, define, interpreted

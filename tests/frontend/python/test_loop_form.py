@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from polyc.driver.translating import translate_call
+from polyc.call.translating import translate_call
 from polyc.ir import Allocate, Block, Check, FloatMode, For, Guard, Let, Op, Select, Store
 from polyc.ir.printer import to_text
 from polyc.ir.traversal import walk

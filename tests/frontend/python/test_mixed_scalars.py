@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import polyc
-from polyc.driver.translating import translate_call
+from polyc.call.translating import translate_call
 from polyc.ir import Buffer
 from polyc.ir.traversal import find
 from tests.agreement import assert_agrees, define, interpreted

@@ -17,7 +17,7 @@ import numpy as np
 import pytest
 
 import polyc
-from polyc.driver import pickling
+from polyc.call import pickling
 from tests.agreement import define, interpreted
 
 

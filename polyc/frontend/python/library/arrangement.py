@@ -9,9 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from polyc.frontend.python.conversions import as_real, as_type, promotion_key
-from polyc.frontend.python.indexing import assign, get_item
-from polyc.frontend.python.layouts import copied, element_unit, is_c_ordered, is_contiguous, reshaped
+from polyc.frontend.python.arrays.indexing import assign, get_item
+from polyc.frontend.python.arrays.layouts import copied, element_unit, is_c_ordered, is_contiguous, reshaped
+from polyc.frontend.python.arrays.masks import nonzero
+from polyc.frontend.python.control.sequences import items_of
 from polyc.frontend.python.library.registry import (
     array,
     axes_argument,
@@ -22,9 +23,8 @@ from polyc.frontend.python.library.registry import (
     tensor,
     wrapped_by,
 )
-from polyc.frontend.python.masks import nonzero
-from polyc.frontend.python.sequences import items_of
-from polyc.frontend.python.values import (
+from polyc.frontend.python.scalars.conversions import as_real, as_type, promotion_key
+from polyc.frontend.python.state.values import (
     Array,
     Complex,
     axis_vars,
@@ -39,7 +39,7 @@ from polyc.frontend.python.values import (
     parts,
     refuse,
 )
-from polyc.frontend.python.workspace import Workspace
+from polyc.frontend.python.state.workspace import Workspace
 from polyc.graph import shapes
 from polyc.graph.probes import pad_value
 from polyc.graph.shapes import replaced

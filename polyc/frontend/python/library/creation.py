@@ -9,15 +9,8 @@ from typing import Any
 import numpy as np
 
 from polyc.frontend.arguments import element_type
-from polyc.frontend.python.conversions import (
-    as_scalar,
-    as_type,
-    dtype_argument,
-    held,
-    promotion_key,
-)
-from polyc.frontend.python.indexing import as_array, assign
-from polyc.frontend.python.layouts import copied, element_unit, is_c_ordered, is_contiguous
+from polyc.frontend.python.arrays.indexing import as_array, assign
+from polyc.frontend.python.arrays.layouts import copied, element_unit, is_c_ordered, is_contiguous
 from polyc.frontend.python.library.registry import (
     array,
     flag_argument,
@@ -27,7 +20,14 @@ from polyc.frontend.python.library.registry import (
     tensor,
     wrapped_by,
 )
-from polyc.frontend.python.values import (
+from polyc.frontend.python.scalars.conversions import (
+    as_scalar,
+    as_type,
+    dtype_argument,
+    held,
+    promotion_key,
+)
+from polyc.frontend.python.state.values import (
     NUMERIC,
     Array,
     Complex,
@@ -45,7 +45,7 @@ from polyc.frontend.python.values import (
     python_type,
     refuse,
 )
-from polyc.frontend.python.workspace import Workspace
+from polyc.frontend.python.state.workspace import Workspace
 from polyc.graph import shapes
 from polyc.ir import Status, build
 

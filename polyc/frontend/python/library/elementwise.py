@@ -9,14 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from polyc.frontend.python import complexes
-from polyc.frontend.python.conversions import dtype_argument, promotion_key
-from polyc.frontend.python.indexing import assign, get_item, set_item
+from polyc.frontend.python.arrays import complexes
+from polyc.frontend.python.arrays.indexing import assign, get_item, set_item
+from polyc.frontend.python.arrays.masks import compressed
+from polyc.frontend.python.arrays.ufuncs import apply_ufunc, pointwise
 from polyc.frontend.python.library.registry import array, handles, operand, tensor, wrapped_by
-from polyc.frontend.python.masks import compressed
 from polyc.frontend.python.operators import operate
-from polyc.frontend.python.ufuncs import apply_ufunc, pointwise
-from polyc.frontend.python.values import (
+from polyc.frontend.python.scalars.conversions import dtype_argument, promotion_key
+from polyc.frontend.python.state.values import (
     Complex,
     Number,
     axis_vars,
@@ -29,7 +29,7 @@ from polyc.frontend.python.values import (
     python_type,
     refuse,
 )
-from polyc.frontend.python.workspace import Workspace
+from polyc.frontend.python.state.workspace import Workspace
 from polyc.graph.probes import REJECTS_WIDE_INT
 from polyc.graph.ufuncs import loop_types
 from polyc.graph.values import apply

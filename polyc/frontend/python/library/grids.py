@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from polyc.frontend.python.conversions import as_real, as_scalar, cast, dtype_argument, held, promotion_key
 from polyc.frontend.python.library.registry import flag_argument, handles, shape_argument
 from polyc.frontend.python.operators import operate
-from polyc.frontend.python.values import (
+from polyc.frontend.python.scalars.conversions import as_real, as_scalar, cast, dtype_argument, held, promotion_key
+from polyc.frontend.python.state.values import (
     Array,
     Complex,
     Number,
@@ -24,7 +24,7 @@ from polyc.frontend.python.values import (
     literal,
     refuse,
 )
-from polyc.frontend.python.workspace import Workspace
+from polyc.frontend.python.state.workspace import Workspace
 from polyc.graph.ops.lazy import widened
 from polyc.ir import INDEX, DType, Expr, Status, build
 

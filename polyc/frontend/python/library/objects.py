@@ -13,15 +13,14 @@ from typing import Any
 import numpy as np
 
 from polyc.frontend.interface import MISSING
-from polyc.frontend.python.frames import Closure
-from polyc.frontend.python.indexing import get_item
+from polyc.frontend.python.arrays.indexing import get_item
+from polyc.frontend.python.arrays.masks import compressed
+from polyc.frontend.python.control.frames import Closure
+from polyc.frontend.python.control.sequences import sequence_item
 from polyc.frontend.python.library import arrangement, creation, elementwise, grids, reductions
 from polyc.frontend.python.library.registry import HANDLERS, checked, name_of, tensor
-from polyc.frontend.python.masks import compressed
 from polyc.frontend.python.operators import operate
-from polyc.frontend.python.sequences import sequence_item
-from polyc.frontend.python.surroundings import from_python
-from polyc.frontend.python.values import (
+from polyc.frontend.python.state.values import (
     NUMERIC,
     Complex,
     Keywords,
@@ -38,7 +37,8 @@ from polyc.frontend.python.values import (
     parts,
     refuse,
 )
-from polyc.frontend.python.workspace import Workspace
+from polyc.frontend.python.state.workspace import Workspace
+from polyc.frontend.python.surroundings import from_python
 from polyc.graph import shapes
 from polyc.graph.ops.lazy import literal
 

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from polyc.frontend.python.contractions import contract, matmul, parse_subscripts
+from polyc.frontend.python.arrays.contractions import contract, matmul, parse_subscripts
+from polyc.frontend.python.arrays.ufuncs import apply_ufunc
 from polyc.frontend.python.library.arrangement import ravel
 from polyc.frontend.python.library.elementwise import into, outer
 from polyc.frontend.python.library.registry import axes_argument, handles, tensor
-from polyc.frontend.python.ufuncs import apply_ufunc
-from polyc.frontend.python.values import Complex, axis_vars, each_part, literal, refuse
-from polyc.frontend.python.workspace import Workspace
+from polyc.frontend.python.state.values import Complex, axis_vars, each_part, literal, refuse
+from polyc.frontend.python.state.workspace import Workspace
 
 
 def _summed_over(ws: Workspace, a: Any, b: Any, first: tuple[int, ...], second: tuple[int, ...]) -> Any:

@@ -12,13 +12,24 @@ from typing import Any
 
 import numpy as np
 
-from polyc.frontend.python.conversions import as_real, as_scalar, cast, checked_cast, common_type, storage_type, truth
-from polyc.frontend.python.frames import Closure
-from polyc.frontend.python.integers import compute
+from polyc.frontend.python.arrays.ufuncs import apply_ufunc
+from polyc.frontend.python.control.frames import Closure
+from polyc.frontend.python.control.sequences import items_of, series_of
 from polyc.frontend.python.library.reductions import count_selected
 from polyc.frontend.python.library.registry import handles
 from polyc.frontend.python.library.routines import modular_power
-from polyc.frontend.python.mixtures import (
+from polyc.frontend.python.operators import UFUNCS, operate, python_constant
+from polyc.frontend.python.scalars.conversions import (
+    as_real,
+    as_scalar,
+    cast,
+    checked_cast,
+    common_type,
+    storage_type,
+    truth,
+)
+from polyc.frontend.python.scalars.integers import compute
+from polyc.frontend.python.scalars.mixtures import (
     check_extreme,
     check_operator,
     joined,
@@ -26,11 +37,8 @@ from polyc.frontend.python.mixtures import (
     origin_here,
     with_cases,
 )
-from polyc.frontend.python.operators import UFUNCS, operate, python_constant
-from polyc.frontend.python.ranges import countable, exact_size, full_length, range_of
-from polyc.frontend.python.sequences import items_of, series_of
-from polyc.frontend.python.ufuncs import apply_ufunc
-from polyc.frontend.python.values import (
+from polyc.frontend.python.scalars.ranges import countable, exact_size, full_length, range_of
+from polyc.frontend.python.state.values import (
     NUMERIC,
     Complex,
     Keywords,
@@ -49,7 +57,7 @@ from polyc.frontend.python.values import (
     python_type,
     refuse,
 )
-from polyc.frontend.python.workspace import Workspace, fold_constants
+from polyc.frontend.python.state.workspace import Workspace, fold_constants
 from polyc.graph.ops.lazy import widened
 from polyc.ir import BOOL, INDEX, Const, DType, Expr, Status, build
 from polyc.ir.operations import MATH_FUNCTIONS

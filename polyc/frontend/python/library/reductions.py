@@ -8,15 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from polyc.frontend.python.conversions import as_scalar, as_type, dtype_argument, strong
-from polyc.frontend.python.layouts import is_c_ordered
+from polyc.frontend.python.arrays.layouts import is_c_ordered
+from polyc.frontend.python.arrays.masks import compressed
+from polyc.frontend.python.arrays.ufuncs import apply_ufunc
 from polyc.frontend.python.library import routines
 from polyc.frontend.python.library.elementwise import into
 from polyc.frontend.python.library.registry import axes_argument, flag_argument, handles, tensor
-from polyc.frontend.python.masks import compressed
 from polyc.frontend.python.operators import operate
-from polyc.frontend.python.ufuncs import apply_ufunc
-from polyc.frontend.python.values import (
+from polyc.frontend.python.scalars.conversions import as_scalar, as_type, dtype_argument, strong
+from polyc.frontend.python.state.values import (
     Array,
     Complex,
     Masked,
@@ -31,7 +31,7 @@ from polyc.frontend.python.values import (
     parts,
     refuse,
 )
-from polyc.frontend.python.workspace import Workspace
+from polyc.frontend.python.state.workspace import Workspace
 from polyc.graph import shapes
 from polyc.graph.ops import lazy
 from polyc.graph.ufuncs import COMPARISONS, loop_types

@@ -10,11 +10,20 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from polyc.frontend.python.conversions import cast, strong
-from polyc.frontend.python.indexing import as_array
-from polyc.frontend.python.masks import compressed
-from polyc.frontend.python.values import NUMERIC, Number, Series, describe, each_part, is_scalar, python_type, refuse
-from polyc.frontend.python.workspace import Workspace
+from polyc.frontend.python.arrays.indexing import as_array
+from polyc.frontend.python.arrays.masks import compressed
+from polyc.frontend.python.scalars.conversions import cast, strong
+from polyc.frontend.python.state.values import (
+    NUMERIC,
+    Number,
+    Series,
+    describe,
+    each_part,
+    is_scalar,
+    python_type,
+    refuse,
+)
+from polyc.frontend.python.state.workspace import Workspace
 from polyc.graph import shapes
 from polyc.graph.probes import REJECTS_WIDE_INT
 from polyc.ir import DType, Expr, Status, build

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from polyc.frontend.python.mixtures import as_size, check_operands
 from polyc.frontend.python.operators import UFUNCS
-from polyc.frontend.python.values import Method, Number, leaves
-from polyc.frontend.python.workspace import Workspace
+from polyc.frontend.python.scalars.mixtures import as_size, check_operands
+from polyc.frontend.python.state.values import Method, Number, leaves
+from polyc.frontend.python.state.workspace import Workspace
 
 #: These apply operators to their arguments, or pass them on, so they see to each case themselves.
 _TRANSPARENT = (

@@ -1,0 +1,1 @@
+"""Compiled graphs, and the engines that may run parts of them."""

@@ -1,0 +1,344 @@
+"""Compiled graphs."""
+
+from __future__ import annotations
+
+import gc
+import json
+import statistics
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import count
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from polyc.api.kernel import Kernel
+from polyc.api.models.delegates import Delegate
+from polyc.api.models.partitioned import PartitionedModel
+from polyc.api.models.profiles import Profile, profile_of
+from polyc.api.pictures.drawable import Drawable
+from polyc.call.graph_runner import Binding, Code, Frame, specialized
+from polyc.driver import calibration
+from polyc.driver.compilation import Compiled
+from polyc.driver.lock import compiling
+from polyc.driver.topology import detect, thread_count
+from polyc.errors import PolycError, ScheduleError
+from polyc.frontend.parameters import positional
+from polyc.graph.arguments import input_arrays, results
+from polyc.graph.cost import Costs
+from polyc.graph.dag import Dag
+from polyc.graph.evaluation import bind_sizes
+from polyc.graph.kernels.plan import ExecutionPlan, Launch, make_plan
+from polyc.graph.passes import COMPILATION, Settings, run_passes
+from polyc.graph.passes.layout import LAYOUTS
+from polyc.graph.storage import aligned_empty, in_c_order
+from polyc.hardware import Machine
+from polyc.ir import FloatMode, Function
+
+if TYPE_CHECKING:
+    from polyc.api.schedule import Schedule
+
+#: The first sets of sizes get code of their own. All later ones share code in which the sizes are symbolic.
+_SPECIALIZATIONS = 2
+_MOST_BINDINGS = 256
+_SCHEDULES_FORMAT = 1
+
+#: Bytes of weights.
+_WORTH_COLLECTING = 16 << 20
+
+
+@dataclass(frozen=True)
+class Options:
+    """How a model was compiled. `schedules` holds the JSON of those that the user chose, by the kernel's number."""
+
+    machine: Machine
+    mode: FloatMode
+    threads: int | None
+    cache: bool
+    groups: tuple[tuple[str, ...], ...]
+    schedules: Mapping[int, str]
+
+
+@dataclass(frozen=True)
+class SavedSchedule:
+    """Steps to replay on a function. They are replayed only if its code is not in the cache."""
+
+    function: Function
+    text: str
+
+    def to_json(self) -> str:
+        return self.text
+
+    def replayed(self) -> Schedule:
+        from polyc.api.programs import Program  # it brings in ISL
+
+        return Program(positional(self.function)).replay(self.text)
+
+    def lower(self, machine: Machine) -> Function:
+        return self.replayed().lower(machine)
+
+
+class ModelKernel(Kernel):
+    """The kernel of one fused group. `nodes` names the nodes that it came from, and `number` is its place."""
+
+    _pickled_attributes = ("nodes", "number")
+
+    def __init__(self, step: Launch, number: int, compiled: Compiled, options: Options) -> None:
+        self._prepare(positional(step.function), options.threads, is_automatic=number not in options.schedules)
+        self._load(compiled)
+        self.nodes = step.origins
+        self.number = number
+
+
+class Model(Drawable):
+    """A compiled graph. Call it with the inputs, by position or by name, from any number of threads."""
+
+    def __init__(self, plan: ExecutionPlan, options: Options, eager: bool = True) -> None:
+        self.plan = plan
+        self.options = options
+        self.threads = thread_count(options.threads)
+        #: Makes each output, from its shape and type: dense, and aligned as `aligned_empty` does.
+        self.new_output = aligned_empty
+        self._codes: dict[tuple[int, ...] | None, Code] = {}
+        self._kernels: dict[Code, tuple[ModelKernel, ...]] = {}
+        self._bindings: dict[tuple[tuple[int, ...], ...], Binding] = {}
+        self._latest: Binding | None = None
+        self._idle_frames: list[Frame] = []
+        if eager and not plan.sizes:
+            self._latest = self._binding(tuple(x.shape for x in plan.graph.inputs))  # type: ignore[misc]
+
+    def __call__(self, /, *args: Any, **named: Any) -> Any:
+        with self._prepared(args, named) as (frame, arrays):
+            frame.run(arrays, self.threads)
+        return results(arrays[len(self.graph.inputs) :])
+
+    @property
+    def graph(self) -> Any:
+        """The graph after all passes: primitives, in their layouts, with packed weights."""
+        return self.plan.graph
+
+    @property
+    def kernels(self) -> tuple[ModelKernel, ...]:
+        """One for each fused group, in the order that they run, at the sizes last run."""
+        code = self._latest.code if self._latest else self._code(None if self.plan.sizes else ())
+        if code not in self._kernels:
+            pairs = enumerate(zip(code.steps, code.compiled))
+            self._kernels[code] = tuple(ModelKernel(step, n, compiled, self.options) for n, (step, compiled) in pairs)
+        return self._kernels[code]
+
+    @property
+    def arena_bytes(self) -> int:
+        """The memory planned for the intermediates, at the sizes last run."""
+        return self._latest.arena.size if self._latest else 0
+
+    @property
+    def live_bytes(self) -> int:
+        """The most memory that the intermediates need at once, at the sizes last run. No arena can be smaller."""
+        return self._latest.arena.live_bytes if self._latest else 0
+
+    @property
+    def compilations(self) -> int:
+        """How many versions of the whole model were generated in this process. One from the cache is not counted."""
+        return sum(not all(kernel.from_cache for kernel in code.compiled) for code in self._codes.values())
+
+    def kernel_of(self, node: str) -> ModelKernel:
+        """The kernel that computes the node with this name."""
+        for kernel in self.kernels:
+            if node in kernel.nodes:
+                return kernel
+        raise KeyError(f"no kernel computes a node named {node!r}; it may have been folded away")
+
+    def capture(self, kernel: ModelKernel, /, *args: Any, **named: Any) -> tuple[Any, ...]:
+        """The arguments that this kernel gets when the model runs on these inputs."""
+        number = self._number_of(kernel)
+        with self._prepared(args, named) as (frame, arrays):
+            frame.point_at(arrays)
+            for earlier in range(number):
+                frame.run_step(earlier, self.threads)
+            is_symbolic = kernel.translation.function == self.plan.steps[number].function
+            step = self.plan.steps[number]
+            return frame.arguments(step if is_symbolic else specialized(step, self.plan, frame.sizes), arrays)
+
+    def with_schedule(self, kernel: ModelKernel, schedule: Schedule) -> Model:
+        """A new model, in which this one kernel runs by that schedule of its program."""
+        number = self._number_of(kernel)
+        if schedule.program.translation.function != kernel.translation.function:
+            raise ScheduleError("the schedule is for another program than this kernel's")
+        return self._rescheduled({**self.options.schedules, number: schedule.to_json()})
+
+    def schedules_to_json(self) -> str:
+        """The schedules chosen with `with_schedule`, as text for `with_schedules`."""
+        chosen = sorted(self.options.schedules.items())
+        keys = self._kernel_keys()
+        kernels = [{"nodes": keys[n][0], "part": keys[n][1], "schedule": json.loads(text)} for n, text in chosen]
+        return json.dumps({"format": _SCHEDULES_FORMAT, "kernels": kernels}, indent=1)
+
+    def with_schedules(self, text: str) -> Model:
+        """A new model, with the schedules that `schedules_to_json` saved. Every step is checked again."""
+        try:
+            saved = json.loads(text)
+            if saved["format"] != _SCHEDULES_FORMAT:
+                raise ScheduleError(f"these schedules have format {saved['format']}, which this polyc does not read")
+            chosen = {(tuple(k["nodes"]), k["part"]): json.dumps(k["schedule"]) for k in saved["kernels"]}
+        except (json.JSONDecodeError, KeyError, TypeError) as error:
+            raise ScheduleError(f"this is not what schedules_to_json writes: {error!r}") from None
+        numbers = {key: number for number, key in enumerate(self._kernel_keys())}
+        for nodes, _ in chosen.keys() - numbers.keys():
+            raise ScheduleError(f"the model has no kernel of the nodes {', '.join(nodes)}")
+        return self._rescheduled({**self.options.schedules, **{numbers[k]: text for k, text in chosen.items()}})
+
+    def profile(self, /, *args: Any, **named: Any) -> Profile:
+        """The median time of each kernel over some runs, with its GFLOP/s and its share of the roofline.
+
+        Without arguments, the inputs are ones, at the sizes last run.
+        """
+        with self._prepared(args or (() if named else self._ones()), named) as (frame, arrays):
+            frame.point_at(arrays)
+            runs: list[list[float]] = []
+            while len(runs) < 4 or len(runs) < 200 and sum(map(sum, runs)) < 0.5:
+                runs.append([frame.run_step(number, self.threads) for number in range(len(self.plan.steps))])
+            costs = Costs(calibration.machine(self.threads), frame.sizes)
+        return profile_of(self.plan, [statistics.median(times) for times in zip(*runs[1:])], costs)
+
+    def export(self, directory: str | PathLike[str], *, name: str | None = None, cpu: str | None = None) -> list[Path]:
+        """Write a header, a Fortran module and libraries with the weights inside, and return their paths."""
+        from polyc.api import exporting  # it brings in ISL
+
+        return exporting.export_model(self, directory, name, cpu)
+
+    def chosen_schedules(self, steps: Sequence[Launch]) -> dict[int, SavedSchedule]:
+        return {n: SavedSchedule(steps[n].function, text) for n, text in self.options.schedules.items()}
+
+    def __repr__(self) -> str:
+        return f"<Model {self.graph.name}: {len(self.plan.steps)} kernels>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _planned, (self.graph, self.options)
+
+    @contextmanager
+    def _prepared(self, args: Sequence[Any], named: Mapping[str, Any]) -> Iterator[tuple[Frame, list[np.ndarray]]]:
+        """A frame for this call alone, and the inputs followed by new outputs."""
+        arrays = [in_c_order(array) for array in input_arrays(self.graph, args, named)]
+        self._latest = binding = self._binding(tuple(array.shape for array in arrays))
+        arrays += [self.new_output(shape, x.dtype.numpy) for shape, x in zip(binding.output_shapes, self.graph.outputs)]
+        try:
+            frame = self._idle_frames.pop()
+        except IndexError:
+            frame = Frame(self.plan)
+        try:
+            frame.bind(binding)
+            yield frame, arrays
+        finally:
+            self._idle_frames.append(frame)
+
+    def _binding(self, given: tuple[tuple[int, ...], ...]) -> Binding:
+        binding = self._bindings.get(given)
+        if binding is None:
+            sizes = bind_sizes(self.graph, given)
+            with compiling():
+                values = tuple(sizes[name] for name in self.plan.sizes)
+                is_special = values in self._codes or len(self._codes.keys() - {None}) < _SPECIALIZATIONS
+                binding = Binding.of(self.plan, self._code(values if is_special else None), sizes)
+                if len(self._bindings) >= _MOST_BINDINGS:
+                    del self._bindings[next(iter(self._bindings))]
+                self._bindings[given] = binding
+        return binding
+
+    def _code(self, values: tuple[int, ...] | None) -> Code:
+        with compiling():
+            if values not in self._codes:
+                steps, sizes = self.plan.steps, dict(zip(self.plan.sizes, values or ()))
+                steps = tuple(specialized(step, self.plan, sizes) for step in steps) if sizes else steps
+                costs = Costs(self.options.machine, sizes)
+                seconds = sum(costs.flops(node) for step in steps for node in step.nodes) / costs.machine.core_flops
+                awake = len(steps) > 1 and seconds > 4 * costs.machine.wake_seconds
+                schedules, cache = self.chosen_schedules(steps), self.options.cache
+                self._codes[values] = Code(steps, schedules, threads=self.threads, cache=cache, awake=awake)
+            return self._codes[values]
+
+    def _rescheduled(self, schedules: Mapping[int, str]) -> Model:
+        model = Model(self.plan, replace(self.options, schedules=schedules))
+        if self.plan.sizes and self._latest is not None:
+            model._latest = model._binding(self._latest.input_shapes)
+        return model
+
+    def _kernel_keys(self) -> list[tuple[tuple[str, ...], int]]:
+        """What names a kernel in saved schedules: its nodes, and its place among the kernels of just those nodes."""
+        parts: defaultdict[tuple[str, ...], Iterator[int]] = defaultdict(count)
+        return [(step.origins, next(parts[step.origins])) for step in self.plan.steps]
+
+    def _number_of(self, kernel: ModelKernel) -> int:
+        number = getattr(kernel, "number", len(self.plan.steps))
+        if number >= len(self.plan.steps) or self.plan.steps[number].origins != kernel.nodes:
+            raise ValueError("this kernel is not one of the model's")
+        return number
+
+    def _ones(self) -> list[np.ndarray]:
+        if self._latest is None:
+            raise PolycError("the model has symbolic sizes and has not run yet, so pass it inputs to profile")
+        return [np.ones(shape, x.dtype.numpy) for shape, x in zip(self._latest.input_shapes, self.graph.inputs)]
+
+
+def compile(
+    graph: Dag,
+    strict: bool = False,
+    threads: int | None = None,
+    *,
+    fastmath: bool = False,
+    cache: bool = True,
+    groups: Iterable[Iterable[str]] = (),
+    layouts: Mapping[str, str] | None = None,
+    machine: Machine | None = None,
+    delegates: Sequence[str | Delegate] = (),
+) -> Model:
+    """Optimize a graph, fuse it into kernels and compile them. Those with symbolic sizes wait for the first call.
+
+    Each of `groups` names nodes that must be one kernel, apart from all others. `layouts` gives convolutions, by
+    name, the layout "nchw", "nhwc" or "blocked". With `machine`, the model is laid out for export to that computer,
+    and no code is generated yet. With `delegates`, other engines run the nodes that they take.
+    """
+    mode = FloatMode.of(strict, fastmath)
+    shared: dict[str, Any] = {"strict": strict, "fastmath": fastmath, "threads": threads, "cache": cache}
+    if hasattr(graph, "__polyc_compile__"):
+        pins = {"groups": tuple(groups), "layouts": layouts, "machine": machine}
+        return graph.__polyc_compile__(delegates=delegates, **shared, **pins)
+    if not isinstance(graph, Dag):
+        raise TypeError(f"expected a Graph, not {type(graph).__name__}; polyc.trace makes one from a function")
+    if not graph.outputs:
+        raise PolycError(f"{graph.name} has no outputs; name them with Graph.output")
+    if delegates:
+        if groups or layouts or machine:
+            raise ValueError("delegates cannot be combined with groups, layouts or machine")
+        compile_part = partial(compile, **shared)
+        return PartitionedModel(graph, delegates, compile_part, threads)  # type: ignore[arg-type,return-value]
+    options = Options(machine or detect(threads), mode, threads, cache, tuple(map(tuple, groups)), {})
+    _check_pins(graph, options.groups, layouts or {})
+    settings = Settings(options.mode, options.machine, layouts or {})
+    graph = run_passes(graph, COMPILATION, settings)
+    if sum(x.array.nbytes for node in graph.nodes for x in node.outputs if x.array is not None) > _WORTH_COLLECTING:
+        gc.collect()  # graphs are cyclic, so the weights from before packing would linger
+    return _planned(graph, options, eager=machine is None)
+
+
+def _planned(graph: Dag, options: Options, eager: bool = True) -> Model:
+    with compiling():
+        return Model(make_plan(graph, Costs(options.machine), options.mode, options.groups), options, eager)
+
+
+def _check_pins(graph: Dag, groups: Sequence[Sequence[str]], layouts: Mapping[str, str]) -> None:
+    grouped = [name for names in groups for name in names]
+    known = {name for node in graph.nodes for name in node.origins}
+    convolutions = {name for node in graph.nodes if node.op == "conv" for name in node.origins}
+    for name in grouped:
+        if name not in known or grouped.count(name) > 1:
+            raise ValueError(f"node {name!r} is in two groups" if name in known else f"no node is named {name!r}")
+    for name, layout in layouts.items():
+        if name not in convolutions:
+            raise ValueError(f"no convolution is named {name!r}")
+        if layout not in LAYOUTS:
+            raise ValueError(f"there is no layout {layout!r}; the layouts are {', '.join(LAYOUTS)}")

@@ -1,0 +1,88 @@
+"""Where a model's time goes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from polyc.graph import shapes
+from polyc.graph.cost import Costs
+from polyc.graph.kernels.plan import ExecutionPlan, Launch
+from polyc.graph.ops.lazy import computing_type
+from polyc.hardware import Machine
+from polyc.ir import Buffer, Var
+
+
+@dataclass(frozen=True)
+class KernelProfile:
+    """`roofline` is the least time that the machine's peak and bandwidth allow, as a share of `seconds`."""
+
+    name: str
+    nodes: tuple[str, ...]
+    shape: tuple[int, ...]
+    seconds: float
+    flops: int
+    bytes: int
+    roofline: float
+
+    @property
+    def gflops(self) -> float:
+        return self.flops / self.seconds / 1e9
+
+
+@dataclass(frozen=True)
+class Profile:
+    """A row for each kernel, in the order that they run."""
+
+    kernels: tuple[KernelProfile, ...]
+
+    @property
+    def seconds(self) -> float:
+        return sum(row.seconds for row in self.kernels)
+
+    def __iter__(self) -> Iterator[KernelProfile]:
+        return iter(self.kernels)
+
+    def __len__(self) -> int:
+        return len(self.kernels)
+
+    def __getitem__(self, number: int) -> KernelProfile:
+        return self.kernels[number]
+
+    def __repr__(self) -> str:
+        lines = [f"{'':>4} {'kernel':<34} {'result':<22} {'µs':>10} {'time':>6} {'GFLOP/s':>8} {'roofline':>8}  node"]
+        lines += [
+            f"{number:>4} {row.name[:34]:<34} {'×'.join(map(str, row.shape)):<22} {row.seconds * 1e6:>10.1f} "
+            f"{row.seconds / self.seconds:>6.1%} {row.gflops:>8.1f} {row.roofline:>8.0%}  {row.nodes[0]}"
+            for number, row in enumerate(self.kernels)
+        ]
+        return "\n".join([*lines, f"{'':>4} {'total':<57} {self.seconds * 1e6:>10.1f}"])
+
+
+def profile_of(plan: ExecutionPlan, seconds: Sequence[float], costs: Costs) -> Profile:
+    return Profile(tuple(_row(plan, step, taken, costs) for step, taken in zip(plan.steps, seconds)))
+
+
+def _row(plan: ExecutionPlan, step: Launch, seconds: float, costs: Costs) -> KernelProfile:
+    pairs = list(zip(step.function.params, step.operands))
+    sizes = {param.name: costs.sizes[plan.sizes[x.number]] for param, x in pairs if isinstance(param, Var)}
+    own = Costs(costs.machine, sizes)
+    result = step.nodes[-1].output
+    traffic = sum(own.elements(param.shape) * param.dtype.size for param, _ in pairs if isinstance(param, Buffer))
+    # A gather reads no more of its table than it yields.
+    traffic -= sum(max(0, costs.bytes(n.inputs[0]) - costs.bytes(n.output)) for n in step.nodes if n.op == "gather")
+    flops = sum(map(costs.flops, step.nodes))
+    peak = costs.machine.peak_flops(computing_type(max(step.nodes, key=costs.flops).output.dtype).size)
+    least = max(flops / peak, traffic / _bandwidth(costs.machine, traffic))
+    main = max(step.nodes, key=costs.flops)
+    nodes = tuple(dict.fromkeys(main.origins + step.origins))
+    shape = shapes.resolve(result.extents, costs.sizes)
+    return KernelProfile(step.function.name, nodes, shape, seconds, flops, max(traffic, 0), least / seconds)
+
+
+def _bandwidth(machine: Machine, size: int) -> float:
+    """Of the innermost level of memory that holds so many bytes, to all cores."""
+    for cache in machine.caches:
+        if size <= cache.size * (1 if cache.shared else machine.cores):
+            return cache.bandwidth * machine.cores
+    return machine.memory_bandwidth

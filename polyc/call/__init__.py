@@ -1,0 +1,1 @@
+"""Calling compiled code from Python: arguments, the checks on them, and dispatch."""

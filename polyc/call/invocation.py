@@ -1,0 +1,143 @@
+"""Making a call that meets a translation's contract: its parameters, its outputs and its return value."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+
+from polyc.call.contract import Contract
+from polyc.call.operands import address, overlap, with_arrays
+from polyc.errors import UnsupportedError
+from polyc.frontend.arguments import value_at
+from polyc.frontend.interface import (
+    ArgumentResult,
+    ArrayResult,
+    ChoiceResult,
+    Overflow,
+    Path,
+    Result,
+    ScalarResult,
+    TupleResult,
+    ViewResult,
+    numpy_dtype,
+    results_in,
+)
+from polyc.ir import Buffer, Expr, Load, Var, build
+from polyc.ir.interpreter import evaluator
+from polyc.ir.traversal import rewrite
+
+#: Runs a function on its parameters: native code, or the interpreter.
+Runner = Callable[[list[Any]], None]
+
+#: Lets the default filter show each warning once.
+_warned: dict[Any, Any] = {}
+
+
+class Invoker:
+    def __init__(self, contract: Contract) -> None:
+        self._contract = contract
+        self._translation = contract.translation
+        self._evaluator = cache(evaluator)
+
+    def __call__(self, run: Runner, operands: Sequence[Any], originals: Sequence[Any]) -> Any:
+        """`originals` are the operands as the caller passed them, before any became an array."""
+        self._contract.check_writes(operands)
+        copies = self._aligned_copies(operands)
+        passed = with_arrays(operands, copies) if copies else operands
+        env = self._contract.environment(passed)
+        for param, source in zip(self._translation.function.params, self._translation.sources):
+            if isinstance(param, Buffer) and source.kind == "data":
+                env[param.name] = _as_reals(value_at(passed, source.path))
+            elif isinstance(param, Buffer):
+                env[param.name] = np.empty([self._evaluator(extent)(env) for extent in param.shape], param.dtype.numpy)
+        run([env[param.name] for param in self._translation.function.params])
+        for path in copies.keys() & self._contract.written:
+            value_at(operands, path)[...] = copies[path]
+        for overflow in self._translation.overflows:
+            if env[overflow.flag.name]:
+                warn_of(overflow)
+        return self._result(self._translation.result, env, originals)
+
+    def _aligned_copies(self, operands: Sequence[Any]) -> dict[Path, np.ndarray]:
+        contract = self._contract
+        arrays = {path: value_at(operands, path) for path in contract.buffers}
+        unaligned = [path for path, array in arrays.items() if not array.flags.aligned]
+        for path in unaligned:
+            rivals = [other for other in (arrays if path in contract.written else contract.written) if other != path]
+            results = results_in(self._translation.result)
+            viewed = any(
+                isinstance(result, ViewResult) and result.buffer == contract.buffers[path] for result in results
+            )
+            if viewed or any(overlap(arrays[path], arrays[other]) for other in rivals):
+                cause = "a view of it is returned" if viewed else "it overlaps another argument"
+                raise UnsupportedError(f"{contract.name(path)} is not aligned in memory, and {cause}; pass a copy")
+        return {path: arrays[path].copy() for path in unaligned}
+
+    def _result(self, result: Result, env: dict[str, Any], originals: Sequence[Any]) -> Any:
+        match result:
+            case ArgumentResult():
+                return value_at(originals, result.path)
+            case ScalarResult() | ArrayResult():
+                array = env[result.buffer.name]
+                if result.is_complex:
+                    array = array.view(numpy_dtype(result.buffer.dtype, True))[..., 0]
+                if isinstance(result, ArrayResult):
+                    return array
+                return array.item() if result.weak else array[()]
+            case ViewResult():
+                return self._view(result, env)
+            case TupleResult():
+                items = [self._result(item, env, originals) for item in result.items]
+                return items if result.as_list else tuple(items)
+            case ChoiceResult():
+                return self._result(result.options[env[result.selector.name].item()], env, originals)
+        return result.value
+
+    def _view(self, view: ViewResult, env: dict[str, Any]) -> np.ndarray:
+        base, size = env[view.buffer.name], view.buffer.dtype.size
+        shape = tuple(self._after_call(extent, env) for extent in view.shape)
+        strides = tuple(size * self._after_call(stride, env) for stride in view.strides)
+        dtype = numpy_dtype(view.buffer.dtype, view.is_complex)
+        start = address(base) + (size * self._after_call(view.offset, env) if all(shape) else 0)
+        return np.asarray(_Window(base, start, shape, strides, dtype.itemsize)).view(dtype)
+
+    def _after_call(self, expr: Expr, env: dict[str, Any]) -> int:
+        """The value of an expression that may load what the kernel has written."""
+
+        def loaded(node: Any) -> Expr | None:
+            if not isinstance(node, Load):
+                return None
+            indices = tuple(evaluator(index)(env) for index in node.indices)
+            return build.const(env[node.buffer.name][indices], node.dtype)
+
+        return env[expr.name] if isinstance(expr, Var) else evaluator(rewrite(expr, loaded))(env)
+
+
+def warn_of(overflow: Overflow) -> None:
+    """Do as NumPy does under the present `np.errstate`."""
+    policy, location = np.geterr()["over"], overflow.location
+    if policy == "raise":
+        raise FloatingPointError(f"{overflow.message} ({location})")
+    if policy != "ignore":
+        warnings.warn_explicit(overflow.message, RuntimeWarning, location.file, location.line, registry=_warned)
+
+
+class _Window:
+    """Any strided part of an array's memory, in the form that NumPy makes a view of. It keeps the array alive."""
+
+    def __init__(self, base: np.ndarray, start: int, shape: tuple, strides: tuple, itemsize: int) -> None:
+        self.base = base
+        data = (start, not base.flags.writeable)
+        self.__array_interface__ = dict(version=3, data=data, shape=shape, strides=strides, typestr=f"V{itemsize}")
+
+
+def _as_reals(array: np.ndarray) -> np.ndarray:
+    """The array as its buffer sees it: a complex one has a last axis of two reals."""
+    if array.dtype.kind != "c":
+        return array
+    return as_strided(array.real, (*array.shape, 2), (*array.strides, array.itemsize // 2))

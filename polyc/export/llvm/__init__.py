@@ -1,0 +1,1 @@
+"""The LLVM modules that make a library of compiled kernels."""

@@ -1,0 +1,1 @@
+"""What an export writes as text: C headers, Fortran modules and readable C."""

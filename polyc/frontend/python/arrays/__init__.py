@@ -1,0 +1,1 @@
+"""NumPy's semantics: types, layouts, subscripts and element-wise operations."""

@@ -1,0 +1,1 @@
+"""Variables across branches, loops and calls."""

@@ -1,0 +1,229 @@
+"""The values of variables where paths meet."""
+
+from __future__ import annotations
+
+from collections.abc import Container, Sequence
+from dataclasses import replace
+from typing import Any
+
+from polyc.frontend.python.arrays.masks import compressed
+from polyc.frontend.python.control.frames import Closure, Edge, Environment, Frame
+from polyc.frontend.python.scalars.conversions import cast, common_type
+from polyc.frontend.python.scalars.mixtures import is_kept_by, joined
+from polyc.frontend.python.state.draft import is_empty
+from polyc.frontend.python.state.values import (
+    Array,
+    Complex,
+    Keywords,
+    Maybe,
+    Method,
+    Number,
+    Path,
+    Series,
+    Tagged,
+    Unusable,
+    describe,
+    integer,
+    is_masked,
+    is_scalar,
+    literal,
+)
+from polyc.ir import BOOL, INDEX, Expr, Var, build
+from polyc.ir.traversal import free_vars, is_pure, substitute
+
+#: The variable that carries a result out of the cases of a `Tagged` operand. It keeps the type that each gives it.
+CASE = "$case"
+
+_NARROWED = (
+    "this is complex on one path, and on another a number that the complex type cannot hold; "
+    "convert one of them, with complex() or np.complex64()"
+)
+
+#: A value on each of some paths.
+Incoming = Sequence[tuple[Edge, Any]]
+
+
+class Irreconcilable(Exception):
+    """No one value can stand for these."""
+
+    def __init__(self, first: Any, second: Any) -> None:
+        first, second = describe(first), describe(second)
+        super().__init__(f"{first} on one path and {second if second != first else 'a different one'} on another")
+
+
+def merge(
+    frame: Frame, before: Environment, edges: Sequence[Edge], live: Container[str], condition: Expr | None = None
+) -> None:
+    """Continue after the paths, which all started with the variables `before`.
+
+    If there are two, `condition` may say that the first was taken. Unless it is pure, it is evaluated before them.
+    """
+    frame.is_reachable = bool(edges)
+    meeting, env = _Meeting(frame, edges, condition), {}
+    for name in dict.fromkeys(name for edge in edges for name in edge.env):
+        if name in before and all(edge.env.get(name, meeting) is before[name] for edge in edges):
+            env[name] = before[name]
+        elif name in live or name.startswith("$"):
+            env[name] = meeting.variable(name)
+    frame.env = env
+
+
+def select(condition: Expr, then: Expr, otherwise: Expr) -> Expr:
+    """`build.select`, in the plain form of logic where that is the same."""
+    if then == otherwise and is_pure(condition):
+        return then
+    if then.dtype is BOOL and otherwise == build.FALSE and is_pure(then):
+        return condition & then
+    if then == build.TRUE and is_pure(otherwise):
+        return condition | otherwise
+    return build.select(condition, then, otherwise)
+
+
+def either(condition: Expr, first: Array, second: Array) -> Array:
+    """The first array if the pure condition holds, and otherwise the second."""
+    if first.dtype is not second.dtype or len(first.shape) != len(second.shape) or first.writable != second.writable:
+        raise Irreconcilable(first, second)
+    if first.container is not second.container:
+        raise Irreconcilable(first, second)
+    shape = tuple(select(condition, a, b) for a, b in zip(first.shape, second.shape))
+    element = (
+        first.element if first.element == second.element else build.select(condition, first.element, second.element)
+    )
+    return Array(shape, element, first.c_order and second.c_order, first.writable, container=first.container)
+
+
+def as_complex(value: Any) -> Any:
+    if isinstance(value, Number):
+        return Complex(replace(value, slot=None), replace(literal(0.0), weak=True))
+    return value
+
+
+class _Meeting:
+    def __init__(self, frame: Frame, edges: Sequence[Edge], condition: Expr | None) -> None:
+        self._frame, self._ws = frame, frame.ws
+        self._edges = edges
+        self._condition = condition if len(edges) == 2 else None
+        self._is_bare = self._condition is not None and all(is_empty(edge.items) for edge in edges)
+        self._tag: Expr | None = None
+        self._spilled: dict[tuple[int, Var], Expr] = {}
+
+    def variable(self, name: str) -> Any:
+        given = [(edge, edge.env[name]) for edge in self._edges if name in edge.env]
+        values = [(edge, value.value if isinstance(value, Maybe) else value) for edge, value in given]
+        try:
+            value = self._value((name,), values)
+        except Irreconcilable as conflict:
+            subject = "this is" if name.startswith("$") else f"'{name}' is"
+            return Unusable(f"{subject} {conflict}")
+        if len(given) == len(self._edges) and not any(isinstance(value, Maybe) for _, value in given):
+            return value
+        flags = [(edge, getattr(edge.env.get(name), "bound", literal(name in edge.env))) for edge in self._edges]
+        return Maybe(value, self._number((name, "bound"), flags))
+
+    def _value(self, path: Path, incoming: Incoming) -> Any:
+        incoming = [(edge, self._dense(edge, value)) for edge, value in incoming]
+        values = [value for _, value in incoming]
+        first = values[0]
+        if unusable := [value for value in values if isinstance(value, Unusable)]:
+            return unusable[0]
+        if all(isinstance(value, Number | Tagged) for value in values):
+            return self._scalar(path, incoming)
+        if any(isinstance(value, Complex) for value in values) and all(map(is_scalar, values)):
+            incoming = [(edge, as_complex(value)) for edge, value in incoming]
+            values = [value for _, value in incoming]
+            first = values[0]
+        for other in values[1:]:
+            if type(other) is not type(first) or isinstance(first, tuple) and len(first) != len(other):
+                raise Irreconcilable(first, other)
+        if isinstance(first, Array):
+            return self._array(incoming)
+        if isinstance(first, Complex):
+            if is_scalar(first) and all(map(is_scalar, values)):
+                every = [part for value in values for part in (value.real, value.imag)]
+                dtype, weak = common_type(every)
+                if not all(is_kept_by(dtype, part) for part in every):
+                    return Unusable(_NARROWED)
+                incoming = [(e, Complex(*(_typed(x, dtype, weak) for x in (z.real, z.imag)))) for e, z in incoming]
+            real = self._value((*path, "re"), [(edge, value.real) for edge, value in incoming])
+            return Complex(real, self._value((*path, "im"), [(edge, value.imag) for edge, value in incoming]))
+        if isinstance(first, tuple):
+            items = [self._value((*path, n), [(e, value[n]) for e, value in incoming]) for n in range(len(first))]
+            return next((item for item in items if isinstance(item, Unusable)), type(first)(items))
+        if isinstance(first, Series | Method | Closure | Keywords | slice):
+            return Unusable(f"{describe(first)} cannot leave the branch or the loop that made it")
+        for other in values[1:]:
+            if other is not first and not (isinstance(first, str) and first == other):
+                raise Irreconcilable(first, other)
+        return first
+
+    def _dense(self, edge: Edge, value: Any) -> Any:
+        if not is_masked(value):
+            return value
+        with self._ws.inside(edge.items):
+            return compressed(self._ws, value)
+
+    def _scalar(self, path: Path, incoming: Incoming) -> Number | Tagged:
+        edges, values = [edge for edge, _ in incoming], [value for _, value in incoming]
+        is_tagged = path[0] == CASE
+        return joined(
+            self._ws, values, lambda part, given: self._number(path + part, list(zip(edges, given))), is_tagged
+        )
+
+    def _number(self, path: Path, incoming: Incoming) -> Number:
+        """For numbers of one type."""
+        numbers = [number for _, number in incoming]
+        dtype, weak = common_type(numbers)
+        exprs = [number.expr for number in numbers]
+        if self._ws.hidden.isdisjoint(free_vars(tuple(exprs))):
+            if all(expr == exprs[0] for expr in exprs):
+                return Number(exprs[0], weak, first=numbers[0].first)
+            if self._condition is not None and len(numbers) == 2:
+                is_affine = not dtype.is_float and all(map(is_pure, (self._condition, *exprs)))
+                if is_affine or self._is_bare and path[0].startswith("$"):
+                    return Number(select(self._condition, *(cast(expr, dtype) for expr in exprs)), weak)
+        cell = self._frame.cell(path, dtype)
+        for edge, number in incoming:
+            self._frame.put(cell, number, edge.items)
+        return Number(cell[()], weak)
+
+    def _array(self, incoming: Incoming) -> Any:
+        hidden = self._ws.hidden
+        if any(not hidden.isdisjoint(free_vars(tuple(array.buffers))) for _, array in incoming):
+            return Unusable("an array cannot leave the branch or the loop where its size was computed")
+        arrays = [(edge, self._in_scope(edge, array)) for edge, array in incoming]
+        result = arrays[-1][1]
+        for edge, array in reversed(arrays[:-1]):
+            result = result if array == result else either(self._taken(edge), array, result)
+        return result
+
+    def _in_scope(self, edge: Edge, array: Array) -> Array:
+        """The view, with new names for the variables whose scope ends here."""
+        names = {}
+        for var in free_vars((array.element, *array.shape)):
+            if var in self._ws.hidden:
+                key = id(edge), var
+                if key not in self._spilled:
+                    self._spilled[key] = self._carried(var.name, [(edge, Number(var))], var)
+                names[var] = self._spilled[key]
+        return replace(array, shape=substitute(array.shape, names), element=substitute(array.element, names))
+
+    def _taken(self, edge: Edge) -> Expr:
+        """The pure condition that this path was the one."""
+        number = [other is edge for other in self._edges].index(True)
+        if self._condition is not None and is_pure(self._condition):
+            return ~self._condition if number else self._condition
+        if self._tag is None:
+            self._tag = self._carried("path", [(other, integer(n)) for n, other in enumerate(self._edges)])
+        return build.eq(self._tag, number)
+
+    def _carried(self, stem: str, incoming: Incoming, like: Expr | None = None) -> Var:
+        self._is_bare = False
+        cell = self._ws.buffer(stem, like.dtype if like else INDEX)
+        for edge in self._edges:
+            number = next((value for other, value in incoming if other is edge), integer(0))
+            self._frame.put(cell, number, edge.items)
+        return self._ws.let(stem, cell[()])
+
+
+def _typed(number: Number, dtype: Any, weak: bool) -> Number:
+    return replace(number, expr=cast(number.expr, dtype), weak=weak, mixture=None)

@@ -1,0 +1,1 @@
+"""Passes over the draft, which end in the loop IR."""

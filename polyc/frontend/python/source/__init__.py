@@ -1,0 +1,1 @@
+"""A function's source and syntax, before any value is known."""

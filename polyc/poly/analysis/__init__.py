@@ -1,0 +1,1 @@
+"""Dependences, and the one test of whether a schedule respects them."""

@@ -1,0 +1,203 @@
+"""The one test of a schedule: every dependence runs forwards, however the marked loops are executed."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+
+import islpy as isl
+
+from polyc.hardware import Machine
+from polyc.ir import Buffer, Expr, Load, Store, build
+from polyc.ir.traversal import children, walk
+from polyc.poly import sets
+from polyc.poly.analysis.dependences import (
+    Conditions,
+    Dependence,
+    access_groups,
+    among,
+    between,
+    is_negative,
+    is_positive,
+    is_zero,
+    may_depend,
+    same_cell,
+    same_iteration,
+)
+from polyc.poly.model.scop import Scop, Statement
+from polyc.poly.tree import Leaf, Nest, Tree
+
+#: Vector loops are checked for the widest registers of any target, so that a schedule is legal on all of them or none.
+WIDEST_VECTOR_BYTES = 64
+
+
+@dataclass(frozen=True)
+class Violation:
+    """`pairs` of a dependence would run in the wrong order, or with `concurrent` at the same time.
+
+    `depth` is that of the loop at fault, or None if it is the order of the two statements.
+    """
+
+    dependence: Dependence
+    pairs: isl.Set
+    depth: int | None
+    concurrent: bool = False
+
+
+def violations(scop: Scop, tree: Tree, changed: Collection[str] | None = None) -> Iterator[Violation]:
+    """What is wrong with an order. `changed` lists the statements in which it differs from a legal one."""
+    moved = [leaf for leaf in tree.leaves if changed is None or leaf.statement in changed]
+    seen: set[str] = set()
+    for leaf in moved:
+        statement = scop.statements[leaf.statement]
+        for other in tree.leaves:
+            partner = scop.statements[other.statement]
+            if other.statement in seen or not (may_depend(statement, partner) or may_depend(partner, statement)):
+                continue
+            if scop.folds or not _as_in_source(tree, leaf, statement, other, partner):
+                yield from _pair_violations(scop, tree, leaf, other)
+                if other is not leaf:
+                    yield from _pair_violations(scop, tree, other, leaf)
+        seen.add(leaf.statement)
+    for nest in tree.marked:
+        if (nest.loop.parallel or nest.loop.vector) and not seen.isdisjoint(nest.statements):
+            yield from _exposed_reductions(scop, nest)
+
+
+def carried_by(scop: Scop, nest: Nest) -> Iterator[tuple[Dependence, isl.Set]]:
+    """The dependences between different iterations of one run of a loop."""
+    leaves = {leaf.statement: leaf for leaf in nest.leaves}
+    for dependence in among(scop, leaves):
+        source, sink = leaves[dependence.source.name], leaves[dependence.sink.name]
+        together = dependence.together(source, sink, nest.depth)
+        gap = dependence.distance(source.levels[nest.depth].value, sink.levels[nest.depth].value)
+        pairs = _apart(dependence, together, gap)
+        if pairs is not None:
+            yield dependence, pairs
+
+
+def carried_reductions(scop: Scop, nest: Nest) -> dict[Buffer, str]:
+    """The arrays that different iterations accumulate into, each with one of the operations that do so."""
+    return dict(_carried_sums(scop, nest))
+
+
+def shared_sums(scop: Scop, nest: Nest) -> list[tuple[Buffer, str]]:
+    """Every array and operation that a loop, with those collapsed into it, accumulates across its iterations."""
+    sums = _carried_sums(scop, nest)
+    if nest.loop.collapsed and isinstance(inner := nest.children[0], Nest):
+        sums += shared_sums(scop, inner)
+    return list(dict.fromkeys(sums))
+
+
+def _carried_sums(scop: Scop, nest: Nest) -> list[tuple[Buffer, str]]:
+    if not any(access.reduction for name in nest.statements for access in scop.statements[name].accesses):
+        return []
+    carried = (dependence.first[0] for dependence, _ in carried_by(scop, nest) if dependence.reduction)
+    return [(access.buffer, access.reduction) for access in carried if access.reduction]
+
+
+def lanes_of(scop: Scop, nest: Nest, machine: Machine) -> int:
+    return machine.lanes(element_bytes([scop.statements[name] for name in nest.statements])) if nest.loop.vector else 1
+
+
+def element_bytes(statements: Collection[Statement]) -> int:
+    """The size that sets the lanes of a vector loop: the widest of the data, leaving subscripts aside."""
+    return max(map(_element_bytes, statements))
+
+
+def _element_bytes(statement: Statement) -> int:
+    if "element bytes" not in statement.memo:
+        stores = [node for node in walk(statement.body) if isinstance(node, Store)]
+        sizes, pending, seen = {store.buffer.dtype.size for store in stores}, [store.value for store in stores], set()
+        while pending:
+            expr = pending.pop()
+            if isinstance(expr, Load) or expr.dtype.is_float:
+                sizes.add(expr.dtype.size)
+            if not isinstance(expr, Load) and id(expr) not in seen:
+                seen.add(id(expr))
+                pending += (child for child in children(expr) if isinstance(child, Expr))
+        statement.memo["element bytes"] = max(sizes, default=8)
+    return statement.memo["element bytes"]
+
+
+def _as_in_source(tree: Tree, a: Leaf, first: Statement, b: Leaf, second: Statement) -> bool:
+    """Do the two share just their source loops, unchanged, and stand in their source order? Then no set is needed."""
+    depth = a.shared_depth(b)
+    if depth != first.source.shared_depth(second.source) or (first.origin == second.origin and a is not b):
+        return False
+    if (tree.positions[a.statement] < tree.positions[b.statement]) != (first.rank < second.rank):
+        return False
+    return all(
+        level.value == original.value and not level.loop.parallel and not level.loop.lock_step
+        for leaf, statement in ((a, first), (b, second))
+        for level, original in zip(leaf.levels[:depth], statement.source.levels)
+    )
+
+
+def _pair_violations(scop: Scop, tree: Tree, source: Leaf, sink: Leaf) -> Iterator[Violation]:
+    for dependence in between(scop, scop.statements[source.statement], scop.statements[sink.statement]):
+        violation = None if dependence.reduction else _violation(scop, tree, dependence, source, sink)
+        if violation:
+            yield violation
+
+
+def _violation(scop: Scop, tree: Tree, dependence: Dependence, source: Leaf, sink: Leaf) -> Violation | None:
+    """Go inwards, keeping the pairs that no loop has yet put in order.
+
+    A loop in lock step orders only the pairs that lie a whole block apart; the others are left to what is inside it.
+    """
+    open_pairs: Conditions = ()
+    blocks: list[tuple[int, Expr, bool]] = []
+    threaded = False
+    for depth in range(source.shared_depth(sink)):
+        loop = source.levels[depth].loop
+        gap = dependence.distance(source.levels[depth].value, sink.levels[depth].value)
+        threaded = loop.parallel or (threaded and source.levels[depth - 1].loop.collapsed)
+        if threaded and (pairs := _apart(dependence, open_pairs, gap)) is not None:
+            return Violation(dependence, pairs, depth, concurrent=True)
+        if (pairs := dependence.where((*open_pairs, is_negative(gap)))) is not None:
+            return Violation(dependence, pairs, depth)
+        if loop.lock_step and not threaded and dependence.where((*open_pairs, is_positive(gap))) is not None:
+            inside = [scop.statements[name] for name in tree.nest(source.statement, depth).statements]
+            lanes = WIDEST_VECTOR_BYTES // element_bytes(inside) if loop.vector else 1
+            open_pairs += (build.lt(gap, lanes * loop.unroll),)
+            blocks.append((depth, gap, loop.vector))
+        else:
+            open_pairs += (is_zero(gap),)
+        if dependence.where(open_pairs) is None:
+            return None
+    is_reversed = tree.positions[source.statement] > tree.positions[sink.statement]
+    if is_reversed and (pairs := dependence.where(open_pairs)) is not None:
+        return Violation(dependence, pairs, None)
+    if scop.folds and source is sink:
+        # Cells of a ring can meet within one instance of an opaque statement, whose inner order is unknown.
+        if (pairs := dependence.where(dependence.together(source, sink, len(source.levels)))) is not None:
+            return Violation(dependence, pairs, None)
+    for depth, gap, vector in blocks if source is sink else ():
+        # Copies of one store keep their order, and its lanes all load before they store.
+        if dependence.source.is_opaque or (vector and dependence.kind != "anti"):
+            if (pairs := dependence.where((*open_pairs, is_positive(gap)))) is not None:
+                return Violation(dependence, pairs, depth, concurrent=True)
+    return None
+
+
+def _apart(dependence: Dependence, conditions: Conditions, gap: Expr) -> isl.Set | None:
+    forwards = dependence.where((*conditions, is_positive(gap)))
+    return forwards if forwards is not None else dependence.where((*conditions, is_negative(gap)))
+
+
+def _exposed_reductions(scop: Scop, nest: Nest) -> Iterator[Violation]:
+    """Threads and lanes keep partial results of their own, so nothing else in the loop may touch what they add to."""
+    for buffer, operation in shared_sums(scop, nest):
+        for leaf in nest.leaves:
+            statement = scop.statements[leaf.statement]
+            sums = access_groups(statement).get((buffer.name, True, operation))
+            for other in nest.leaves if sums else ():
+                partner = scop.statements[other.statement]
+                rest = tuple(a for a in partner.accesses if a.buffer == buffer and a.reduction != operation)
+                if sums and rest:
+                    together = sets.where(*same_iteration(leaf, other, partner, nest.depth))
+                    pairs = same_cell(statement, sums, partner, rest) & together & scop.context
+                    if not pairs.is_empty():
+                        dependence = Dependence("flow", statement, partner, pairs, sums, rest)
+                        yield Violation(dependence, pairs, nest.depth, concurrent=True)

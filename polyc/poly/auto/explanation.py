@@ -1,0 +1,106 @@
+"""A schedule in words: what was done, why, and what held the rest back."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from os.path import basename
+
+from polyc.errors import ScheduleError
+from polyc.hardware import Machine
+from polyc.ir import Allocate, Block, Check, For, If, Let, While
+from polyc.poly.analysis.legality import Violation, carried_reductions
+from polyc.poly.analysis.refusal import example
+from polyc.poly.auto import Decision
+from polyc.poly.cost import estimate
+from polyc.poly.model.control import is_affine
+from polyc.poly.model.scop import Statement, label_of
+from polyc.poly.plan import Plan
+from polyc.poly.steps import Parallel
+from polyc.poly.tree import Nest, nests_in
+
+_OPAQUE = {
+    While: "a while loop runs an unknown number of times",
+    For: "the bounds of a loop are not affine",
+    If: "a condition is not affine",
+    Block: "break, continue or return leaves a loop early",
+    Let: "a bound or a subscript is read from memory",
+    Allocate: "the size of a temporary is not affine",
+    Check: "a check cannot be made before the loops",
+}
+
+
+def explain(plan: Plan, machine: Machine, decisions: Sequence[Decision], notes: Iterable[str] = ()) -> str:
+    """`notes` are sentences on where the schedule came from."""
+    scop, cost = plan.scop, estimate(plan, machine)
+    file = f" ({basename(scop.location.file)})" if scop.location.file else ""
+    summary = (
+        f"{scop.name}{file}: about {_duration(cost.seconds)} on {machine.cores} core{'s' * (machine.cores > 1)}, "
+        f"bound by {cost.bound}; {cost.flops:.3g} operations, {cost.intensity:.3g} for each byte from memory"
+    )
+    sections = {
+        "Steps": [f".{step}" for step in plan.steps] or ["none: this is the source order"],
+        "Choices, with the estimate of each candidate": [line for each in decisions for line in _choice(each)],
+        "Loops": [line for nest in plan.tree.nests for line in _loop(plan, nest)],
+        "Not modelled exactly": list(dict.fromkeys(line for s in scop.statements.values() for line in _limits(s))),
+    }
+    blocks = ("\n  ".join([f"{title}:", *lines]) for title, lines in sections.items() if lines)
+    return "\n\n".join(["\n".join([summary, *notes]), *blocks])
+
+
+def _choice(decision: Decision) -> Iterator[str]:
+    yield f"for {decision.subject}"
+    for position, (label, cost) in enumerate(decision.options):
+        yield f"  {'lost ' if position else 'chose'} {_duration(cost):>9}  {label}"
+
+
+def _loop(plan: Plan, nest: Nest) -> Iterator[str]:
+    loop, indent, copies = nest.loop, "  " * nest.depth, nest.loop.unroll * nest.loop.repeat
+    sums = ", ".join(map(label_of, carried_reductions(plan.scop, nest)))
+    marks = ["in vector lanes"] * loop.vector + [f"unrolled by {copies}"] * (copies > 1)
+    marks += [f"packs {packing.array}" for packing in loop.packings] + ["collapsed with the next"] * loop.collapsed
+    title = f"{indent}{plan.tree.shortest_name(nest)}: "
+    if _is_threaded(nest):
+        yield title + ", ".join([f"parallel, with partial results of {sums}" if sums else "parallel", *marks])
+    elif obstacle := _obstacle(plan, nest):
+        dependence, (first, second, _) = obstacle.dependence, example(obstacle)
+        on = f" on {label_of(dependence.buffer)}" if dependence.buffer else ""
+        yield title + ", ".join(
+            [*marks, f"serial because of a{'n' * (dependence.kind[0] in 'ao')} {dependence.kind} dependence{on}"]
+        )
+        yield f"{indent}    {first}, and {second}"
+    else:
+        threaded = any(level.loop.parallel for level in nest.leaves[0].levels[: nest.depth])
+        threaded |= any(inner.loop.parallel for inner in nests_in(nest.children))
+        freedom = f"carries only a reduction into {sums}" if sums else "carries no dependence"
+        yield title + ", ".join([*marks, freedom]) + ("; the threads share another loop" if threaded else "")
+
+
+def _is_threaded(nest: Nest) -> bool:
+    loops = [level.loop for level in nest.leaves[0].levels[: nest.depth + 1]]
+    return any(loop.parallel and all(each.collapsed for each in loops[k:-1]) for k, loop in enumerate(loops))
+
+
+def _obstacle(plan: Plan, nest: Nest) -> Violation | None:
+    try:
+        outcome = plan.focus(nest.statements).outcome(Parallel(nest.reference))
+    except ScheduleError:  # a copy that threads could not share
+        return None
+    return outcome if isinstance(outcome, Violation) else None
+
+
+def _limits(statement: Statement) -> Iterator[str]:
+    place = f"line {statement.location.line}" if statement.location.line else statement.name
+    if statement.is_opaque:
+        yield f"{place}: {_OPAQUE.get(type(statement.body), 'it is opaque')}, so {statement.name} moves only as a whole"
+        return
+    for access in statement.accesses:
+        array = label_of(access.buffer)
+        if access.buffer.overlap:
+            yield f"{array} may overlap another argument, so all their accesses keep their order"
+        elif not all(is_affine(position, statement.iterators) for position in access.indices):
+            yield f"{place}: a subscript of {array} is not affine, so it may be any element"
+
+
+def _duration(seconds: float) -> str:
+    unit, scale = next((pair for pair in (("s", 1), ("ms", 1e-3), ("µs", 1e-6)) if seconds >= pair[1]), ("ns", 1e-9))
+    return f"{seconds / scale:.3g} {unit}"

@@ -1,0 +1,1 @@
+"""The scheduler's strategies. Each proposes schedules for one shape of nest."""

@@ -1,0 +1,74 @@
+"""The loop order in which a perfect nest walks memory best."""
+
+from __future__ import annotations
+
+from itertools import permutations
+from math import log2
+
+from polyc.ir import Var
+from polyc.poly.auto.rules.products import product_of
+from polyc.poly.auto.rules.rows import iterator_of
+from polyc.poly.auto.search import SearchScope, reference
+from polyc.poly.cost.core import SHORT_LOOP
+from polyc.poly.cost.geometry import geometry
+from polyc.poly.cost.sizes import slopes, stride
+from polyc.poly.model.scop import Scop, Statement, is_private_axis
+from polyc.poly.plan import Plan
+from polyc.poly.steps import Reorder
+
+#: Only the innermost loops are permuted freely.
+_PERMUTED = 4
+
+#: The source order is kept unless another is better by this factor.
+_WORTHWHILE = 0.8
+
+
+def in_memory_order(plan: Plan, scope: SearchScope) -> Plan:
+    """For a perfect nest. A product is put in the order of its register tile."""
+    leaf = plan.tree.leaves[0]
+    depths = tuple(range(scope.depth, len(leaf.levels)))
+    if len(depths) < 2 or any(a.hidden for name in plan.tree.positions for a in plan.scop.statements[name].accesses):
+        return plan
+    product = product_of(plan, leaf, scope) if len(plan.tree.leaves) == 1 else None
+    for order in [*([product.order] if product else []), *([] if scope.tiled else _better_orders(plan, depths))]:
+        if order == depths:
+            return plan
+        if reordered := plan.attempt(Reorder(tuple(reference(leaf, depth) for depth in order))):
+            return reordered
+    return plan
+
+
+def _better_orders(plan: Plan, depths: tuple[int, ...]) -> list[tuple[int, ...]]:
+    """The best few. Short loops at the bottom, such as the taps of a filter, stay there: they will be unrolled."""
+    scop, shape = plan.scop, geometry(plan.scop, plan.tree.leaves[0])
+    extents = {depth: shape.extent(depths[0], depth) for depth in depths}
+    long = list(depths)
+    while len(long) > 1 and extents[long[-1]] <= SHORT_LOOP < max(extents.values()):
+        long.pop()
+    fixed, free, short = long[:-_PERMUTED], long[-_PERMUTED:], depths[len(long) :]
+    scores = dict.fromkeys(((*fixed, *order, *short) for order in permutations(free)), 0.0)
+    for leaf in plan.tree.leaves:
+        iterators = {depth: var for depth in long if extents[depth] > 1 and (var := iterator_of(scop, leaf, depth))}
+        for order in scores:
+            loops = {iterators[depth]: extents[depth] for depth in order if depth in iterators}
+            scores[order] += _misses(scop, scop.statements[leaf.statement], loops)
+    return sorted((order for order in scores if scores[order] < _WORTHWHILE * scores[depths]), key=scores.__getitem__)[
+        :3
+    ]
+
+
+def _misses(scop: Scop, statement: Statement, extents: dict[Var, float]) -> float:
+    """A rough count of cache lines for each instance. An array weighs by its size, since small ones stay in cache."""
+    score, order = 0.0, list(extents)
+    arrays = {
+        (a.buffer, tuple(frozenset(slopes(x, False)) for x in a.indices), a.writes): a for a in statement.accesses
+    }
+    for access in arrays.values():
+        if all(map(is_private_axis, access.buffer.shape)):  # it will be laid out to suit
+            continue
+        moving = [var for var in order if any(var in slopes(index, False) for index in access.indices)]
+        weight = sum(log2(extents[var]) for var in moving) ** 2
+        for rank, var in enumerate(reversed(order)):
+            step = stride(access.buffer, access.indices, var, scop) * access.buffer.dtype.size
+            score += weight * (min(step / 64, 1.0) + log2(1 + step) / 64) / 8**rank
+    return score

@@ -1,0 +1,262 @@
+"""Keep a nest's outer loop where it is, and choose how to run it: on threads, in lanes, jammed, tiled or plainly."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import reduce
+from math import inf
+
+from polyc.ir import Const, For, Var, While, build
+from polyc.ir.linear import linear
+from polyc.ir.traversal import free_vars, is_pure
+from polyc.poly.analysis.legality import carried_reductions, element_bytes
+from polyc.poly.auto.rules.fusion import is_free
+from polyc.poly.auto.rules.rows import iterator_of
+from polyc.poly.auto.search import Candidate, Search, SearchScope, divides, even_size, heaviest, reference
+from polyc.poly.cost.core import SHORT_LOOP
+from polyc.poly.cost.geometry import geometry
+from polyc.poly.cost.streams import LINE, Stream, streams
+from polyc.poly.cost.work import work
+from polyc.poly.model.control import statements_in
+from polyc.poly.plan import Plan
+from polyc.poly.steps import Collapse, Parallel, Reorder, Skew, Split, Tile, Unroll, Vectorize
+from polyc.poly.steps.arguments import write_index
+from polyc.poly.tree import Leaf, Nest, nests_in
+
+#: Iterations jammed to share loads, or to hide the latency of a recurrence.
+_JAM = 4
+_MOST_STREAMS = 16
+_LARGEST_JAMMED_BODY = 16
+
+#: The statements of a body that is split at a pivot. Each becomes up to nine.
+_MOST_SPLIT = 3
+
+_MOST_BINS = 1 << 16
+
+#: Tasks for each thread, so that a slow one does not hold up the rest.
+_TASKS = 8
+
+
+def quickly(plan: Plan, scope: SearchScope) -> Plan:
+    """Vectorize the innermost loops where that is legal, and weigh nothing."""
+    for nest in nests_in([_outer(plan, scope)]) if scope.lanes else ():
+        if _is_innermost(nest) and geometry(plan.scop, nest.leaves[0]).trip(nest.depth) >= 4:
+            plan = plan.attempt(Vectorize(nest.reference)) or plan
+    return plan
+
+
+def candidates(search: Search, plan: Plan, scope: SearchScope) -> Iterator[Candidate]:
+    nest = _outer(plan, scope)
+    threads = search.could_use_threads(plan, scope)
+    if geometry(plan.scop, heaviest(plan)).extent(scope.depth, scope.depth) <= 1:
+        yield "as written", search.inner(plan, scope.inside())
+        return
+    free = is_free(plan.scop, nest)
+    if not free and (threads or _is_innermost(nest)) and (parts := _split_at_pivot(plan, scope)):
+        yield f"{nest.name} split where it meets an outer loop", search.inner(parts, scope)
+        return
+    if _is_innermost(nest):
+        lanes = _vectorized(search, plan, scope)
+        serial = [(f"{nest.name} in lanes", lanes) if lanes else ("scalar", plan)]
+    else:
+        serial = [(label, each) for label, each in _serial(search, plan, scope, free, threads and not free) if each]
+    for label, each in serial:
+        yield label, each
+        if threads and free:
+            yield f"{label}, {nest.name} on threads", _threaded(search, each, scope, nest.reference)
+    if threads and not _is_innermost(nest):
+        is_short = geometry(plan.scop, heaviest(plan)).trip(scope.depth) < 4 * search.machine.cores
+        is_sum = free and bool(carried_reductions(plan.scop, nest))
+        if free and is_short:
+            yield "threads further in", search.inner(plan, scope.inside())
+        if not free or is_short or is_sum:
+            yield "columns on threads", _column_blocks(search, plan, scope)
+
+
+def uses_the_machine(search: Search, plan: Plan, scope: SearchScope) -> bool:
+    """Does the heaviest statement run in full, contiguous vectors, and on threads if those would pay?"""
+    leaf = heaviest(plan)
+    shape, loops = geometry(plan.scop, leaf), [level.loop for level in leaf.levels]
+    vector = next((depth for depth, loop in enumerate(loops) if loop.vector), None)
+    if vector is None or shape.trip(vector) < SHORT_LOOP or any(s.steps[vector] > 1 for s in streams(plan.scop, shape)):
+        return False
+    return any(loop.parallel for loop in loops) or not search.could_use_threads(plan, scope.inside())
+
+
+def _serial(search: Search, plan: Plan, scope: SearchScope, free: bool, inner_threads: bool) -> Iterator[Candidate]:
+    """Schedule the inside on its own, and then see whether the outer loop can make up for what that lacks."""
+    nest = _outer(plan, scope)
+    plain = search.inner(plan, scope.inside(threads=inner_threads))
+    yield f"{nest.name} outermost", plain
+    leaf = heaviest(plain)
+    if not scope.lanes or len(leaf.levels) <= scope.depth + 1 or _has_own_loops(plain, leaf):
+        return
+    shape = geometry(plain.scop, leaf)
+    accesses, last = streams(plain.scop, shape), len(leaf.levels) - 1
+    lanes = search.machine.lanes(element_bytes([plan.scop.statements[name] for name in nest.statements]))
+    vector = next((depth for depth, level in enumerate(leaf.levels) if level.loop.vector), None)
+    is_next_to_last = sum(shape.trip(depth) > 1 for depth in range(scope.depth + 1, last + 1)) == 1
+    if vector == last and is_next_to_last and shape.trip(scope.depth) >= _JAM:
+        yield f"{nest.name} jammed", _jammed(plain, scope, leaf, accesses)
+    is_weak = (
+        vector is None
+        or any(s.varies[vector] and s.steps[vector] != 1 for s in accesses)
+        or shape.trip(vector) < 4 * lanes
+        or bool(carried_reductions(plain.scop, plain.tree.nest(leaf.statement, vector)))
+    )
+    if free and is_weak and (is_next_to_last or any(s.steps[scope.depth] == 1 for s in accesses)):
+        walks_rows = any(s.steps[scope.depth] * s.buffer.dtype.size >= LINE and s.varies[last] for s in accesses)
+        most = rows_in_flight(lanes) if walks_rows else inf
+        yield from _across(search, plan, scope, min(shape.trip(scope.depth), most) / lanes)
+    if not free and vector is None and is_next_to_last:
+        yield from _diagonals(plan, scope, lanes)
+    is_transposing = any(s.steps[last] * s.buffer.dtype.size >= LINE and s.steps[scope.depth] == 1 for s in accesses)
+    if free and is_transposing and is_next_to_last and not scope.tiled and len(nest.children) == 1:
+        edge = 4 * LINE // element_bytes([plain.scop.statements[leaf.statement]])
+        tiled = plan.attempt(Tile(((nest.reference, edge), (reference(heaviest(plan), -1), edge))))
+        yield "square tiles", tiled and search.inner(tiled, scope.inside(2, threads=False, tiled=True))
+
+
+def _jammed(plan: Plan, scope: SearchScope, leaf: Leaf, accesses: Sequence[Stream]) -> Plan | None:
+    """Run several rows at once, if they load some of the same vectors."""
+    nest = _outer(plan, scope)
+    shared = any(s.varies[-1] and s.distinct_loads({scope.depth: 2}) < 2 * len(s.loads) for s in accesses)
+    slots = sum(work(plan.scop, plan.scop.statements[name]).slots for name in nest.statements)
+    if not shared or slots > _LARGEST_JAMMED_BODY:
+        return None
+    inner = {
+        f"{each.statement}.{n.name}" for n in nests_in(nest.children) if n.loop.unroll > 1 for each in n.leaves[:1]
+    }
+    steps = tuple(step for step in plan.steps if not (isinstance(step, Unroll) and step.loop in inner))
+    tree = reduce(lambda tree, name: tree.mark(tree.resolve_one(name), unroll=1), inner, plan.tree)
+    rolled = replace(plan, tree=tree, steps=steps) if len(plan.steps) - len(steps) == len(inner) else plan
+    return rolled.attempt(Unroll(nest.reference, _JAM))
+
+
+def _across(search: Search, plan: Plan, scope: SearchScope, vectors: float) -> Iterator[Candidate]:
+    """Put the outer loop's iterations in the lanes, each running the inner loops in step with the others."""
+    nest = _outer(plan, scope)
+    inner = search.inner(plan, scope.inside(threads=False, lanes=False)) if vectors >= 0.5 else None
+    across = inner and inner.attempt(Vectorize(nest.reference))
+    if across:
+        yield f"{nest.name} in lanes", across
+        live = len(frozenset().union(*(plan.scop.statements[name].written for name in nest.statements)))
+        for count in (2, 4, 8):
+            if count <= vectors and count * live <= search.machine.vector_registers * (1.5 if count < 8 else 0.5):
+                yield f"{nest.name} in {count} vectors", across.attempt(Unroll(nest.reference, count))
+
+
+def rows_in_flight(lanes: int) -> int:
+    """The rows that lanes can walk at once: enough to hide a recurrence, and no more streams than caches hold."""
+    return lanes * max(1, min(3, _MOST_STREAMS // lanes))
+
+
+def _diagonals(plan: Plan, scope: SearchScope, lanes: int) -> Iterator[Candidate]:
+    """Both loops carry a recurrence, but rows that lag behind one another can advance together."""
+    nest = _outer(plan, scope)
+    inner = nest.children[0]
+    if len(nest.children) > 1 or not isinstance(inner, Nest):
+        return
+    for factor in (1, 2, 3):
+        skewed = plan.attempt(Skew(inner.reference, nest.reference, factor))
+        if skewed and (
+            across := skewed.attempt(Vectorize(nest.reference), Unroll(nest.reference, rows_in_flight(lanes) // lanes))
+        ):
+            yield "diagonals in lanes", across
+            yield "rows jammed along diagonals", skewed.attempt(Unroll(nest.reference, _JAM))
+            return
+
+
+def _vectorized(search: Search, plan: Plan, scope: SearchScope) -> Plan | None:
+    nest = _outer(plan, scope)
+    statements = [plan.scop.statements[name] for name in nest.statements]
+    trip = geometry(plan.scop, heaviest(plan)).trip(scope.depth)
+    vectorized = plan.attempt(Vectorize(nest.reference)) if scope.lanes and trip >= 4 else None
+    if vectorized is None:
+        return None
+    # A sum needs several accumulators to hide the latency of its additions; a tiny body, to hide that of the loop.
+    slots = sum(work(plan.scop, statement).slots + len(statement.accesses) for statement in statements)
+    allowed = 48 if carried_reductions(plan.scop, nest) else 16
+    vectors = trip / search.machine.lanes(element_bytes(statements))
+    count = next((count for count in (4, 2) if count * slots <= allowed and 4 * count <= vectors), None)
+    return (count and vectorized.attempt(Unroll(nest.reference, count))) or vectorized
+
+
+def _threaded(search: Search, plan: Plan, scope: SearchScope, name: str) -> Plan | None:
+    """Share out the outermost loop, in whole blocks if its iterations run in lock step."""
+    nest, machine = _outer(plan, scope), search.machine
+    sums = carried_reductions(plan.scop, nest)
+    statements = [plan.scop.statements[each] for each in nest.statements]
+    # A sum into elements that data choose needs a copy of the whole array for each thread.
+    scattered = {
+        a.buffer for s in statements for a in s.accesses if a.buffer in sums and not all(map(is_pure, a.indices))
+    }
+    if not all(isinstance(size := build.product(b.shape), Const) and size.value <= _MOST_BINS for b in scattered):
+        return None
+    trip = geometry(plan.scop, heaviest(plan)).trip(scope.depth)
+    if not nest.loop.lock_step or sums:
+        inner = nest.children[0]
+        is_pair = len(nest.children) == 1 and isinstance(inner, Nest) and not inner.loop.lock_step and not sums
+        if is_pair and isinstance(inner, Nest) and trip < _TASKS * machine.cores and is_free(plan.scop, inner):
+            if not carried_reductions(plan.scop, inner):
+                return plan.attempt(Collapse(nest.reference, inner.reference), Parallel(nest.reference))
+        return plan.attempt(Parallel(nest.reference))
+    block = nest.loop.unroll * (machine.lanes(element_bytes(statements)) if nest.loop.vector else 1)
+    block = block * max(1, 64 // block) if _is_innermost(nest) else block
+    tiled = plan.attempt(Tile(((name, even_size(trip, trip / _TASKS, block, machine.cores)),)))
+    return tiled and tiled.attempt(Parallel(_outer(tiled, scope).reference))
+
+
+def _column_blocks(search: Search, plan: Plan, scope: SearchScope) -> Plan | None:
+    """Give each thread a range of an inner loop for the whole of the outer one, so that they meet only at its end."""
+    leaf = heaviest(plan)
+    depth = scope.depth + 1
+    if any(other.shared_depth(leaf) <= depth for other in plan.tree.leaves) or len(leaf.levels) <= depth:
+        return None
+    extent = geometry(plan.scop, leaf).extent(scope.depth, depth)
+    unit = LINE // element_bytes([plan.scop.statements[leaf.statement]]) if depth == len(leaf.levels) - 1 else 1
+    tiled = plan.attempt(Tile(((reference(leaf, depth), even_size(extent, extent, unit, search.machine.cores)),)))
+    if tiled is None:
+        return None
+    blocks = reference(tiled.tree.leaf(leaf.statement), depth)
+    threaded = tiled.attempt(Reorder((blocks, reference(leaf, scope.depth))), Parallel(blocks))
+    if threaded is None or carried_reductions(threaded.scop, _outer(threaded, scope)):
+        return None
+    return search.inner(threaded, scope.inside(threads=False, tiled=True))
+
+
+def _split_at_pivot(plan: Plan, scope: SearchScope) -> Plan | None:
+    """Where a body writes `A[i]` and reads `A[k]`, with k fixed, only the iteration i = k ties the others."""
+    leaf = plan.tree.leaves[0]
+    statements = [plan.scop.statements[name] for name in plan.tree.positions]
+    if len(statements) > _MOST_SPLIT or any(
+        statement.conditions != statements[0].conditions or other.levels != leaf.levels
+        for statement, other in zip(statements, plan.tree.leaves)
+    ):
+        return None
+    var = iterator_of(plan.scop, leaf, scope.depth)
+    inner: set[Var | None] = {iterator_of(plan.scop, leaf, depth) for depth in range(scope.depth, len(leaf.levels))}
+    accesses = [access for statement in statements for access in statement.accesses if access.is_affine]
+    for write in (access for access in accesses if access.writes):
+        for read in (access for access in accesses if access.buffer == write.buffer):
+            for moving, pivot in zip(write.indices, read.indices):
+                tests = (build.lt(moving, pivot), build.eq(moving, pivot))
+                if var in linear(moving).terms and inner.isdisjoint(free_vars(pivot)):
+                    if divides(plan.scop, statements[0], tests[1]):
+                        return plan.attempt(
+                            *(Split(s.name, tuple(write_index(t, s) for t in tests)) for s in statements)
+                        )
+    return None
+
+
+def _has_own_loops(plan: Plan, leaf: Leaf) -> bool:
+    return any(isinstance(inner, For | While) for inner in statements_in(plan.scop.statements[leaf.statement].body))
+
+
+def _outer(plan: Plan, scope: SearchScope) -> Nest:
+    return plan.tree.nest(plan.tree.leaves[0].statement, scope.depth)
+
+
+def _is_innermost(nest: Nest) -> bool:
+    return all(isinstance(child, Leaf) for child in nest.children)

@@ -1,0 +1,103 @@
+"""Steps that remove obstacles before any loop is moved."""
+
+from __future__ import annotations
+
+from polyc.ir import Load, Select, Store
+from polyc.ir.traversal import find, free_vars
+from polyc.poly.auto.rules.products import product_of
+from polyc.poly.auto.search import Search, SearchScope, divides
+from polyc.poly.extraction.privatization import shared_source_depth
+from polyc.poly.model.control import is_affine
+from polyc.poly.model.reductions import accumulation_of
+from polyc.poly.model.scop import Statement
+from polyc.poly.plan import Plan
+from polyc.poly.steps import Inline, InPlace, Privatize, Split
+from polyc.poly.steps.arguments import write_index
+from polyc.poly.tree import Nest
+
+#: A statement is split on no more conditions than this.
+_MOST_EDGES = 4
+
+
+def prepare(search: Search, plan: Plan) -> Plan:
+    for root in plan.tree.roots:
+        if isinstance(root, Nest) and len(root.leaves) > 1 and not search.is_negligible(plan.focus(root.statements)):
+            plan = _privatize_workspaces(plan, root)
+    plan = _factor_in_place(_inline_terms(plan))
+    for name in list(plan.tree.positions):
+        plan = _split_edges(search, plan, plan.scop.statements[name])
+    return plan
+
+
+def _privatize_workspaces(plan: Plan, root: Nest) -> Plan:
+    """An argument that each iteration of a data-parallel loop fills afresh is a workspace, and need not be shared."""
+    statements = [plan.scop.statements[name] for name in root.statements]
+    writes = [(statement, access) for statement in statements for access in statement.accesses if access.writes]
+    for buffer in dict.fromkeys(access.buffer for _, access in writes if access.buffer not in plan.scop.temporaries):
+        users = [statement for statement in statements if buffer.name in statement.touched]
+        if buffer.overlap or len(users) < 2 or (depth := shared_source_depth(users)) == 0:
+            continue
+        moved = {access.buffer for _, access in writes if users[0].iterators[depth - 1] in free_vars(access.indices)}
+        if buffer not in moved and moved - plan.scop.temporaries:
+            plan = plan.attempt(Privatize(buffer.name, f"{users[0].name}.{users[0].labels[depth - 1]}")) or plan
+    return plan
+
+
+def _inline_terms(plan: Plan) -> Plan:
+    """A sum whose terms are named first, as in `d = x - y; s += d * d`, is a product once they are written out."""
+    for name in [leaf.statement for leaf in plan.tree.leaves if len(leaf.levels) >= 3]:
+        statement = plan.scop.statements.get(name)
+        if statement is None or not isinstance(statement.body, Store) or not accumulation_of(statement.body):
+            continue
+        inlined = plan
+        while (writer := _named_term(inlined, name)) and (shorter := inlined.attempt(Inline(writer))):
+            inlined = shorter
+        if inlined is not plan and product_of(inlined, inlined.tree.leaf(name), SearchScope()):
+            plan = inlined
+    return plan
+
+
+def _factor_in_place(plan: Plan) -> Plan:
+    """Blocking a factorization would expand its scalars to whole matrices, when they can live in the matrix itself."""
+    scop = plan.scop
+    sums = [scop.statements[leaf.statement] for leaf in plan.tree.leaves if product_of(plan, leaf, SearchScope())]
+    for statement in sums:
+        for buffer in dict.fromkeys(a.buffer for a in statement.accesses if a.buffer in scop.temporaries):
+            users = [other for other in scop.statements.values() if buffer.name in other.touched]
+            if any(other.written & statement.touched - {buffer.name} for other in users if other is not statement):
+                plan = plan.attempt(InPlace(buffer.name)) or plan
+    return plan
+
+
+def _named_term(plan: Plan, name: str) -> str | None:
+    """A statement that sets a scalar for this one alone, or that merely names an element."""
+    statements = plan.scop.statements
+    for access in statements[name].accesses:
+        if access.buffer in plan.scop.temporaries and access.memory not in statements[name].written:
+            users = [other for other in statements.values() if access.memory in other.touched and other.name != name]
+            first = users[0] if users else None
+            if first and access.indices == first.iterators and isinstance(first.body, Store):
+                if len(users) == 1 or isinstance(first.body.value, Load):
+                    return first.name
+    return None
+
+
+def _split_edges(search: Search, plan: Plan, statement: Statement) -> Plan:
+    """Subscripts that wrap round at a boundary are plain in the interior, which can then be vectorized."""
+    if statement.is_opaque or not statement.iterators:
+        return plan
+    choices = (choice for access in statement.accesses for choice in find(access.indices, Select))
+    tests = [
+        test
+        for test in dict.fromkeys(choice.condition for choice in choices)
+        if is_affine(test, statement.iterators) and statement.iterators[-1] in free_vars(test)
+    ]
+    if not 0 < len(tests) <= _MOST_EDGES or search.is_negligible(plan.focus([statement.name])):
+        return plan
+    names = [statement.name]
+    for test in tests:
+        for name in list(names):
+            is_edge = divides(plan.scop, plan.scop.statements[name], test)
+            if is_edge and (split := plan.attempt(Split(name, (write_index(test, statement),)))):
+                plan, names = split, [*(other for other in names if other != name), *split.tree.parts(name)]
+    return plan

@@ -1,0 +1,138 @@
+"""Nests whose statements feed one another, such as factorizations and triangular solves."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import product as combinations
+
+from polyc.ir import Expr, build
+from polyc.ir.linear import linear
+from polyc.ir.traversal import free_vars
+from polyc.poly import sets
+from polyc.poly.analysis.statement_order import components
+from polyc.poly.auto.rules import loops
+from polyc.poly.auto.rules.fusion import is_free
+from polyc.poly.auto.rules.products import Product, product_of
+from polyc.poly.auto.rules.rows import Row, find_row, hoisted
+from polyc.poly.auto.search import Candidate, Search, SearchScope, divides, heaviest, reference
+from polyc.poly.cost.geometry import geometry
+from polyc.poly.model.scop import Scop, Statement
+from polyc.poly.plan import Plan
+from polyc.poly.steps import Detach, Parallel, Split, Tile
+from polyc.poly.steps.arguments import write_index
+
+#: The first size makes the bulk's sums long enough for a register tile; the second leaves little fringe.
+_BLOCKS = (128, 16)
+
+#: A whole number of register tiles, whether of rows or of columns.
+_STRIP = 96
+
+#: A fringe with less than this share of the program's work is not blocked again.
+_WORTH_BLOCKING = 0.015
+
+
+def blocked(search: Search, plan: Plan, scope: SearchScope) -> Iterator[Candidate]:
+    """Delay the updates that nothing waits for.
+
+    With the reduction loop k outermost and cut into blocks, an element whose subscripts all lie past the block is
+    only accumulated into while the block runs. Those updates (the bulk) are split off, and become a register tile
+    of their own. The rest (the fringe) is a thinner problem of the same kind.
+    """
+    leaf = heaviest(plan)
+    product = product_of(plan, leaf, scope)
+    if product is None or len(product.reductions) > 1 or search.is_negligible(plan, _WORTH_BLOCKING):
+        return
+    depth = product.reductions[0]
+    if (
+        len(plan.tree.leaves) == 1
+        and list(product.order) == sorted(product.order)
+        and is_free(plan.scop, plan.tree.nests[scope.depth])
+    ):
+        return
+    sizes = [size for size in _BLOCKS if product.extents[depth] > 2.5 * size]
+    if sizes == [_BLOCKS[-1]] and search.could_use_threads(plan, scope) and (strips := _strips(plan, scope, product)):
+        for label, each in blocked(search, strips, scope.inside(threads=False)):
+            yield f"strips on threads, {label}", each
+            return
+    level = leaf.levels[depth]
+    for value in (level.value, -level.value) if sizes else ():
+        row = find_row(plan, scope.depth, leaf, value)
+        if row and _later_subscripts(plan.scop, plan.scop.statements[leaf.statement], value):
+            outer = hoisted(plan, scope.depth, leaf, level.name, row)
+            tiled = outer and outer.attempt(
+                Tile(((reference(outer.tree.leaf(leaf.statement), scope.depth), sizes[0]),))
+            )
+            parts = tiled and _split_by_block(tiled, row, sizes[0])
+            if tiled and parts and len(parts.tree.leaves) > len(plan.tree.leaves):
+                yield f"bulk and fringe in blocks of {sizes[0]}", search.inner(parts, scope.inside())
+                return
+
+
+def _strips(plan: Plan, scope: SearchScope, product: Product) -> Plan | None:
+    """A fringe's long side may be independent. Strips of it then go through all the finer blocks while in cache."""
+    leaf = heaviest(plan)
+    depth = max((product.rows[-1], product.column), key=product.extents.__getitem__)
+    row = find_row(plan, scope.depth, leaf, leaf.levels[depth].value)
+    outer = row and hoisted(plan, scope.depth, leaf, leaf.levels[depth].name, row)
+    if (
+        not outer
+        or product.extents[depth] < 2 * _STRIP
+        or not is_free(outer.scop, outer.tree.nest(leaf.statement, scope.depth))
+    ):
+        return None
+    tiled = outer.attempt(Tile(((reference(outer.tree.leaf(leaf.statement), scope.depth), _STRIP),)))
+    return tiled and tiled.attempt(Parallel(reference(tiled.tree.leaf(leaf.statement), scope.depth)))
+
+
+def other_outer_loops(search: Search, plan: Plan, scope: SearchScope) -> Iterator[Candidate]:
+    """The statements of a cycle cannot be permuted one by one, but another of their loops may go outermost."""
+    leaf = heaviest(plan)
+    nest = plan.tree.nest(leaf.statement, scope.depth)
+    if (
+        not 2 <= len(leaf.levels) - scope.depth <= 3
+        or len(plan.tree.leaves) > 12
+        or search.is_negligible(plan, _WORTH_BLOCKING)
+    ):
+        return
+    if is_free(plan.scop, nest) and len(components(plan.scop, plan.tree.leaves, scope.depth)) == len(plan.tree.leaves):
+        return
+    for depth in range(scope.depth + 1, len(leaf.levels)):
+        level = leaf.levels[depth]
+        row = geometry(plan.scop, leaf).extent(scope.depth, depth) > 1 and find_row(
+            plan, scope.depth, leaf, level.value
+        )
+        other = row and hoisted(plan, scope.depth, leaf, level.name, row)
+        if other:
+            yield from loops.candidates(search, other, scope)
+        elif depth == len(leaf.levels) - 1 and plan.scop.statements[leaf.statement].written.isdisjoint(
+            b.name for b in plan.scop.temporaries
+        ):
+            if len(plan.tree.leaves) > 1 and (detached := plan.attempt(Detach(leaf.statement))):
+                yield "terms gathered apart", search.inner(detached, scope)
+
+
+def _later_subscripts(scop: Scop, statement: Statement, value: Expr) -> list[Expr]:
+    """The subscripts of the element written that never come before the reduction counter, signed to run with it."""
+    subscripts = (index for access in statement.accesses if access.writes and access.exact for index in access.indices)
+    sign = -1 if min(linear(value).terms.values(), default=1) < 0 else 1
+    signed = dict.fromkeys(sign * index for index in subscripts if set(free_vars(index)) & set(statement.iterators))
+    domain = statement.domain & scop.context
+    return [index for index in signed if index != value and domain.is_subset(sets.where(build.le(value, index)))]
+
+
+def _split_by_block(plan: Plan, row: Row, size: int) -> Plan | None:
+    for name, value in row.items():
+        statement = plan.scop.statements[name]
+        end = size * (value // size) + size
+        domain = statement.domain & plan.scop.context
+        tests = [
+            (build.lt(index, end), build.le(end, index)) for index in _later_subscripts(plan.scop, statement, value)
+        ]
+        tests = [pair for pair in tests if divides(plan.scop, statement, pair[0])]
+        cases = [build.all_of(case) for case in combinations(*tests) if not (domain & sets.where(*case)).is_empty()]
+        if len(cases) > 1:
+            split = plan.attempt(Split(name, tuple(write_index(case, statement) for case in cases)))
+            if split is None:
+                return None
+            plan = split
+    return plan

@@ -1,0 +1,1 @@
+"""From loop IR to the polyhedral model, by way of normalization."""

@@ -1,0 +1,110 @@
+"""From normalized loop IR to the model."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cache, partial, reduce
+from itertools import takewhile
+
+import islpy as isl
+
+from polyc.errors import UnsupportedError
+from polyc.ir import Allocate, Body, Buffer, Check, Expr, FloatMode, For, Function, If, Stmt, Store, Var
+from polyc.ir.traversal import fresh_name, names
+from polyc.poly import sets
+from polyc.poly.extraction.if_conversion import as_one_store, speculated
+from polyc.poly.extraction.normalize import assume, known_facts, normalize
+from polyc.poly.extraction.privatization import privatize_temporaries
+from polyc.poly.extraction.sums import with_updates_in_order
+from polyc.poly.model.control import conjuncts, is_affine, is_affine_loop, loop_conditions
+from polyc.poly.model.reductions import may_reorder, with_plain_accumulation, with_reductions
+from polyc.poly.model.scop import PRIVATE_AXIS, Scop, Statement, label_of, redirect
+from polyc.poly.tree import Leaf, Level, Loop
+
+#: ISL's work grows steeply with the number of dimensions.
+DEEPEST_NEST = 32
+
+
+def scop_of(function: Function) -> Scop:
+    """The model of a whole function."""
+    return scop_of_run(normalize(function).body, function, known_facts(function), dict(function.estimates))
+
+
+def scop_of_run(body: Body, within: Function | Scop, known: isl.Set, estimates: Mapping[str, int]) -> Scop:
+    """The model of normalized statements that never jump out, and that run where `known` holds."""
+    prologue = tuple(takewhile(lambda first: isinstance(first, Check), body))
+    context = reduce(assume, (check.condition for check in prologue if isinstance(check, Check)), known)
+    params = within.params if isinstance(within, Function) and within.exact_shapes else ()
+    readable = {param for param in params if isinstance(param, Buffer)}
+    extraction = _Extraction(within.mode, frozenset().union(*map(names, body)), context, readable)
+    extraction.visit(body[len(prologue) :], _Surroundings())
+    statements = {statement.name: statement for statement in extraction.statements}
+    temporaries = frozenset(extraction.private_depth)
+    scop = Scop(within.name, statements, prologue, context, temporaries, estimates, within.mode, within.location)
+    return with_updates_in_order(privatize_temporaries(scop, extraction.private_depth))
+
+
+@dataclass(frozen=True)
+class _Surroundings:
+    iterators: tuple[Var, ...] = ()
+    conditions: tuple[Expr, ...] = ()
+    levels: tuple[Level, ...] = ()
+
+
+class _Extraction:
+    def __init__(self, mode: FloatMode, in_use: frozenset[str], context: isl.Set, readable: set[Buffer]) -> None:
+        self.mode, self.in_use, self.context, self.readable = mode, in_use, context, readable
+        self.statements: list[Statement] = []
+        #: For each temporary, the number of loops around its allocation.
+        self.private_depth: dict[Buffer, int] = {}
+        self._loops = 0
+
+    def visit(self, body: Body, around: _Surroundings) -> None:
+        for statement in body:
+            if isinstance(statement, For) and is_affine_loop(statement, around.iterators):
+                self.visit(statement.body, self._enter(statement, around))
+            elif isinstance(statement, If) and is_affine(statement.condition, around.iterators):
+                for arm, condition in (
+                    (statement.then, statement.condition),
+                    (statement.otherwise, ~statement.condition),
+                ):
+                    self.visit(arm, replace(around, conditions=(*around.conditions, *conjuncts(condition))))
+            elif isinstance(statement, Allocate) and self._is_plain(statement.buffer, around):
+                self.visit(self._expanded(statement, around), around)
+            else:
+                self._add(statement, around)
+
+    def _enter(self, loop: For, around: _Surroundings) -> _Surroundings:
+        if len(around.iterators) == DEEPEST_NEST:
+            raise UnsupportedError(f"loops are nested more than {DEEPEST_NEST} deep", loop.location)
+        name = fresh_name(loop.label or loop.var.name, [level.name for level in around.levels])
+        self._loops += 1
+        value = (loop.var if loop.step > 0 else -loop.var) // abs(loop.step)
+        level = Level(Loop(), name, value, origin=str(self._loops))
+        return _Surroundings(
+            (*around.iterators, loop.var), around.conditions + loop_conditions(loop), (*around.levels, level)
+        )
+
+    def _is_plain(self, buffer: Buffer, around: _Surroundings) -> bool:
+        return not buffer.overlap and all(is_affine(extent, around.iterators) for extent in buffer.shape)
+
+    def _expanded(self, allocation: Allocate, around: _Surroundings) -> Body:
+        """Give the buffer a cell for each iteration of the loops around it: it is new in each of them."""
+        buffer = allocation.buffer
+        name = fresh_name(buffer.name, self.in_use - {buffer.name} | {other.name for other in self.private_depth})
+        expanded = Buffer(
+            name, buffer.dtype, (PRIVATE_AXIS,) * len(around.iterators) + buffer.shape, label=label_of(buffer)
+        )
+        self.private_depth[expanded] = len(around.iterators)
+        return redirect(allocation.body, buffer, expanded, lambda indices: around.iterators + indices)
+
+    def _add(self, body: Stmt, around: _Surroundings) -> None:
+        name, rank = f"S{len(self.statements)}", (len(self.statements),)
+        body = as_one_store(body)
+        if isinstance(body, Store):
+            known = cache(lambda: sets.where(*around.conditions) & self.context)
+            body = with_plain_accumulation(speculated(body, self.readable, known))
+        body = with_reductions(body, partial(may_reorder, self.mode))
+        source = Leaf(name, around.levels)
+        self.statements.append(Statement(name, name, around.iterators, around.conditions, body, source, rank))

@@ -1,0 +1,1 @@
+"""The single instances of a program at small sizes, for pictures."""

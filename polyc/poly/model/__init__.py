@@ -1,0 +1,1 @@
+"""The polyhedral model: statements, their iteration domains and their accesses."""

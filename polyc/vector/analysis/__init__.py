@@ -1,0 +1,1 @@
+"""What the passes need to know of bounds, effects and addresses."""

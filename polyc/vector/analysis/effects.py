@@ -1,0 +1,172 @@
+"""What a piece of code reads, writes and binds."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from typing import TypeVar
+
+from polyc.ir import (
+    INDEX,
+    Allocate,
+    Body,
+    Buffer,
+    Check,
+    Const,
+    Exit,
+    Expr,
+    For,
+    Guard,
+    If,
+    Let,
+    Load,
+    Op,
+    Select,
+    Stmt,
+    Store,
+    Var,
+    VectorLoad,
+    VectorStore,
+    While,
+)
+from polyc.ir.linear import linear
+from polyc.ir.node import Node
+from polyc.ir.operations import MATH_FUNCTIONS
+from polyc.ir.traversal import Tree, buffers_read, children, find, is_pure, walk
+from polyc.vector.analysis.bounds import divisor_of
+
+_LONG_OPERATIONS = {*MATH_FUNCTIONS, "pow", "atan2", "hypot"} - {"sqrt", "floor", "ceil", "trunc", "rint"}
+_MATH_FUNCTION_SIZE = 25
+
+S = TypeVar("S", bound=Stmt)
+
+Access = Load | Store | VectorLoad | VectorStore
+
+
+def storage(buffer: Buffer) -> tuple[bool, str]:
+    """Equal for buffers that may share memory."""
+    return (True, buffer.overlap) if buffer.overlap else (False, buffer.name)
+
+
+def element(store: Store) -> Load:
+    return Load(store.buffer, store.indices)
+
+
+def aliases(target: Load, tree: Tree) -> list[Access]:
+    """The accesses that may touch this buffer's memory, other than those spelled just like the target."""
+    found = (node for node in walk(tree) if isinstance(node, Access) and storage(node.buffer) == storage(target.buffer))
+    return [a for a in found if not isinstance(a, Load | Store) or Load(a.buffer, a.indices) != target]
+
+
+def is_isolated(target: Load, tree: Stmt | Body) -> bool:
+    return any(store.isolated and element(store) == target for store in statements(tree, Store))
+
+
+def is_alone(target: Load, tree: Stmt | Body) -> bool:
+    """In all iterations that run in lock step, is this element touched only under this name?"""
+    return is_isolated(target, tree) or not aliases(target, tree)
+
+
+def are_neighbours(first: Access, second: Access) -> bool:
+    """Are these single elements of one array, a constant distance apart along some axis?"""
+    if not (isinstance(first, Load | Store) and isinstance(second, Load | Store)) or first.buffer.overlap:
+        return False
+    distances = (a - b for a, b in zip(first.indices, second.indices) if is_pure(a) and is_pure(b))
+    return first.buffer == second.buffer and any(isinstance(d, Const) and d.value for d in distances)
+
+
+def tells_apart(target: Load, wanted: Iterable[Var], varying: set[Var]) -> bool:
+    """Does the element determine each of the `wanted` variables, whatever the other `varying` ones hold?"""
+
+    def sole_term(index: Expr) -> set[Expr]:
+        moving = {atom for atom in linear(index).terms if varying.intersection(find(atom, Var))}
+        return moving if len(moving) == 1 else set()
+
+    known = {atom for index in target.indices for atom in sole_term(index)}
+    for atom in list(known):
+        if isinstance(atom, Op) and divisor_of(atom, "mod") and atom.args[0] // atom.args[1] in known:
+            known |= sole_term(atom.args[0])
+    return known.issuperset(wanted)
+
+
+def statements(tree: Stmt | Body, kind: type[S]) -> Iterator[S]:
+    """The statements of one class, parents first. This is much quicker than a walk, as it skips expressions."""
+    pending = list(reversed(tree)) if isinstance(tree, tuple) else [tree]
+    while pending:
+        statement = pending.pop()
+        if isinstance(statement, kind):
+            yield statement
+        inner = statement.then + statement.otherwise if isinstance(statement, If) else getattr(statement, "body", ())
+        pending.extend(reversed(inner))
+
+
+def has_loops(tree: Stmt | Body) -> bool:
+    return any(isinstance(statement, For | While) for statement in statements(tree, Stmt))
+
+
+def has_permissions(loop: For) -> bool:
+    return loop.lanes * loop.unroll > 1
+
+
+def mentions(tree: Tree, wanted: Node) -> bool:
+    return any(node == wanted for node in walk(tree))
+
+
+def size(tree: Tree) -> int:
+    """About how many instructions this is, leaving out subscripts."""
+    total = 0
+    for node in walk(tree):
+        if isinstance(node, Access):
+            total += bool(node.indices)
+        elif isinstance(node, Op) and node.args[0].dtype is not INDEX:
+            total += _MATH_FUNCTION_SIZE if node.name in _LONG_OPERATIONS else 1
+    return total
+
+
+def certain_loads(expr: Expr) -> Iterator[Load | VectorLoad]:
+    """The loads that every evaluation makes."""
+    pending, seen = [expr], set()
+    while pending:
+        node = pending.pop()
+        if node in seen:
+            continue
+        seen.add(node)
+        if isinstance(node, Load | VectorLoad):
+            yield node
+        if isinstance(node, Select):
+            pending.append(node.condition)
+            otherwise = set(certain_loads(node.otherwise))
+            yield from (load for load in certain_loads(node.then) if load in otherwise)
+        else:
+            pending.extend(child for child in children(node) if isinstance(child, Expr))
+
+
+class Region:
+    """A piece of code, asked what stays the same throughout it."""
+
+    def __init__(self, tree: Stmt | Body) -> None:
+        self.tree = tree
+        nodes = list(statements(tree, Stmt))
+        self.bound = {node.var for node in nodes if isinstance(node, For | Let)}
+        self.named = {node.var for node in nodes if isinstance(node, Let)}
+        self.local = {node.buffer for node in nodes if isinstance(node, Allocate)}
+        self.stores = [node for node in nodes if isinstance(node, Store | VectorStore)]
+        self.written = {storage(buffer) for buffer in {store.buffer for store in self.stores} | self.local}
+
+    @property
+    def may_stop(self) -> bool:
+        """May it fail or be left early, so that what comes later in it need not be valid?"""
+        return any(isinstance(node, Check | Guard | Exit) for node in walk(self.tree))
+
+    def changes(self, tree: Tree) -> bool:
+        """May the region write something that `tree` reads?"""
+        return any(storage(buffer) in self.written for buffer in buffers_read(tree))
+
+    def is_invariant(self, tree: Tree) -> bool:
+        """Can this be evaluated outside the region, to the same value and with no fault?"""
+        return not self.changes(tree) and not any(
+            isinstance(node, Guard) or isinstance(node, Var) and node in self.bound for node in walk(tree)
+        )
+
+    def is_fixed(self, target: Load) -> bool:
+        """Is this one and the same element throughout, of a buffer that outlives the region?"""
+        return target.buffer not in self.local and self.is_invariant(target.indices)

@@ -1,0 +1,238 @@
+"""Scalar statements, run in lock step by a gang of vectors.
+
+A gang lists its vectors in the order of their iterations, and each has an active lane. Every statement is written for
+the whole gang before the next, so that inner loops are shared and their chains of dependences overlap.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import groupby
+
+from polyc.ir import (
+    INDEX,
+    Allocate,
+    Body,
+    Buffer,
+    Check,
+    Const,
+    Expr,
+    For,
+    If,
+    Let,
+    Prefetch,
+    Reduce,
+    Stmt,
+    Store,
+    Var,
+    build,
+)
+from polyc.ir.traversal import find, is_pure, substitute
+from polyc.vector.analysis.bounds import Range, ascending, constant, extremes, greatest, has_pure_bounds, least, less
+from polyc.vector.analysis.effects import certain_loads, element, has_loops, size, statements
+from polyc.vector.emitter import Emitter, Unvectorizable
+from polyc.vector.lanes.expressions import Lanes, Ramp, Value, is_uniform
+from polyc.vector.lanes.masks import Mask
+from polyc.vector.lanes.stores import is_blended, write_store
+
+Gang = Sequence[Lanes]
+
+#: A body of up to this many instructions is worth writing twice, if one copy then needs no mask.
+_SMALL_BODY = 24
+
+
+def write_body(out: Emitter, body: Body, gang: Gang) -> None:
+    for statement in body:
+        out.location = statement.location
+        out.emit(*out.collect(partial(_write, out, statement, gang)))
+
+
+def _write(out: Emitter, statement: Stmt, gang: Gang) -> None:
+    match statement:
+        case Store():
+            write_store(out, statement, gang)
+        case Let():
+            _write_let(out, statement, gang)
+        case Allocate():
+            write_body(out, statement.body, [_allocate(out, statement.buffer, lanes) for lanes in gang])
+        case Check():
+            for condition in dict.fromkeys(lanes.holds(statement.condition) for lanes in gang):
+                out.check(condition, statement.fault)
+        case If():
+            _write_if(out, statement, gang)
+        case For():
+            _write_loop(out, statement, gang)
+        case Prefetch():
+            _write_prefetch(out, statement, gang)
+        case _:
+            raise Unvectorizable
+
+
+def _write_let(out: Emitter, let: Let, gang: Gang) -> None:
+    values = [lanes.value(let.value) for lanes in gang]
+    bound = {value: _bind(out, let.var.name, value) for value in dict.fromkeys(values)}
+    write_body(out, let.body, [lanes.binding(let.var, bound[value]) for lanes, value in zip(gang, values)])
+
+
+def _bind(out: Emitter, stem: str, value: Value) -> Value:
+    """`value`, safe from later stores. Pure indices stay symbolic, since their form tells how they are aligned."""
+
+    def settle(part: Expr) -> Expr:
+        return part if part.dtype is INDEX and part.lanes == 1 and is_pure(part) else out.bind(stem, part)
+
+    if isinstance(value, Ramp):
+        return Ramp(settle(value.first), settle(value.stride))
+    if isinstance(value, Mask):
+        return replace(value, low=settle(value.low), high=settle(value.high), bits=settle(value.bits))
+    return settle(value)
+
+
+def _allocate(out: Emitter, buffer: Buffer, lanes: Lanes) -> Lanes:
+    if not buffer.shape:
+        return lanes.owning(buffer, out.register(buffer.name, buffer.dtype, lanes.count))
+    shape = [extent for extent in map(lanes.value, buffer.shape) if isinstance(extent, Expr) and extent.lanes == 1]
+    if len(shape) < len(buffer.shape):
+        raise Unvectorizable
+    return lanes.owning(buffer, out.allocate(buffer.name, buffer.dtype, [*shape, lanes.count]))
+
+
+def _write_prefetch(out: Emitter, hint: Prefetch, gang: Gang) -> None:
+    """One hint for each cache line, and none at the edges."""
+    per_line = max(1, out.machine.caches[0].line // (hint.buffer.dtype.size * gang[0].count))
+    if hint.buffer in gang[0].private or any(lanes.live != build.TRUE for lanes in gang):
+        return
+    leaders = [lanes for lanes in gang if lanes.mask.is_full and lanes.part % per_line == 0]
+    hints = (substitute(hint, lanes.in_lane(build.ZERO)) for lanes in leaders)
+    out.emit(*dict.fromkeys(hints))
+
+
+def _write_if(out: Emitter, branch: If, gang: Gang) -> None:
+    conditions = [lanes.value(branch.condition) for lanes in gang]
+
+    def separately() -> None:
+        for condition, group in groupby(zip(conditions, gang), lambda pair: pair[0]):
+            members = [lanes for _, lanes in group]
+            if isinstance(condition, Expr) and condition.lanes == 1:
+                arms = (partial(write_body, out, arm, members) for arm in (branch.then, branch.otherwise))
+                out.branch(condition, *arms)
+            else:
+                for lanes in members:
+                    out.emit(*out.collect(partial(_write_masked_if, out, branch, lanes)))
+
+    if len(set(conditions)) > 1 and has_loops(branch.then):
+        everywhere = build.all_of(dict.fromkeys(lanes.holds(branch.condition) for lanes in gang))
+        out.branch(everywhere, partial(write_body, out, branch.then, gang), separately)
+    else:
+        separately()
+
+
+def _write_masked_if(out: Emitter, branch: If, lanes: Lanes) -> None:
+    chosen = _bind(out, "chosen", lanes.condition(branch.condition))
+    assert isinstance(chosen, Mask)
+    lanes = lanes.touching(certain_loads(branch.condition))
+    for arm, mask in ((branch.then, lanes.mask & chosen), (branch.otherwise, lanes.mask & ~chosen)):
+        _write_arm(out, arm, lanes, mask)
+
+
+def _write_arm(out: Emitter, arm: Body, lanes: Lanes, mask: Mask) -> None:
+    def under(narrower: Mask) -> Callable[[], None]:
+        return partial(write_body, out, arm, [lanes.under(narrower)])
+
+    def masked() -> None:
+        out.branch(mask.any(), under(mask.known_occupied()))
+
+    is_small = not has_loops(arm) and size(arm) <= _SMALL_BODY
+    blends = all(isinstance(statement, Store) and is_blended(out, statement, lanes) for statement in arm)
+    if blends and is_small and not mask.is_run:
+        under(mask)()  # cheaper than a branch that depends on the data
+    elif is_small and mask.is_run and not blends and not out.has_cheap_masked_stores:
+        out.branch(mask.all(), under(Mask.full(lanes.count)), masked)
+    else:
+        masked()
+
+
+def _write_loop(out: Emitter, loop: For, gang: Gang) -> None:
+    """The gang runs the iterations that all its lanes have without a test, and those before and after under masks."""
+    if not has_pure_bounds(loop):
+        _write(out, out.with_pure_bounds(loop), gang)
+        return
+    starts, stops = ({lanes.value(bound) for lanes in gang} for bound in (loop.start, loop.stop))
+    same_start, same_stop = (len(values) == 1 and all(map(is_uniform, values)) for values in (starts, stops))
+    if not (same_start and same_stop):
+        loop = ascending(loop)
+        if loop.step != 1:
+            raise Unvectorizable
+    first_start, last_start = _span(out, loop.start, gang)
+    first_stop, last_stop = _span(out, loop.stop, gang)
+
+    def write(start: Expr, stop: Expr, test: Expr) -> None:
+        is_bulk = test == build.TRUE
+        if not is_bulk and all(lanes.is_affine for lanes in gang) and scatters(out, loop.body, gang[0]):
+            for lanes in _joined(gang):
+                _write_lane_by_lane(out, loop, start, stop, lanes)
+            return
+        body = out.collect(partial(write_body, out, loop.body if is_bulk else (If(test, loop.body),), gang))
+        worth_unrolling = is_bulk and loop.lanes == 1 and (has_loops(body) or all(g.mask.is_full for g in gang))
+        unroll = loop.unroll if worth_unrolling else 1
+        out.emit(For(loop.var, start, stop, body, loop.step, loop.label, loop.location, unroll=unroll))
+
+    started = build.TRUE if same_start else less(loop.start, loop.var + 1)
+    unfinished = build.TRUE if same_stop else less(loop.var, loop.stop)
+    if not same_start:
+        write(first_start, build.minimum(last_start, last_stop), started & unfinished)
+    write(last_start, first_stop, build.TRUE)
+    if not same_stop:
+        write(build.maximum(last_start, first_stop), last_stop, unfinished)
+
+
+def _joined(gang: Gang) -> Gang:
+    """The gang as one long vector, if its vectors are affine and simply follow one another."""
+    first, width = gang[0], gang[0].count
+    follow = all(
+        lanes.is_affine and lanes.mask.is_full and lanes.in_lane(build.ZERO) == first.in_lane(Const(place * width))
+        for place, lanes in enumerate(gang)
+    )
+    return [first.under(Mask.full(width * len(gang)))] if follow and len({g.live for g in gang}) == 1 else gang
+
+
+def scatters(out: Emitter, body: Body, lanes: Lanes) -> bool:
+    """Does the body store a lane at a time? Under a mask, that is slower and much longer than scalar code."""
+    targets = (element(store) for store in statements(body, Store) if all(map(is_pure, store.indices)))
+    steps = (lanes.address(target).step for target in targets if target.indices)
+    return not out.has_cheap_masked_stores and any(constant(step) not in (-1, 0, 1) for step in steps)
+
+
+def _write_lane_by_lane(out: Emitter, loop: For, start: Expr, stop: Expr, lanes: Lanes) -> None:
+    """The part of the loop between two counter values, for each active lane in turn."""
+
+    def write(lane: Expr) -> None:
+        own = substitute(loop, lanes.in_lane(lane))
+        low, high = build.maximum(own.start, start), build.minimum(own.stop, stop)
+        out.emit(For(loop.var, low, high, own.body, 1, loop.label, loop.location))
+
+    out.branch(lanes.live, partial(out.repeat, loop, lanes.mask.low, lanes.mask.high, write))
+
+
+def _span(out: Emitter, bound: Expr, gang: Gang) -> Range:
+    """The least and the greatest value that a loop bound may have in an active lane."""
+    spans = [_span_of_vector(bound, lanes) for lanes in gang]
+    low, high = least(span[0] for span in spans), greatest(span[1] for span in spans)
+    return (low, high) if low == high else (out.bind("least", low), out.bind("greatest", high))
+
+
+def _span_of_vector(bound: Expr, lanes: Lanes) -> Range:
+    value = lanes.value(bound)
+    if isinstance(value, Expr) and value.lanes == 1:
+        return value, value
+    lane = Var("%lane")
+    positions = lanes.in_lane(lane)
+    if all(var in positions or var not in lanes.values for var in find(bound, Var)):
+        if span := extremes(substitute(bound, positions), {lane: (build.ZERO, Const(lanes.count - 1))}):
+            return span
+    vector, (smallest, largest) = lanes.spread(value), INDEX.limits
+    return (
+        Reduce("min", lanes.mask.blend(vector, Const(largest, INDEX, lanes.count))),
+        Reduce("max", lanes.mask.blend(vector, Const(smallest, INDEX, lanes.count))),
+    )

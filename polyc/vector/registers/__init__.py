@@ -1,0 +1,1 @@
+"""Keeping values in registers: accumulators, register tiles, sliding windows and transposed blocks."""

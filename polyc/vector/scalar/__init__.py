@@ -1,0 +1,1 @@
+"""Clean-ups of scalar code that come before vectorization."""

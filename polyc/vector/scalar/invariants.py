@@ -1,0 +1,130 @@
+"""Work that a loop need do only once, and that LLVM cannot move out by itself."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from polyc.ir import Allocate, Body, Const, Expr, For, If, Let, Load, Op, Stmt, Store, build
+from polyc.ir.traversal import Tree, find, is_pure, rewrite, substitute, walk
+from polyc.vector.analysis.bounds import has_pure_bounds, runs
+from polyc.vector.analysis.effects import Region, certain_loads, element, has_permissions, storage
+from polyc.vector.emitter import Emitter
+
+#: Operations whose result can jump when an operand moves by one unit in the last place.
+_DISCONTINUOUS = (
+    "floor",
+    "ceil",
+    "trunc",
+    "rint",
+    "round",
+    "mod",
+    "rem",
+    "floordiv",
+    "eq",
+    "ne",
+    "lt",
+    "le",
+    "bitcast",
+)
+
+
+def _always_evaluated(body: Body) -> Iterator[Expr]:
+    """Expressions that each iteration evaluates, if nothing fails or leaves."""
+    for statement in body:
+        if isinstance(statement, Store | Let):
+            yield statement.value
+        elif isinstance(statement, If):
+            yield statement.condition
+        if isinstance(statement, Let | Allocate):
+            yield from _always_evaluated(statement.body)
+
+
+def _steady_loads(loop: For) -> list[Load]:
+    """Elements that every iteration reads and none writes."""
+    region = Region(loop)
+    if region.may_stop or not has_pure_bounds(loop):
+        return []
+
+    def is_steady(load: Load) -> bool:
+        stores = [store for store in region.stores if storage(store.buffer) == storage(load.buffer)]
+        apart = all(isinstance(store, Store) and store.isolated and element(store) != load for store in stores)
+        return region.is_fixed(load) and (not stores or apart and has_permissions(loop))
+
+    loads = (load for expr in _always_evaluated(loop.body) for load in certain_loads(expr))
+    return [load for load in dict.fromkeys(loads) if isinstance(load, Load) and load.lanes == 1 and is_steady(load)]
+
+
+def _inexact_quotients(tree: Tree) -> list[Op]:
+    """The divisions whose last bit does not decide anything in their own expression."""
+    ops = find(tree, Op)
+    deciding = [op for op in ops if op.name in _DISCONTINUOUS or op.name == "cast" and not op.dtype.is_float]
+    exact = set(walk(tuple(deciding))) if any(op.name == "div" for op in ops) else set()
+    return [op for op in ops if op.name == "div" and op not in exact]
+
+
+def _multiplying(tree: Any, quotients: list[Op], reciprocals: dict[Expr, Expr]) -> Any:
+    """`tree` with multiplications for those of the quotients whose divisor has a reciprocal."""
+    done: dict[Expr, Expr] = {}
+    for quotient in reversed(quotients):
+        if quotient.args[1] in reciprocals:
+            done[quotient] = substitute(quotient.args[0], done) * reciprocals[quotient.args[1]]
+    return substitute(tree, done)
+
+
+def _is_normal(value: Expr) -> Expr:
+    limits, magnitude = np.finfo(value.dtype.numpy), build.op("abs", value)
+    return build.le(float(limits.smallest_normal), magnitude) & build.le(magnitude, float(limits.max))
+
+
+def with_constant_reciprocals(body: Body) -> Body:
+    """Multiply in place of dividing by a constant, in loops."""
+
+    def rule(node: Any) -> For | None:
+        if not isinstance(node, For):
+            return None
+        quotients, reciprocals = _inexact_quotients(node.body), dict[Expr, Expr]()
+        for _, divisor in (quotient.args for quotient in quotients):
+            if isinstance(divisor, Const) and divisor.value:
+                reciprocal = build.const(1 / divisor.value, divisor.dtype)
+                if _is_normal(reciprocal) == build.TRUE:
+                    reciprocals[divisor] = reciprocal
+        return _multiplying(node, quotients, reciprocals)
+
+    return rewrite(body, rule) if any(op.name == "div" for op in find(body, Op)) else body
+
+
+def hoisted(out: Emitter, loop: For, plainly: Callable[[For], Stmt], proceed: Callable[[For], Body]) -> Body | None:
+    """The loop with its steady loads and its reciprocals made beforehand, or None if that would gain nothing.
+
+    `proceed` finishes the improved loop. The one that `plainly` makes runs if some reciprocal is not a normal number.
+    """
+    region = Region(loop)
+    quotients = _inexact_quotients(loop.body) if out.mode.is_fast else []
+    if not quotients and not any(isinstance(store, Store) and store.isolated for store in region.stores):
+        return None
+    steady = _steady_loads(loop)
+    hidden = [load for load in steady if region.changes(load)]  # LLVM sees only that the same array is written
+
+    def is_steady(divisor: Expr) -> bool:
+        rest = substitute(divisor, {load: build.const(1, load.dtype) for load in steady})
+        return divisor.lanes == 1 and not isinstance(divisor, Const) and is_pure(rest) and region.is_invariant(rest)
+
+    divisors = list(dict.fromkeys(op.args[1] for op in quotients if is_steady(op.args[1])))
+    if not (hidden or divisors) or not has_pure_bounds(loop):
+        return None
+
+    def write() -> None:
+        values = {load: out.let(load.buffer.name, load) for load in hidden}
+        reciprocals: dict[Expr, Expr] = {divisor: out.let("reciprocal", 1.0 / divisor) for divisor in divisors}
+        body = substitute(_multiplying(loop.body, quotients, reciprocals), values)
+        out.branch(
+            build.all_of(map(_is_normal, reciprocals.values())),
+            lambda: out.emit(*proceed(replace(loop, body=body))),
+            lambda: out.emit(plainly(loop)),
+        )
+
+    return out.collect(lambda: out.branch(runs(loop), write))
