@@ -12,14 +12,11 @@ from polyc.graph.ops import Kind
 from polyc.graph.values import Value
 from polyc.hardware import Machine
 from polyc.ir import Expr, Var
-from polyc.ir.operations import MATH_FUNCTIONS
+from polyc.ir.costs import slots
 from polyc.ir.traversal import find
 
 #: What a symbolic size is taken to be while its value is unknown.
 TYPICAL_SIZE = 128
-
-_DIVISIONS = frozenset({"div", "floordiv", "mod", "truncdiv", "rem", "sqrt"})
-_FUNCTIONS = frozenset({*MATH_FUNCTIONS, "pow", "atan2", "hypot"}) - {"floor", "ceil", "trunc", "rint", "sqrt"}
 
 
 @dataclass(frozen=True)
@@ -45,7 +42,7 @@ class Costs:
         """For one element of an element-wise operator or a view."""
         if node.kind is Kind.VIEW:
             return 2 if node.op in ("gather", "pad", "concat") else 0
-        return 16 if node.op in _FUNCTIONS else 6 if node.op in _DIVISIONS else 1
+        return slots(node.op)
 
     def recomputing_pays(self, work: int, times: int) -> bool:
         """Against computing once, with a store and a load for each use."""

@@ -6,22 +6,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from polyc.ir import INDEX, Expr, For, Load, Op, Select, Store, While
+from polyc.ir.costs import COSTS, SIMPLE, SIMPLE_INTEGER, Cost
 from polyc.ir.node import Node
-from polyc.ir.operations import MATH_FUNCTIONS
 from polyc.ir.traversal import children, is_pure
 from polyc.poly.cost.sizes import UNKNOWN_SIZE, typical
 from polyc.poly.model.reductions import with_fusable_terms
 from polyc.poly.model.scop import Scop, Statement
-
-#: (issue slots, latency in cycles) of the operations that cost more than an addition.
-_SLOW = {
-    **dict.fromkeys((*MATH_FUNCTIONS, "pow", "atan2", "hypot"), (30.0, 60.0)),
-    **dict.fromkeys(("floor", "ceil", "trunc", "rint"), (1.0, 4.0)),
-    **dict.fromkeys(("floordiv", "mod", "truncdiv", "rem"), (8.0, 16.0)),
-    "div": (9.0, 13.0),
-    "sqrt": (16.0, 20.0),
-}
-_FLOAT, _INTEGER = (1.0, 3.5), (0.6, 1.0)
 
 
 @dataclass(frozen=True)
@@ -45,13 +35,13 @@ def latency(expr: Expr, start: Load, scop: Scop) -> float | None:
         return 0.0
     parts = children(expr) if isinstance(expr, Op | Select) else ()
     paths = [path for part in parts if isinstance(part, Expr) and (path := latency(part, start, scop)) is not None]
-    return max(paths) + (_cost(expr, scop)[1] if isinstance(expr, Op) else 1.0) if paths else None
+    return max(paths) + (_cost(expr, scop).latency if isinstance(expr, Op) else 1.0) if paths else None
 
 
-def _cost(op: Op, scop: Scop) -> tuple[float, float]:
+def _cost(op: Op, scop: Scop) -> Cost:
     if op.name == "div" and scop.mode.is_fast and is_pure(op.args[1]):
-        return _FLOAT  # a multiplication by the reciprocal
-    return _SLOW.get(op.name, _FLOAT if op.dtype.is_float else _INTEGER)
+        return SIMPLE  # a multiplication by the reciprocal
+    return COSTS.get(op.name, SIMPLE if op.dtype.is_float else SIMPLE_INTEGER)
 
 
 def _count(node: Node, scop: Scop, seen: set[Expr]) -> Work:
@@ -70,4 +60,4 @@ def _count(node: Node, scop: Scop, seen: set[Expr]) -> Work:
     is_sum = node.name in ("add", "sub") and node.dtype.is_float
     is_fused = is_sum and any(isinstance(arg, Op) and arg.name in fusable for arg in node.args)
     is_data = node.name not in ("cast", "bitcast", "where") and (node.args[0].dtype is not INDEX or not is_pure(node))
-    return Work(operations + is_data, slots + (0.0 if is_fused else _cost(node, scop)[0]))
+    return Work(operations + is_data, slots + (0.0 if is_fused else _cost(node, scop).slots))

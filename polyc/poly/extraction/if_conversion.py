@@ -9,12 +9,10 @@ from functools import cache
 import islpy as isl
 
 from polyc.ir import BOOL, Body, Buffer, Expr, Guard, If, Load, Op, Select, Stmt, Store, build
+from polyc.ir.costs import slots
 from polyc.ir.node import Node
-from polyc.ir.operations import MATH_FUNCTIONS
 from polyc.ir.traversal import is_pure, map_children, walk
 from polyc.poly import sets
-
-_COSTLY = frozenset((*MATH_FUNCTIONS, "div", "floordiv", "mod", "truncdiv", "rem", "pow", "atan2", "hypot"))
 
 
 def as_one_store(statement: Stmt) -> Stmt:
@@ -55,7 +53,7 @@ def speculated(store: Store, readable: Collection[Buffer], known: Callable[[], i
 
     def is_harmless(node: Node) -> bool:
         if not isinstance(node, Load):
-            return not isinstance(node, Guard | Select) and not (isinstance(node, Op) and node.name in _COSTLY)
+            return not isinstance(node, Guard | Select) and not (isinstance(node, Op) and slots(node.name) > 1)
         if node.buffer not in readable or not all(map(is_pure, node.indices)):
             return False
         limits = (

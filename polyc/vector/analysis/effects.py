@@ -28,14 +28,11 @@ from polyc.ir import (
     VectorStore,
     While,
 )
+from polyc.ir.costs import instructions
 from polyc.ir.linear import linear
 from polyc.ir.node import Node
-from polyc.ir.operations import MATH_FUNCTIONS
 from polyc.ir.traversal import Tree, buffers_read, children, find, is_pure, walk
 from polyc.vector.analysis.bounds import divisor_of
-
-_LONG_OPERATIONS = {*MATH_FUNCTIONS, "pow", "atan2", "hypot"} - {"sqrt", "floor", "ceil", "trunc", "rint"}
-_MATH_FUNCTION_SIZE = 25
 
 S = TypeVar("S", bound=Stmt)
 
@@ -118,7 +115,7 @@ def size(tree: Tree) -> int:
         if isinstance(node, Access):
             total += bool(node.indices)
         elif isinstance(node, Op) and node.args[0].dtype is not INDEX:
-            total += _MATH_FUNCTION_SIZE if node.name in _LONG_OPERATIONS else 1
+            total += instructions(node.name)
     return total
 
 

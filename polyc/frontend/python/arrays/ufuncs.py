@@ -31,10 +31,11 @@ from polyc.frontend.python.state.values import (
 from polyc.frontend.python.state.workspace import Workspace
 from polyc.graph.ufuncs import COMPARISONS, ORDERINGS, RULES, Key, loop_types
 from polyc.ir import Const, build
+from polyc.ir.costs import LIBRARY_FUNCTION
 from polyc.ir.traversal import is_pure
 
-#: A scalar that costs more than this is computed once, before the loops that use it.
-_CHEAP_SCALAR = 40
+#: A scalar that costs as much as this is computed once, before the loops that use it.
+_COSTLY_SCALAR = LIBRARY_FUNCTION.slots
 
 #: Who computes: a ufunc that is called, an operator on NumPy's values, or an operator on Python's own numbers.
 Form = Literal["call", "operator", "python"]
@@ -114,7 +115,7 @@ def broadcast_together(ws: Workspace, operands: Sequence[Any], target: Shape = (
 
     def prepared(part: Any, own: Shape) -> Any:
         if isinstance(part, Number):
-            if is_pure(part.expr) and cost_of(part.expr) >= _CHEAP_SCALAR:
+            if is_pure(part.expr) and cost_of(part.expr) >= _COSTLY_SCALAR:
                 return Number(ws.define((), part.expr, "tmp").element, part.weak)
             return ws.hold(part)
         aligned = tuple(a if a == build.ONE else b for a, b in zip(own, common[rank - len(own) :]))

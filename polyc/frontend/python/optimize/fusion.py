@@ -18,18 +18,12 @@ from polyc.frontend.python.state.facts import Prover
 from polyc.frontend.python.state.hazards import Hazards, loops_between, memory_of, stays_ahead
 from polyc.frontend.python.state.values import at_indices, axis_vars
 from polyc.ir import Buffer, Expr, Guard, Load, Op, Select, build
-from polyc.ir.operations import MATH_FUNCTIONS
+from polyc.ir.costs import slots
 from polyc.ir.traversal import children, free_vars, is_pure, map_children
 
 #: Costs, in simple vector operations. A temporary costs about as much as this many, for its trip through memory.
-TEMPORARY_COST = 32
+TEMPORARY_COST = 28
 LOAD_COST = 4
-_SLOW = {
-    **dict.fromkeys((*MATH_FUNCTIONS, "pow", "atan2", "hypot"), 40),
-    **dict.fromkeys(("floor", "ceil", "trunc", "rint"), 1),
-    **dict.fromkeys(("div", "sqrt", "floordiv", "mod", "rem"), 12),
-    "cast": 0,
-}
 #: The longest chain of temporaries that is fused into one expression.
 MAX_CHAIN = 48
 
@@ -260,7 +254,7 @@ def _summary(exprs: list[Expr]) -> _Summary:
             summary.cost += 1
             pending += [(expr.otherwise, True), (expr.then, True), (expr.condition, conditional)]
         else:
-            summary.cost += _SLOW.get(expr.name, 1) if isinstance(expr, Op) else 0
+            summary.cost += slots(expr.name) if isinstance(expr, Op) and expr.name != "cast" else 0
             summary.may_fail |= isinstance(expr, Guard)
             pending += [(child, conditional) for child in children(expr) if isinstance(child, Expr)]
     return summary
