@@ -106,7 +106,9 @@ class _Translator:
         match node:
             case ast.Expr(value=ast.Constant()):
                 return []
-            case ast.For(target=ast.Name(id=counter), iter=ast.Call(func=ast.Name(id="range"), args=bounds), orelse=[]):
+            case ast.For(
+                target=ast.Name(id=counter), iter=ast.Call(func=ast.Name(id="range" | "prange"), args=bounds), orelse=[]
+            ):
                 return [self._loop_header(counter, bounds), *self._block(node.body), "}"]
             case ast.If(test=test, body=body, orelse=orelse):
                 lines = [f"if ({self._text(test)}) {{", *self._block(body)]

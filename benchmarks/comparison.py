@@ -7,14 +7,14 @@ from functools import cache
 from typing import Any, NamedTuple
 
 import polyc
-from benchmarks.contest import Contest, Measurement
+from benchmarks.contest import NUMBAS, Contest, Measurement
 from benchmarks.kernels import Size, Workload
 from benchmarks.options import PEERS, Options
 from benchmarks.table import Bound, Table
 from benchmarks.timing import isolated
 
 #: The heading of a speed-up -> the peers whose fastest it is taken against.
-RIVALS = {"vs best": PEERS, "vs C": ("gcc", "polly"), "vs numba": ("numba",), "vs library": ("library",)}
+RIVALS = {"vs best": PEERS, "vs C": ("gcc", "polly"), "vs numba": NUMBAS, "vs library": ("library",)}
 COLUMNS = {
     "kernel": "",
     **{f"{contestant} ms": ",.3f" for contestant in ("polyc", *PEERS)},
@@ -111,7 +111,8 @@ class Comparison:
 
     def add(self, label: str, workload: Workload, size: Size) -> dict[str, Any]:
         contest, threads = Contest(workload, size), self.options.threads
-        contestants = ["polyc", *(peer for peer in self.peers if peer != "library" or workload.library)]
+        applies = {"library": workload.library, "prange": workload.has_prange}
+        contestants = ["polyc", *(peer for peer in self.peers if applies.get(peer, True))]
         entrants = [Entrant(label, contest, name, threads) for name in contestants]
         return self.record(label, workload, size, dict(zip(contestants, in_turns(self.table, entrants, self.options))))
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
 from time import perf_counter
-from types import ModuleType
+from types import FunctionType, ModuleType
 
 import numpy as np
 
@@ -29,6 +29,8 @@ from benchmarks.timing import (
 #: Polly crashes on some kernels and miscompiles others. It then gets further tries, with less of it switched on.
 _FALLBACKS = {"polly": ("polly without stripmine", "polly on one thread")}
 _TURN_SECONDS = 0.1
+#: Numba on one thread, and with `prange` on all.
+NUMBAS = ("numba", "prange")
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,12 @@ def _load_numba() -> ModuleType:
         raise ImportError("this peer needs Numba: pip install -e '.[bench]'") from error
     numba.njit(lambda: None)()
     return numba
+
+
+def _with_prange(function: Callable[..., None], prange: type) -> Callable[..., None]:
+    copy = FunctionType(function.__code__, {**function.__globals__, "prange": prange})
+    copy.__qualname__ += "_parallel"  # Numba's cache goes by name, not by options
+    return copy
 
 
 class Contest:
@@ -90,9 +98,12 @@ class Contest:
         if contestant == "polyc":
             function = polyc.jit(function, threads=threads)
             function.kernel(*arguments)
-        elif contestant == "numba":
-            numba = _load_numba()
-            function = numba.njit(function, fastmath=True, error_model="numpy", cache=True)
+        elif contestant in NUMBAS:
+            numba, is_parallel = _load_numba(), contestant == "prange"
+            if is_parallel:
+                function = _with_prange(function, numba.prange)
+                numba.set_num_threads(threads)
+            function = numba.njit(function, parallel=is_parallel, fastmath=True, error_model="numpy", cache=True)
             function.compile(tuple(map(numba.typeof, arguments)))
         elif contestant == "library":
             function = self.workload.library
@@ -118,7 +129,7 @@ class Contest:
         for name in (contestant, *_FALLBACKS.get(contestant, ())):
             remark = problem and f"used {name}, after {problem}"
             try:
-                if name == "numba":
+                if name in NUMBAS:
                     _load_numba()
                 return replace(isolated(partial(job, name, outputs=self.outputs)), remark=remark)
             except OutOfTime:
@@ -141,7 +152,7 @@ class Contest:
             for position in outputs:
                 np.copyto(arguments[position], self.inputs[position])
 
-        if contestant == "library":
+        if contestant in ("library", "prange"):
             spread_threads()
         if seconds <= LONG_SECONDS:
             seconds = min(seconds, best_seconds(call, reset, budget=_TURN_SECONDS, least=2))

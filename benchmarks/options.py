@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
-PEERS = ("gcc", "polly", "numba", "library")
+PEERS = ("gcc", "polly", "numba", "prange", "library")
 
 
 class UsageError(Exception):

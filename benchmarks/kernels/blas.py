@@ -3,7 +3,7 @@
 import numpy as np
 
 from benchmarks.kernels import library
-from benchmarks.kernels.workload import workload
+from benchmarks.kernels.workload import prange, workload
 
 ALPHA, BETA = 1.25, 0.75
 _PANEL = {"m": (5, 20, 60, 200, 1000), "n": (7, 30, 80, 240, 1200)}
@@ -21,7 +21,7 @@ _SQUARE = {"n": (9, 40, 120, 400, 2000)}
 def gemm(alpha, beta, A, B, C):
     """C = alpha A B + beta C."""
     m, n = C.shape
-    for i in range(m):
+    for i in prange(m):
         for j in range(n):
             C[i, j] *= beta
         for k in range(A.shape[1]):
@@ -47,12 +47,12 @@ def gemm(alpha, beta, A, B, C):
 def two_products(alpha, beta, A, B, C, AB, D):
     """D = (alpha A B) C + beta D."""
     m, n = AB.shape
-    for i in range(m):
+    for i in prange(m):
         for j in range(n):
             AB[i, j] = 0.0
             for k in range(A.shape[1]):
                 AB[i, j] += alpha * A[i, k] * B[k, j]
-    for i in range(m):
+    for i in prange(m):
         for j in range(D.shape[1]):
             D[i, j] *= beta
             for k in range(n):
@@ -80,17 +80,17 @@ def three_products(A, B, C, D, AB, CD, G):
     """G = (A B) (C D)."""
     m, n = AB.shape
     q = G.shape[1]
-    for i in range(m):
+    for i in prange(m):
         for j in range(n):
             AB[i, j] = 0.0
             for k in range(A.shape[1]):
                 AB[i, j] += A[i, k] * B[k, j]
-    for i in range(n):
+    for i in prange(n):
         for j in range(q):
             CD[i, j] = 0.0
             for k in range(C.shape[1]):
                 CD[i, j] += C[i, k] * D[k, j]
-    for i in range(m):
+    for i in prange(m):
         for j in range(q):
             G[i, j] = 0.0
             for k in range(n):
@@ -109,7 +109,7 @@ def symm(alpha, beta, A, B, C):
     """C = alpha A B + beta C for a symmetric A. Each stored A[i, k], k < i, also stands for A[k, i]."""
     m, n = C.shape
     for i in range(m):
-        for j in range(n):
+        for j in prange(n):
             below = 0.0
             for k in range(i):
                 below += A[i, k] * B[k, j]
@@ -128,7 +128,7 @@ def symm(alpha, beta, A, B, C):
 def syrk(alpha, beta, A, C):
     """The lower triangle of C = alpha A A' + beta C."""
     n, m = A.shape
-    for i in range(n):
+    for i in prange(n):
         for j in range(i + 1):
             C[i, j] *= beta
         for k in range(m):
@@ -147,7 +147,7 @@ def syrk(alpha, beta, A, C):
 def syr2k(alpha, beta, A, B, C):
     """The lower triangle of C = alpha A B' + alpha B A' + beta C."""
     n, m = A.shape
-    for i in range(n):
+    for i in prange(n):
         for j in range(i + 1):
             C[i, j] *= beta
         for k in range(m):
@@ -167,7 +167,7 @@ def trmm(alpha, L, B):
     """B = alpha L' B for a unit lower triangular L."""
     m, n = B.shape
     for i in range(m):
-        for j in range(n):
+        for j in prange(n):
             for k in range(i + 1, m):
                 B[i, j] += L[k, i] * B[k, j]
             B[i, j] *= alpha
@@ -182,15 +182,15 @@ def trmm(alpha, L, B):
 def gemver(alpha, beta, A, u1, v1, u2, v2, y, z, x, w):
     """A += u1 v1' + u2 v2'; x += beta A' y + z; w += alpha A x."""
     n = A.shape[0]
-    for i in range(n):
+    for i in prange(n):
         for j in range(n):
             A[i, j] += u1[i] * v1[j] + u2[i] * v2[j]
-    for i in range(n):
+    for i in prange(n):
         for j in range(n):
             x[i] += beta * A[j, i] * y[j]
     for i in range(n):
         x[i] += z[i]
-    for i in range(n):
+    for i in prange(n):
         for j in range(n):
             w[i] += alpha * A[i, j] * x[j]
 
@@ -204,7 +204,7 @@ def gemver(alpha, beta, A, u1, v1, u2, v2, y, z, x, w):
 def gesummv(alpha, beta, A, B, x, y):
     """y = alpha A x + beta B x."""
     n = A.shape[0]
-    for i in range(n):
+    for i in prange(n):
         ax = 0.0
         bx = 0.0
         for j in range(n):
@@ -259,10 +259,10 @@ def bicg(A, p, r, q, s):
 def mvt(A, u, v, x, y):
     """x += A u and y += A' v."""
     n = A.shape[0]
-    for i in range(n):
+    for i in prange(n):
         for j in range(n):
             x[i] += A[i, j] * u[j]
-    for i in range(n):
+    for i in prange(n):
         for j in range(n):
             y[i] += A[j, i] * v[j]
 
@@ -279,7 +279,7 @@ def doitgen(T, C):
     fibre = np.empty(p, T.dtype)
     for a in range(m):
         for b in range(n):
-            for j in range(p):
+            for j in prange(p):
                 fibre[j] = 0.0
                 for k in range(p):
                     fibre[j] += T[a, b, k] * C[k, j]

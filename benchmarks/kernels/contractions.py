@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from benchmarks.kernels.workload import workload
+from benchmarks.kernels.workload import prange, workload
 
 _PRODUCT = {"m": (5, 20, 60, 200, 900), "n": (9, 25, 70, 220, 1000), "p": (7, 30, 80, 240, 1100)}
 
@@ -16,7 +16,7 @@ def contraction(A, B, C):
     """C[a, b, c, d] = sum of A[a, e, b, f] B[d, f, c, e], as in coupled-cluster methods."""
     m = A.shape[0]
     n = A.shape[1]
-    for a in range(m):
+    for a in prange(m):
         for b in range(m):
             for c in range(m):
                 for d in range(m):
@@ -34,7 +34,7 @@ def contraction(A, B, C):
 def mttkrp(T, B, C, M):
     """A matricized tensor times a Khatri-Rao product: M[i, r] = sum of T[i, j, k] B[j, r] C[k, r]."""
     m, n, p = T.shape
-    for i in range(m):
+    for i in prange(m):
         for r in range(M.shape[1]):
             M[i, r] = 0.0
             for j in range(n):
@@ -57,7 +57,7 @@ def conv2d(image, weights, bias, out):
     """A convolution layer in NCHW layout, without padding."""
     batch, filters, height, width = out.shape
     for b in range(batch):
-        for f in range(filters):
+        for f in prange(filters):
             for y in range(height):
                 for x in range(width):
                     total = bias[f]
@@ -77,7 +77,7 @@ def conv2d(image, weights, bias, out):
 def fir(h, x, y):
     """The convolution of a long signal with a short response."""
     taps = h.shape[0]
-    for t in range(y.shape[0]):
+    for t in prange(y.shape[0]):
         y[t] = 0.0
         for k in range(taps):
             y[t] += h[k] * x[t + taps - 1 - k]
@@ -93,7 +93,7 @@ def fir(h, x, y):
 def min_plus(A, B, C):
     """C = C + A B in the tropical semiring: shortest paths through one more vertex."""
     m, n = C.shape
-    for i in range(m):
+    for i in prange(m):
         for j in range(n):
             for k in range(A.shape[1]):
                 C[i, j] = min(C[i, j], A[i, k] + B[k, j])
@@ -109,7 +109,7 @@ def min_plus(A, B, C):
 def max_min(A, B, C):
     """C = A B in the bottleneck semiring: widest paths through one vertex."""
     m, n = C.shape
-    for i in range(m):
+    for i in prange(m):
         for j in range(n):
             C[i, j] = 0
             for k in range(A.shape[1]):
@@ -128,7 +128,7 @@ def max_min(A, B, C):
 def int8_gemm(A, B, C):
     """The product of 8-bit matrices, summed in 32 bits."""
     m, n = C.shape
-    for i in range(m):
+    for i in prange(m):
         for j in range(n):
             C[i, j] = 0
             for k in range(A.shape[1]):

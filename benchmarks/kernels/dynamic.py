@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from benchmarks.kernels.workload import Inputs, workload
+from benchmarks.kernels.workload import Inputs, prange, workload
 
 
 def _edge_weights(new: Inputs, n: int) -> tuple:
@@ -24,7 +24,7 @@ def floyd_warshall(D):
     """Shortest paths between all pairs, in place."""
     n = D.shape[0]
     for k in range(n):
-        for i in range(n):
+        for i in prange(n):
             for j in range(n):
                 D[i, j] = min(D[i, j], D[i, k] + D[k, j])
 
@@ -76,7 +76,7 @@ def viterbi(transition, emission, score):
     """score[t, j] is the log probability of the best path that is in state j at time t, given score[0]."""
     steps, n = score.shape
     for t in range(1, steps):
-        for j in range(n):
+        for j in prange(n):
             best = score[t - 1, 0] + transition[0, j]
             for i in range(1, n):
                 best = max(best, score[t - 1, i] + transition[i, j])

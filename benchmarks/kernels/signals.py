@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from benchmarks.kernels.workload import Inputs, workload
+from benchmarks.kernels.workload import Inputs, prange, workload
 
 
 def _deriche_inputs(new: Inputs, m: int, n: int) -> tuple:
@@ -26,14 +26,14 @@ def _deriche_inputs(new: Inputs, m: int, n: int) -> tuple:
 def deriche(a0, a1, a2, a3, b1, b2, image, causal, anticausal, out):
     """Deriche's smoothing: the sum of a causal and an anticausal second-order recursion, along rows then columns."""
     m, n = image.shape
-    for i in range(m):
+    for i in prange(m):
         x1 = y1 = y2 = np.float32(0.0)
         for j in range(n):
             causal[i, j] = a0 * image[i, j] + a1 * x1 + b1 * y1 + b2 * y2
             x1 = image[i, j]
             y2 = y1
             y1 = causal[i, j]
-    for i in range(m):
+    for i in prange(m):
         x1 = x2 = y1 = y2 = np.float32(0.0)
         for j in range(n - 1, -1, -1):
             anticausal[i, j] = a2 * x1 + a3 * x2 + b1 * y1 + b2 * y2
@@ -41,17 +41,17 @@ def deriche(a0, a1, a2, a3, b1, b2, image, causal, anticausal, out):
             x1 = image[i, j]
             y2 = y1
             y1 = anticausal[i, j]
-    for i in range(m):
+    for i in prange(m):
         for j in range(n):
             out[i, j] = causal[i, j] + anticausal[i, j]
-    for j in range(n):
+    for j in prange(n):
         x1 = y1 = y2 = np.float32(0.0)
         for i in range(m):
             causal[i, j] = a0 * out[i, j] + a1 * x1 + b1 * y1 + b2 * y2
             x1 = out[i, j]
             y2 = y1
             y1 = causal[i, j]
-    for j in range(n):
+    for j in prange(n):
         x1 = x2 = y1 = y2 = np.float32(0.0)
         for i in range(m - 1, -1, -1):
             anticausal[i, j] = a2 * x1 + a3 * x2 + b1 * y1 + b2 * y2
@@ -59,7 +59,7 @@ def deriche(a0, a1, a2, a3, b1, b2, image, causal, anticausal, out):
             x1 = out[i, j]
             y2 = y1
             y1 = anticausal[i, j]
-    for i in range(m):
+    for i in prange(m):
         for j in range(n):
             out[i, j] = causal[i, j] + anticausal[i, j]
 
@@ -76,7 +76,7 @@ def deriche(a0, a1, a2, a3, b1, b2, image, causal, anticausal, out):
 def biquad(b0, b1, b2, a1, a2, x, y):
     """A second-order recursive filter on each channel, in direct form I. y starts with two given samples."""
     channels, n = x.shape
-    for c in range(channels):
+    for c in prange(channels):
         for t in range(2, n):
             y[c, t] = b0 * x[c, t] + b1 * x[c, t - 1] + b2 * x[c, t - 2] - a1 * y[c, t - 1] - a2 * y[c, t - 2]
 
@@ -93,13 +93,13 @@ def harris(k, image, response):
     two = np.float32(2.0)
     gx = np.empty((m - 2, n - 2), image.dtype)
     gy = np.empty((m - 2, n - 2), image.dtype)
-    for i in range(m - 2):
+    for i in prange(m - 2):
         for j in range(n - 2):
             left = image[i, j] + two * image[i + 1, j] + image[i + 2, j]
             gx[i, j] = image[i, j + 2] + two * image[i + 1, j + 2] + image[i + 2, j + 2] - left
             top = image[i, j] + two * image[i, j + 1] + image[i, j + 2]
             gy[i, j] = image[i + 2, j] + two * image[i + 2, j + 1] + image[i + 2, j + 2] - top
-    for i in range(m - 4):
+    for i in prange(m - 4):
         for j in range(n - 4):
             xx = xy = yy = np.float32(0.0)
             for u in range(3):
@@ -125,15 +125,15 @@ def unsharp(amount, weights, image, out):
     radius = taps // 2
     across = np.zeros((m + taps - 1, n), image.dtype)
     blurred = np.zeros((m, n), image.dtype)
-    for i in range(m + taps - 1):
+    for i in prange(m + taps - 1):
         for j in range(n):
             for k in range(taps):
                 across[i, j] += weights[k] * image[i, j + k]
-    for i in range(m):
+    for i in prange(m):
         for j in range(n):
             for k in range(taps):
                 blurred[i, j] += weights[k] * across[i + k, j]
-    for i in range(m):
+    for i in prange(m):
         for j in range(n):
             pixel = image[i + radius, j + radius]
             out[i, j] = pixel + amount * (pixel - blurred[i, j])

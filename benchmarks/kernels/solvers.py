@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from benchmarks.kernels import library
-from benchmarks.kernels.workload import workload
+from benchmarks.kernels.workload import prange, workload
 
 _SQUARE = {"n": (9, 40, 120, 400, 2000)}
 
@@ -46,7 +46,7 @@ def lu(A):
             for k in range(j):
                 A[i, j] -= A[i, k] * A[k, j]
             A[i, j] /= A[j, j]
-        for j in range(i, n):
+        for j in prange(i, n):
             for k in range(i):
                 A[i, j] -= A[i, k] * A[k, j]
 
@@ -68,7 +68,7 @@ def ludcmp(A, b, x):
             for k in range(j):
                 rest -= A[i, k] * A[k, j]
             A[i, j] = rest / A[j, j]
-        for j in range(i, n):
+        for j in prange(i, n):
             rest = A[i, j]
             for k in range(i):
                 rest -= A[i, k] * A[k, j]
@@ -147,7 +147,7 @@ def gramschmidt(A, Q, R):
         R[k, k] = math.sqrt(squares)
         for i in range(m):
             Q[i, k] = A[i, k] / R[k, k]
-        for j in range(k + 1, n):
+        for j in prange(k + 1, n):
             R[k, j] = 0.0
             for i in range(m):
                 R[k, j] += Q[i, k] * A[i, j]
@@ -166,7 +166,7 @@ def trsm(L, B):
     """Solve L X = B for many right-hand sides. X replaces B."""
     m, n = B.shape
     for i in range(m):
-        for j in range(n):
+        for j in prange(n):
             for k in range(i):
                 B[i, j] -= L[i, k] * B[k, j]
             B[i, j] /= L[i, i]
@@ -185,7 +185,7 @@ def ldlt(A, d):
         d[j] = A[j, j]
         for k in range(j):
             d[j] -= A[j, k] * A[j, k] * d[k]
-        for i in range(j + 1, n):
+        for i in prange(j + 1, n):
             for k in range(j):
                 A[i, j] -= A[i, k] * A[j, k] * d[k]
             A[i, j] /= d[j]
@@ -206,7 +206,7 @@ def householder(A, diagonal):
         diagonal[k] = -math.sqrt(squares) if A[k, k] > 0.0 else math.sqrt(squares)
         half_norm = squares - A[k, k] * diagonal[k]
         A[k, k] -= diagonal[k]
-        for j in range(k + 1, n):
+        for j in prange(k + 1, n):
             projection = 0.0
             for i in range(k, m):
                 projection += A[i, k] * A[i, j]

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from benchmarks.kernels.workload import workload
+from benchmarks.kernels.workload import prange, workload
 
 _SAMPLES = {"m": (5, 28, 80, 240, 1200), "n": (9, 32, 100, 260, 1400)}
 
@@ -18,15 +18,15 @@ _SAMPLES = {"m": (5, 28, 80, 240, 1200), "n": (9, 32, 100, 260, 1400)}
 def covariance(X, mean, C):
     """The sample covariance of the columns of X, which are centred in place."""
     n, m = X.shape
-    for j in range(m):
+    for j in prange(m):
         mean[j] = 0.0
         for s in range(n):
             mean[j] += X[s, j]
         mean[j] /= n
-    for s in range(n):
+    for s in prange(n):
         for j in range(m):
             X[s, j] -= mean[j]
-    for i in range(m):
+    for i in prange(m):
         for j in range(i, m):
             C[i, j] = 0.0
             for s in range(n):
@@ -44,20 +44,20 @@ def covariance(X, mean, C):
 def correlation(X, mean, norm, C):
     """Pearson's correlation of the columns of X, which are centred and scaled to unit length in place."""
     n, m = X.shape
-    for j in range(m):
+    for j in prange(m):
         mean[j] = 0.0
         for s in range(n):
             mean[j] += X[s, j]
         mean[j] /= n
-    for j in range(m):
+    for j in prange(m):
         norm[j] = 0.0
         for s in range(n):
             norm[j] += (X[s, j] - mean[j]) * (X[s, j] - mean[j])
         norm[j] = math.sqrt(norm[j]) if norm[j] > 0.0 else 1.0
-    for s in range(n):
+    for s in prange(n):
         for j in range(m):
             X[s, j] = (X[s, j] - mean[j]) / norm[j]
-    for i in range(m):
+    for i in prange(m):
         C[i, i] = 1.0
         for j in range(i + 1, m):
             C[i, j] = 0.0
@@ -76,7 +76,7 @@ _POINTS = {"m": (5, 30, 90, 400, 2000), "n": (9, 34, 110, 450, 2200), "d": (6, 1
 )
 def euclidean(X, Y, D):
     """D[i, j] = |X[i] - Y[j]| in the 2-norm."""
-    for i in range(X.shape[0]):
+    for i in prange(X.shape[0]):
         for j in range(Y.shape[0]):
             squares = 0.0
             for k in range(X.shape[1]):
@@ -93,7 +93,7 @@ def euclidean(X, Y, D):
 )
 def manhattan(X, Y, D):
     """D[i, j] = |X[i] - Y[j]| in the 1-norm."""
-    for i in range(X.shape[0]):
+    for i in prange(X.shape[0]):
         for j in range(Y.shape[0]):
             D[i, j] = 0.0
             for k in range(X.shape[1]):
@@ -109,7 +109,7 @@ def manhattan(X, Y, D):
 def nbody(softening, position, mass, acceleration):
     """Softened gravitational accelerations, by direct summation."""
     n = mass.shape[0]
-    for i in range(n):
+    for i in prange(n):
         ax = np.float32(0.0)
         ay = np.float32(0.0)
         az = np.float32(0.0)

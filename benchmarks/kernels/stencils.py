@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from benchmarks.kernels.workload import workload
+from benchmarks.kernels.workload import prange, workload
 
 _STEPS = (3, 20, 40, 100, 500)
 
@@ -18,9 +18,9 @@ def jacobi_1d(steps, U, V):
     """Three-point means, from U to V and back in each step."""
     n = U.shape[0]
     for t in range(steps):
-        for i in range(1, n - 1):
+        for i in prange(1, n - 1):
             V[i] = (U[i - 1] + U[i] + U[i + 1]) * (1.0 / 3.0)
-        for i in range(1, n - 1):
+        for i in prange(1, n - 1):
             U[i] = (V[i - 1] + V[i] + V[i + 1]) * (1.0 / 3.0)
 
 
@@ -35,10 +35,10 @@ def jacobi_2d(steps, U, V):
     """Five-point means, from U to V and back in each step."""
     m, n = U.shape
     for t in range(steps):
-        for i in range(1, m - 1):
+        for i in prange(1, m - 1):
             for j in range(1, n - 1):
                 V[i, j] = (U[i - 1, j] + U[i, j - 1] + U[i, j] + U[i, j + 1] + U[i + 1, j]) * 0.2
-        for i in range(1, m - 1):
+        for i in prange(1, m - 1):
             for j in range(1, n - 1):
                 U[i, j] = (V[i - 1, j] + V[i, j - 1] + V[i, j] + V[i, j + 1] + V[i + 1, j]) * 0.2
 
@@ -74,7 +74,7 @@ def heat_3d(steps, U, V):
     """Forward Euler for the heat equation, with a second difference along each axis; from U to V and back."""
     m, n, p = U.shape
     for t in range(steps):
-        for i in range(1, m - 1):
+        for i in prange(1, m - 1):
             for j in range(1, n - 1):
                 for k in range(1, p - 1):
                     V[i, j, k] = (
@@ -83,7 +83,7 @@ def heat_3d(steps, U, V):
                         + 0.1 * (U[i, j - 1, k] - 2.0 * U[i, j, k] + U[i, j + 1, k])
                         + 0.1 * (U[i, j, k - 1] - 2.0 * U[i, j, k] + U[i, j, k + 1])
                     )
-        for i in range(1, m - 1):
+        for i in prange(1, m - 1):
             for j in range(1, n - 1):
                 for k in range(1, p - 1):
                     U[i, j, k] = (
@@ -107,13 +107,13 @@ def fdtd_2d(source, Ex, Ey, Hz):
     for t in range(source.shape[0]):
         for j in range(n):
             Ey[0, j] = source[t]
-        for i in range(1, m):
+        for i in prange(1, m):
             for j in range(n):
                 Ey[i, j] -= 0.6 * (Hz[i, j] - Hz[i - 1, j])
-        for i in range(m):
+        for i in prange(m):
             for j in range(1, n):
                 Ex[i, j] += 0.6 * (Hz[i, j] - Hz[i, j - 1])
-        for i in range(m - 1):
+        for i in prange(m - 1):
             for j in range(n - 1):
                 Hz[i, j] += 0.6 * ((Ex[i, j + 1] - Ex[i, j]) - (Ey[i + 1, j] - Ey[i, j]))
 
@@ -131,7 +131,7 @@ def adi(steps, r, U, V, P, Q):
     """
     n = U.shape[0]
     for t in range(steps):
-        for i in range(1, n - 1):
+        for i in prange(1, n - 1):
             P[i, 0] = 0.0
             Q[i, 0] = V[0, i]
             for j in range(1, n - 1):
@@ -140,7 +140,7 @@ def adi(steps, r, U, V, P, Q):
                 Q[i, j] = (r * (U[j, i - 1] + U[j, i + 1]) + (1.0 - 2.0 * r) * U[j, i] + r * Q[i, j - 1]) / pivot
             for j in range(n - 2, 0, -1):
                 V[j, i] = P[i, j] * V[j + 1, i] + Q[i, j]
-        for i in range(1, n - 1):
+        for i in prange(1, n - 1):
             P[i, 0] = 0.0
             Q[i, 0] = U[i, 0]
             for j in range(1, n - 1):
@@ -165,7 +165,7 @@ def wave_2d(steps, courant2, U, V):
     near = np.float32(4.0 / 3.0)
     far = np.float32(-1.0 / 12.0)
     for t in range(steps):
-        for i in range(2, m - 2):
+        for i in prange(2, m - 2):
             for j in range(2, n - 2):
                 laplacian = (
                     centre * U[i, j]
@@ -173,7 +173,7 @@ def wave_2d(steps, courant2, U, V):
                     + far * (U[i - 2, j] + U[i + 2, j] + U[i, j - 2] + U[i, j + 2])
                 )
                 V[i, j] = U[i, j] + U[i, j] - V[i, j] + courant2[i, j] * laplacian
-        for i in range(2, m - 2):
+        for i in prange(2, m - 2):
             for j in range(2, n - 2):
                 laplacian = (
                     centre * V[i, j]

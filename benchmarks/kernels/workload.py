@@ -12,6 +12,9 @@ SIZES = ("TINY", "MINI", "SMALL", "MEDIUM", "LARGE")
 #: One of `SIZES`, or a value for each of a workload's dimensions.
 Size = str | tuple[int, ...]
 
+#: Marks the loops that a Numba user would share among threads. Only parallel Numba sees anything but `range`.
+prange = range
+
 
 class Inputs:
     """Seeded, well-conditioned arguments of one element type."""
@@ -65,6 +68,10 @@ class Workload:
     @property
     def element_bytes(self) -> int:
         return np.dtype(self.dtype).itemsize
+
+    @property
+    def has_prange(self) -> bool:
+        return "prange" in self.function.__code__.co_names
 
     def extents(self, size: Size) -> tuple[int, ...]:
         if isinstance(size, tuple):

@@ -14,7 +14,7 @@ CACHES = 4
 
 def run(options: Options) -> Table:
     n = isqrt(CACHES * machine().caches[-1].size // 8) | 1
-    comparison = Comparison(f"Jacobi: {2 * STEPS} sweeps of a {n} x {n} grid", options, ["numba"])
+    comparison = Comparison(f"Jacobi: {2 * STEPS} sweeps of a {n} x {n} grid", options, ["numba", "prange"])
     for name in options.select(["jacobi-2d"]):
         comparison.add(name, KERNELS[name], (STEPS, n))
     comparison.hold("Jacobi", "vs numba", least=3)
