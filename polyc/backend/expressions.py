@@ -33,7 +33,7 @@ from polyc.ir import (
     Var,
     VectorLoad,
 )
-from polyc.ir.linear import Linear, linear
+from polyc.ir.algebra import Linear, linear
 from polyc.ir.operations import DOT_PRODUCTS
 
 #: The room for each value that an outlined loop takes from the function around it is a multiple of this.

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from math import inf
 
 from polyc.ir import Const, Expr, For, Guard, Op, Select, Var, While
-from polyc.ir.linear import linear
+from polyc.ir.algebra import linear
 from polyc.ir.traversal import walk
 
 #: So many statements take some tens of milliseconds.

@@ -20,7 +20,7 @@ from polyc.ir import (
     While,
     build,
 )
-from polyc.ir.linear import linear
+from polyc.ir.algebra import linear
 from polyc.ir.traversal import find, is_pure
 
 #: Waking the workers costs about as much as running this many statements.

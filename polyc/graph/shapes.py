@@ -9,7 +9,7 @@ from typing import Any
 
 from polyc.errors import ShapeError
 from polyc.ir import Const, Expr, Op, Var, build
-from polyc.ir.linear import linear
+from polyc.ir.algebra import linear
 from polyc.ir.traversal import substitute
 
 Extents = tuple[Expr, ...]

@@ -1,21 +1,18 @@
 """The loop IR: what every front end produces, the polyhedral core transforms, and the back end compiles."""
 
+from polyc.ir.algebra import Const, Expr, Op, Var
 from polyc.ir.expr import (
     Address,
     Broadcast,
     Buffer,
-    Const,
-    Expr,
     Fault,
     Guard,
     Iota,
     Load,
-    Op,
     Reduce,
     Select,
     Shuffle,
     Status,
-    Var,
     VectorLoad,
 )
 from polyc.ir.modes import FloatMode

@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 
 from polyc.ir import build
-from polyc.ir.expr import Buffer, Expr, Fault, Load, Var
+from polyc.ir.algebra import Expr, Var
+from polyc.ir.expr import Buffer, Fault, Load
 from polyc.ir.stmt import Allocate, Body, Check, For, If, Let, Stmt, Store
 from polyc.ir.traversal import fresh_name
 from polyc.ir.types import INDEX, DType

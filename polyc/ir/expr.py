@@ -1,4 +1,4 @@
-"""Expressions, and the buffers that they read.
+"""Buffers, and the expressions that read memory, choose, fail or move lanes. Arithmetic is in `polyc.ir.algebra`.
 
 Every expression has a `dtype` and a number of `lanes`. Front ends and the polyhedral core use one lane only; the
 vector passes bring in the rest. There are no implicit conversions. The constructors here check and fold nothing:
@@ -7,9 +7,10 @@ use `polyc.ir.build`, or the arithmetic operators, which call it.
 
 from __future__ import annotations
 
+import operator
 from enum import IntEnum
-from typing import Any
 
+from polyc.ir.algebra import Const, Expr
 from polyc.ir.node import Node, node
 from polyc.ir.types import INDEX, DType
 from polyc.source import NOWHERE, Location
@@ -40,33 +41,6 @@ class Fault(Node):
     location: Location = NOWHERE
 
 
-def _operator(name: str, reflected: bool = False) -> Any:
-    def method(self: Expr, other: Expr | float) -> Expr:
-        return build.op(name, other, self) if reflected else build.op(name, self, other)
-
-    return method
-
-
-class Expr(Node):
-    __slots__ = ()
-    dtype: DType
-    lanes: int
-
-    __add__, __radd__ = _operator("add"), _operator("add", True)
-    __sub__, __rsub__ = _operator("sub"), _operator("sub", True)
-    __mul__, __rmul__ = _operator("mul"), _operator("mul", True)
-    __truediv__, __rtruediv__ = _operator("div"), _operator("div", True)
-    __floordiv__, __rfloordiv__ = _operator("floordiv"), _operator("floordiv", True)
-    __mod__, __rmod__ = _operator("mod"), _operator("mod", True)
-    __and__, __or__ = _operator("and"), _operator("or")
-
-    def __neg__(self) -> Expr:
-        return build.op("neg", self)
-
-    def __invert__(self) -> Expr:
-        return build.op("not", self)
-
-
 @node
 class Buffer(Node):
     """An array, or with no dimensions a mutable scalar. Its name is unique in its function.
@@ -86,41 +60,9 @@ class Buffer(Node):
 
     def __getitem__(self, indices: Expr | int | tuple[Expr | int, ...]) -> Load:
         indices = indices if isinstance(indices, tuple) else (indices,)
-        return Load(self, tuple(map(build.index, indices)))
+        return Load(self, tuple(i if isinstance(i, Expr) else Const(operator.index(i)) for i in indices))
 
     __iter__ = None
-
-
-@node
-class Const(Expr):
-    """A number, the same in every lane."""
-
-    value: bool | int | float
-    dtype: DType = INDEX
-    lanes: int = 1
-
-    def _key(self) -> Any:
-        # As text, NaN equals itself and the two zeros differ.
-        return (repr(self.value) if self.dtype.is_float else self.value), self.dtype, self.lanes
-
-
-@node
-class Var(Expr):
-    """An immutable value: a scalar parameter, a size, a loop counter, or what a `Let` binds."""
-
-    name: str
-    dtype: DType = INDEX
-    lanes: int = 1
-
-
-@node
-class Op(Expr):
-    """An operation of `polyc.ir.operations`, lane by lane."""
-
-    name: str
-    args: tuple[Expr, ...]
-    dtype: DType
-    lanes: int = 1
 
 
 @node
@@ -257,6 +199,3 @@ class VectorLoad(Expr):
     @property
     def dtype(self) -> DType:  # type: ignore[override]
         return self.buffer.dtype
-
-
-from polyc.ir import build  # noqa: E402 - the operators above and the constructors there need each other

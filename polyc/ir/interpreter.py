@@ -16,23 +16,9 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from polyc.errors import InternalError
+from polyc.ir.algebra import Const, Expr, Op, Var
 from polyc.ir.arithmetic import meaning
-from polyc.ir.expr import (
-    Address,
-    Broadcast,
-    Buffer,
-    Const,
-    Expr,
-    Guard,
-    Iota,
-    Load,
-    Op,
-    Reduce,
-    Select,
-    Shuffle,
-    Var,
-    VectorLoad,
-)
+from polyc.ir.expr import Address, Broadcast, Buffer, Guard, Iota, Load, Reduce, Select, Shuffle, VectorLoad
 from polyc.ir.faults import exception_for
 from polyc.ir.stmt import (
     Allocate,

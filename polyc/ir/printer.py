@@ -6,22 +6,8 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from polyc.ir.expr import (
-    Address,
-    Broadcast,
-    Buffer,
-    Const,
-    Expr,
-    Guard,
-    Iota,
-    Load,
-    Op,
-    Reduce,
-    Select,
-    Shuffle,
-    Var,
-    VectorLoad,
-)
+from polyc.ir.algebra import Const, Expr, Op, Var
+from polyc.ir.expr import Address, Broadcast, Buffer, Guard, Iota, Load, Reduce, Select, Shuffle, VectorLoad
 from polyc.ir.node import Node
 from polyc.ir.stmt import (
     Allocate,

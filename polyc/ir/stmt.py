@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from polyc.ir.expr import Buffer, Expr, Fault, Var
+from polyc.ir.algebra import Expr, Var
+from polyc.ir.expr import Buffer, Fault
 from polyc.ir.modes import FloatMode
 from polyc.ir.node import Node, node
 from polyc.source import NOWHERE, Location

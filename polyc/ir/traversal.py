@@ -8,7 +8,8 @@ from functools import cache, lru_cache
 from typing import Any, TypeVar
 
 from polyc.ir import build
-from polyc.ir.expr import Buffer, Const, Expr, Fault, Guard, Load, Op, Select, Var, VectorLoad
+from polyc.ir.algebra import Const, Expr, Op, Var
+from polyc.ir.expr import Buffer, Fault, Guard, Load, Select, VectorLoad
 from polyc.ir.node import Node
 from polyc.ir.stmt import Allocate, For, Let, Store, VectorStore
 

@@ -6,22 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from polyc.errors import InternalError
-from polyc.ir.expr import (
-    Address,
-    Broadcast,
-    Buffer,
-    Const,
-    Expr,
-    Guard,
-    Iota,
-    Load,
-    Op,
-    Reduce,
-    Select,
-    Shuffle,
-    Var,
-    VectorLoad,
-)
+from polyc.ir.algebra import Const, Expr, Op, Var
+from polyc.ir.expr import Address, Broadcast, Buffer, Guard, Iota, Load, Reduce, Select, Shuffle, VectorLoad
 from polyc.ir.node import Node
 from polyc.ir.operations import OPERATIONS, REDUCTIONS
 from polyc.ir.printer import to_text

@@ -18,7 +18,7 @@ from typing import Any
 import islpy as isl
 
 from polyc.ir import BOOL, INDEX, Const, Expr, Op, Select, Var, build
-from polyc.ir.linear import Linear, linear
+from polyc.ir.algebra import Linear, linear
 from polyc.ir.traversal import is_pure
 
 PARAM = isl.dim_type.param

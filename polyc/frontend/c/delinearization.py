@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 from polyc.ir import Body, Buffer, Const, Expr, For, Load, Op, Store, Var, build
-from polyc.ir.linear import linear
+from polyc.ir.algebra import linear
 from polyc.ir.traversal import Tree, children, find, is_pure, substitute
 
 #: A product of atoms, as a sorted tuple, and a sum of multiples of those.

@@ -9,7 +9,7 @@ from functools import cached_property
 import islpy as isl
 
 from polyc.ir import Const, Expr, Op, Var, build
-from polyc.ir.linear import Linear, linear
+from polyc.ir.algebra import Linear, linear
 from polyc.ir.traversal import free_vars, substitute
 from polyc.poly import sets
 from polyc.poly.model.scop import Access, Statement

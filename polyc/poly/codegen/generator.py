@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from polyc.hardware import Machine
 from polyc.ir import Allocate, Body, Buffer, Expr, For, Stmt, Store, Var
-from polyc.ir.linear import linear
+from polyc.ir.algebra import linear
 from polyc.ir.node import Node
 from polyc.ir.traversal import find, free_vars, rewrite, substitute
 from polyc.poly import sets

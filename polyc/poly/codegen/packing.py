@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import islpy as isl
 
 from polyc.ir import Allocate, Body, Buffer, Const, Expr, For, Load, Store, Var, build
-from polyc.ir.linear import linear
+from polyc.ir.algebra import linear
 from polyc.ir.traversal import find, free_vars, substitute
 from polyc.poly import sets
 from polyc.poly.analysis.packing import Operand

@@ -9,7 +9,7 @@ import islpy as isl
 
 from polyc.errors import InternalError
 from polyc.ir import Body, Const, Expr, For, If, Let, Op, Stmt, Var, build
-from polyc.ir.linear import Linear
+from polyc.ir.algebra import Linear
 from polyc.ir.traversal import free_vars, fresh_name, substitute, walk
 from polyc.poly import sets
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from polyc.ir import Buffer, Const, Expr, Guard, Op, Select, Var, build
-from polyc.ir.linear import linear
+from polyc.ir.algebra import linear
 from polyc.ir.traversal import free_vars, substitute
 from polyc.poly.model.scop import Scop, is_private_axis
 

@@ -9,7 +9,7 @@ from math import gcd
 import numpy as np
 
 from polyc.ir import Buffer, Expr, Load, Var
-from polyc.ir.linear import linear
+from polyc.ir.algebra import linear
 from polyc.ir.traversal import substitute
 from polyc.poly.cost.geometry import Geometry
 from polyc.poly.cost.sizes import slopes, typical_shape, typical_strides

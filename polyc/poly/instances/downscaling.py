@@ -9,7 +9,7 @@ from math import prod
 import islpy as isl
 
 from polyc.ir import INDEX, Const, Expr, Op, Var, build
-from polyc.ir.linear import Linear, linear
+from polyc.ir.algebra import Linear, linear
 from polyc.ir.traversal import find, free_vars, rewrite, substitute
 from polyc.poly import sets
 from polyc.poly.cost.sizes import UNKNOWN_SIZE

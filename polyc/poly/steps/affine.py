@@ -9,7 +9,7 @@ import numpy as np
 
 from polyc.errors import ScheduleError
 from polyc.ir import Expr
-from polyc.ir.linear import linear
+from polyc.ir.algebra import linear
 from polyc.ir.traversal import free_vars, fresh_name
 from polyc.poly.analysis.statement_order import components, sorted_by_dependence
 from polyc.poly.model.scop import Scop, Statement

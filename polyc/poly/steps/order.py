@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from polyc.errors import ScheduleError
 from polyc.ir import Const, Expr, Op, build
-from polyc.ir.linear import linear
+from polyc.ir.algebra import linear
 from polyc.ir.traversal import free_vars, fresh_name
 from polyc.poly.analysis.statement_order import sorted_by_dependence
 from polyc.poly.interop.isl_trees import time_map

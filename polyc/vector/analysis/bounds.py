@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import partial, reduce
 
 from polyc.ir import INDEX, Const, Expr, For, Op, Var, build
-from polyc.ir.linear import Linear, linear
+from polyc.ir.algebra import Linear, linear
 from polyc.ir.traversal import find, is_pure, substitute
 
 #: The least and the greatest value, both included.

@@ -28,8 +28,8 @@ from polyc.ir import (
     VectorStore,
     While,
 )
+from polyc.ir.algebra import linear
 from polyc.ir.costs import instructions
-from polyc.ir.linear import linear
 from polyc.ir.node import Node
 from polyc.ir.traversal import Tree, buffers_read, children, find, is_pure, walk
 from polyc.vector.analysis.bounds import divisor_of

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from polyc.ir import Buffer, Const, Expr, For, Load, Stmt, Store, Var, VectorLoad, VectorStore, build
-from polyc.ir.linear import Linear, linear
+from polyc.ir.algebra import Linear, linear
 from polyc.ir.traversal import is_pure, substitute
 from polyc.source import Location
 from polyc.vector.analysis.bounds import constant

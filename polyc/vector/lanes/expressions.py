@@ -26,7 +26,7 @@ from polyc.ir import (
     VectorLoad,
     build,
 )
-from polyc.ir.linear import linear
+from polyc.ir.algebra import linear
 from polyc.ir.traversal import free_vars, is_pure, substitute
 from polyc.vector.analysis.bounds import constant, divisor_of, is_moderate, residue
 from polyc.vector.analysis.effects import certain_loads

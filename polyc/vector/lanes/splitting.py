@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from polyc.ir import BOOL, INDEX, Body, Const, Expr, For, If, Op, Stmt, build
-from polyc.ir.linear import linear
+from polyc.ir.algebra import linear
 from polyc.ir.traversal import find, map_children, rewrite, substitute
 from polyc.vector.analysis.bounds import ceiling, has_pure_bounds, is_moderate
 from polyc.vector.analysis.effects import Region, has_loops, has_permissions, mentions, statements

@@ -22,7 +22,7 @@ from polyc.ir import (
     VectorStore,
     build,
 )
-from polyc.ir.linear import linear
+from polyc.ir.algebra import linear
 from polyc.ir.traversal import find, is_pure, map_children, rewrite, substitute, walk
 from polyc.vector.analysis.bounds import ceil_div, constant, divisor_of, has_pure_bounds
 from polyc.vector.analysis.effects import Region, element, has_loops, has_permissions, mentions, statements

@@ -6,7 +6,7 @@ from collections.abc import Hashable
 from dataclasses import replace
 
 from polyc.ir import Body, For, If, Load, Store, VectorLoad, VectorStore, build
-from polyc.ir.linear import Linear
+from polyc.ir.algebra import Linear
 from polyc.ir.traversal import walk
 from polyc.vector.analysis.bounds import ceiling, has_pure_bounds, runs
 from polyc.vector.analysis.effects import Access

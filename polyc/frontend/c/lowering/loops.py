@@ -18,7 +18,7 @@ from polyc.frontend.c.syntax import parsing
 from polyc.frontend.c.syntax.datatypes import INT, Scalar, common_type
 from polyc.frontend.c.syntax.scopes import Declaration
 from polyc.ir import INDEX, Block, Body, Const, Exit, Expr, For, If, Var, While, build
-from polyc.ir.linear import linear
+from polyc.ir.algebra import linear
 from polyc.ir.traversal import buffers_read, buffers_written, find, is_pure, substitute
 
 

@@ -14,7 +14,7 @@ from polyc.frontend.python.state.workspace import Workspace
 from polyc.graph import shapes
 from polyc.graph.ops.views import matching_runs
 from polyc.ir import Const, Expr, Load, Op, build
-from polyc.ir.linear import linear
+from polyc.ir.algebra import linear
 from polyc.ir.traversal import free_vars, rewrite
 
 _DOUBT = (

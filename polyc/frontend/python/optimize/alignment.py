@@ -14,7 +14,7 @@ from typing import Any
 from polyc.frontend.python.state.draft import Declare, Items, Loop, Name, Write, all_items
 from polyc.frontend.python.state.values import axis_vars
 from polyc.ir import Buffer, Expr, Load, Select, Var, build
-from polyc.ir.linear import linear
+from polyc.ir.algebra import linear
 from polyc.ir.traversal import children, free_vars, is_pure, rewrite
 
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from polyc.graph import shapes
 from polyc.ir import Const, Expr, Load, Op, Var, build
-from polyc.ir.linear import linear
+from polyc.ir.algebra import linear
 from polyc.ir.traversal import find, free_vars, is_pure, rewrite, substitute
 
 

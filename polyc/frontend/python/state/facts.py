@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from polyc.frontend.parameters import Parameters
 from polyc.ir import INDEX, Const, DType, Expr, Guard, Op, Select, Var, build
-from polyc.ir.linear import Linear, linear
+from polyc.ir.algebra import Linear, linear
 from polyc.ir.traversal import free_vars, is_pure
 
 Facts = tuple[Expr, ...]

@@ -10,7 +10,7 @@ from polyc.frontend.python.state.draft import Fold, Loop, Place, Repeat, Write
 from polyc.frontend.python.state.facts import Prover, box_facts, never_zero
 from polyc.frontend.python.state.values import at_indices, axis_vars
 from polyc.ir import Buffer, Expr, Load, Var
-from polyc.ir.linear import linear
+from polyc.ir.algebra import linear
 from polyc.ir.traversal import free_vars, is_pure
 
 

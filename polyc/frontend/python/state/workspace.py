@@ -30,9 +30,9 @@ from polyc.graph import shapes
 from polyc.graph.ops import Lazy, Lowering
 from polyc.graph.ops.lazy import Element, computing_type
 from polyc.ir import BOOL, INDEX, Buffer, Const, DType, Expr, Fault, FloatMode, Guard, Load, Op, Status, Var, build
+from polyc.ir.algebra import Linear, linear
 from polyc.ir.builder import Builder
 from polyc.ir.interpreter import evaluate
-from polyc.ir.linear import Linear, linear
 from polyc.ir.operations import identity
 from polyc.ir.traversal import free_vars, is_pure, rewrite, substitute, walk
 from polyc.source import Location

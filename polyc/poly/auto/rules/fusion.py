@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from polyc.ir import Expr, Var
-from polyc.ir.linear import linear
+from polyc.ir.algebra import linear
 from polyc.ir.traversal import free_vars
 from polyc.poly.analysis.legality import carried_by
 from polyc.poly.analysis.statement_order import must_precede

@@ -8,7 +8,7 @@ from functools import reduce
 from math import inf
 
 from polyc.ir import Const, For, Var, While, build
-from polyc.ir.linear import linear
+from polyc.ir.algebra import linear
 from polyc.ir.traversal import free_vars, is_pure
 from polyc.poly.analysis.legality import carried_reductions, element_bytes
 from polyc.poly.auto.rules.fusion import is_free

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from polyc.ir import Var
-from polyc.ir.linear import linear
+from polyc.ir.algebra import linear
 from polyc.poly.auto.rules import loops
 from polyc.poly.auto.rules.rows import banded, iterator_of
 from polyc.poly.auto.search import Candidate, Search, SearchScope, heaviest

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from itertools import product as combinations
 
 from polyc.ir import Expr, build
-from polyc.ir.linear import linear
+from polyc.ir.algebra import linear
 from polyc.ir.traversal import free_vars
 from polyc.poly import sets
 from polyc.poly.analysis.statement_order import components

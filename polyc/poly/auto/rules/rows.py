@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from polyc.ir import Expr, Var
-from polyc.ir.linear import linear
+from polyc.ir.algebra import linear
 from polyc.ir.traversal import free_vars, fresh_name
 from polyc.poly.analysis.dependences import between, is_negative
 from polyc.poly.auto.search import reference
