@@ -163,7 +163,8 @@ class Scope:
         if convert is not None and (schema is None or schema.since_version <= NEWEST_OPSET):
             while inputs and inputs[-1] is None:
                 inputs = inputs[:-1]
-            call = Call(self, node.op_type, schema.since_version if schema else 1, len(node.output))
+            version = schema.since_version if schema else 1
+            call = Call(self.graph, self.knowledge, self.run, node.op_type, version, len(node.output))
             return convert(call, inputs, {key: self._attribute(value) for key, value in attributes.items()})
         if schema is None or not schemas.is_supported(node, self.opsets):
             if self.source.keep_unsupported and self.graph is self.knowledge.root:

@@ -5,24 +5,28 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
+from onnx import GraphProto
 
 from polyc.errors import InvalidModelError, UnsupportedError
+from polyc.frontend.onnx.knowledge import Knowledge
 from polyc.graph import shapes
 from polyc.graph.dag import Dag, Tensor
 from polyc.graph.ops.lazy import computing_type
 from polyc.ir import DType, Expr
-
-if TYPE_CHECKING:
-    from polyc.frontend.onnx.importer import Scope
 
 F = TypeVar("F", bound=Callable[..., Any])
 T = TypeVar("T")
 
 #: The versions of the default operator set whose meaning the converters know.
 OLDEST_OPSET, NEWEST_OPSET = 7, 29
+
+
+class SubgraphRunner(Protocol):
+    def __call__(self, body: GraphProto, inputs: Sequence[Any], graph: Dag | None = None) -> list[Any]:
+        """The outputs of a subgraph, whose nodes go beside the current one or into `graph`."""
 
 
 @dataclass(frozen=True)
@@ -32,18 +36,16 @@ class Call:
     The methods that ask for a value fold it where they can, and otherwise specialize the model at the call.
     """
 
-    scope: Scope
+    graph: Dag
+    knowledge: Knowledge
+    run_subgraph: SubgraphRunner
     op_type: str
     version: int
     outputs: int
 
-    @property
-    def graph(self) -> Dag:
-        return self.scope.graph
-
     def array(self, value: Any) -> np.ndarray:
         """The elements of a tensor, or of the attribute that an older version has in its place."""
-        return self.scope.knowledge.array(value) if isinstance(value, Tensor) else np.asarray(value)
+        return self.knowledge.array(value) if isinstance(value, Tensor) else np.asarray(value)
 
     def number(self, value: Any) -> Any:
         return self.array(value).item()
@@ -53,14 +55,14 @@ class Call:
 
     def sizes(self, value: Any) -> list[Expr]:
         """Like `integers`, but they may be expressions of the symbolic sizes."""
-        return self.scope.knowledge.sizes(value) if isinstance(value, Tensor) else list(shapes.extents(value))
+        return self.knowledge.sizes(value) if isinstance(value, Tensor) else list(shapes.extents(value))
 
     def static(self, size: Expr) -> int:
-        return self.scope.knowledge.static(size, self.graph)
+        return self.knowledge.static(size, self.graph)
 
     def count(self, tensor: Tensor) -> Expr:
         """An extent that the data decides."""
-        return self.scope.knowledge.count(tensor)
+        return self.knowledge.count(tensor)
 
     def constant(self, value: Any, dtype: DType | None = None) -> Tensor:
         return self.graph.constant(np.asarray(value, dtype.numpy if dtype else None))

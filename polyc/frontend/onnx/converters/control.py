@@ -38,11 +38,11 @@ def subgraph(call: Call, types: Sequence[Type], fill: Callable[..., Sequence[Any
         raise _NotUniform
     graph.output(*outputs)
     graph.drop_dead_nodes()
-    return graph, [call.scope.knowledge.captures[tensor] for tensor in graph.inputs[len(types) :]]
+    return graph, [call.knowledge.captures[tensor] for tensor in graph.inputs[len(types) :]]
 
 
 def control(call: Call, op: str, inputs: Sequence[Tensor], **attributes: Any) -> tuple[Tensor, ...]:
-    sizes = (size for tensor in call.scope.knowledge.root.inputs for size in tensor.extents)
+    sizes = (size for tensor in call.knowledge.root.inputs for size in tensor.extents)
     return apply_control(op, inputs, [*dict.fromkeys(size for size in sizes if isinstance(size, Var))], **attributes)
 
 
@@ -54,18 +54,18 @@ def types_of(values: Sequence[Any]) -> list[Type]:
 
 @converter("If")
 def if_(call: Call, condition: Tensor, *, then_branch: GraphProto, else_branch: GraphProto) -> tuple[Any, ...]:
-    if call.scope.knowledge.constant(condition) is None:
+    if call.knowledge.constant(condition) is None:
         try:
-            with call.scope.knowledge.without_oracle():
+            with call.knowledge.without_oracle():
                 return _branches(call, condition, then_branch, else_branch)
         except (_NotUniform, Undecided, ValueError, UnsupportedError):
             pass  # a branch need be valid only when it is taken
-    return tuple(call.scope.run(then_branch if call.number(condition) else else_branch, []))
+    return tuple(call.run_subgraph(then_branch if call.number(condition) else else_branch, []))
 
 
 def _branches(call: Call, condition: Tensor, first: GraphProto, second: GraphProto) -> tuple[Tensor, ...]:
-    then, early = subgraph(call, [], lambda graph: call.scope.run(first, [], graph))
-    otherwise, late = subgraph(call, types_of(early), lambda graph, *_: call.scope.run(second, [], graph))
+    then, early = subgraph(call, [], lambda graph: call.run_subgraph(first, [], graph))
+    otherwise, late = subgraph(call, types_of(early), lambda graph, *_: call.run_subgraph(second, [], graph))
     for tensor in late:
         then.input(f"unused{len(then.inputs)}", tensor.extents, tensor.dtype)
     simple = all(len(graph.nodes) <= _MAX_BRANCH_NODES and not graph.conditions for graph in (then, otherwise))
@@ -83,7 +83,7 @@ def loop(
     start = [call.constant(True) if condition is None else condition.reshape(()), *states]
 
     def one_round(graph: Dag, number: Tensor, *current: Any) -> list[Any]:
-        going, *rest = call.scope.run(body, [number, *current], graph)
+        going, *rest = call.run_subgraph(body, [number, *current], graph)
         return [going.reshape(()) if going.ndim else going, *rest]
 
     try:
@@ -116,7 +116,7 @@ def _uniform_loop(call: Call, limit: Tensor, start: list[Any], one_round: Callab
     rounds, _, *last = control(call, "while", [limit, *start, *captured], body=body)
     if call.outputs < carried:
         return tuple(last)
-    going = call.scope.knowledge.constant(body.outputs[0])
+    going = call.knowledge.constant(body.outputs[0])
     if body.outputs[0] is body.inputs[1] or going is not None and going.all():
         rounds = apply("where", start[0], apply("max", limit, 0), 0)
     length = call.count(rounds)
@@ -156,7 +156,7 @@ def _scan(
         fed.append(x[::-1] if scan_input_directions and scan_input_directions[n] else x)
     try:
         types = types_of(inputs[:states]) + [(x.dtype, x.extents[1:]) for x in fed]
-        body, captured = subgraph(call, types, lambda graph, *items: call.scope.run(proto, items, graph))
+        body, captured = subgraph(call, types, lambda graph, *items: call.run_subgraph(proto, items, graph))
     except _NotUniform:
         raise UnsupportedError("Scan over values that are not tensors") from None
     operands, length = [*inputs[:states], *fed, *captured], fed[0].extents[0]

@@ -201,7 +201,7 @@ def pad(call: Call, x: Tensor, pads: Any, value: Any = None, axes: Any = None, *
         margins[axis], cuts[axis] = (added[0], added[1]), (added[0] - before, added[1] - after)
     if mode != "constant":
         return apply("pad", _cut(x, cuts), pads=margins, mode=mode)
-    fill = call.scope.knowledge.constant(value) if isinstance(value, Tensor) else np.asarray(value or 0)
+    fill = call.knowledge.constant(value) if isinstance(value, Tensor) else np.asarray(value or 0)
     if fill is not None:
         return _cut(apply("pad", x, pads=margins, value=fill.item() if fill.size else 0), cuts)
     inside = apply("pad", call.full(x.extents, True, BOOL), pads=margins, value=False)

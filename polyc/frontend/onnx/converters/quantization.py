@@ -198,7 +198,7 @@ def matmul_n_bits(
     blocks = -(-K // block_size)
 
     def codes(tensor: Tensor, count: int) -> np.ndarray:
-        stored = call.scope.knowledge.constant(tensor)
+        stored = call.knowledge.constant(tensor)
         if stored is None:
             raise UnsupportedError("MatMulNBits with weights that are not constant")
         fields = stored.reshape(N, -1, 1) >> np.arange(0, 8, bits, dtype=np.uint8) & (1 << bits) - 1
