@@ -26,7 +26,7 @@ _HOMES = {
     "Picture": "polyc.viz.picture",
     "Program": "polyc.api.programs",
     "Schedule": "polyc.api.schedule",
-    "compile": "polyc.api.models.model",
+    "compile": "polyc.api.models.compilation",
     "draw": "polyc.api.pictures.galleries",
     "from_c": "polyc.api.c_programs",
     "from_onnx": "polyc.api.importing",

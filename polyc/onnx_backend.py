@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from polyc.api.importing import from_onnx
-from polyc.api.models.model import compile as compile_graph
+from polyc.api.models.compilation import compile as compile_graph
 from polyc.errors import UnsupportedError
 from polyc.extras import require
 

@@ -32,7 +32,7 @@ from polyc.ir import Function
 from polyc.ir.printer import to_text
 
 if TYPE_CHECKING:
-    from polyc.api.models.model import Model
+    from polyc.api.models.planned import PlannedModel
     from polyc.api.schedule import Schedule
 
 #: The stages that can be written as text, and the ends of their files' names.
@@ -48,7 +48,7 @@ class Exportable:
     graph: str | None = None
 
     @staticmethod
-    def of_model(model: Model) -> Exportable:
+    def of_model(model: PlannedModel) -> Exportable:
         from polyc.graph.cost import Costs  # a model has brought it in already, and a kernel has no need of networkx
 
         stacking = model.plan.stacking(Costs(model.options.machine)) if model.plan.sizes else []
@@ -183,7 +183,9 @@ def export_kernel(
     return Export(item.routine.name, [item], Destination(cpu, threads=threads)).write(directory)
 
 
-def export_model(model: Model, directory: str | os.PathLike[str], name: str | None, cpu: str | None) -> list[Path]:
+def export_model(
+    model: PlannedModel, directory: str | os.PathLike[str], name: str | None, cpu: str | None
+) -> list[Path]:
     item, options = Exportable.of_model(model), model.options
     item = item.named(name or item.routine.name)
     # A model that was planned for another computer is exported for that one.

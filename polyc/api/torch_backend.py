@@ -19,8 +19,9 @@ from torch._inductor import list_mode_options
 
 from polyc.api.graph import Graph
 from polyc.api.models.checksums import checksum
+from polyc.api.models.compilation import compile as compile_graph
 from polyc.api.models.model import Model
-from polyc.api.models.model import compile as compile_graph
+from polyc.api.models.planned import PlannedModel
 from polyc.frontend.torch.importer import decompositions
 from polyc.frontend.torch.memory import as_array, new_tensor_array
 from polyc.frontend.torch.regions import Region, memory_order, size_array, split
@@ -144,5 +145,6 @@ class CompiledRegion(torch.nn.Module):
     def _compiled(self, constants: dict[fx.Node, np.ndarray]) -> Model:
         self.region.build(graph := Graph("torch"), constants)
         model = compile_graph(graph, **self.options)
-        model.new_output = new_tensor_array
+        if isinstance(model, PlannedModel):
+            model.new_output = new_tensor_array
         return model

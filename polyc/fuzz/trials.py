@@ -22,7 +22,7 @@ import numpy as np
 
 from polyc.api import c_programs, graph, jitted, programs
 from polyc.api.kernel import Kernel
-from polyc.api.models import model
+from polyc.api.models.compilation import compile as compile_graph
 from polyc.driver.calibration import machine
 from polyc.driver.topology import detect
 from polyc.errors import ShapeError, UnsupportedError
@@ -158,7 +158,7 @@ def _compile(
     arguments = {**case.size_arguments, **memory.arrays}
     mode: dict[str, Any] = {"strict": case.strict, "fastmath": case.fastmath}
     if case.kind == "graph":
-        compiled = model.compile(graph.trace(function, *arguments.values()), threads=case.threads, cache=False, **mode)
+        compiled = compile_graph(graph.trace(function, *arguments.values()), threads=case.threads, cache=False, **mode)
         return lambda **named: compiled(*named.values()), compiled.kernels
     if case.kind == "c":
         (folder / "kernel.c").write_text(c_source(case))

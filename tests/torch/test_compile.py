@@ -139,14 +139,14 @@ def test_mutation_aliasing_and_strides_are_kept():
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
 def test_tensors_are_not_copied(dtype, monkeypatch):
-    addresses, call = [], torch_backend.Model.__call__
+    addresses, call = [], torch_backend.PlannedModel.__call__
 
     def recorded(model, array):
         result = call(model, array)
         addresses.extend(x.ctypes.data for x in (array, result) if x.flags.c_contiguous)
         return result
 
-    monkeypatch.setattr(torch_backend.Model, "__call__", recorded)
+    monkeypatch.setattr(torch_backend.PlannedModel, "__call__", recorded)
     x = torch.randn(2, 3, 4, 5).to(dtype, memory_format=torch.channels_last)
     result = compiled(lambda x: x.relu() + 1)(x)
     torch.testing.assert_close(result, x.relu() + 1)

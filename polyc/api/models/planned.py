@@ -1,15 +1,13 @@
-"""Compiled graphs."""
+"""Models that polyc runs whole, as one plan of kernels."""
 
 from __future__ import annotations
 
-import gc
 import json
 import statistics
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import partial
 from itertools import count
 from os import PathLike
 from pathlib import Path
@@ -17,25 +15,19 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from polyc.api.kernel import Kernel
-from polyc.api.models.delegates import Delegate
-from polyc.api.models.partitioned import PartitionedModel
-from polyc.api.models.profiles import Profile, profile_of
-from polyc.api.pictures.drawable import Drawable
+from polyc.api.models.model import Model, ModelKernel, Part
+from polyc.api.models.profiles import Profile, ones, profile_of
 from polyc.call.graph_runner import Binding, Code, Frame, specialized
 from polyc.driver import calibration
-from polyc.driver.compilation import Compiled
 from polyc.driver.lock import compiling
-from polyc.driver.topology import detect, thread_count
-from polyc.errors import PolycError, ScheduleError
+from polyc.driver.topology import thread_count
+from polyc.errors import ScheduleError
 from polyc.frontend.parameters import positional
 from polyc.graph.arguments import input_arrays, results
 from polyc.graph.cost import Costs
 from polyc.graph.dag import Dag
 from polyc.graph.evaluation import bind_sizes
 from polyc.graph.kernels.plan import ExecutionPlan, Launch, make_plan
-from polyc.graph.passes import COMPILATION, Settings, run_passes
-from polyc.graph.passes.layout import LAYOUTS
 from polyc.graph.storage import aligned_empty, in_c_order
 from polyc.hardware import Machine
 from polyc.ir import FloatMode, Function
@@ -47,9 +39,6 @@ if TYPE_CHECKING:
 _SPECIALIZATIONS = 2
 _MOST_BINDINGS = 256
 _SCHEDULES_FORMAT = 1
-
-#: Bytes of weights.
-_WORTH_COLLECTING = 16 << 20
 
 
 @dataclass(frozen=True)
@@ -83,23 +72,12 @@ class SavedSchedule:
         return self.replayed().lower(machine)
 
 
-class ModelKernel(Kernel):
-    """The kernel of one fused group. `nodes` names the nodes that it came from, and `number` is its place."""
-
-    _pickled_attributes = ("nodes", "number")
-
-    def __init__(self, step: Launch, number: int, compiled: Compiled, options: Options) -> None:
-        self._prepare(positional(step.function), options.threads, is_automatic=number not in options.schedules)
-        self._load(compiled)
-        self.nodes = step.origins
-        self.number = number
-
-
-class Model(Drawable):
-    """A compiled graph. Call it with the inputs, by position or by name, from any number of threads."""
+class PlannedModel(Model):
+    """`graph` is the graph after all passes: primitives, in their layouts, with packed weights."""
 
     def __init__(self, plan: ExecutionPlan, options: Options, eager: bool = True) -> None:
         self.plan = plan
+        self.graph = plan.graph
         self.options = options
         self.threads = thread_count(options.threads)
         #: Makes each output, from its shape and type: dense, and aligned as `aligned_empty` does.
@@ -118,43 +96,33 @@ class Model(Drawable):
         return results(arrays[len(self.graph.inputs) :])
 
     @property
-    def graph(self) -> Any:
-        """The graph after all passes: primitives, in their layouts, with packed weights."""
-        return self.plan.graph
+    def parts(self) -> tuple[Part, ...]:
+        nodes = dict.fromkeys(name for step in self.plan.steps for name in step.origins)
+        return (Part("polyc", tuple(nodes), self),)
 
     @property
     def kernels(self) -> tuple[ModelKernel, ...]:
-        """One for each fused group, in the order that they run, at the sizes last run."""
         code = self._latest.code if self._latest else self._code(None if self.plan.sizes else ())
         if code not in self._kernels:
-            pairs = enumerate(zip(code.steps, code.compiled))
-            self._kernels[code] = tuple(ModelKernel(step, n, compiled, self.options) for n, (step, compiled) in pairs)
+            self._kernels[code] = tuple(
+                ModelKernel(step, number, compiled, self.options.threads, number not in self.options.schedules)
+                for number, (step, compiled) in enumerate(zip(code.steps, code.compiled))
+            )
         return self._kernels[code]
 
     @property
     def arena_bytes(self) -> int:
-        """The memory planned for the intermediates, at the sizes last run."""
         return self._latest.arena.size if self._latest else 0
 
     @property
     def live_bytes(self) -> int:
-        """The most memory that the intermediates need at once, at the sizes last run. No arena can be smaller."""
         return self._latest.arena.live_bytes if self._latest else 0
 
     @property
     def compilations(self) -> int:
-        """How many versions of the whole model were generated in this process. One from the cache is not counted."""
         return sum(not all(kernel.from_cache for kernel in code.compiled) for code in self._codes.values())
 
-    def kernel_of(self, node: str) -> ModelKernel:
-        """The kernel that computes the node with this name."""
-        for kernel in self.kernels:
-            if node in kernel.nodes:
-                return kernel
-        raise KeyError(f"no kernel computes a node named {node!r}; it may have been folded away")
-
     def capture(self, kernel: ModelKernel, /, *args: Any, **named: Any) -> tuple[Any, ...]:
-        """The arguments that this kernel gets when the model runs on these inputs."""
         number = self._number_of(kernel)
         with self._prepared(args, named) as (frame, arrays):
             frame.point_at(arrays)
@@ -165,21 +133,18 @@ class Model(Drawable):
             return frame.arguments(step if is_symbolic else specialized(step, self.plan, frame.sizes), arrays)
 
     def with_schedule(self, kernel: ModelKernel, schedule: Schedule) -> Model:
-        """A new model, in which this one kernel runs by that schedule of its program."""
         number = self._number_of(kernel)
         if schedule.program.translation.function != kernel.translation.function:
             raise ScheduleError("the schedule is for another program than this kernel's")
         return self._rescheduled({**self.options.schedules, number: schedule.to_json()})
 
     def schedules_to_json(self) -> str:
-        """The schedules chosen with `with_schedule`, as text for `with_schedules`."""
         chosen = sorted(self.options.schedules.items())
         keys = self._kernel_keys()
         kernels = [{"nodes": keys[n][0], "part": keys[n][1], "schedule": json.loads(text)} for n, text in chosen]
         return json.dumps({"format": _SCHEDULES_FORMAT, "kernels": kernels}, indent=1)
 
     def with_schedules(self, text: str) -> Model:
-        """A new model, with the schedules that `schedules_to_json` saved. Every step is checked again."""
         try:
             saved = json.loads(text)
             if saved["format"] != _SCHEDULES_FORMAT:
@@ -193,11 +158,9 @@ class Model(Drawable):
         return self._rescheduled({**self.options.schedules, **{numbers[k]: text for k, text in chosen.items()}})
 
     def profile(self, /, *args: Any, **named: Any) -> Profile:
-        """The median time of each kernel over some runs, with its GFLOP/s and its share of the roofline.
-
-        Without arguments, the inputs are ones, at the sizes last run.
-        """
-        with self._prepared(args or (() if named else self._ones()), named) as (frame, arrays):
+        if not args and not named:
+            args = ones(self.graph, self._latest.input_shapes if self._latest else None)
+        with self._prepared(args, named) as (frame, arrays):
             frame.point_at(arrays)
             runs: list[list[float]] = []
             while len(runs) < 4 or len(runs) < 200 and sum(map(sum, runs)) < 0.5:
@@ -206,7 +169,6 @@ class Model(Drawable):
         return profile_of(self.plan, [statistics.median(times) for times in zip(*runs[1:])], costs)
 
     def export(self, directory: str | PathLike[str], *, name: str | None = None, cpu: str | None = None) -> list[Path]:
-        """Write a header, a Fortran module and libraries with the weights inside, and return their paths."""
         from polyc.api import exporting  # it brings in ISL
 
         return exporting.export_model(self, directory, name, cpu)
@@ -218,7 +180,7 @@ class Model(Drawable):
         return f"<Model {self.graph.name}: {len(self.plan.steps)} kernels>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _planned, (self.graph, self.options)
+        return planned, (self.graph, self.options)
 
     @contextmanager
     def _prepared(self, args: Sequence[Any], named: Mapping[str, Any]) -> Iterator[tuple[Frame, list[np.ndarray]]]:
@@ -262,7 +224,7 @@ class Model(Drawable):
             return self._codes[values]
 
     def _rescheduled(self, schedules: Mapping[int, str]) -> Model:
-        model = Model(self.plan, replace(self.options, schedules=schedules))
+        model = PlannedModel(self.plan, replace(self.options, schedules=schedules))
         if self.plan.sizes and self._latest is not None:
             model._latest = model._binding(self._latest.input_shapes)
         return model
@@ -278,67 +240,8 @@ class Model(Drawable):
             raise ValueError("this kernel is not one of the model's")
         return number
 
-    def _ones(self) -> list[np.ndarray]:
-        if self._latest is None:
-            raise PolycError("the model has symbolic sizes and has not run yet, so pass it inputs to profile")
-        return [np.ones(shape, x.dtype.numpy) for shape, x in zip(self._latest.input_shapes, self.graph.inputs)]
 
-
-def compile(
-    graph: Dag,
-    strict: bool = False,
-    threads: int | None = None,
-    *,
-    fastmath: bool = False,
-    cache: bool = True,
-    groups: Iterable[Iterable[str]] = (),
-    layouts: Mapping[str, str] | None = None,
-    machine: Machine | None = None,
-    delegates: Sequence[str | Delegate] = (),
-) -> Model:
-    """Optimize a graph, fuse it into kernels and compile them. Those with symbolic sizes wait for the first call.
-
-    Each of `groups` names nodes that must be one kernel, apart from all others. `layouts` gives convolutions, by
-    name, the layout "nchw", "nhwc" or "blocked". With `machine`, the model is laid out for export to that computer,
-    and no code is generated yet. With `delegates`, other engines run the nodes that they take.
-    """
-    mode = FloatMode.of(strict, fastmath)
-    shared: dict[str, Any] = {"strict": strict, "fastmath": fastmath, "threads": threads, "cache": cache}
-    if hasattr(graph, "__polyc_compile__"):
-        pins = {"groups": tuple(groups), "layouts": layouts, "machine": machine}
-        return graph.__polyc_compile__(delegates=delegates, **shared, **pins)
-    if not isinstance(graph, Dag):
-        raise TypeError(f"expected a Graph, not {type(graph).__name__}; polyc.trace makes one from a function")
-    if not graph.outputs:
-        raise PolycError(f"{graph.name} has no outputs; name them with Graph.output")
-    if delegates:
-        if groups or layouts or machine:
-            raise ValueError("delegates cannot be combined with groups, layouts or machine")
-        compile_part = partial(compile, **shared)
-        return PartitionedModel(graph, delegates, compile_part, threads)  # type: ignore[arg-type,return-value]
-    options = Options(machine or detect(threads), mode, threads, cache, tuple(map(tuple, groups)), {})
-    _check_pins(graph, options.groups, layouts or {})
-    settings = Settings(options.mode, options.machine, layouts or {})
-    graph = run_passes(graph, COMPILATION, settings)
-    if sum(x.array.nbytes for node in graph.nodes for x in node.outputs if x.array is not None) > _WORTH_COLLECTING:
-        gc.collect()  # graphs are cyclic, so the weights from before packing would linger
-    return _planned(graph, options, eager=machine is None)
-
-
-def _planned(graph: Dag, options: Options, eager: bool = True) -> Model:
+def planned(graph: Dag, options: Options, eager: bool = True) -> PlannedModel:
+    """The model of a graph that has been through the passes. Unless it is `eager`, no code is generated yet."""
     with compiling():
-        return Model(make_plan(graph, Costs(options.machine), options.mode, options.groups), options, eager)
-
-
-def _check_pins(graph: Dag, groups: Sequence[Sequence[str]], layouts: Mapping[str, str]) -> None:
-    grouped = [name for names in groups for name in names]
-    known = {name for node in graph.nodes for name in node.origins}
-    convolutions = {name for node in graph.nodes if node.op == "conv" for name in node.origins}
-    for name in grouped:
-        if name not in known or grouped.count(name) > 1:
-            raise ValueError(f"node {name!r} is in two groups" if name in known else f"no node is named {name!r}")
-    for name, layout in layouts.items():
-        if name not in convolutions:
-            raise ValueError(f"no convolution is named {name!r}")
-        if layout not in LAYOUTS:
-            raise ValueError(f"there is no layout {layout!r}; the layouts are {', '.join(LAYOUTS)}")
+        return PlannedModel(make_plan(graph, Costs(options.machine), options.mode, options.groups), options, eager)

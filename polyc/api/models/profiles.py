@@ -5,10 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
+from polyc.errors import PolycError
 from polyc.graph import shapes
 from polyc.graph.cost import Costs
+from polyc.graph.dag import Dag, Node
 from polyc.graph.kernels.plan import ExecutionPlan, Launch
 from polyc.graph.ops.lazy import computing_type
+from polyc.graph.partition import Piece
 from polyc.hardware import Machine
 from polyc.ir import Buffer, Var
 
@@ -63,21 +68,39 @@ def profile_of(plan: ExecutionPlan, seconds: Sequence[float], costs: Costs) -> P
     return Profile(tuple(_row(plan, step, taken, costs) for step, taken in zip(plan.steps, seconds)))
 
 
+def delegate_row(engine: str, nodes: tuple[str, ...], piece: Piece, seconds: float, costs: Costs) -> KernelProfile:
+    """All that a delegate runs in one go counts as one kernel."""
+    traffic = sum(map(costs.bytes, (*piece.inputs, *piece.outputs)))
+    return _rated(engine, nodes, piece.nodes, seconds, traffic, costs)
+
+
+def ones(graph: Dag, input_shapes: Sequence[tuple[int, ...]] | None) -> tuple[np.ndarray, ...]:
+    """Inputs to profile with, in the shapes last run."""
+    if input_shapes is None:
+        raise PolycError("the model has symbolic sizes and has not run yet, so pass it inputs to profile")
+    return tuple(np.ones(shape, x.dtype.numpy) for shape, x in zip(input_shapes, graph.inputs))
+
+
 def _row(plan: ExecutionPlan, step: Launch, seconds: float, costs: Costs) -> KernelProfile:
     pairs = list(zip(step.function.params, step.operands))
     sizes = {param.name: costs.sizes[plan.sizes[x.number]] for param, x in pairs if isinstance(param, Var)}
     own = Costs(costs.machine, sizes)
-    result = step.nodes[-1].output
     traffic = sum(own.elements(param.shape) * param.dtype.size for param, _ in pairs if isinstance(param, Buffer))
     # A gather reads no more of its table than it yields.
     traffic -= sum(max(0, costs.bytes(n.inputs[0]) - costs.bytes(n.output)) for n in step.nodes if n.op == "gather")
-    flops = sum(map(costs.flops, step.nodes))
-    peak = costs.machine.peak_flops(computing_type(max(step.nodes, key=costs.flops).output.dtype).size)
-    least = max(flops / peak, traffic / _bandwidth(costs.machine, traffic))
     main = max(step.nodes, key=costs.flops)
-    nodes = tuple(dict.fromkeys(main.origins + step.origins))
-    shape = shapes.resolve(result.extents, costs.sizes)
-    return KernelProfile(step.function.name, nodes, shape, seconds, flops, max(traffic, 0), least / seconds)
+    names = tuple(dict.fromkeys(main.origins + step.origins))
+    return _rated(step.function.name, names, step.nodes, seconds, traffic, costs)
+
+
+def _rated(
+    name: str, names: tuple[str, ...], nodes: Sequence[Node], seconds: float, traffic: int, costs: Costs
+) -> KernelProfile:
+    flops = sum(map(costs.flops, nodes))
+    peak = costs.machine.peak_flops(computing_type(max(nodes, key=costs.flops).output.dtype).size)
+    least = max(flops / peak, traffic / _bandwidth(costs.machine, traffic))
+    shape = shapes.resolve(nodes[-1].output.extents, costs.sizes)
+    return KernelProfile(name, names, shape, seconds, flops, max(traffic, 0), least / seconds)
 
 
 def _bandwidth(machine: Machine, size: int) -> float:

@@ -10,14 +10,15 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
-from functools import partial
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
 from polyc.api.graph import Graph
-from polyc.api.models.model import compile as compile_graph
-from polyc.errors import UnsupportedError
+from polyc.api.models.model import Model, ModelKernel, Part
+from polyc.api.models.profiles import Profile
+from polyc.driver.topology import thread_count
+from polyc.errors import PolycError, UnsupportedError
 from polyc.graph.arguments import input_arrays
 from polyc.graph.dag import Dag
 from polyc.graph.evaluation import bind_sizes
@@ -38,16 +39,45 @@ class _Question:
     branches: dict[Hashable, _Question | Runner] = field(default_factory=dict)
 
 
+@dataclass
+class _Tree:
+    """`prepare` makes a graph callable. The root has one branch, under the key None."""
+
+    graph: StagedGraph
+    prepare: Callable[[Any], Runner]
+    root: dict[Hashable, _Question | Runner] = field(default_factory=dict)
+    #: How many compilations went into the branches that were dropped.
+    dropped_compilations: int = 0
+    lock: threading.Lock = field(default_factory=threading.Lock)
+
+    def walk(self, inputs: Sequence[Any], named: dict[str, Any]) -> list[tuple[Runner, list[np.ndarray]]]:
+        """Each runner on a call's way, with its inputs. The last gives the result, and has not been run yet."""
+        arrays = self.graph.arguments(inputs, named)
+        walk = _Walk(self, arrays)
+        run = walk.leaf()
+        if run is None:
+            with self.lock:
+                walk = _Walk(self, arrays)
+                graph = self.graph.source.build(Graph(self.graph.name), walk)
+                run = walk.grow(lambda: self.prepare(graph))
+        return [*walk.asked, (run, walk.arrays)]
+
+
+def _compilations(branch: _Question | Runner) -> int:
+    if isinstance(branch, _Question):
+        return sum(map(_compilations, [branch.run, *branch.branches.values()]))
+    return branch.compilations if isinstance(branch, Model) else 0
+
+
 class _Walk:
     """One call's way down the tree. As the importer's oracle, it adds the questions that the tree lacks."""
 
-    def __init__(
-        self, root: dict[Hashable, Any], arrays: Sequence[np.ndarray], prepare: Callable[[Any], Runner]
-    ) -> None:
-        self.branches: dict[Hashable, Any] = root
+    def __init__(self, tree: _Tree, arrays: Sequence[np.ndarray]) -> None:
+        self.tree = tree
+        self.branches: dict[Hashable, Any] = tree.root
         self.key: Hashable = None
         self.arrays = list(arrays)
-        self.prepare = prepare
+        self.asked: list[tuple[Runner, list[np.ndarray]]] = []
 
     def leaf(self) -> Runner | None:
         while isinstance(found := self.branches.get(self.key), _Question):
@@ -57,7 +87,7 @@ class _Walk:
     def grow(self, make: Callable[[], Any]) -> Any:
         if self.key not in self.branches:
             if len(self.branches) >= _MAX_ANSWERS:
-                del self.branches[next(iter(self.branches))]
+                self.tree.dropped_compilations += _compilations(self.branches.pop(next(iter(self.branches))))
             self.branches[self.key] = make()
         return self.branches[self.key]
 
@@ -70,6 +100,7 @@ class _Walk:
         return graph.input(f"{name}_carrier", [name], "bool").extents[0]
 
     def _answer(self, question: _Question) -> np.ndarray:
+        self.asked.append((question.run, list(self.arrays)))
         answer = np.array(question.run(*self.arrays))
         self.branches, self.key = question.branches, None if question.is_count else (answer.shape, answer.tobytes())
         if question.is_count:
@@ -82,34 +113,59 @@ class _Walk:
             position = question.inputs.index(output)
             return lambda *arrays: arrays[position]
         reads_data = any(tensor.op == "input" for node in question.nodes for tensor in node.inputs)
-        return self.prepare(question) if reads_data else question.evaluate
+        return self.tree.prepare(question) if reads_data else question.evaluate
 
 
-class StagedModel:
-    """Called like a `Model`. It compiles one for each combination of the values that shapes depend on."""
+class StagedModel(Model):
+    """It compiles a model for each combination of the values that shapes depend on.
 
-    def __init__(self, graph: StagedGraph, prepare: Callable[[Any], Runner]) -> None:
+    Its parts are those of the last call: the ones that gave the values, and then the whole graph at those values.
+    """
+
+    def __init__(self, graph: StagedGraph, compile_part: Callable[[Any], Model], threads: int | None) -> None:
+        self._recipe = graph, compile_part, threads
         self.graph = graph
-        self._prepare = prepare
-        self._root: dict[Hashable, Any] = {}
-        self._lock = threading.Lock()
+        self.threads = thread_count(threads)
+        self._tree = _Tree(graph, compile_part)
+        self._latest: list[Model] = []
 
-    def __call__(self, /, *inputs: Any, **named: Any) -> Any:
-        arrays = self.graph.arguments(inputs, named)
-        walk = _Walk(self._root, arrays, self._prepare)
-        run = walk.leaf()
-        if run is None:
-            with self._lock:
-                walk = _Walk(self._root, arrays, self._prepare)
-                graph = self.graph.source.build(Graph(self.graph.name), walk)
-                run = walk.grow(lambda: self._prepare(graph))
-        return run(*walk.arrays)
+    def __call__(self, /, *args: Any, **named: Any) -> Any:
+        model, arrays = self._stages(args, named)[-1]
+        return model(*arrays)
 
-    def __reduce__(self) -> Any:
-        return StagedModel, (self.graph, self._prepare)
+    @property
+    def parts(self) -> tuple[Part, ...]:
+        return tuple(part for model in self._latest for part in model.parts)
 
-    def __getattr__(self, name: str) -> Any:
-        raise _lacks(name, self.graph)
+    @property
+    def kernels(self) -> tuple[ModelKernel, ...]:
+        if not self._latest:
+            raise PolycError(f"the model has no kernels until it is called: its shapes depend on {self.graph.reason}")
+        return super().kernels
+
+    @property
+    def compilations(self) -> int:
+        with self._tree.lock:
+            return self._tree.dropped_compilations + sum(map(_compilations, self._tree.root.values()))
+
+    def profile(self, /, *args: Any, **named: Any) -> Profile:
+        if not args and not named:
+            raise PolycError(f"the model's shapes depend on {self.graph.reason}, so pass it inputs to profile")
+        return Profile(tuple(row for model, arrays in self._stages(args, named) for row in model.profile(*arrays)))
+
+    def __repr__(self) -> str:
+        return f"<Model {self.graph.name}, specialized at the call to {self.graph.reason}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return StagedModel, self._recipe
+
+    def _stages(self, args: Sequence[Any], named: dict[str, Any]) -> list[tuple[Model, list[np.ndarray]]]:
+        stages = [(run, arrays) for run, arrays in self._tree.walk(args, named) if isinstance(run, Model)]
+        self._latest = [model for model, _ in stages]
+        return stages
+
+    def _lacks(self, method: str) -> UnsupportedError:
+        return self.graph.lacks(method)
 
 
 class StagedGraph:
@@ -130,28 +186,27 @@ class StagedGraph:
 
     def evaluate(self, /, *inputs: Any, **named: Any) -> Any:
         """The reference result, by NumPy."""
-        return StagedModel(self, lambda graph: graph.evaluate)(*inputs, **named)
+        run, arrays = _Tree(self, lambda graph: graph.evaluate).walk(inputs, named)[-1]
+        return run(*arrays)
 
-    def __polyc_compile__(self, **options: Any) -> StagedModel:
-        if any(options.pop(key) for key in ("groups", "layouts", "machine")):
-            raise _lacks("nodes", self)
-        return StagedModel(self, partial(compile_graph, **options))
+    @property
+    def nodes(self) -> NoReturn:
+        raise self.lacks("nodes")
+
+    @property
+    def outputs(self) -> NoReturn:
+        raise self.lacks("outputs")
+
+    def lacks(self, name: str) -> UnsupportedError:
+        """The error for something that only a graph of fixed shapes has."""
+        return _NotUntilCalled(
+            f"this model has no fixed `{name}`, since its shapes depend on {self.reason}; "
+            "fix those with from_onnx(..., constants={...}) or from_onnx(..., shapes={...})"
+        )
 
     def __repr__(self) -> str:
         return f"<graph {self.name}, specialized at the call to {self.reason}>"
 
-    def __getattr__(self, name: str) -> Any:
-        raise _lacks(name, self)
-
 
 class _NotUntilCalled(UnsupportedError, AttributeError):
-    """Also an AttributeError, so that `hasattr` and `pickle` work."""
-
-
-def _lacks(name: str, graph: StagedGraph) -> Exception:
-    if name.startswith("_"):
-        return AttributeError(name)
-    return _NotUntilCalled(
-        f"this model has no fixed `{name}`, since its shapes depend on {graph.reason}; "
-        "fix those with from_onnx(..., constants={...}) or from_onnx(..., shapes={...})"
-    )
+    """Also an AttributeError, so that `hasattr(graph, "nodes")` tells the two kinds of graph apart."""

@@ -12,6 +12,7 @@ from typing import Any
 from polyc.api.graph import Graph
 from polyc.api.kernel import Kernel
 from polyc.api.models.model import Model
+from polyc.api.models.planned import PlannedModel
 from polyc.api.pictures import graph_views, loop_views
 from polyc.api.pictures.drawable import Refusal
 from polyc.api.programs import Program
@@ -65,12 +66,13 @@ _GALLERIES: dict[Any, _Gallery] = {
         ("graph",),
         ("passes", "kernels", "memory"),
     ),
-    Model: _Gallery(
+    PlannedModel: _Gallery(
         lambda model: model.graph.name,
-        {name: getattr(graph_views, name) for name in ("kernels", "memory", "graph", "roofline")},
+        {name: getattr(graph_views, name) for name in ("kernels", "memory", "graph", "roofline", "parts")},
         ("kernels", "memory"),
         ("graph", "roofline"),
     ),
+    Model: _Gallery(lambda model: model.graph.name, {"parts": graph_views.parts}, ("parts",)),
 }
 
 

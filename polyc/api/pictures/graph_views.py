@@ -8,8 +8,9 @@ from statistics import mode
 from typing import Any
 
 from polyc.api.graph import Graph
-from polyc.api.models import model as models
+from polyc.api.models.compilation import compile as compile_graph
 from polyc.api.models.model import Model
+from polyc.api.models.planned import PlannedModel
 from polyc.driver import calibration
 from polyc.driver.topology import detect
 from polyc.graph.cost import TYPICAL_SIZE
@@ -18,7 +19,7 @@ from polyc.graph.passes.engine import Rule
 from polyc.ir import FloatMode
 from polyc.viz import networks
 from polyc.viz.memory import memory_view
-from polyc.viz.picture import View
+from polyc.viz.picture import View, text_view
 from polyc.viz.roofline import Entry, roofline_view
 
 
@@ -41,11 +42,15 @@ def passes(
     return networks.passes_view(stages)
 
 
-def kernels(subject: Graph | Model) -> View:
+def parts(model: Model) -> View:
+    return text_view("Parts", str(model))
+
+
+def kernels(subject: Graph | PlannedModel) -> View:
     return networks.kernels_view(_planned(subject).plan)
 
 
-def memory(subject: Graph | Model, *, sizes: Mapping[str, int] | None = None) -> View:
+def memory(subject: Graph | PlannedModel, *, sizes: Mapping[str, int] | None = None) -> View:
     """Symbolic sizes are as given, or as last run."""
     model = _planned(subject)
     for name, size in (sizes or {}).items():
@@ -55,7 +60,7 @@ def memory(subject: Graph | Model, *, sizes: Mapping[str, int] | None = None) ->
     return memory_view(model.plan, {name: known.get(name, TYPICAL_SIZE) for name in model.plan.sizes})
 
 
-def roofline(model: Model, *, args: Sequence[Any] | None = None) -> View:
+def roofline(model: PlannedModel, *, args: Sequence[Any] | None = None) -> View:
     """With `args`, the model is profiled on them."""
     measured = [row.seconds for row in model.profile(*args)] if args is not None else [None] * len(model.plan.steps)
     # The threads are woken once for the whole model, and not for each kernel.
@@ -69,6 +74,8 @@ def roofline(model: Model, *, args: Sequence[Any] | None = None) -> View:
     return roofline_view(entries, machine, mode(widths))
 
 
-def _planned(subject: Graph | Model) -> Model:
+def _planned(subject: Graph | PlannedModel) -> PlannedModel:
     """A graph is planned as `compile` would plan it, with no code generated."""
-    return subject if isinstance(subject, Model) else models.compile(subject, machine=detect(None))
+    model = subject if isinstance(subject, Model) else compile_graph(subject, machine=detect(None))
+    assert isinstance(model, PlannedModel)
+    return model
