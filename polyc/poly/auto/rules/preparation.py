@@ -49,6 +49,8 @@ def _inline_terms(plan: Plan) -> Plan:
         statement = plan.scop.statements.get(name)
         if statement is None or not isinstance(statement.body, Store) or not accumulation_of(statement.body):
             continue
+        if not (statement.body.reduction or plan.scop.mode.is_strict):
+            continue  # an update whose every result is read is no product, and would only repeat the terms' work
         inlined = plan
         while (writer := _named_term(inlined, name)) and (shorter := inlined.attempt(Inline(writer))):
             inlined = shorter
