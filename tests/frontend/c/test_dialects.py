@@ -7,6 +7,8 @@ from polyc.frontend.c.syntax.preprocessing import inspect_compiler
 from tests.needs import needs
 
 LINUX = "#define __x86_64__ 1\n#define __linux__ 1\n#define __LP64__ 1\n"
+SHARED_OUT = "#pragma omp parallel for"
+PRIVATE_T = f"{SHARED_OUT} private(t)\nfor (int i = 0; i < n; i++) {{ t = 2 * i; a[i] = t; }}"
 TWICE = "int twice(int x) { return 2 * x; }"
 
 
@@ -78,6 +80,14 @@ def test_the_options_of_ordinary_builds_are_not(monkeypatch):
         ("int twice(int x) {\n#pragma omp critical\nx *= 2;\nreturn x; }", "a[0] = twice(n);", "OpenMP"),
         ("", "#pragma omp atomic\na[0] += n;", "OpenMP"),
         ("int i;", "#pragma omp parallel for\nfor (i = 0; i < n; i++) a[i] = 0;", "'i' is private"),
+        ("", f"{{ int i = 7;\n{SHARED_OUT}\nfor (i = 0; i < n; i++) a[i] = 0;\na[0] = i; }}", "'i' is private"),
+        ("", f"{{ double t = 5;\n{PRIVATE_T}\na[0] = t; }}", "'t' is private"),
+        (
+            f"double g(int n, double *a) {{ double t = 5;\n{PRIVATE_T}\nreturn t; }}",
+            "a[0] = g(n, a);",
+            "'t' is private",
+        ),
+        ("double t[1];", f"{SHARED_OUT} private(t)\nfor (int i = 0; i < n; i++) t[0] = i;", "'t' is private"),
     ],
 )
 def test_what_may_change_the_meaning_is_refused(translate, before, statement, cause):
@@ -105,6 +115,8 @@ def test_a_call_is_replaced_only_if_its_target_is_certain(translate):
         ("void g(void) {\n#pragma STDC FENV_ACCESS ON\n}\n#pragma weak g", "a[0] = n;"),
         ('#pragma GCC diagnostic ignored "-Wall"', "#pragma GCC unroll 2\nwhile (n--) a[n] = 0;"),
         ("", "#pragma omp parallel for\nfor (int i = 0; i < n; i++) a[i] = 0;"),
+        ("", f"{{ double t;\n{PRIVATE_T}\n{PRIVATE_T}\nt = 1; a[0] = t; }}"),
+        ("", f"for (int i, k = 0; k < n; k++)\n{SHARED_OUT} collapse(1)\nfor (i = 0; i < n; i++) a[i] += k;"),
     ],
 )
 def test_what_cannot_change_it_is_not(translate, before, statement):

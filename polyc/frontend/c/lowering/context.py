@@ -62,6 +62,8 @@ class Context:
         self.ranges: dict[Expr, tuple[int, int]] = {}
         #: A probe is a store to an imaginary array. The range of its subscripts is tested before the region runs.
         self.probes: dict[Buffer, Limits] = {}
+        #: Imaginary scalars, each the value that a variable has after an OpenMP loop to which it is private.
+        self.originals: dict[Buffer, Declaration] = {}
         #: Conditions, in C, that the translation rests on.
         self.requirements: dict[str, None] = {}
         #: Measured extents, and the expressions that stand for them.
@@ -136,6 +138,14 @@ class Context:
 
     def forget(self, variables: Iterable[Declaration]) -> None:
         self.known.update(dict.fromkeys(variables))
+
+    def restore(self, variable: Declaration) -> None:
+        """A private copy ends. polyc has changed the original instead, so the store made here must turn out dead."""
+        self.forget([variable])
+        if isinstance(variable.type, Scalar):
+            original = Buffer(self.builder.name("original"), variable.type.dtype)
+            self.originals[original] = variable
+            self.builder.store(self._storage(variable)[()], original[()])
 
     @contextmanager
     def repeating(self, changing: Iterable[Declaration]) -> Iterator[None]:

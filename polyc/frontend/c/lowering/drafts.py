@@ -44,9 +44,8 @@ def draft(region: Region, constants: Mapping[Declaration, int], may_assume: bool
     context.builder.location = region.location
     outside = [name for name in context.storage if name not in context.locals and name not in context.anonymous]
     body, live, needed = _without_dead_stores(context, surroundings, outside, statements.survivors)
-    private = region.unit.pragmas.private_names(region.span)
-    for variable in outside:
-        if variable.name in private and context.storage[variable] in live:
+    for original, variable in context.originals.items():
+        if original in needed:
             context.fail(f"'{variable.name}' is private to an OpenMP loop, and may be read after it")
 
     references: dict[Buffer, Declaration] = {}

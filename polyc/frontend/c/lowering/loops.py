@@ -15,7 +15,7 @@ from polyc.frontend.c.lowering.context import Context
 from polyc.frontend.c.lowering.expressions import Expressions
 from polyc.frontend.c.lowering.values import Address, Number, Value
 from polyc.frontend.c.syntax import parsing
-from polyc.frontend.c.syntax.datatypes import INT, Scalar, common_type
+from polyc.frontend.c.syntax.datatypes import INT, Array, Record, Scalar, common_type
 from polyc.frontend.c.syntax.scopes import Declaration
 from polyc.ir import INDEX, Block, Body, Const, Exit, Expr, For, If, Var, While, build
 from polyc.ir.algebra import linear
@@ -89,6 +89,16 @@ class Loops:
                 self._expressions.perform(expression)
 
         self.breakable(loop.body, translate_loop, [*loop.parts, *loop.finally_])
+        self._end_private_copies(node)
+
+    def _end_private_copies(self, loop: Any) -> None:
+        context = self._context
+        for name in sorted(context.region.unit.pragmas.private_names(parsing.position_of(loop) or 0)):
+            variable = context.scope.find(name)
+            if variable is not None and isinstance(variable.type, Array | Record):
+                context.fail(f"'{name}' is private to an OpenMP loop: declare it inside the loop")
+            if variable is not None and variable in self._changes([loop]):
+                context.restore(variable)
 
     def jump(self, node: Any) -> None:
         labels = self._labels[type(node)]

@@ -84,14 +84,16 @@ class Pragmas:
             if words[:1] in (["weak"], ["redefine_extname"]) and name in words[1:]:
                 raise self._refusal(position)
 
-    def private_names(self, span: range) -> set[str]:
-        """The variables that OpenMP copies for each thread in these tokens. The originals do not change."""
-        words, names = self._tokens.words, set[str]()
-        for position in self._directives(span):
+    def private_names(self, loop: int) -> set[str]:
+        """The variables that OpenMP copies for each thread of the loop at this token. The originals do not change."""
+        words, names, first = self._tokens.words, set[str](), loop
+        while words[first - 1].startswith("#"):
+            first -= 1
+        for position in self._directives(range(first, loop)):
             directive = words[position]
             names |= _clause(directive, "private")
             if not directive.startswith("#pragma omp simd"):  # which gives its counters their final values
-                loops = [k for k in range(position, span.stop) if words[k] == "for"]
+                loops = [k for k in range(loop, len(words)) if words[k] == "for"]
                 shared_out = loops if _clause(directive, "collapse") else loops[:1]
                 names |= {words[k + 2] for k in shared_out} - _clause(directive, "lastprivate")
         return names
