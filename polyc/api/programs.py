@@ -131,7 +131,7 @@ class Program(Drawable):
         with compiling():
             recorded = pipeline.recorded_plan(function, self._scop, machine) if with_records else None
             if given := recorded or requested_plan(function.body, self._scop):
-                outcome = auto.Outcome(given)
+                outcome = auto.schedule_children(given, machine)
             else:
                 outcome = auto.autoschedule(self._scop, machine, start._on_plans(cost, machine), budget)
         stats = replace(start.stats.after("search", began, outcome.ran_out_of_time), from_record=recorded is not None)

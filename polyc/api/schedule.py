@@ -18,7 +18,7 @@ from polyc.errors import IllegalScheduleError, ScheduleError
 from polyc.hardware import Machine
 from polyc.ir import Function
 from polyc.ir.printer import to_text
-from polyc.poly import lowering, steps
+from polyc.poly import auto, lowering, steps
 from polyc.poly.analysis.legality import element_bytes
 from polyc.poly.auto import CostFunction, Decision, completion, explanation
 from polyc.poly.auto.driver import DEFAULT_BUDGET
@@ -177,6 +177,10 @@ class Schedule(Drawable):
         """Share a loop's iterations among threads."""
         return self._take(steps.Parallel, loop)
 
+    def keep(self, loop: str) -> Schedule:
+        """Leave a loop inside an opaque statement, and those modelled with it, to your steps alone."""
+        return self._take(steps.Keep, loop)
+
     def wavefront(self, first: str, second: str) -> Schedule:
         """Run the independent diagonals of two loops in parallel."""
         return self._take(steps.Wavefront, first, second)
@@ -262,7 +266,8 @@ class Schedule(Drawable):
         """The roofline estimate, on this computer or on the one described."""
         machine, statements = self._machine(machine), self._plan.scop.statements.values()
         with compiling():
-            figures, size = vars(estimate(self._plan, machine)), element_bytes(statements) if statements else 8
+            plan = auto.schedule_children(self._plan, machine).plan
+            figures, size = vars(estimate(plan, machine)), element_bytes(statements) if statements else 8
         return ScheduleEstimate(**figures, name=self.program.name, machine=machine, element_bytes=size)
 
     def explain(self) -> str:
@@ -291,8 +296,9 @@ class Schedule(Drawable):
     def lower(self, machine: Machine) -> Function:
         """The loop IR in this order."""
         with compiling():
-            self._plan.verify()
-            return lowering.lower(self.program.translation.function, self._plan, machine)
+            plan = auto.schedule_children(self._plan, machine).plan
+            plan.verify()
+            return lowering.lower(self.program.translation.function, plan, machine)
 
     def compile(self, threads: int | None = None) -> Kernel:
         """A kernel with exactly this loop order."""
@@ -326,7 +332,7 @@ class Schedule(Drawable):
         recorded = is_automatic and pipeline.recorded_plan(
             self.program.translation.function, self.program._scop, machine
         )
-        from_record = isinstance(recorded, Plan) and recorded.steps == self.steps
+        from_record = isinstance(recorded, Plan) and recorded.steps == self.steps[: len(recorded.steps)]
         origin = Origin(machine, None if is_automatic and not from_record else ())
         return Schedule(self.program, self._plan, replace(self.stats, from_record=from_record), origin)
 

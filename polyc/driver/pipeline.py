@@ -40,7 +40,7 @@ def autoschedule(function: Function, machine: Machine) -> Scheduled:
         with sets.budget(_MODEL_BUDGET):
             scop = scop_of(function)
             plan = recorded_plan(function, scop, machine) or requested_plan(function.body, scop)
-            plan = plan or auto.autoschedule(scop, machine).plan
+            plan = (auto.schedule_children(plan, machine) if plan else auto.autoschedule(scop, machine)).plan
             return Scheduled(lowering.lower(function, plan, machine), serialization.to_json(scop, plan.steps))
     except sets.OutOfBudget:
         cause = f"{function.name} is too intricate to analyse in time, so its loops are compiled as they are written"

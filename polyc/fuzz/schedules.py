@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from random import Random
 
 from polyc.api.programs import Program
 from polyc.api.schedule import Schedule
 from polyc.errors import ScheduleError
+from polyc.poly.interop.views import StatementView
 
 _PROPOSALS_A_STEP = 6
 
@@ -17,15 +18,25 @@ _PROPOSALS_A_STEP = 6
 def random_schedule(program: Program, steps: int, random: Random) -> Schedule:
     """Up to so many steps. With the same seed, fewer steps give the start of the same schedule."""
     schedule = program.schedule()
-    for _ in range(steps * _PROPOSALS_A_STEP if any(statement.loops for statement in program.statements) else 0):
+    for _ in range(steps * _PROPOSALS_A_STEP if _in_loops(program.statements) else 0):
         if len(schedule.steps) < steps:
             with suppress(ScheduleError):
                 schedule = _proposal(schedule, random)()
     return schedule
 
 
+def _in_loops(statements: Sequence[StatementView]) -> list[StatementView]:
+    """Those with loops to name, at any depth inside opaque statements."""
+    found = []
+    for statement in statements:
+        if statement.loops:
+            found.append(statement)
+        found += _in_loops(statement.inner)
+    return found
+
+
 def _proposal(schedule: Schedule, random: Random) -> Callable[[], Schedule]:
-    statements = [statement for statement in schedule.program.statements if statement.loops]
+    statements = _in_loops(schedule.program.statements)
     position = random.randrange(len(statements))
     statement, following = statements[position], statements[(position + 1) % len(statements)]
     tiled = [loop for loop in statement.loops if re.search(rf'tile\(.*\b{loop}"', " ".join(map(str, schedule.steps)))]
@@ -57,6 +68,7 @@ def _proposal(schedule: Schedule, random: Random) -> Callable[[], Schedule]:
         lambda: schedule.detach(statement.name): 0.5,
         lambda: schedule.compute_at(statement.name, at=sibling): 0.7,
         lambda: schedule.diamond(outer, inner, 4): 0.5,
+        lambda: schedule.keep(loop): 0.3,
         lambda: schedule.complete(): 1.5,
     }
     return random.choices(list(proposals), list(proposals.values()))[0]

@@ -18,6 +18,15 @@ from polyc.ir import Expr
 _serial = count()
 
 
+class UnknownName(ScheduleError):
+    """A step names a loop, a statement or an array that this tree does not have. A child's tree may."""
+
+
+def is_inner(statement: str) -> bool:
+    """Is this the name of a statement inside an opaque one, as `S1.0` is inside `S1`?"""
+    return "." in statement
+
+
 @dataclass(frozen=True)
 class Packing:
     """Copy `array` at the start of each iteration. With `along`, only the reads that vary with that loop."""
@@ -231,8 +240,9 @@ class Tree:
             found += [nest] if matching else []
             origins |= matching
         if not found:
-            raise ScheduleError(f"there is no loop {name!r}; {self._valid_names()}")
-        if len(found) > 1 and len(origins) > 1 and not statement:
+            raise UnknownName(f"there is no loop {name!r}; {self._valid_names()}")
+        names_all = not statement or self.leaves[0].statement.startswith(f"{statement}.")
+        if len(found) > 1 and len(origins) > 1 and names_all:
             raise ScheduleError(f"the loop name {name!r} is ambiguous; {self._valid_names()}")
         return found
 
@@ -244,12 +254,15 @@ class Tree:
         return first
 
     def parts(self, statement: str) -> list[str]:
-        """The statement, or once it has been split (`S1` into `S1_0` and `S1_1`), its parts."""
+        """The statement, or once it has been split (`S1` into `S1_0` and `S1_1`), its parts; or those inside it."""
         if statement in self.positions:
             return [statement]
-        return [name for name in self.positions if name.startswith(f"{statement}_")]
+        return [name for name in self.positions if name.startswith((f"{statement}_", f"{statement}."))]
 
     def shortest_name(self, nest: Nest) -> str:
+        """A child's loops keep their qualified names, since other trees of the plan may have loops like them."""
+        if is_inner(nest.statements[0]):
+            return nest.reference
         alike = [
             other for other in self.nests if any(leaf.levels[other.depth].name == nest.name for leaf in other.leaves)
         ]

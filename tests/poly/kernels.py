@@ -84,3 +84,72 @@ TRIANGLE = (
     (9, 9),
     (9,),
 )
+
+# Programs with loops inside opaque statements.
+
+SOLVER = (
+    """
+def f(A, B, total):
+    sweeps = 0
+    while sweeps < 3 and A[1, 1] < 100:
+        for i in range(1, A.shape[0] - 1):
+            for j in range(1, A.shape[1] - 1):
+                B[i, j] = (A[i - 1, j] + A[i + 1, j] + A[i, j - 1] + A[i, j + 1]) / 4
+        for p in range(1, A.shape[0] - 1):
+            for q in range(1, A.shape[1] - 1):
+                A[p, q] = B[p, q] + A[p, q - 1] / 8
+        sweeps += 1
+    total[0] = sweeps
+""",
+    (7, 21),
+    (7, 21),
+    (1,),
+)
+
+RAGGED = (
+    """
+def f(lengths, X, Y):
+    for i in range(X.shape[0]):
+        for k in range(int(lengths[i] * 4)):
+            for j in range(X.shape[1]):
+                Y[i, j] += X[k, j] * lengths[k]
+""",
+    (7,),
+    (7, 19),
+    (7, 19),
+)
+
+EARLY_EXIT = (
+    """
+def f(x, y):
+    for t in range(4):
+        for i in range(x.shape[0]):
+            s = x[i] * 0.5
+            y[i] = s + s * y[i]
+        if y[0] < 0.3 * t:
+            break
+        for i in range(1, x.shape[0]):
+            s = y[i] + y[i - 1]
+            x[i] = s * s / 8
+""",
+    (23,),
+    (23,),
+)
+
+NESTED = (
+    """
+def f(A, w):
+    for p in range(1, A.shape[0]):
+        while w[p] < 3:
+            for i in range(p):
+                if A[p, i, 0] > 0.8:
+                    for j in range(i, A.shape[2]):
+                        A[p, i, j] = A[p, i, j] * w[p] / 4
+                w[p] += A[p, i, 1] / 4
+            w[p] += 1
+""",
+    (6, 6, 11),
+    (6,),
+)
+
+WITH_CHILDREN = {"solver": SOLVER, "ragged": RAGGED, "early exit": EARLY_EXIT, "nested": NESTED}

@@ -50,6 +50,18 @@ def test_a_walk_over_the_storage_of_a_pipeline(seed):
     assert_runs_right(storage_walk(start(source, seed), random.Random(seed)), source.function, source.arguments)
 
 
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("name", kernels.WITH_CHILDREN)
+def test_a_walk_inside_and_around_opaque_statements(name, seed):
+    case, rng = Case(*kernels.WITH_CHILDREN[name], symbolic=seed % 3 == 1), random.Random(seed)
+    schedule = case.start
+    for _ in range(6):
+        schedule = random_step(schedule, rng)
+    assert schedule._plan.children
+    case.check(schedule)
+    assert case.program.replay(schedule.to_json()).lower(NARROW) == schedule.lower(NARROW)
+
+
 @pytest.mark.parametrize("step", ["interchange i j", "parallel i", "vectorize j", "reverse j"])
 def test_the_comparison_catches_an_illegal_step(step):
     case, (kind, *loops) = Case(*kernels.SEIDEL), step.split()

@@ -11,7 +11,8 @@ from polyc.poly.schedule.moves import proposals
 def random_step(schedule, rng, *kinds):
     """The schedule after a random legal step, with each kind of step, or each of these, equally likely to be tried."""
     by_kind = {}
-    for step in [*proposals(schedule._plan), *_other_steps(schedule, rng)]:
+    others = [step for plan in schedule._plan.family() for step in _other_steps(plan, rng)]
+    for step in [*proposals(schedule._plan), *others]:
         if not kinds or step.kind in kinds:
             by_kind.setdefault(step.kind, []).append(step)
     for _ in range(30 if by_kind else 0):
@@ -39,10 +40,10 @@ def _resized(step, rng):
     return step
 
 
-def _other_steps(schedule, rng):
+def _other_steps(plan, rng):
     """Steps that `moves` does not offer, since their arguments are free."""
-    for leaf in schedule._plan.tree.leaves:
-        labels = schedule._plan.scop.statements[leaf.statement].labels
+    for leaf in plan.tree.leaves:
+        labels = plan.scop.statements[leaf.statement].labels
         yield from (steps.Inline(leaf.statement), steps.Detach(leaf.statement))
         if labels:
             i, j = rng.choice(labels), rng.choice(labels)
@@ -52,7 +53,7 @@ def _other_steps(schedule, rng):
             yield from (steps.Reorder(tuple(names)), steps.RegisterTile(*names, 2, 1))
         for level in leaf.levels:
             name = f"{leaf.statement}.{level.name}"
-            arrays = [access.buffer.name for access in schedule._plan.scop.statements[leaf.statement].accesses]
+            arrays = [access.buffer.name for access in plan.scop.statements[leaf.statement].accesses]
             if arrays:
                 yield steps.InPlace(rng.choice(arrays))
                 yield steps.ComputeAt(rng.choice(arrays), name)

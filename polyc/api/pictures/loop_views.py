@@ -13,7 +13,7 @@ from polyc.api.programs import Program
 from polyc.api.schedule import Schedule, ScheduleEstimate
 from polyc.hardware import Machine
 from polyc.ir.printer import to_text
-from polyc.poly import lowering
+from polyc.poly import auto, lowering
 from polyc.poly.instances import enumeration
 from polyc.poly.instances.downscaling import orders, unsplit
 from polyc.poly.plan import Plan
@@ -49,7 +49,7 @@ def steps(schedule: Schedule, **options: Any) -> View:
 
 
 def refusal(refused: Refusal, *, size: int | None = None, **options: Any) -> View:
-    before = refused.schedule._plan
+    before = refused.schedule._plan.holding(refused.error.witness[0].statement)
     illegal, violation = enumeration.refused_plan(before, refused.step)
     source = Plan.source_order(unsplit(illegal.scop))
     shown = {before: _title(before, 0)} if orders(before, source.scop) else {}
@@ -160,7 +160,10 @@ def _title(plan: Plan, earlier: int) -> str:
 
 
 def _code(schedule: Schedule, plan: Plan) -> str:
-    function = lowering.lower(schedule.program.translation.function, plan, schedule._machine(None))
+    machine = schedule._machine(None)
+    function = lowering.lower(
+        schedule.program.translation.function, auto.schedule_children(plan, machine).plan, machine
+    )
     return to_text(function.body)
 
 

@@ -89,6 +89,25 @@ def shared_sums(scop: Scop, nest: Nest) -> list[tuple[Buffer, str]]:
     return list(dict.fromkeys(sums))
 
 
+def pinning_loop(scop: Scop, tree: Tree, leaf: Leaf) -> Nest | None:
+    """A loop around an opaque statement under which the loops inside that must stay as they are written.
+
+    A loop in lock step runs several instances as one, store by store. And where threads sum into an array that is also
+    used in other ways, they go by the marks on the stores to tell the uses apart. A child's plan would keep neither.
+    """
+    written = scop.statements[leaf.statement].written
+    for depth, level in enumerate(leaf.levels):
+        if level.loop.lock_step:
+            return tree.nest(leaf.statement, depth)
+        if level.loop.parallel:
+            nest = tree.nest(leaf.statement, depth)
+            accesses = [access for name in nest.statements for access in scop.statements[name].accesses]
+            for buffer, operation in shared_sums(scop, nest):
+                if buffer.name in written and any(a.buffer == buffer and a.reduction != operation for a in accesses):
+                    return nest
+    return None
+
+
 def _carried_sums(scop: Scop, nest: Nest) -> list[tuple[Buffer, str]]:
     if not any(access.reduction for name in nest.statements for access in scop.statements[name].accesses):
         return []

@@ -7,13 +7,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 
 from polyc.hardware import Machine
 from polyc.ir import Op
 from polyc.ir.traversal import find, free_vars
 from polyc.poly.analysis.legality import element_bytes
 from polyc.poly.analysis.statement_order import components
-from polyc.poly.auto.driver import DEFAULT_BUDGET, Outcome, new_search
+from polyc.poly.auto.driver import DEFAULT_BUDGET, Outcome, new_search, search_tree, with_children
 from polyc.poly.auto.rules import blocking, loops, products
 from polyc.poly.auto.rules.locality import in_memory_order
 from polyc.poly.auto.search import Candidate, CostFunction, Search, SearchScope, even_size, heaviest, reference
@@ -30,6 +31,12 @@ _TILE_SHAPES = ((16, 4096), (64, 2048))
 def complete(
     plan: Plan, machine: Machine, cost: CostFunction | None = None, budget: float | None = DEFAULT_BUDGET
 ) -> Outcome:
+    """Children that have steps are finished in the same way. Open ones get the automatic schedule."""
+    finish = partial(_finished, budget=budget)
+    return with_children(finish(plan, machine, cost), machine, cost, partial(search_tree, budget=budget), finish)
+
+
+def _finished(plan: Plan, machine: Machine, cost: CostFunction | None, budget: float | None) -> Outcome:
     search = new_search(plan, machine, _complete, cost, budget)
     result = _complete(search, plan, SearchScope())
     result.verify()

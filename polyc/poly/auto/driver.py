@@ -5,18 +5,22 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from math import inf, prod
 
 from polyc.hardware import Machine
+from polyc.ir.traversal import free_vars
 from polyc.poly import sets
 from polyc.poly.auto.arrangement import arrange
 from polyc.poly.auto.rules.preparation import prepare
 from polyc.poly.auto.search import CostFunction, Decision, Search, SearchScope, rough_work
 from polyc.poly.cost.sizes import typical_shape
+from polyc.poly.extraction.children import Child
 from polyc.poly.model.scop import Scop, is_private_axis
 from polyc.poly.plan import Plan
-from polyc.poly.steps import Vectorize
+from polyc.poly.schedule.marked_loops import requested_plan
+from polyc.poly.steps import Keep, Vectorize
 from polyc.poly.tree import Leaf
 
 #: Seconds of searching, after which the remaining nests get a simple schedule.
@@ -36,6 +40,10 @@ class Outcome:
     ran_out_of_time: bool = False
 
 
+#: Decides the loops of one plan, and leaves its children alone.
+Scheduler = Callable[[Plan, Machine, CostFunction | None], Outcome]
+
+
 def autoschedule(
     scop: Scop,
     machine: Machine,
@@ -43,8 +51,93 @@ def autoschedule(
     budget: float | None = DEFAULT_BUDGET,
     overrides: Mapping[str, str] | None = None,
 ) -> Outcome:
-    """A schedule for a model. `overrides` names, by a decision's subject, the candidate to take whatever its cost."""
-    plan = Plan.source_order(scop)
+    """A schedule for a scop and for its children, each of which has a `budget` of its own.
+
+    `overrides` names, by a decision's subject, the candidate to take whatever its cost.
+    """
+    search = partial(search_tree, budget=budget, overrides=overrides)
+    return with_children(search(Plan.source_order(scop), machine, cost), machine, cost, search)
+
+
+def schedule_children(plan: Plan, machine: Machine) -> Outcome:
+    """The plan with a schedule for each child that is still open. All else stays as it is."""
+    return with_children(Outcome(plan), machine, None, None)
+
+
+def with_children(
+    outcome: Outcome,
+    machine: Machine,
+    cost: CostFunction | None,
+    for_open: Scheduler | None,
+    for_others: Scheduler | None = None,
+) -> Outcome:
+    """Decide the children of a plan, outer ones first, since the loops around a child settle what is left for it.
+
+    With no `for_open`, an open child gets the default search. With no `for_others`, the rest stay as they are.
+    """
+    for leaf in outcome.plan.tree.leaves:
+        own = replace(machine, cores=1) if any(level.loop.parallel for level in leaf.levels) else machine
+        for child, plan in outcome.plan.child_plans(leaf).items():
+            in_parent = cost and partial(_cost_in_parent, cost, outcome.plan, child)
+            if plan.is_open:
+                inner = _decided(child, plan, own, in_parent, for_open)
+            else:
+                inner = for_others(plan, own, in_parent) if for_others else Outcome(plan)
+            inner = with_children(inner, own, in_parent, for_open, for_others)
+            outcome = Outcome(
+                outcome.plan.with_child(child, inner.plan),
+                outcome.decisions + inner.decisions,
+                outcome.ran_out_of_time or inner.ran_out_of_time,
+            )
+    return outcome
+
+
+def _decided(
+    child: Child, plan: Plan, machine: Machine, cost: CostFunction | None, search: Scheduler | None
+) -> Outcome:
+    """A schedule for an open child. It always has a step, so that a replay does not search again."""
+    if not plan.tree.nests:
+        return Outcome(plan)
+    if not _has_known_sizes(child.scop):
+        machine = replace(machine, cores=1)  # the loops may be far too short to pay for a dispatch
+    if not plan.steps and (requested := requested_plan(child.run, child.scop)):
+        outcome = Outcome(requested)
+    elif search or plan.steps:
+        outcome = (search or search_tree)(plan, machine, cost)
+    else:
+        # Every estimate and listing of a hand-made schedule asks for this again.
+        outcome = child.memo[machine] = child.memo.get(machine) or search_tree(plan, machine, None)
+    if outcome.plan.is_open:
+        return replace(outcome, plan=outcome.plan.apply(Keep(outcome.plan.tree.nests[0].reference)))
+    return outcome
+
+
+def _has_known_sizes(scop: Scop) -> bool:
+    """Does no loop bound come from data? The context bounds the counters of the affine loops around a child."""
+    known = {*scop.estimates, *sets.names(scop.context)}
+    return all(
+        var in statement.iterators or var.name in known
+        for statement in scop.statements.values()
+        for var in free_vars(statement.conditions)
+    )
+
+
+def _cost_in_parent(cost: CostFunction, parent: Plan, child: Child, candidate: Plan) -> float:
+    """A caller's cost function sees a candidate for a child within the statement that holds it."""
+    alone = parent.focus([child.parent])
+    return cost(
+        replace(alone, steps=candidate.steps, children={**parent.children, child: replace(candidate, is_open=False)})
+    )
+
+
+def search_tree(
+    plan: Plan,
+    machine: Machine,
+    cost: CostFunction | None,
+    budget: float | None = DEFAULT_BUDGET,
+    overrides: Mapping[str, str] | None = None,
+) -> Outcome:
+    """A schedule for the plan's own tree, which is in source order."""
     if not plan.tree.nests:
         return Outcome(plan)
     try:

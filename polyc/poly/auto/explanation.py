@@ -8,15 +8,16 @@ from os.path import basename
 from polyc.errors import ScheduleError
 from polyc.hardware import Machine
 from polyc.ir import Allocate, Block, Check, For, If, Let, While
-from polyc.poly.analysis.legality import Violation, carried_reductions
+from polyc.poly.analysis.legality import Violation, carried_reductions, pinning_loop
 from polyc.poly.analysis.refusal import example
-from polyc.poly.auto import Decision
+from polyc.poly.auto import Decision, schedule_children
 from polyc.poly.cost import estimate
+from polyc.poly.extraction.children import children_of
 from polyc.poly.model.control import is_affine
 from polyc.poly.model.scop import Statement, label_of
 from polyc.poly.plan import Plan
 from polyc.poly.steps import Parallel
-from polyc.poly.tree import Nest, nests_in
+from polyc.poly.tree import Leaf, Nest, nests_in
 
 _OPAQUE = {
     While: "a while loop runs an unknown number of times",
@@ -31,17 +32,21 @@ _OPAQUE = {
 
 def explain(plan: Plan, machine: Machine, decisions: Sequence[Decision], notes: Iterable[str] = ()) -> str:
     """`notes` are sentences on where the schedule came from."""
+    given, decided = plan.steps, schedule_children(plan, machine)
+    plan, decisions = decided.plan, (*decisions, *decided.decisions)
     scop, cost = plan.scop, estimate(plan, machine)
+    statements = [statement for member in plan.family() for statement in member.scop.statements.values()]
     file = f" ({basename(scop.location.file)})" if scop.location.file else ""
     summary = (
         f"{scop.name}{file}: about {_duration(cost.seconds)} on {machine.cores} core{'s' * (machine.cores > 1)}, "
         f"bound by {cost.bound}; {cost.flops:.3g} operations, {cost.intensity:.3g} for each byte from memory"
     )
     sections = {
-        "Steps": [f".{step}" for step in plan.steps] or ["none: this is the source order"],
+        "Steps": [f".{step}" for step in given] or ["none: this is the source order"],
+        "Steps chosen automatically, inside opaque statements": [f".{step}" for step in plan.steps[len(given) :]],
         "Choices, with the estimate of each candidate": [line for each in decisions for line in _choice(each)],
-        "Loops": [line for nest in plan.tree.nests for line in _loop(plan, nest)],
-        "Not modelled exactly": list(dict.fromkeys(line for s in scop.statements.values() for line in _limits(s))),
+        "Loops": list(_loops(plan, plan.tree.roots)),
+        "Not modelled exactly": list(dict.fromkeys(line for s in statements for line in _limits(s))),
     }
     blocks = ("\n  ".join([f"{title}:", *lines]) for title, lines in sections.items() if lines)
     return "\n\n".join(["\n".join([summary, *notes]), *blocks])
@@ -51,6 +56,24 @@ def _choice(decision: Decision) -> Iterator[str]:
     yield f"for {decision.subject}"
     for position, (label, cost) in enumerate(decision.options):
         yield f"  {'lost ' if position else 'chose'} {_duration(cost):>9}  {label}"
+
+
+def _loops(plan: Plan, nodes: Sequence[Nest | Leaf]) -> Iterator[str]:
+    for node in nodes:
+        if isinstance(node, Nest):
+            yield from _loop(plan, node)
+            yield from _loops(plan, node.children)
+        elif children_of(plan.scop, plan.scop.statements[node.statement]):
+            yield from ("  " * len(node.levels) + line for line in _inside(plan, node))
+
+
+def _inside(plan: Plan, leaf: Leaf) -> Iterator[str]:
+    if nest := pinning_loop(plan.scop, plan.tree, leaf):
+        yield f"inside {leaf.statement}: as written, because of how {plan.tree.shortest_name(nest)} runs"
+    lines = [line for child in plan.child_plans(leaf).values() for line in _loops(child, child.tree.roots)]
+    if lines:
+        yield f"inside {leaf.statement}:"
+        yield from (f"  {line}" for line in lines)
 
 
 def _loop(plan: Plan, nest: Nest) -> Iterator[str]:

@@ -77,8 +77,9 @@ def _resized(step: Step, plan: Plan, machine: Machine, random: Random) -> Step:
 def _block(plan: Plan, name: str, machine: Machine) -> int:
     """The iterations of a loop that run at once. A tile should hold a whole number of them."""
     statement, _, bare = name.rpartition(".")
-    for nest in plan.tree.nests:
-        if nest.name == bare and (not statement or statement in nest.statements):
-            lanes = machine.lanes(element_bytes([plan.scop.statements[each] for each in nest.statements]))
-            return nest.loop.unroll * (lanes if nest.loop.vector else 1)
+    for member in plan.family():
+        for nest in member.tree.nests:
+            if nest.name == bare and (not statement or statement in nest.statements):
+                lanes = machine.lanes(element_bytes([member.scop.statements[each] for each in nest.statements]))
+                return nest.loop.unroll * (lanes if nest.loop.vector else 1)
     return 1

@@ -5,6 +5,6 @@ the vector passes whole. Loop bounds come from Fourier-Motzkin elimination and m
 guarded by what remains of its exact domain, given those bounds. So a loose bound can cost time, but never a result.
 """
 
-from polyc.poly.codegen.generator import InnerOptimizer, generate
+from polyc.poly.codegen.generator import generate
 
-__all__ = ["InnerOptimizer", "generate"]
+__all__ = ["generate"]

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from polyc.hardware import Machine
-from polyc.ir import Allocate, Body, Buffer, Expr, For, Stmt, Store, Var
+from polyc.ir import Allocate, Body, Buffer, Expr, For, Let, Stmt, Store, Var
 from polyc.ir.algebra import linear
 from polyc.ir.node import Node
-from polyc.ir.traversal import find, free_vars, rewrite, substitute
+from polyc.ir.traversal import find, free_vars, fresh_name, rewrite, substitute
+from polyc.ir.traversal import names as names_in
 from polyc.poly import sets
 from polyc.poly.analysis.dependences import same_cell, same_iteration
 from polyc.poly.analysis.legality import carried_by, carried_reductions, lanes_of, shared_sums
@@ -20,29 +21,25 @@ from polyc.poly.codegen.insertion_point import InsertionPoint
 from polyc.poly.codegen.packing import Panel, pack_cells, pack_operand
 from polyc.poly.codegen.scanning import guarded, guarded_by, named, range_of, repeated, splits_counter
 from polyc.poly.codegen.temporaries import allocate
-from polyc.poly.codegen.threads import collapse, is_only_summed, with_private_sums
+from polyc.poly.codegen.threads import collapse, with_private_sums
+from polyc.poly.extraction.children import Child, map_runs
 from polyc.poly.model.reductions import reduction_of, with_fusable_terms
 from polyc.poly.model.scop import Statement
 from polyc.poly.plan import Plan
 from polyc.poly.tree import Leaf, Nest, leaves_of
 
-#: Optimizes the loops inside an opaque statement, given where it stands.
-InnerOptimizer = Callable[[Stmt, InsertionPoint], Stmt]
 
-
-def generate(plan: Plan, machine: Machine, names: set[str], inner: InnerOptimizer | None = None) -> Body:
+def generate(plan: Plan, machine: Machine, names: set[str]) -> Body:
     """The code for a plan. `names` are those in scope around it, and gains the names of the buffers made."""
-    return plan.scop.prologue + _Generator(plan, machine, names, inner).run()
+    return plan.scop.prologue + _Generator(plan, machine, names).run()
 
 
 class _Generator:
-    def __init__(self, plan: Plan, machine: Machine, names: set[str], inner: InnerOptimizer | None) -> None:
-        self.scop, self.tree, self.inner = plan.scop, plan.tree, inner
-        # Counters are placeholders until their loop is closed; those of an enclosing region may still be open.
-        prefix = "@" * (1 + max((name.count("@") for name in names), default=0))
-        self.counters = [
-            Var(f"{prefix}{depth}") for depth in range(max((len(leaf.levels) for leaf in self.tree.leaves), default=0))
-        ]
+    def __init__(self, plan: Plan, machine: Machine, names: set[str]) -> None:
+        self.plan, self.scop, self.tree, self.machine = plan, plan.scop, plan.tree, machine
+        # Counters are placeholders until their loop is closed.
+        deepest = max((len(leaf.levels) for leaf in self.tree.leaves), default=0)
+        self.counters = [Var(f"@{depth}") for depth in range(deepest)]
         self.descending = {nest.loop.serial for nest in self.tree.nests if _counts_down(nest)}
         placed = ((leaf.statement, self._place(leaf)) for leaf in self.tree.leaves)
         placements = {name: placement for name, placement in placed if not placement.image.is_empty()}
@@ -181,21 +178,30 @@ class _Generator:
         copies: dict[Expr, Expr] = {
             p.operand.value: p.load for p in self.panels if p.operand.leaf.statement == leaf.statement
         }
-        body = with_fusable_terms(substitute(statement.body, {**placement.solution, **copies}))
-        body = self._with_facts(leaf, statement, body)
-        if statement.is_opaque and self.inner and not insertion.lock_step and not self._needs_marks(leaf, body):
-            insertion.names.add(f"{self.counters[0].name if self.counters else ''}")
-            body = self.inner(body, insertion)
+        in_counters = {**placement.solution, **copies}
+        if children := self.plan.child_plans(leaf):
+            code = (self._child(statement, child, plan, insertion) for child, plan in children.items())
+            body = map_runs(self._with_facts(leaf, statement, statement.body), lambda *_: next(code))
+            body = substitute(body, in_counters)
+        else:
+            body = self._with_facts(leaf, statement, with_fusable_terms(substitute(statement.body, in_counters)))
         return guarded_by(placement.image, insertion.context, (body,))
 
-    def _needs_marks(self, leaf: Leaf, body: Stmt) -> bool:
-        """Must threads tell its reductions from other uses of the same array? Scheduling its inside would hide them."""
-        depth = next((depth for depth, level in enumerate(leaf.levels) if level.loop.parallel), None)
-        return depth is not None and not all(
-            is_only_summed(self.root, self.tree.nest(leaf.statement, depth), store.buffer, store.reduction)
-            for store in find(body, Store)
-            if store.reduction
-        )
+    def _child(self, parent: Statement, child: Child, plan: Plan, insertion: InsertionPoint) -> Body:
+        """The code for a child, in terms of its parent's iterators."""
+        bound = (*parent.iterators, *(each.var for each in child.around if isinstance(each, For | Let)))
+        local = {var.name for var in bound} - insertion.names
+        # The child named its temporaries without seeing the buffers that it does not use.
+        clashes = {buffer.name for buffer in plan.scop.temporaries} & insertion.names
+        clashes = clashes.difference(*map(names_in, child.run))
+        in_scope = insertion.names | local
+        code = generate(plan, replace(self.machine, cores=1) if insertion.threaded else self.machine, in_scope)
+        insertion.names.update(in_scope - local)
+        for name in sorted(clashes):
+            new = fresh_name(name, insertion.names | local)
+            insertion.names.add(new)
+            code = substitute(code, {b: replace(b, name=new) for b in find(code, Buffer) if b.name == name})
+        return code
 
     def _with_facts(self, leaf: Leaf, statement: Statement, body: Stmt) -> Stmt:
         """The body, with its stores marked as reductions and as isolated where the marked loops around need to know."""

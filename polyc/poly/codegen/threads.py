@@ -61,7 +61,7 @@ def with_private_sums(
     return body
 
 
-def is_only_summed(insertion: InsertionPoint, nest: Nest, buffer: Buffer, operation: str) -> bool:
+def _is_only_summed(insertion: InsertionPoint, nest: Nest, buffer: Buffer, operation: str) -> bool:
     """Does a loop do nothing with an array but accumulate? Then any code for it can work on partial results."""
     return all(access.reduction == operation for _, access in insertion.accesses(nest.leaves, buffer))
 
@@ -91,7 +91,7 @@ def _private_sum(
     inside = replace(insertion, threaded=True)
     clear = Store(partial, own(subscripts).indices, build.const(identity(operation, buffer.dtype), buffer.dtype))
     add = Store(buffer, subscripts, build.op(operation, buffer[subscripts], own(subscripts)))
-    if is_only_summed(insertion, nest, buffer, operation):
+    if _is_only_summed(insertion, nest, buffer, operation):
         work = redirect(work, buffer, partial, lambda indices: own(indices).indices)
     else:
         work = rewrite(work, private)

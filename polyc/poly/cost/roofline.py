@@ -3,22 +3,24 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 from math import prod
 
 from polyc.hardware import Machine
-from polyc.ir import Buffer, Expr, Load, build
+from polyc.ir import Buffer, Expr, For, Load, Stmt, While, build
 from polyc.ir.traversal import find
 from polyc.poly.analysis.legality import carried_reductions
 from polyc.poly.analysis.lifetimes import private_depth, users_of_temporaries
 from polyc.poly.analysis.packing import operands
 from polyc.poly.cost.core import Core
 from polyc.poly.cost.geometry import geometry
+from polyc.poly.cost.sizes import UNKNOWN_SIZE, typical
 from polyc.poly.cost.streams import Stream, streams
 from polyc.poly.cost.traffic import Traffic, Use, fitting, scope, traffic
 from polyc.poly.cost.work import work
-from polyc.poly.model.scop import is_private_axis
+from polyc.poly.extraction.children import map_runs
+from polyc.poly.model.scop import Scop, is_private_axis
 from polyc.poly.plan import Plan
 from polyc.poly.tree import Leaf, Nest
 
@@ -55,13 +57,57 @@ class Estimate:
 
 
 def estimate(plan: Plan, machine: Machine, fixed: int = 0) -> Estimate:
-    """A focused plan may share its `fixed` outermost loops with statements that it leaves out."""
-    return _Estimator(plan, machine, fixed).run()
+    """A focused plan may share its `fixed` outermost loops with statements that it leaves out.
+
+    An opaque statement is priced as scalar code until one of its children has steps. From then on, each child is
+    priced by its own plan, times the number of its runs, and the statement keeps the rest and the first touch of data.
+    """
+    parents = {child.parent for child in plan.children}
+    inner = {leaf: plan.child_plans(leaf) for leaf in plan.tree.leaves if leaf.statement in parents}
+    inner = {leaf: children for leaf, children in inner.items() if not plan.children.keys().isdisjoint(children)}
+    estimator = _Estimator(plan, machine, fixed, {leaf.statement for leaf in inner})
+    total = estimator.run()
+    for leaf, children in inner.items():
+        own = replace(machine, cores=1) if any(level.loop.parallel for level in leaf.levels) else machine
+        for child, child_plan in children.items():
+            runs = estimator.shapes[leaf.statement].instances * prod(_trips(each, plan.scop) for each in child.around)
+            total = _with_child(total, estimate(child_plan, own), runs, estimator.speedup(leaf))
+    return total
+
+
+def _trips(statement: Stmt, scop: Scop) -> int:
+    """How often a statement runs its body. Where only data can tell, this is a guess."""
+    if not isinstance(statement, For | While):
+        return 1
+    known = typical((statement.stop - statement.start) // statement.step, scop) if isinstance(statement, For) else None
+    return UNKNOWN_SIZE // 10 if known is None else max(known, 0)
+
+
+def _with_child(parent: Estimate, child: Estimate, runs: float, speedup: float) -> Estimate:
+    limits = dict(parent.limits)
+    for name, seconds in child.limits.items():
+        limits[name] = limits.get(name, 0.0) + seconds * runs / speedup
+    return Estimate(
+        parent.seconds + child.seconds * runs / speedup,
+        parent.flops + child.flops * runs,
+        {level: max(size, child.bytes[level] * runs) for level, size in parent.bytes.items()},
+        _bound(limits),
+        limits,
+        parent.scratch + child.scratch,
+    )
+
+
+def _bound(limits: Mapping[str, float]) -> str:
+    return max(limits, key=lambda name: (limits[name], name == "compute"))
 
 
 class _Estimator:
-    def __init__(self, plan: Plan, machine: Machine, fixed: int) -> None:
+    def __init__(self, plan: Plan, machine: Machine, fixed: int, parents: Collection[str]) -> None:
+        """The children of the `parents` are left out."""
         self.scop, self.tree, self.machine = plan.scop, plan.tree, machine
+        self.own = dict(self.scop.statements)
+        for name in parents:
+            self.own[name] = replace(self.own[name], body=map_runs(self.own[name].body, lambda *_: ()))
         self.shapes = {leaf.statement: geometry(self.scop, leaf) for leaf in self.tree.leaves}
         self.cores = {
             leaf.statement: Core(self.scop, self.tree, leaf, self.shapes[leaf.statement], machine)
@@ -81,7 +127,7 @@ class _Estimator:
         # Statements of one nest on the same number of threads overlap their computing with one another's waiting.
         phases: dict[tuple[int, bool], dict[str, float]] = defaultdict(lambda: defaultdict(float))
         for leaf in self.tree.leaves:
-            speedup = self._speedup(leaf)
+            speedup = self.speedup(leaf)
             phase = phases[leaf.levels[0].loop.serial if leaf.levels else -1, speedup > 1]
             cycles, latency_bound = self._core(leaf)
             phase["latency" if latency_bound else "compute"] += cycles / machine.frequency / speedup
@@ -100,10 +146,8 @@ class _Estimator:
             seconds += max(parts) + _UNHIDDEN * min(parts)
             for name, part in phase.items():
                 limits[name] += float(part)
-        statements = self.scop.statements
-        flops = sum(work(self.scop, statements[name]).operations * s.instances for name, s in self.shapes.items())
-        bound = max(limits, key=lambda name: (limits[name], name == "compute"))
-        return Estimate(float(seconds), flops, moved, bound, dict(limits), self._scratch(everything))
+        flops = sum(work(self.scop, self.own[name]).operations * s.instances for name, s in self.shapes.items())
+        return Estimate(float(seconds), flops, moved, _bound(limits), dict(limits), self._scratch(everything))
 
     def _crossings(self, everything: Sequence[Use]) -> list[tuple[Traffic, float]]:
         """For each cache, the traffic into it, and the share of that which a repeated call still has to fetch."""
@@ -156,6 +200,9 @@ class _Estimator:
         uses = self.uses[leaf.statement]
         packed = {use.stream: self.packed[leaf.statement, use.stream][1] for use in uses if use.dense}
         cycles, latency_bound = self.cores[leaf.statement].cycles([use.stream for use in uses], packed)
+        own, whole = self.own[leaf.statement], self.scop.statements[leaf.statement]
+        if own is not whole:
+            cycles *= work(self.scop, own).slots / max(work(self.scop, whole).slots, 1.0)
         for use in (use for use in uses if use.dense):
             vector = next(
                 (d for d, level in enumerate(leaf.levels) if level.loop.vector and use.stream.varies[d]), None
@@ -165,7 +212,7 @@ class _Estimator:
             cycles += each * copied / self.machine.lanes(use.stream.buffer.dtype.size)
         return cycles, latency_bound
 
-    def _speedup(self, leaf: Leaf) -> float:
+    def speedup(self, leaf: Leaf) -> float:
         depth = next((d for d, level in enumerate(leaf.levels) if level.loop.parallel), None)
         if depth is None:
             return 1.0

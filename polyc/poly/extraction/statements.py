@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cache, partial, reduce
-from itertools import takewhile
+from itertools import count, takewhile
 
 import islpy as isl
 
@@ -28,16 +28,22 @@ DEEPEST_NEST = 32
 
 def scop_of(function: Function) -> Scop:
     """The model of a whole function."""
-    return scop_of_run(normalize(function).body, function, known_facts(function), dict(function.estimates))
+    numbered = (f"S{number}" for number in count())
+    return scop_of_run(normalize(function).body, function, known_facts(function), dict(function.estimates), numbered)
 
 
-def scop_of_run(body: Body, within: Function | Scop, known: isl.Set, estimates: Mapping[str, int]) -> Scop:
-    """The model of normalized statements that never jump out, and that run where `known` holds."""
+def scop_of_run(
+    body: Body, within: Function | Scop, known: isl.Set, estimates: Mapping[str, int], numbered: Iterator[str]
+) -> Scop:
+    """The model of normalized statements that never jump out, and that run where `known` holds.
+
+    `numbered` gives the names of its statements.
+    """
     prologue = tuple(takewhile(lambda first: isinstance(first, Check), body))
     context = reduce(assume, (check.condition for check in prologue if isinstance(check, Check)), known)
     params = within.params if isinstance(within, Function) and within.exact_shapes else ()
     readable = {param for param in params if isinstance(param, Buffer)}
-    extraction = _Extraction(within.mode, frozenset().union(*map(names, body)), context, readable)
+    extraction = _Extraction(within.mode, frozenset().union(*map(names, body)), context, readable, numbered)
     extraction.visit(body[len(prologue) :], _Surroundings())
     statements = {statement.name: statement for statement in extraction.statements}
     temporaries = frozenset(extraction.private_depth)
@@ -53,8 +59,11 @@ class _Surroundings:
 
 
 class _Extraction:
-    def __init__(self, mode: FloatMode, in_use: frozenset[str], context: isl.Set, readable: set[Buffer]) -> None:
+    def __init__(
+        self, mode: FloatMode, in_use: frozenset[str], context: isl.Set, readable: set[Buffer], numbered: Iterator[str]
+    ) -> None:
         self.mode, self.in_use, self.context, self.readable = mode, in_use, context, readable
+        self.numbered = numbered
         self.statements: list[Statement] = []
         #: For each temporary, the number of loops around its allocation.
         self.private_depth: dict[Buffer, int] = {}
@@ -100,7 +109,7 @@ class _Extraction:
         return redirect(allocation.body, buffer, expanded, lambda indices: around.iterators + indices)
 
     def _add(self, body: Stmt, around: _Surroundings) -> None:
-        name, rank = f"S{len(self.statements)}", (len(self.statements),)
+        name, rank = next(self.numbered), (len(self.statements),)
         body = as_one_store(body)
         if isinstance(body, Store):
             known = cache(lambda: sets.where(*around.conditions) & self.context)

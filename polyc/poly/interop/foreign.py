@@ -13,7 +13,8 @@ from polyc.ir import Check, Expr, Var
 from polyc.poly import sets
 from polyc.poly.analysis.dataflow import maps_of, union_of
 from polyc.poly.analysis.dependences import between
-from polyc.poly.interop.views import dependence_views, domain_of, map_from
+from polyc.poly.interop.views import dependence_views
+from polyc.poly.model.relations import domain_of, map_from
 from polyc.poly.model.scop import Scop, Statement
 from polyc.poly.plan import Plan
 from polyc.poly.schedule.repairs import apply_or_advise

@@ -7,11 +7,9 @@ from functools import reduce
 
 import islpy as isl
 
-from polyc.ir import Expr, Var, build
-from polyc.poly import sets
 from polyc.poly.analysis.dataflow import union_of
-from polyc.poly.interop.views import domain_of, map_from
-from polyc.poly.model.scop import Scop, Statement
+from polyc.poly.model.relations import domain_of, time_map
+from polyc.poly.model.scop import Scop
 from polyc.poly.tree import Leaf, Nest, Tree
 
 
@@ -35,10 +33,3 @@ def to_isl(scop: Scop, tree: Tree) -> isl.Schedule:
         return band.band_member_set_coincident(0, int(node.loop.parallel)).get_schedule()
 
     return sequence(tree.roots) if tree.leaves else isl.Schedule.from_domain(isl.UnionSet("{}"))
-
-
-def time_map(statement: Statement, values: Sequence[Expr | int]) -> isl.Map:
-    """{ S[counters] -> [values] }, on the statement's domain."""
-    times = [Var(f"#t{k}") for k in range(len(values))]
-    relation = map_from(statement, statement.domain & sets.where(*map(build.eq, times, values)), times)
-    return relation.set_tuple_name(isl.dim_type.in_, statement.origin)

@@ -5,20 +5,18 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import product
-from typing import TypeVar
 
 import islpy as isl
 
-from polyc.ir import Var
 from polyc.ir.printer import to_text
 from polyc.poly import sets
 from polyc.poly.analysis.dataflow import nearest, union_of
 from polyc.poly.analysis.dependences import footprint
+from polyc.poly.extraction.children import children_of
 from polyc.poly.model.reductions import with_reductions
+from polyc.poly.model.relations import domain_of, labelled, map_from
 from polyc.poly.model.scop import Scop, Statement, label_of
 from polyc.source import Location
-
-_Relation = TypeVar("_Relation", isl.Set, isl.Map)
 
 #: Whether the source and the sink of each kind of dependence write.
 _KINDS = {"flow": (True, False), "anti": (False, True), "output": (True, True)}
@@ -29,7 +27,7 @@ class StatementView:
     """`domain` is { S[counters] }, and `reads` and `writes` are { S[counters] -> array[subscripts] }.
 
     A temporary has a leading subscript for each loop that it is private to. An opaque statement, such as a `while`,
-    has every access that it may make.
+    has every access that it may make. `inner` lists the statements of its children: `S1.0`, `S1.1`, ... for `S1`.
     """
 
     name: str
@@ -41,6 +39,7 @@ class StatementView:
     reads: isl.UnionMap = field(repr=False)
     writes: isl.UnionMap = field(repr=False)
     location: Location = field(repr=False)
+    inner: tuple[StatementView, ...] = field(repr=False)
 
 
 @dataclass(frozen=True)
@@ -73,6 +72,7 @@ def statement_views(scop: Scop) -> tuple[StatementView, ...]:
             _accessed(statement, writes=False),
             _accessed(statement, writes=True),
             statement.location,
+            tuple(view for child in children_of(scop, statement) for view in statement_views(child.scop)),
         )
         for statement in scop.statements.values()
     )
@@ -90,24 +90,6 @@ def dependence_views(scop: Scop) -> tuple[DependenceView, ...]:
 
 def context_of(scop: Scop) -> isl.Set:
     return scop.context.params()
-
-
-def domain_of(statement: Statement, name: str | None = None) -> isl.Set:
-    domain = sets.as_set(statement.domain, statement.iterators, name or statement.name)
-    return _labelled(domain, isl.dim_type.set, statement.labels)
-
-
-def map_from(statement: Statement, points: isl.Set, target: Sequence[Var], target_name: str | None = None) -> isl.Map:
-    """{ S[counters] -> target_name[target] : points }, with the counters under their source names."""
-    relation = sets.as_map(points, statement.iterators, target, statement.name, target_name)
-    relation = _labelled(relation, isl.dim_type.in_, statement.labels)
-    return _labelled(relation, isl.dim_type.out, [f"o{axis}" for axis in range(len(target))])
-
-
-def _labelled(obj: _Relation, side: isl.dim_type, labels: Sequence[str]) -> _Relation:
-    for position, label in enumerate(labels):
-        obj = obj.set_dim_name(side, position, label)
-    return obj
 
 
 def _accessed(statement: Statement, writes: bool) -> isl.UnionMap:
@@ -133,5 +115,5 @@ def _dependences_on(memory: str, statements: Sequence[Statement], context: isl.S
         for (source, sink, is_reduction), found in pairs.items():
             array = next(label_of(a.buffer) for a in users[source].accesses if a.memory == memory)
             relation = map_from(users[source], found.coalesce(), tuple(users[sink].primed.values()), sink)
-            relation = _labelled(relation, isl.dim_type.out, users[sink].labels).gist_params(context.params())
+            relation = labelled(relation, isl.dim_type.out, users[sink].labels).gist_params(context.params())
             yield DependenceView(kind, array, source, sink, relation, is_reduction)

@@ -12,18 +12,26 @@ from polyc.poly.steps import Parallel, Unroll, Vectorize
 
 
 def requested_plan(body: Body, scop: Scop) -> Plan | None:
-    """The source order with each mark that is legal, as an ordinary step; or None if no loop is marked."""
-    steps = [step for loop in find(body, For) for step in _steps(loop)]
-    plan = Plan.source_order(scop) if steps else None
-    for step in steps:
-        plan = plan and (plan.attempt(step) or plan)
+    """The source order with each mark that is legal, as an ordinary step; or None if no loop is marked.
+
+    Marks inside an opaque statement are left for its children.
+    """
+    marked = [loop for loop in find(body, For) if loop.parallel or loop.lanes > 1 or loop.unroll > 1]
+    if not marked:
+        return None
+    plan = Plan.source_order(scop)
+    for loop in marked:
+        nests = [nest for nest in plan.tree.nests if nest.name == loop.label]
+        if len(nests) == 1:
+            for step in _steps(loop, plan.tree.shortest_name(nests[0])):
+                plan = plan.attempt(step) or plan
     return plan
 
 
-def _steps(loop: For) -> Iterator[Step]:
+def _steps(loop: For, name: str) -> Iterator[Step]:
     if loop.parallel:
-        yield Parallel(loop.label)
+        yield Parallel(name)
     if loop.lanes > 1:
-        yield Vectorize(loop.label)
+        yield Vectorize(name)
     if loop.unroll > 1:
-        yield Unroll(loop.label, loop.unroll)
+        yield Unroll(name, loop.unroll)

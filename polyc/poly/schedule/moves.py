@@ -10,6 +10,7 @@ from polyc.poly import steps
 from polyc.poly.cost.geometry import geometry
 from polyc.poly.model.scop import is_private_axis, label_of
 from polyc.poly.plan import Plan, Step
+from polyc.poly.steps.storage import array_reference
 from polyc.poly.tree import Leaf, Nest, Tree, nests_in
 
 _TILE, _UNROLL = 32, 4
@@ -23,6 +24,10 @@ def legal_moves(plan: Plan, kinds: Collection[str] | None = None) -> dict[Step, 
 
 def proposals(plan: Plan) -> list[Step]:
     """Steps that would change something, legal or not. One size or factor stands for all those of a step."""
+    return [step for member in plan.family() for step in _on_own_tree(member)]
+
+
+def _on_own_tree(plan: Plan) -> list[Step]:
     names = _Names(plan.tree)
     found: list[Step] = list(_fusions(plan.tree.roots, names))
     for nest in plan.tree.nests:
@@ -115,4 +120,5 @@ def _on_storage(plan: Plan, nest: Nest, name: str) -> Iterator[Step]:
 def _contractions(plan: Plan) -> Iterator[Step]:
     used = dict.fromkeys(a.buffer for name in plan.tree.positions for a in plan.scop.statements[name].accesses)
     for buffer in (buffer for buffer in used if buffer in plan.scop.temporaries):
-        yield from (steps.Contract(buffer.name, axis, size) for axis in range(len(buffer.shape)) for size in (1, 2))
+        array = array_reference(plan.tree, buffer)
+        yield from (steps.Contract(array, axis, size) for axis in range(len(buffer.shape)) for size in (1, 2))

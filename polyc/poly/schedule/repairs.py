@@ -36,6 +36,7 @@ def _advice(plan: Plan, step: Step, violation: Violation) -> str | None:
     def chain(calls: Steps) -> str:
         return "".join(f".{call}" for call in calls)
 
+    plan = plan.holding(violation.dependence.source.name)
     if before := _Repair(step).search(plan, violation, _MOST_ROUNDS):
         return f"{chain(before)} first"
     if option := _freeing_option(plan.scop.mode, violation):

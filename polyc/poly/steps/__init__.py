@@ -3,7 +3,7 @@
 from polyc.poly.steps.affine import Band, Interchange, Reorder, Reverse, Shift, Skew
 from polyc.poly.steps.expansion import Expand, Privatize
 from polyc.poly.steps.grouping import Distribute, Fuse, Split
-from polyc.poly.steps.marks import Collapse, Parallel, Unroll, Vectorize, Wavefront
+from polyc.poly.steps.marks import Collapse, Keep, Parallel, Unroll, Vectorize, Wavefront
 from polyc.poly.steps.order import Order
 from polyc.poly.steps.recomputation import ComputeAt
 from polyc.poly.steps.rewriting import Detach, Inline, InPlace
@@ -23,6 +23,7 @@ __all__ = [
     "InPlace",
     "Inline",
     "Interchange",
+    "Keep",
     "Order",
     "Pack",
     "Parallel",

@@ -16,7 +16,7 @@ from polyc.poly.model.scop import Scop, Statement
 from polyc.poly.plan import State, Step
 from polyc.poly.steps.arguments import read_index, whole_number
 from polyc.poly.steps.selection import Depths, edit_nested
-from polyc.poly.tree import Leaf, Level, Loop, Tree
+from polyc.poly.tree import Leaf, Level, Loop, Tree, UnknownName
 
 
 @dataclass(frozen=True)
@@ -151,7 +151,8 @@ class Band(Step):
         leaves = [leaf for leaf in tree.leaves if leaf.statement in rows]
         depth = whole_number(self.depth, "the depth of a band", 0)
         if not leaves or len(leaves) < len(rows) or any(len(row) != len(self.loops) for row in rows.values()):
-            raise ScheduleError(f"a band needs a value for each of its loops, for some of {', '.join(tree.positions)}")
+            error = ScheduleError if leaves else UnknownName
+            raise error(f"a band needs a value for each of its loops, for some of {', '.join(tree.positions)}")
         if any(leaf.shared_depth(leaves[0]) < depth for leaf in leaves):
             raise ScheduleError(f"the statements of a band at depth {depth} must share the loops outside it")
         outer = {level.name for leaf in leaves for level in leaf.levels[:depth]}

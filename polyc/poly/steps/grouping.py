@@ -16,7 +16,7 @@ from polyc.poly.model.scop import Scop, Statement
 from polyc.poly.plan import State, Step
 from polyc.poly.steps.affine import separated
 from polyc.poly.steps.arguments import read_index
-from polyc.poly.tree import Leaf, Loop, Tree, leaves_of
+from polyc.poly.tree import Leaf, Loop, Tree, UnknownName, leaves_of
 
 
 @dataclass(frozen=True)
@@ -91,7 +91,8 @@ class Split(Step):
 
     def outcomes(self, scop: Scop, tree: Tree) -> Iterator[State]:
         if self.statement not in tree.positions or not self.conditions:
-            raise ScheduleError(f"split needs a condition and one of the statements {', '.join(tree.positions)}")
+            error = ScheduleError if self.statement in tree.positions else UnknownName
+            raise error(f"split needs a condition and one of the statements {', '.join(tree.positions)}")
         whole, leaf = scop.statements[self.statement], tree.leaf(self.statement)
         tests = [read_index(text, whole, condition=True, scop=scop) for text in self.conditions]
         parts = []

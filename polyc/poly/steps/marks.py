@@ -70,6 +70,26 @@ class Unroll(Step):
 
 
 @dataclass(frozen=True)
+class Keep(Step):
+    """Change nothing. Like any step on a child, it takes that child out of the automatic scheduler's hands.
+
+    while x[0] > 1:                 while x[0] > 1:
+        for i in range(n):    ->        for i in range(n):    # neither in lanes nor on threads
+            x[i] /= 2                       x[i] /= 2
+    """
+
+    kind = "keep"
+    loop: str
+
+    def outcomes(self, scop: Scop, tree: Tree) -> Iterator[State]:
+        tree.resolve(self.loop)
+        yield scop, tree
+
+    def action(self) -> str:
+        return f"keep {self.loop} as it is"
+
+
+@dataclass(frozen=True)
 class Wavefront(Step):
     """The outer loop walks the diagonals `first + second`, and the inner one runs along each in parallel."""
 

@@ -10,11 +10,11 @@ from polyc.ir import Const, Expr, Op, build
 from polyc.ir.algebra import linear
 from polyc.ir.traversal import free_vars, fresh_name
 from polyc.poly.analysis.statement_order import sorted_by_dependence
-from polyc.poly.interop.isl_trees import time_map
+from polyc.poly.model.relations import time_map
 from polyc.poly.model.scop import Scop, Statement
 from polyc.poly.plan import State, Step
 from polyc.poly.steps.arguments import read_index
-from polyc.poly.tree import Leaf, Level, Loop, Tree
+from polyc.poly.tree import Leaf, Level, Loop, Tree, UnknownName
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,8 @@ class Order(Step):
 
     def outcomes(self, scop: Scop, tree: Tree) -> Iterator[State]:
         if sorted(name for name, _ in self.times) != sorted(tree.positions):
-            raise ScheduleError(f"an order needs one time for each of {', '.join(tree.positions)}")
+            error = ScheduleError if any(name in tree.positions for name, _ in self.times) else UnknownName
+            raise error(f"an order needs one time for each of {', '.join(tree.positions)}")
         length = max((len(time) for _, time in self.times), default=0)
         times = {
             name: [read_index(str(text), scop.statements[name], scop=scop) for text in time]

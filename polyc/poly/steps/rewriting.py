@@ -15,14 +15,15 @@ from polyc.poly.extraction.privatization import shared_source_depth
 from polyc.poly.model.control import conjuncts
 from polyc.poly.model.scop import PRIVATE_AXIS, Scop, Statement, label_of
 from polyc.poly.plan import State, Step
-from polyc.poly.steps.storage import buffers_named
-from polyc.poly.tree import Leaf, Tree
+from polyc.poly.steps.storage import buffers_anywhere
+from polyc.poly.tree import Leaf, Tree, UnknownName
 
 
 def _store_named(scop: Scop, tree: Tree, name: str) -> tuple[Statement, Store]:
     statement = scop.statements.get(name) if name in tree.positions else None
     if statement is None or not isinstance(statement.body, Store):
-        raise ScheduleError(f"{name!r} is not a plain assignment among {', '.join(tree.positions)}")
+        error = UnknownName if statement is None else ScheduleError
+        raise error(f"{name!r} is not a plain assignment among {', '.join(tree.positions)}")
     return statement, statement.body
 
 
@@ -126,7 +127,7 @@ class InPlace(Step):
     array: str
 
     def outcomes(self, scop: Scop, tree: Tree) -> Iterator[State]:
-        for buffer in buffers_named(scop, self.array, list(tree.positions)):
+        for buffer in buffers_anywhere(scop, tree, self.array):
             users = sorted((s for s in scop.statements.values() if buffer.name in s.touched), key=lambda s: s.rank)
             element = _final_place(scop, buffer, users) if users else None
             if element is None:

@@ -10,15 +10,27 @@ from polyc.ir import Buffer
 from polyc.poly.model.scop import Fold, Scop, label_of
 from polyc.poly.plan import State, Step
 from polyc.poly.steps.arguments import whole_number
-from polyc.poly.tree import Packing, Tree
+from polyc.poly.tree import Packing, Tree, UnknownName, is_inner
 
 
 def buffers_named(scop: Scop, array: str, statements: Sequence[str]) -> list[Buffer]:
     found = scop.buffers_named(array, tuple(statements))
     if not found:
         used = dict.fromkeys(label_of(a.buffer) for name in statements for a in scop.statements[name].accesses)
-        raise ScheduleError(f"no array {array!r} is used there; the arrays are {', '.join(used)}")
+        raise UnknownName(f"no array {array!r} is used there; the arrays are {', '.join(used)}")
     return found
+
+
+def buffers_anywhere(scop: Scop, tree: Tree, array: str) -> list[Buffer]:
+    """For a step that names no loop. Where several children have a `T`, `"S1.0.T"` is that of the one with `S1.0`."""
+    statement, _, bare = array.rpartition(".")
+    return buffers_named(scop, bare if statement and tree.parts(statement) else array, list(tree.positions))
+
+
+def array_reference(tree: Tree, buffer: Buffer) -> str:
+    """A name for `buffers_anywhere` that is never ambiguous."""
+    statement = tree.leaves[0].statement
+    return f"{statement}.{buffer.name}" if is_inner(statement) and "." not in buffer.name else buffer.name
 
 
 @dataclass(frozen=True)
@@ -63,7 +75,7 @@ class Contract(Step):
     size: int
 
     def outcomes(self, scop: Scop, tree: Tree) -> Iterator[State]:
-        buffers = [b for b in buffers_named(scop, self.array, list(tree.positions)) if b in scop.temporaries]
+        buffers = [b for b in buffers_anywhere(scop, tree, self.array) if b in scop.temporaries]
         if not buffers:
             raise ScheduleError(f"cannot contract {self.array}: it is not a temporary")
         if any(fold.buffer in buffers for fold in scop.folds):

@@ -13,6 +13,7 @@ from polyc.poly.model.scop import Statement
 from polyc.poly.plan import Plan
 from polyc.poly.steps import Inline, InPlace, Privatize, Split
 from polyc.poly.steps.arguments import write_index
+from polyc.poly.steps.storage import array_reference
 from polyc.poly.tree import Nest
 
 #: A statement is split on no more conditions than this.
@@ -67,7 +68,7 @@ def _factor_in_place(plan: Plan) -> Plan:
         for buffer in dict.fromkeys(a.buffer for a in statement.accesses if a.buffer in scop.temporaries):
             users = [other for other in scop.statements.values() if buffer.name in other.touched]
             if any(other.written & statement.touched - {buffer.name} for other in users if other is not statement):
-                plan = plan.attempt(InPlace(buffer.name)) or plan
+                plan = plan.attempt(InPlace(array_reference(plan.tree, buffer))) or plan
     return plan
 
 

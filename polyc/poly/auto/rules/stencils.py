@@ -22,6 +22,7 @@ from polyc.poly.cost.streams import LINE, footprint, streams
 from polyc.poly.extraction.privatization import shared_source_depth
 from polyc.poly.plan import Plan, Step
 from polyc.poly.steps import Contract, Diamond, Parallel, Skew, Tile, Wavefront
+from polyc.poly.steps.storage import array_reference
 from polyc.poly.tree import Leaf
 
 _STEEPEST_SKEW = 8
@@ -154,7 +155,7 @@ def _contractions(plan: Plan, scope: SearchScope) -> list[Step]:
                 and time in users[0].iterators
                 and shared_source_depth(users) <= users[0].iterators.index(time) + 1
             ):
-                steps.append(Contract(buffer.name, indices.index(time), 1))
+                steps.append(Contract(array_reference(plan.tree, buffer), indices.index(time), 1))
     return steps
 
 
