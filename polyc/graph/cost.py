@@ -12,7 +12,6 @@ from polyc.graph.ops import Kind
 from polyc.graph.values import Value
 from polyc.hardware import Machine
 from polyc.ir import Expr, Var
-from polyc.ir.costs import slots
 from polyc.ir.traversal import find
 
 #: What a symbolic size is taken to be while its value is unknown.
@@ -21,7 +20,7 @@ TYPICAL_SIZE = 128
 
 @dataclass(frozen=True)
 class Costs:
-    """Work is counted in vector operations for each element. `sizes` has the symbolic sizes that are known."""
+    """`sizes` has the symbolic sizes that are known."""
 
     machine: Machine
     sizes: Mapping[str, int] = field(default_factory=dict)
@@ -37,16 +36,6 @@ class Costs:
 
     def bytes(self, tensor: Value) -> int:
         return self.elements(tensor.extents) * tensor.dtype.size
-
-    def work(self, node: Node) -> int:
-        """For one element of an element-wise operator or a view."""
-        if node.kind is Kind.VIEW:
-            return 2 if node.op in ("gather", "pad", "concat") else 0
-        return slots(node.op)
-
-    def recomputing_pays(self, work: int, times: int) -> bool:
-        """Against computing once, with a store and a load for each use."""
-        return work * times < work + 1 + times / 2
 
     def stays_in_cache(self, size: int, level: int) -> bool:
         """Does a temporary of this many bytes leave half of that cache (0 is the innermost) to its neighbours?"""

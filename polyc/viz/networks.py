@@ -7,8 +7,8 @@ from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 
 from polyc.graph.dag import Dag, Node, Tensor
-from polyc.graph.kernels.fusion import storage_of
 from polyc.graph.kernels.plan import ExecutionPlan
+from polyc.graph.kernels.stages import storage_of
 from polyc.graph.ops import Kind
 from polyc.graph.text import graph_text
 from polyc.viz import palette

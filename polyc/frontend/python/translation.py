@@ -15,7 +15,7 @@ from polyc.frontend.python.interpreter import Interpreter
 from polyc.frontend.python.optimize.accumulation import accumulate_in_place
 from polyc.frontend.python.optimize.alignment import align_temporaries
 from polyc.frontend.python.optimize.assembly import assemble
-from polyc.frontend.python.optimize.fusion import fuse
+from polyc.frontend.python.optimize.inlining import inline_temporaries
 from polyc.frontend.python.optimize.overflow import wrong_guesses
 from polyc.frontend.python.optimize.wrapping import watch_sums
 from polyc.frontend.python.results import Results
@@ -51,9 +51,10 @@ def _translate(
     results = Results(ws, values)
     result = results.deliver(ws.items)
     items = without_slots(ws.items)
-    for item in all_items(items) if ws.fixed else ():
-        item.rewrite(ws.current)
-    fuse(items, results.adopted, ws.prover)
+    if ws.fixed:
+        for item in all_items(items):
+            item.rewrite(ws.current)
+    inline_temporaries(items, results.adopted, ws.prover)
     accumulate_in_place(items, results.adopted, ws.prover, mode.is_strict)
     overflows = watch_sums(ws, items, ws.locals.keys() - results.adopted)
     local = ws.locals.keys() - results.adopted

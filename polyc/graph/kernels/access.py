@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Set
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 
 from polyc.graph.dag import Node
@@ -10,6 +10,7 @@ from polyc.graph.ops import Inference, Kind
 from polyc.graph.shapes import Extents
 from polyc.ir import Buffer, Expr, For, Guard, Load, Select, Var, build
 from polyc.ir.algebra import linear
+from polyc.ir.inlining import Summary, repeats, summarize
 from polyc.ir.traversal import find, walk
 
 #: For each axis of a tensor, the axis of another whose index it always has, or None. Axes of extent 1 have None.
@@ -22,6 +23,7 @@ class Access:
 
     ties: Ties
     repeated: bool
+    loads: tuple[Load, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,8 @@ class Pattern:
 
     accesses: tuple[Access, ...]
     affine: bool
+    #: What computing one element does, in terms of the accesses' `loads`.
+    element: Summary
 
 
 def patterns(nodes: Iterable[Node]) -> dict[Node, Pattern]:
@@ -44,12 +48,11 @@ def patterns(nodes: Iterable[Node]) -> dict[Node, Pattern]:
 
 def _pattern(node: Node) -> Pattern:
     shape = node.output.extents
-    if node.kind is Kind.ELEMENTWISE:
-        return Pattern(tuple(_broadcast(x.extents, shape) for x in node.inputs), True)
     if node.kind is Kind.OPAQUE:
-        return Pattern(tuple(Access((None,) * x.ndim, True) for x in node.inputs), False)
+        return Pattern(tuple(Access((None,) * x.ndim, True) for x in node.inputs), False, Summary())
     probe = Inference()
-    buffers = [Buffer(f"operand {n}", x.dtype, x.extents) for n, x in enumerate(node.inputs)]
+    extents = [_aligned(x.extents, shape) if node.kind is Kind.ELEMENTWISE else x.extents for x in node.inputs]
+    buffers = [Buffer(f"operand {n}", x.dtype, extents[n]) for n, x in enumerate(node.inputs)]
     counters = [Var(f"axis {n}") for n in range(len(shape))]
     indices = [build.ZERO if size == build.ONE else counter for counter, size in zip(counters, shape)]
     element = probe.lower(node.op, *map(probe.view, buffers), **node.attributes).at(indices)
@@ -62,29 +65,24 @@ def _pattern(node: Node) -> Pattern:
         ties = tuple(
             _tie({load.indices[n] for load in own}, size, counters, shape) for n, size in enumerate(buffer.shape)
         )
-        once = len(own) == 1 and (node.op == "reshape" or _visits_once(own[0], loops))
-        accesses.append(Access(ties, not once))
+        once = len(own) == 1 and (node.op == "reshape" or not repeats(own[0].indices, loops))
+        accesses.append(Access(ties, not once, tuple(own)))
     atoms = [atom for load in loads for index in load.indices for atom in linear(index).terms]
     affine = all(
         isinstance(atom, Var) or not loops.intersection(find(atom, Var)) and not find(atom, Load) for atom in atoms
     )
-    return Pattern(tuple(accesses), affine and not any(isinstance(part, Select | Guard) for part in walk(code)))
+    chooses = any(isinstance(part, Select | Guard) for part in walk(code))
+    return Pattern(tuple(accesses), affine and not chooses, summarize(element))
 
 
 def identity_ties(shape: Extents) -> Ties:
     return tuple(None if size == build.ONE else axis for axis, size in enumerate(shape))
 
 
-def _broadcast(operand: Extents, result: Extents) -> Access:
-    ties = tuple(None if axis is None else axis + len(result) - len(operand) for axis in identity_ties(operand))
-    return Access(ties, not {*identity_ties(result)} <= {None, *ties})
+def _aligned(operand: Extents, result: Extents) -> Extents:
+    """A broadcast operand's extents, spelled as the result's: two symbolic sizes may be equal under different names."""
+    return tuple(size if size == build.ONE else result[axis] for axis, size in enumerate(operand, -len(operand)))
 
 
 def _tie(subscripts: set[Expr], size: Expr, counters: list[Var], shape: Extents) -> int | None:
     return next((n for n, counter in enumerate(counters) if subscripts == {counter} and shape[n] == size), None)
-
-
-def _visits_once(load: Load, loops: Set[Expr]) -> bool:
-    """Each loop moves a subscript of its own."""
-    moved = [[var for var in find(index, Var) if var in loops] for index in load.indices if not find(index, Load)]
-    return {atoms[0] for atoms in moved if len(atoms) == 1} == loops

@@ -1,5 +1,9 @@
 """Loops over neighbouring axes become one where every array has those axes side by side.
 
+    for b in range(2):
+        for i in range(8):              ->      for i in range(16):
+            y[b, i] = f(x[b, i])                    y[i] = f(x[i])
+
 So the batch and the rows of a linear layer, or the pixels of a 1×1 convolution, are one long axis for register tiles
 and threads to divide. The arrays are only renamed in shape; no element moves.
 """

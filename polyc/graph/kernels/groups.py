@@ -1,4 +1,12 @@
-"""Groups of stages. Each group becomes one kernel."""
+"""Groups of stages. Each group becomes one kernel.
+
+Most groups are one stage. Padding joins the stage that reads it, and the stages of attention share their batch loop:
+
+    for b, i, j: s[b, i, j] = ...                 for b:
+    for b, i:    p[b, i, :] = ...        ->           for i, j: s[i, j] = ...
+    for b, i, j: y[b, i, j] = ...                     for i:    p[i, :] = ...
+                                                      for i, j: y[b, i, j] = ...
+"""
 
 from __future__ import annotations
 
@@ -8,7 +16,7 @@ from dataclasses import dataclass, field
 
 from polyc.graph.cost import Costs
 from polyc.graph.dag import Dag, Node, Tensor
-from polyc.graph.kernels.fusion import Stage, common_ties, fuse, is_literal, storage_of
+from polyc.graph.kernels.stages import Stage, common_ties, cut_into_stages, is_literal, storage_of
 from polyc.graph.ops import Kind
 from polyc.ir import build
 
@@ -32,7 +40,7 @@ def partition(graph: Dag, costs: Costs, pinned: Sequence[Iterable[str]] = ()) ->
     """The groups of a graph of primitives. Each list of names in `pinned` is one group, which nothing else joins."""
     pin_of_name = {name: number for number, names in enumerate(pinned) for name in names}
     pins = {node: pin_of_name[name] for node in graph.nodes for name in node.origins if name in pin_of_name}
-    stages = fuse(graph, costs, pins)
+    stages = cut_into_stages(graph, costs, pins)
     readers: defaultdict[Tensor, set[Stage]] = defaultdict(set)
     for stage in stages:
         for tensor in stage.reads:

@@ -12,9 +12,9 @@ from polyc.graph import shapes
 from polyc.graph.cost import TYPICAL_SIZE
 from polyc.graph.dag import Tensor
 from polyc.graph.kernels.coalescing import coalesce
-from polyc.graph.kernels.fusion import Stage, is_literal, storage_of
 from polyc.graph.kernels.groups import Group
 from polyc.graph.kernels.nests import KernelLowering, Nest
+from polyc.graph.kernels.stages import Stage, is_literal, storage_of
 from polyc.graph.ops import Kind, Lazy
 from polyc.ir import Allocate, Body, Buffer, Expr, FloatMode, Function, Var, build
 from polyc.ir.builder import Builder

@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager
 
 from polyc.graph import shapes
 from polyc.graph.dag import Node, Tensor
-from polyc.graph.kernels.fusion import ComputeLocation, Stage
+from polyc.graph.kernels.stages import ComputeLocation, Stage
 from polyc.graph.ops import Lazy, Lowering
 from polyc.graph.ops.lazy import Indices, literal
 from polyc.ir import Expr, Load, build

@@ -14,10 +14,10 @@ from polyc.graph.cost import Costs
 from polyc.graph.dag import Dag, Node, Tensor
 from polyc.graph.kernels.access import identity_ties
 from polyc.graph.kernels.arena import Arena, Lifetime, overlaps, place
-from polyc.graph.kernels.fusion import storage_of
 from polyc.graph.kernels.groups import Group, partition
 from polyc.graph.kernels.launch_order import Task, low_memory_order
 from polyc.graph.kernels.lowering import lower_group
+from polyc.graph.kernels.stages import storage_of
 from polyc.graph.ops import Kind
 from polyc.graph.passes.engine import pruned
 from polyc.graph.storage import ALIGNMENT, in_c_order

@@ -12,7 +12,6 @@ import numpy as np
 from polyc.frontend.python.arrays import complexes, powers
 from polyc.frontend.python.arrays.layouts import is_c_ordered
 from polyc.frontend.python.arrays.masks import compressed
-from polyc.frontend.python.optimize.fusion import cost_of
 from polyc.frontend.python.scalars.conversions import as_type, strong
 from polyc.frontend.python.state.values import (
     Masked,
@@ -32,6 +31,7 @@ from polyc.frontend.python.state.workspace import Workspace
 from polyc.graph.ufuncs import COMPARISONS, ORDERINGS, RULES, Key, loop_types
 from polyc.ir import Const, build
 from polyc.ir.costs import LIBRARY_FUNCTION
+from polyc.ir.inlining import summarize
 from polyc.ir.traversal import is_pure
 
 #: A scalar that costs as much as this is computed once, before the loops that use it.
@@ -88,7 +88,7 @@ def pointwise(ws: Workspace, rule: Callable[..., Any], operands: Sequence[Any], 
 def broadcast_together(ws: Workspace, operands: Sequence[Any], target: Shape = ()) -> tuple[Shape, list[Any]]:
     """The common shape, and the operands with the constant 1 for each extent that stretches.
 
-    What will be read many times gets a temporary of its own, so that fusion can keep just that.
+    What will be read many times gets a temporary of its own, so that inlining can keep just that.
     """
     if not target and not any(operand.shape for operand in operands):
         return (), list(operands)
@@ -115,7 +115,7 @@ def broadcast_together(ws: Workspace, operands: Sequence[Any], target: Shape = (
 
     def prepared(part: Any, own: Shape) -> Any:
         if isinstance(part, Number):
-            if is_pure(part.expr) and cost_of(part.expr) >= _COSTLY_SCALAR:
+            if is_pure(part.expr) and summarize(part.expr).work >= _COSTLY_SCALAR:
                 return Number(ws.define((), part.expr, "tmp").element, part.weak)
             return ws.hold(part)
         aligned = tuple(a if a == build.ONE else b for a, b in zip(own, common[rank - len(own) :]))

@@ -1,4 +1,8 @@
-"""Summing straight into the destination: `t = sum(terms); x = e + t` becomes `x = e; x += terms`.
+"""Summing straight into the destination, which saves the temporary of a reduction.
+
+    for i: t[i] = 0
+           for k: t[i] += a[i, k] * v[k]      ->      for i: x[i] = e[i]
+    for i: x[i] = e[i] + t[i]                                for k: x[i] += a[i, k] * v[k]
 
 That is how one writes a matrix product or a factorization with loops, and the form that the scheduler knows best.
 """
@@ -8,7 +12,7 @@ from __future__ import annotations
 from collections import Counter
 from dataclasses import replace
 
-from polyc.frontend.python.optimize.fusion import covers
+from polyc.frontend.python.optimize.inlining import covers, evaluated
 from polyc.frontend.python.state.draft import Fold, Items, Place, Write, places
 from polyc.frontend.python.state.facts import Prover
 from polyc.frontend.python.state.hazards import Hazards
@@ -23,11 +27,7 @@ def accumulate_in_place(items: Items, kept: set[Buffer], prover: Prover, strict:
     hazards = Hazards(everything, prover)
     readers: Counter[Buffer] = Counter(kept)
     for place in everything:
-        item = place.item
-        trees = (item.value, *item.target.indices) if isinstance(item, Write) else ()
-        readers.update(
-            buffers_read(trees or tuple(e for n in item.expressions if isinstance(e := getattr(item, n), Expr)))
-        )
+        readers.update(buffers_read(evaluated(place.item)))
     folds = {
         write.target.buffer: place
         for place in everything

@@ -1,7 +1,11 @@
-"""Putting whole-array statements in the coordinates of the arrays that they slice.
+"""Putting whole-array statements in the coordinates of the arrays that they slice. For `t = 2 * a[i, i:]`:
 
-`c[i, i:] = a[:, i] @ a[:, i:]` then runs over `range(i, n)`, with subscripts that are plain counters, as it would be
-written with loops. A temporary of length `n - i` becomes the tail of one of length `n`, the same in every round.
+    t = empty(n - i)                                  t = empty(n)
+    for j in range(n - i):                  ->        for j in range(i, n):
+        t[j] = 2 * a[i, i + j]                            t[j] = 2 * a[i, j]
+
+The subscripts are then plain counters, as they would be written with loops, and the temporary has the same length in
+every iteration of `i`.
 """
 
 from __future__ import annotations

@@ -1,4 +1,12 @@
-"""From a finished draft to the loop IR. Each local buffer and each named value gets the narrowest scope it can."""
+"""From a finished draft to the loop IR: each whole-array statement becomes a nest of loops (scalarization).
+
+                                        allocate t:
+    t[:] = sum(a, axis=1)                   for i: t[i] = 0
+    b[:] = t[::-1]             ->                  for k: t[i] += a[i, k]
+                                            for i: b[i] = t[n - 1 - i]
+
+Each local buffer and each named value gets the narrowest scope it can.
+"""
 
 from __future__ import annotations
 

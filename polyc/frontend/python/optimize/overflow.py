@@ -27,6 +27,8 @@ _MOST_ROUNDS = 1 << 52
 
 def wrong_guesses(ws: Workspace) -> set[Hashable]:
     """The subjects of the guesses that cannot be confirmed. Confirming one may add assumptions on sizes."""
+    if not ws.guesses.made:
+        return set()
     ranges, wrong = _Ranges(ws), set()
     for subject, operation in dict.fromkeys(ws.guesses.made):
         if subject not in wrong and (operation is None or not ranges.fits(operation)):
@@ -42,7 +44,7 @@ class _Ranges:
         self._loops: dict[Expr, Loop] = {}
         self._names: dict[Expr, Expr] = {}
         self._writes: dict[Buffer, list[tuple[Expr, Place]]] = defaultdict(list)
-        for place in places(ws.items) if ws.guesses.made else ():
+        for place in places(ws.items):
             match place.item:
                 case Loop(counter=counter) as loop:
                     self._loops[counter] = loop

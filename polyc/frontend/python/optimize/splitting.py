@@ -1,5 +1,9 @@
-"""The loops of a whole-array statement. An axis whose index is divided, as after a reshape, gets one loop for the
-quotient and one for the remainder, so that no division is left in the subscripts."""
+"""Splitting a loop whose counter is divided, as after a reshape, so that no division is left in the subscripts.
+
+for i in range(n * m):                      for q in range(n):
+    b[i] = a[i // m, i % m]        ->           for r in range(m):
+                                                    b[q * m + r] = a[q, r]
+"""
 
 from __future__ import annotations
 

@@ -2,6 +2,10 @@
 
 A test of each addition would rule out vector code. So the loop sums in a wider type, and the sum is narrowed and
 tested once, where the loop is left. The low bits are NumPy's value.
+
+                                        wide = int64(total)
+    for i: total += pixels[i]     ->    for i: wide += int64(pixels[i])
+                                        total = uint8(wide); wrapped |= total != wide
 """
 
 from __future__ import annotations

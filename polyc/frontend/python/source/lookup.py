@@ -56,7 +56,9 @@ def definition_in(text: str, code: CodeType) -> FunctionNode | None:
     from a .pyc file or another process, which must vouch for the text.
     """
     module, line = _parsed(text), code.co_firstlineno
-    for statement in module.body if module else ():
+    if module is None:
+        return None
+    for statement in module.body:
         if not _first_line(statement) <= line <= (statement.end_lineno or line):
             continue
         nodes = [node for node in ast.walk(statement) if _is_at(node, code)]

@@ -1,7 +1,7 @@
 """The draft of a function's body: flat, mutable lists of items, in which a whole-array statement is one item.
 
 The interpreter gives every intermediate array a buffer of its own, and may come back to fill a `Slot`. Once the whole
-function is known, `fusion` removes the buffers that are not needed, and `assembly` makes the loop IR.
+function is known, `inlining` removes the buffers that are not needed, and `assembly` makes the loop IR.
 """
 
 from __future__ import annotations
@@ -55,8 +55,8 @@ Items = list[Item]
 class Write(Item):
     """`target = value` for all `axis_vars` below `extents`, in C order.
 
-    If `defines` is set, the target is a new temporary, which fusion may remove. If `doubt` is set, NumPy may have made
-    a view where this makes a copy, and it is the reason to refuse a function that could tell the difference.
+    If `defines` is set, the target is a new temporary, which inlining may remove. If `doubt` is set, NumPy may have
+    made a view where this makes a copy, and it is the reason to refuse a function that could tell the difference.
     """
 
     target: Load

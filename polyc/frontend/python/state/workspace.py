@@ -213,7 +213,7 @@ class Workspace(Lowering):
         self.emit(Write(self.location, cell[()], value, (), self.facts))
 
     def define(self, shape: Sequence[Expr], element: Expr, stem: str = "", c_order: bool = True) -> Array:
-        """A new array with this element at `axis_vars`. It takes memory only if fusion finds that it must."""
+        """A new array with this element at `axis_vars`. It takes memory only if inlining finds that it must."""
         array = Array.of(self.buffer(stem or self.stem, element.dtype, shape), c_order)
         assert isinstance(array.element, Load)
         self.emit(Write(self.location, array.element, element, array.shape, self.facts, defines=True))

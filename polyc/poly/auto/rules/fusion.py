@@ -1,4 +1,12 @@
-"""Fuse sibling loops that walk the same data, where that costs no parallelism."""
+"""Loop fusion: sibling loops that walk the same data become one, where that costs no parallelism.
+
+    for i: t[i] = exp(a[i])                 for i:
+    for i: b[i] = t[i] + 1         ->           t[i] = exp(a[i])
+    for i: c[i] = t[i] * 2                      b[i] = t[i] + 1
+                                                c[i] = t[i] * 2
+
+Nothing is computed twice. The rule proposes `Fuse` steps, and the legality test has the last word.
+"""
 
 from __future__ import annotations
 
@@ -55,7 +63,8 @@ def _with_an_earlier_loop(plan: Plan, name: str, scope: SearchScope, taken: set[
             statements = plan.tree.span(earlier, own)
             if fused := _fused(plan.focus(statements), earlier, own, scope):
                 return plan.merge(statements, fused)
-        needed += [earlier] if is_held_back or feeds(earlier, own) else []
+        if is_held_back or feeds(earlier, own):
+            needed.append(earlier)
     return None
 
 

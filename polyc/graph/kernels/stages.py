@@ -1,10 +1,15 @@
-"""Fusion: which tensors are stored, and in whose loops the others are computed.
+"""Cutting a graph into stages. A *stage* is one nest of loops over a stored tensor, its root.
 
-A *stage* is one nest of loops over a stored tensor, its root. Nodes are visited from the outputs back, and each joins
-the stage that reads it, if there is just one. There it is either written into its readers' expressions, or is a
-*site*: computed into a small local inside the leading loops that all its readers share with it. The accumulator of a
-contraction is a site inside all the loops, so what follows it is its epilogue; the mean of a row is a site inside the
-loop over rows. An affine view costs nothing, and joins every stage that reads it.
+    e = exp(x)                       for i:
+    s = sum(e, axis=1)      ->           for j: e[j] = exp(x[i, j])
+    y = e / s * 2                        for j: s += e[j]
+                                         for j: y[i, j] = e[j] / s * 2
+
+Nodes are visited from the outputs back, and each joins the stage that reads it, if there is just one. There it is
+inlined if `polyc.ir.inlining` says that this pays, as the division is above. Otherwise it is a *site*, as `e` and `s`
+are: it is computed into a small local, inside the leading loops that all its readers share with it. The accumulator
+of a contraction is a site inside all the loops, so what follows it is its epilogue. An affine view costs nothing, and
+joins every stage that reads it.
 """
 
 from __future__ import annotations
@@ -19,14 +24,10 @@ from polyc.graph.kernels.access import Access, Ties, identity_ties, patterns
 from polyc.graph.ops import Kind
 from polyc.graph.shapes import Extents
 from polyc.ir import build
+from polyc.ir.inlining import MAX_COPIES, MAX_DEPTH, Producer, Use, inlining_pays, weigh
 
-# These bound the size of a kernel, and so the time to compile it.
-_MOST_NODES = 48
+#: This bounds the size of a kernel, and so the time to compile it.
 _MOST_SITES = 8
-_MOST_PATHS = 16
-
-#: What a read that repeats an unknown number of times counts as.
-_MANY = 16
 
 
 @dataclass(frozen=True)
@@ -87,19 +88,18 @@ def common_ties(reads: list[Read]) -> Ties:
     return tuple(ties[0] if len(set(ties)) == 1 else None for ties in zip(*(read.ties for read in reads)))
 
 
-def fuse(graph: Dag, costs: Costs, pins: Mapping[Node, int]) -> list[Stage]:
+def cut_into_stages(graph: Dag, costs: Costs, pins: Mapping[Node, int]) -> list[Stage]:
     """The stages, in topological order. Nodes with different `pins` (or with one and without) never share a stage."""
-    return _Fusion(graph, costs, pins).run()
+    return _Cutter(graph, costs, pins).run()
 
 
-class _Fusion:
+class _Cutter:
     def __init__(self, graph: Dag, costs: Costs, pins: Mapping[Node, int]) -> None:
         self.graph, self.costs, self.pins = graph, costs, pins
         self.patterns = patterns(node for node in graph.nodes if node.kind)
         self.stored = set(graph.outputs)
         self.reads: defaultdict[Tensor, dict[Stage, dict[Read, int]]] = defaultdict(dict)
-        #: The work for one element, with that of the operands that only it reads.
-        self.work: dict[Tensor, int] = {}
+        self.producers: dict[Tensor, Producer] = {}
         #: Tensors that could be in the epilogue of a contraction, and those made of sizes alone.
         self.epilogues: set[Tensor] = set()
         self.scalars: set[Tensor] = set()
@@ -123,10 +123,21 @@ class _Fusion:
         consumers = self.graph.consumers()
         for node, found in self.patterns.items():
             result = node.output
-            if node.kind in (Kind.ELEMENTWISE, Kind.VIEW):
-                private = (self.work.get(x, 0) for x in node.inputs if len(consumers[x]) == 1)
-                self.work[result] = self.costs.work(node) + sum(private)
-                if not result.ndim and all(x in self.scalars or is_literal(x) for x in node.inputs):
+            private = {
+                load: self.producers[x]
+                for x, access in zip(node.inputs, found.accesses)
+                if x in self.producers and len(consumers[x]) == 1
+                for load in access.loads
+            }
+            self.producers[result] = weigh(
+                found.element,
+                private,
+                is_float=result.dtype.is_float,
+                is_scalar=not result.ndim,
+                is_reduction=node.kind not in (Kind.ELEMENTWISE, Kind.VIEW),
+            )
+            if node.kind in (Kind.ELEMENTWISE, Kind.VIEW) and not result.ndim:
+                if all(x in self.scalars or is_literal(x) for x in node.inputs):
                     self.scalars.add(result)
             follows = self._keeps_points(node) and any(
                 x in self.epilogues and not access.repeated and all(map(self._keeps_points, consumers[x]))
@@ -144,7 +155,7 @@ class _Fusion:
         result, readers = node.output, self.reads[node.output]
         if node.kind is Kind.OPAQUE or result in self.stored:
             return False
-        if any(len(stage.nodes) >= _MOST_NODES or stage.root.kind is Kind.OPAQUE for stage in readers):
+        if any(len(stage.nodes) >= MAX_DEPTH or stage.root.kind is Kind.OPAQUE for stage in readers):
             return False
         is_free = node.kind is Kind.VIEW and (
             self.patterns[node].affine or node.op in ("from_panels", "unpack_weights")
@@ -161,9 +172,9 @@ class _Fusion:
         if any(read.hot for read in reads) and not (node.op == "cast" and node.inputs[0].node.kind is None):
             return False
         whole = len(reads) == 1 and all(read.reader is stage.core and stage.is_whole(read) for read in reads)
-        if result in self.epilogues and not (whole and not stage.sites and sum(reads.values()) <= _MOST_PATHS):
+        if result in self.epilogues and not (whole and not stage.sites and sum(reads.values()) <= MAX_COPIES):
             return False
-        if node.kind in (Kind.REDUCTION, Kind.CONTRACTION) or not self._inlining_pays(node, reads):
+        if not self._inlines(node, stage, reads):
             return self._add_site(node, stage, list(reads))
         self._add(node, stage, reads)
         return True
@@ -172,15 +183,12 @@ class _Fusion:
         """A contraction can store its result in any order for nothing, so it takes a transpose that several read."""
         return view.op == "transpose" and view.output in self.epilogues and len(self.reads[view.output]) > 1
 
-    def _inlining_pays(self, node: Node, reads: Mapping[Read, int]) -> bool:
-        if sum(reads.values()) > _MOST_PATHS:
+    def _inlines(self, node: Node, stage: Stage, reads: Mapping[Read, int]) -> bool:
+        """The price to beat is that of a site. Padding keeps a reader from using whole vectors, so it is done once."""
+        if node.op == "pad" and (len(reads) > 1 or any(read.repeated for read in reads)):
             return False
-        if any(read.hot for read in reads):
-            return True
-        if node.op in ("pad", "concat") and any(read.repeated for read in reads):
-            return False
-        times = sum(_MANY if read.repeated else 1 for read in reads)
-        return times == 1 or self.costs.recomputing_pays(self.work[node.output], times)
+        uses = [Use(stage, read.repeated, copies) for read, copies in reads.items()]
+        return inlining_pays(self.producers[node.output], uses, in_cache=True)
 
     def _add_site(self, node: Node, stage: Stage, reads: list[Read]) -> bool:
         result, ties, shape = node.output, common_ties(reads), stage.core.extents
@@ -222,13 +230,15 @@ class _Fusion:
         return stage
 
     def _add(self, node: Node, stage: Stage, reads: Mapping[Read, int]) -> None:
-        """Make the node a member, and pass the reads of its result, with their numbers of paths, to its operands."""
+        """Make the node a member, and pass the reads of its result, with their numbers of copies, to its operands."""
         stage.nodes.append(node)
-        for operand, access in zip(node.inputs, self.patterns[node].accesses):
+        pattern = self.patterns[node]
+        for operand, access in zip(node.inputs, pattern.accesses):
+            mentions = max(1, sum(pattern.element.reads[load] for load in access.loads))
             passed = self.reads[operand].setdefault(stage, {})
-            for read, paths in reads.items():
+            for read, copies in reads.items():
                 through = _through(read, node, access)
-                passed[through] = passed.get(through, 0) + paths
+                passed[through] = passed.get(through, 0) + copies * mentions
 
 
 def _through(read: Read, node: Node, access: Access) -> Read:
