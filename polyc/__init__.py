@@ -2,9 +2,9 @@
 
 import os
 import sys
-from importlib import import_module
 from typing import Any
 
+from polyc.deferred import deferred, load
 from polyc.errors import (
     IllegalScheduleError,
     InvalidModelError,
@@ -18,28 +18,28 @@ from polyc.version import VERSION as __version__
 
 # Public name -> the module that defines it. Each loads on first use, so `import polyc` pays for neither ISL nor LLVM.
 _HOMES = {
-    "Delegate": "polyc.api.models.delegates",
-    "Graph": "polyc.api.graph",
-    "Kernel": "polyc.api.kernel",
-    "Machine": "polyc.hardware",
-    "Model": "polyc.api.models.model",
-    "Picture": "polyc.viz.picture",
-    "Program": "polyc.api.programs",
-    "Schedule": "polyc.api.schedule",
-    "compile": "polyc.api.models.compilation",
-    "draw": "polyc.api.pictures.galleries",
-    "from_c": "polyc.api.c_programs",
-    "from_onnx": "polyc.api.importing",
-    "from_torch": "polyc.api.importing",
-    "jit": "polyc.api.jitted",
-    "machine": "polyc.driver.calibration",
-    "optimize": "polyc.api.graph",
-    "program": "polyc.api.programs",
-    "report": "polyc.api.pictures.galleries",
-    "trace": "polyc.api.graph",
-    "tune": "polyc.api.tuning",
+    "Delegate": deferred("polyc.api.models.delegates"),
+    "Graph": deferred("polyc.api.graph"),
+    "Kernel": deferred("polyc.api.kernel"),
+    "Machine": deferred("polyc.hardware"),
+    "Model": deferred("polyc.api.models.model"),
+    "Picture": deferred("polyc.viz.picture"),
+    "Program": deferred("polyc.api.programs"),
+    "Schedule": deferred("polyc.api.schedule"),
+    "compile": deferred("polyc.api.models.compilation"),
+    "draw": deferred("polyc.api.pictures.galleries"),
+    "from_c": deferred("polyc.api.c_programs"),
+    "from_onnx": deferred("polyc.api.importing"),
+    "from_torch": deferred("polyc.api.importing"),
+    "jit": deferred("polyc.api.jitted"),
+    "machine": deferred("polyc.driver.calibration"),
+    "optimize": deferred("polyc.api.graph"),
+    "program": deferred("polyc.api.python_programs"),
+    "report": deferred("polyc.api.pictures.galleries"),
+    "trace": deferred("polyc.api.graph"),
+    "tune": deferred("polyc.api.tuning"),
 }
-_SUBMODULES = ("ops",)
+_SUBMODULES = {"ops": deferred("polyc.ops")}
 
 __all__ = [
     "IllegalScheduleError",
@@ -78,10 +78,10 @@ _check_system()
 
 def __getattr__(name: str) -> Any:
     if name in _SUBMODULES:
-        return import_module(f"polyc.{name}")
+        return load(_SUBMODULES[name])
     if name not in _HOMES:
         raise AttributeError(f"module 'polyc' has no attribute {name!r}")
-    value = globals()[name] = getattr(import_module(_HOMES[name]), name)
+    value = globals()[name] = getattr(_HOMES[name], name)
     return value
 
 

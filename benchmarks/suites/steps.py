@@ -56,7 +56,7 @@ def _milliseconds(program: Program, step) -> tuple[float, float]:
     """On a new program, so that the dependences are computed too; and once a first step has done that."""
     times = []
     for warm in (False, True):
-        start = Program(program.translation).schedule()
+        start = Program(program.translation, polyc.Kernel).schedule()
         start = start.shift("i", 1) if warm else start
         began = time.perf_counter()
         with suppress(polyc.IllegalScheduleError):

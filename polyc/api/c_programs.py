@@ -6,6 +6,7 @@ import os
 import shlex
 from collections.abc import Sequence
 
+from polyc.api.kernel import Kernel
 from polyc.api.programs import Program
 from polyc.driver.lock import compiling
 from polyc.frontend.c.calling import translation_of
@@ -35,4 +36,5 @@ def from_c(
         text = preprocess(os.fspath(path), flags)
     unit = Unit(text, inspect_compiler(flags)[0])
     with compiling():
-        return [Program(translation_of(region, outline_once(region, mode, symbolic))) for region in find_regions(unit)]
+        translations = [translation_of(region, outline_once(region, mode, symbolic)) for region in find_regions(unit)]
+    return [Program(translation, Kernel) for translation in translations]

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
 from polyc.api.pictures.drawable import Drawable
+from polyc.deferred import deferred
 from polyc.driver.lock import compiling
 from polyc.driver.topology import detect
 from polyc.errors import UnsupportedError
@@ -21,10 +22,14 @@ from polyc.ir import FloatMode
 
 if TYPE_CHECKING:
     import networkx as nx
+else:  # serving a model from the cache should not pay for it
+    nx = deferred("networkx")
 
 
 class Graph(Dag, Drawable):
     """A pure computation on tensors. Build it with `input`, `constant`, `polyc.ops` and `output`."""
+
+    _gallery = "graph"
 
     def evaluate(self, /, *args: Any, **named: Any) -> Any:
         """The reference result, by NumPy: one array, or a tuple for several outputs."""
@@ -36,8 +41,6 @@ class Graph(Dag, Drawable):
 
     def to_networkx(self) -> nx.DiGraph:
         """A vertex for each node, by name, and an edge from each to its readers."""
-        import networkx as nx  # serving a model from the cache should not pay for it
-
         result = nx.DiGraph(name=self.name)
         outputs = {tensor.node for tensor in self.outputs}
         for node in self.nodes:

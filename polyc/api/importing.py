@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from importlib import import_module
 from typing import Any
 
 from polyc.api.graph import Graph
 from polyc.api.models.staged import StagedGraph
+from polyc.deferred import deferred
 from polyc.extras import require
+
+onnx_frontend = deferred("polyc.frontend.onnx")
+torch_frontend = deferred("polyc.frontend.torch")
 
 
 def from_onnx(
@@ -25,12 +28,11 @@ def from_onnx(
     With `keep_unsupported`, operators that polyc lacks stay in the graph, for a delegate to run.
     """
     require("onnx")
-    frontend = import_module("polyc.frontend.onnx")
-    source = frontend.Source(*frontend.read_model(model), shapes or {}, constants or {}, keep_unsupported)
+    source = onnx_frontend.Source(*onnx_frontend.read_model(model), shapes or {}, constants or {}, keep_unsupported)
     name = source.model.graph.name or "model"
     try:
         return source.build(Graph(name))
-    except frontend.Undecided as undecided:
+    except onnx_frontend.Undecided as undecided:
         return StagedGraph(source, name, f"the value of {undecided.args[0].name}")
 
 
@@ -42,5 +44,5 @@ def from_torch(module: Any, /, *example_args: Any, dynamic_shapes: Any = None, *
     """
     require("torch")
     graph = Graph(type(module).__name__)
-    import_module("polyc.frontend.torch").fill_graph(graph, module, example_args, example_keywords, dynamic_shapes)
+    torch_frontend.fill_graph(graph, module, example_args, example_keywords, dynamic_shapes)
     return graph

@@ -14,9 +14,12 @@ from polyc.call.signature import Binder
 from polyc.call.specialization import SizePolicy
 from polyc.call.timing import Timing
 from polyc.call.translating import python_function, translate
+from polyc.deferred import deferred
 from polyc.driver.lock import compiling
 from polyc.driver.settings import checked_threads
 from polyc.ir import FloatMode
+
+pickling = deferred("polyc.call.pickling")
 
 #: A function that is specialized to some argument's every value must not fill the memory.
 _MOST_KERNELS = 64
@@ -95,8 +98,6 @@ class Jitted(Entry):
         return f"<polyc.jit {self.__qualname__}>"
 
     def __reduce__(self) -> Any:
-        from polyc.call import pickling
-
         if pickling.is_importable(self):
             return self.__qualname__
         return Jitted, (pickling.WithSource(self.py_func), self._mode, self._threads, self._cache)

@@ -12,24 +12,31 @@ from pathlib import Path
 from types import FunctionType
 from typing import TYPE_CHECKING, Any
 
-from polyc.backend import codegen
 from polyc.call import comparison, timing
 from polyc.call.executable import Executable
 from polyc.call.native.entry import Entry
 from polyc.call.operands import as_operands, copy_operands
 from polyc.call.signature import Binder
+from polyc.deferred import deferred
 from polyc.driver import compilation
 from polyc.driver.lock import compiling
 from polyc.driver.topology import detect, thread_count
 from polyc.errors import PolycError
 from polyc.frontend.arguments import value_at
 from polyc.frontend.interface import Translation
-from polyc.ir import Function
 from polyc.ir.interpreter import interpret
 
 if TYPE_CHECKING:
-    from polyc.api.programs import Program
+    from polyc.api import programs
     from polyc.api.schedule import Schedule
+    from polyc.call import pickling
+    from polyc.driver import pipeline
+    from polyc.export import exporter
+else:  # a kernel from the cache may never need ISL or cloudpickle
+    programs = deferred("polyc.api.programs")
+    pickling = deferred("polyc.call.pickling")
+    pipeline = deferred("polyc.driver.pipeline")
+    exporter = deferred("polyc.export.exporter")
 
 
 class Kernel(Entry):
@@ -38,6 +45,8 @@ class Kernel(Entry):
     It serves the dtypes, sizes and layouts that it was built for, and refuses any others. Without a `schedule`,
     polyc chooses one. `from_cache` says whether the code was found on disk.
     """
+
+    _gallery = "kernel"
 
     def __init__(
         self, translation: Translation, schedule: Schedule | None = None, threads: int | None = None, cache: bool = True
@@ -100,42 +109,37 @@ class Kernel(Entry):
 
         They serve this kernel's own sizes, or those of a `signature` such as "float64[M,K], float64[K], float".
         """
-        from polyc.api import exporting  # it brings in ISL
-
-        steps = None if self._is_automatic else self.schedule.to_json()
-        return exporting.export_kernel(self.translation, directory, signature, steps, name, cpu, self._threads)
+        steps = None if self._is_automatic else self._executable.compiled.choice.steps
+        return exporter.export_kernel(self.translation, directory, signature, steps, name, cpu, self._threads)
 
     @cached_property
-    def program(self) -> Program:
-        from polyc.api.programs import Program  # it brings in ISL, which a kernel from the cache may never need
-
-        return Program(self.translation)
+    def program(self) -> programs.Program:
+        return programs.Program(self.translation, Kernel)
 
     @cached_property
     def schedule(self) -> Schedule:
         compiled = self._executable.compiled
-        if compiled.steps is None:  # it was too intricate to analyse
-            return self.program.schedule()
-        return self.program.replay(compiled.steps)._as_compiled(compiled.machine, self._is_automatic)
+        return self.program._recall(compiled.choice, compiled.machine)
+
+    @cached_property
+    def stages(self) -> dict[str, str]:
+        """The output of each stage of the compiler as text, in the order that they run."""
+        return {name: self._job.text(name) for name in pipeline.STAGE_NAMES}
 
     @cached_property
     def llvm_ir(self) -> str:
         """The optimized LLVM IR."""
-        with compiling():
-            return codegen.llvm_text(self._lowered, self._executable.compiled.machine)
+        return self._job.text("llvm")
 
     @cached_property
     def assembly(self) -> str:
-        with compiling():
-            return codegen.assembly_text(self._lowered, self._executable.compiled.machine)
+        return self._job.text("asm")
 
     def __repr__(self) -> str:
         return f"<polyc.Kernel {self.translation.function.name}({', '.join(self._binder.names)})>"
 
     def __getstate__(self) -> bytes:
         """The kernel as it stands: the globals that it has read go with it, as constants."""
-        from polyc.call import pickling
-
         self._refuse_if_stale()
         extras = {name: value for name, value in self.__dict__.items() if name in self._pickled_attributes}
         translation = replace(self.translation, lookups=())
@@ -145,20 +149,22 @@ class Kernel(Entry):
         translation, compiled, threads, is_automatic, extras = pickle.loads(state)
         self._prepare(translation, threads, is_automatic)
         self.__dict__.update(extras)
-        steps = None if is_automatic else compiled.steps
+        steps = None if is_automatic else compiled.choice.steps
         with compiling():
             key = compilation.kernel_key(translation.function, steps, detect(compiled.machine.cores))
         if key != compiled.key:  # another computer, or another polyc
-            schedule = steps and self.program.replay(steps)
-            compiled = compilation.compile_function(translation.function, schedule, threads=self.threads)
+            compiled = compilation.compile_function(translation.function, steps, threads=self.threads)
         self._load(compiled)
 
     #: Attributes that others set on a kernel, and that are pickled with it.
     _pickled_attributes: tuple[str, ...] = ("nodes",)
 
     @cached_property
-    def _lowered(self) -> Function:
-        return compilation.lower(self.translation.function, self.schedule, self._executable.compiled.machine).function
+    def _job(self) -> pipeline.Job:
+        compiled = self._executable.compiled
+        if compiled.choice.steps is None:
+            return pipeline.Job(self.translation.function, compiled.machine).leave_as_written()
+        return self.schedule._job(compiled.machine)
 
     def _prepare(self, translation: Translation, threads: int | None, is_automatic: bool) -> None:
         super().__init__()

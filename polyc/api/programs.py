@@ -12,30 +12,34 @@ from typing import Any
 from polyc.api.pictures.drawable import Drawable
 from polyc.api.schedule import Cost, Origin, Schedule, Stats, checked_budget
 from polyc.call import pickling
-from polyc.call.translating import translate_call
 from polyc.driver import pipeline
+from polyc.driver.choice import Choice
 from polyc.driver.lock import compiling
 from polyc.errors import ScheduleError
 from polyc.frontend.interface import Translation
 from polyc.hardware import Machine
-from polyc.ir import FloatMode
 from polyc.ir.printer import to_text
 from polyc.poly import auto
 from polyc.poly.auto.driver import DEFAULT_BUDGET
-from polyc.poly.extraction.statements import scop_of
 from polyc.poly.interop import foreign, openscop, views
 from polyc.poly.model.scop import Scop
 from polyc.poly.plan import Plan
-from polyc.poly.schedule.marked_loops import requested_plan
 from polyc.poly.schedule.serialization import replay
 
 
 class Program(Drawable):
-    """Statements, their instances and the dependences between them. `polyc.program` and `polyc.from_c` make one."""
+    """Statements, their instances and the dependences between them. `polyc.program` and `polyc.from_c` make one.
 
-    def __init__(self, translation: Translation) -> None:
+    `kernel_type` is what its schedules compile to. A `Kernel` has a program, so it is passed in, and not imported.
+    """
+
+    _gallery = "program"
+
+    def __init__(self, translation: Translation, kernel_type: Callable[..., Any]) -> None:
         self.translation = translation
         self.name = translation.function.name
+        self._kernel_type = kernel_type
+        self._job = pipeline.Job(translation.function)
 
     @cached_property
     def statements(self) -> tuple[views.StatementView, ...]:
@@ -124,43 +128,35 @@ class Program(Drawable):
 
     def __reduce__(self) -> tuple[Any, ...]:
         """The globals that it has read go with it, as constants."""
-        return _restore, (pickling.dumps(replace(self.translation, lookups=())),)
+        return _restore, (pickling.dumps(replace(self.translation, lookups=())), self._kernel_type)
 
     def _search(self, cost: Cost | None, machine: Machine, budget: float | None, with_records: bool) -> Schedule:
-        start, function, began = self.schedule(), self.translation.function, time.perf_counter()
-        with compiling():
-            recorded = pipeline.recorded_plan(function, self._scop, machine) if with_records else None
-            if given := recorded or requested_plan(function.body, self._scop):
-                outcome = auto.schedule_children(given, machine)
-            else:
-                outcome = auto.autoschedule(self._scop, machine, start._on_plans(cost, machine), budget)
-        stats = replace(start.stats.after("search", began, outcome.ran_out_of_time), from_record=recorded is not None)
-        return Schedule(self, outcome.plan, stats, Origin(machine, outcome.decisions))
+        start = self.schedule()
+        job = self._job.branch(machine, use_records=with_records, cost=start._on_plans(cost, machine), budget=budget)
+        chosen = job.output("schedule")
+        seconds = {**start.stats.seconds, "search": job.seconds["schedule"]}
+        stats = Stats(seconds, chosen.ran_out_of_time, chosen.from_record)
+        return Schedule(self, chosen.plan, stats, Origin(machine, chosen.decisions))
+
+    def _recall(self, choice: Choice, machine: Machine) -> Schedule:
+        """The schedule of a compiled kernel, with the reasons that were kept with its code."""
+        if choice.steps is None:  # it was too intricate to analyse
+            return self.schedule()
+        replayed = self.replay(choice.steps)
+        stats = Stats(replayed.stats.seconds, choice.out_of_budget, choice.from_record)
+        decisions = tuple(auto.Decision(subject, tuple(map(tuple, options))) for subject, options in choice.decisions)
+        return Schedule(self, replayed._plan, stats, Origin(machine, decisions))
 
     @property
     def _scop(self) -> Scop:
-        return self._source_order._plan.scop
+        return self._job.output("model")
 
     @cached_property
     def _source_order(self) -> Schedule:
-        began = time.perf_counter()
         with compiling():
-            plan = Plan.source_order(scop_of(self.translation.function))
-        return Schedule(self, plan, Stats().after("model", began))
+            plan = Plan.source_order(self._scop)
+        return Schedule(self, plan, Stats({"model": sum(self._job.seconds.values())}))
 
 
-def program(
-    function: Callable[..., Any],
-    /,
-    *args: Any,
-    strict: bool = False,
-    fastmath: bool = False,
-    symbolic: bool = False,
-    **kwargs: Any,
-) -> Program:
-    """The program that a function is for arguments like these. With `symbolic`, its sizes are parameters."""
-    return Program(translate_call(function, args, kwargs, mode=FloatMode.of(strict, fastmath), symbolic=symbolic))
-
-
-def _restore(translation: bytes) -> Program:
-    return Program(pickle.loads(translation))
+def _restore(translation: bytes, kernel_type: Callable[..., Any]) -> Program:
+    return Program(pickle.loads(translation), kernel_type)

@@ -4,21 +4,21 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from numbers import Real
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
-from polyc.api.kernel import Kernel
-from polyc.api.pictures.drawable import Drawable, Refusal
+from polyc.api.pictures.drawable import Drawable
 from polyc.driver import calibration, pipeline
 from polyc.driver.lock import compiling
 from polyc.driver.settings import checked_threads
 from polyc.errors import IllegalScheduleError, ScheduleError
+from polyc.frontend.interface import Translation
 from polyc.hardware import Machine
 from polyc.ir import Function
 from polyc.ir.printer import to_text
-from polyc.poly import auto, lowering, steps
+from polyc.poly import auto, steps
 from polyc.poly.analysis.legality import element_bytes
 from polyc.poly.auto import CostFunction, Decision, completion, explanation
 from polyc.poly.auto.driver import DEFAULT_BUDGET
@@ -30,8 +30,16 @@ from polyc.poly.schedule.moves import legal_moves
 from polyc.poly.schedule.repairs import apply_or_advise
 from polyc.poly.steps.fields import KINDS, checked
 
-if TYPE_CHECKING:
-    from polyc.api.programs import Program
+
+class Schedulable(Protocol):
+    """What a schedule needs of its `Program`."""
+
+    name: str
+    translation: Translation
+    _job: pipeline.Job
+    _kernel_type: Callable[..., Any]
+
+    def replay(self, text: str | bytes) -> Schedule: ...
 
 
 @dataclass(frozen=True)
@@ -49,13 +57,10 @@ class Stats:
 
 @dataclass(frozen=True)
 class Origin:
-    """For `explain`: the machine that a schedule was made for, the scheduler's decisions, and a word on the rest.
-
-    `decisions` is None for a kernel's automatic schedule, of which only the steps were kept.
-    """
+    """For `explain`: the machine that a schedule was made for, the scheduler's decisions, and a word on the rest."""
 
     machine: Machine | None = None
-    decisions: tuple[Decision, ...] | None = ()
+    decisions: tuple[Decision, ...] = ()
     note: str = ""
 
 
@@ -63,9 +68,22 @@ class Origin:
 class ScheduleEstimate(Estimate, Drawable):
     """An estimate, with what places it under a roof: the machine, and the size of the program's elements."""
 
+    _gallery = "estimate"
+
     name: str = field(repr=False, compare=False)
     machine: Machine = field(repr=False, compare=False)
     element_bytes: int = field(repr=False, compare=False)
+
+
+@dataclass(frozen=True)
+class Refusal(Drawable):
+    """An illegal step, with its error."""
+
+    _gallery = "refusal"
+
+    schedule: Schedule
+    step: Step
+    error: IllegalScheduleError
 
 
 class Schedule(Drawable):
@@ -74,7 +92,9 @@ class Schedule(Drawable):
     A loop is named by its source variable. Where that is ambiguous, `"S1.j"` is the loop `j` around statement `S1`.
     """
 
-    def __init__(self, program: Program, plan: Plan, stats: Stats, origin: Origin | None = None) -> None:
+    _gallery = "schedule"
+
+    def __init__(self, program: Schedulable, plan: Plan, stats: Stats, origin: Origin | None = None) -> None:
         self.program = program
         self.stats = stats
         self._plan = plan
@@ -220,7 +240,7 @@ class Schedule(Drawable):
         machine, began = self._machine(machine), time.perf_counter()
         with compiling():
             outcome = completion.complete(self._plan, machine, self._on_plans(cost, machine), checked_budget(budget))
-        origin = Origin(machine, (*(self._origin.decisions or ()), *outcome.decisions), self._origin.note)
+        origin = Origin(machine, (*self._origin.decisions, *outcome.decisions), self._origin.note)
         return Schedule(self.program, outcome.plan, self.stats.after("search", began, outcome.ran_out_of_time), origin)
 
     # Steps as values
@@ -272,21 +292,18 @@ class Schedule(Drawable):
 
     def explain(self) -> str:
         """What was done and why, the candidates that lost, and the dependence that keeps each serial loop serial."""
-        machine, decisions, late = self._machine(None), self._origin.decisions, self.stats.out_of_budget
-        if decisions is None:
-            again = self.program.autoschedule(machine=machine)
-            is_same = again.steps == self.steps[: len(again.steps)]
-            decisions, late = (again._origin.decisions, again.stats.out_of_budget) if is_same else ((), late)
-        notes = [self._origin.note] * bool(self._origin.note)
-        notes += ["A tuning record chose this schedule."] * self.stats.from_record
-        notes += ["The search ran out of its budget, so the last nests got a simple schedule."] * late
+        notes = [self._origin.note] if self._origin.note else []
+        if self.stats.from_record:
+            notes.append("A tuning record chose this schedule.")
+        if self.stats.out_of_budget:
+            notes.append("The search ran out of its budget, so the last nests got a simple schedule.")
         with compiling():
-            return explanation.explain(self._plan, machine, decisions or (), notes)
+            return explanation.explain(self._plan, self._machine(None), self._origin.decisions, notes)
 
     def to_json(self) -> str:
         """The steps, for `Program.replay`."""
         with compiling():
-            return serialization.to_json(self.program._scop, self.steps)
+            return serialization.to_json(self.program._job.output("model"), self.steps)
 
     def to_openscop(self) -> str:
         """The program in this order, as OpenScop text. Threads, vectors and copies are not part of that format."""
@@ -295,14 +312,11 @@ class Schedule(Drawable):
 
     def lower(self, machine: Machine) -> Function:
         """The loop IR in this order."""
-        with compiling():
-            plan = auto.schedule_children(self._plan, machine).plan
-            plan.verify()
-            return lowering.lower(self.program.translation.function, plan, machine)
+        return self._job(machine).output("loops")
 
-    def compile(self, threads: int | None = None) -> Kernel:
-        """A kernel with exactly this loop order."""
-        return Kernel(self.program.translation, schedule=self, threads=checked_threads(threads))
+    def compile(self, threads: int | None = None) -> Any:
+        """A `Kernel` with exactly this loop order."""
+        return self.program._kernel_type(self.program.translation, schedule=self, threads=checked_threads(threads))
 
     def __str__(self) -> str:
         return to_text(self.lower(self._machine(None)))
@@ -327,14 +341,8 @@ class Schedule(Drawable):
             raise ScheduleError(f"`cost` must be a function from a Schedule to a number, not {cost!r:.80}")
         return cost and (lambda plan: float(cost(Schedule(self.program, plan, Stats(), Origin(machine)))))
 
-    def _as_compiled(self, machine: Machine, is_automatic: bool) -> Schedule:
-        """This schedule as that of a kernel."""
-        recorded = is_automatic and pipeline.recorded_plan(
-            self.program.translation.function, self.program._scop, machine
-        )
-        from_record = isinstance(recorded, Plan) and recorded.steps == self.steps[: len(recorded.steps)]
-        origin = Origin(machine, None if is_automatic and not from_record else ())
-        return Schedule(self.program, self._plan, replace(self.stats, from_record=from_record), origin)
+    def _job(self, machine: Machine) -> pipeline.Job:
+        return self.program._job.branch(machine, given=self._plan)
 
 
 #: The seconds that a schedule would take, or anything else to minimize.
@@ -347,5 +355,5 @@ def checked_budget(budget: Any) -> float | None:
     return None if budget is None else float(budget)
 
 
-def _restore(program: Program, text: str, stats: Stats, origin: Origin) -> Schedule:
+def _restore(program: Schedulable, text: str, stats: Stats, origin: Origin) -> Schedule:
     return Schedule(program, program.replay(text)._plan, stats, origin)

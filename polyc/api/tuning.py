@@ -17,7 +17,7 @@ from typing import Any
 
 from tqdm import tqdm
 
-from polyc.api import programs, trials
+from polyc.api import programs, python_programs, trials
 from polyc.api.jitted import Jitted
 from polyc.api.kernel import Kernel
 from polyc.api.schedule import Origin, Schedule
@@ -100,7 +100,7 @@ def _subject(
     if isinstance(given, Jitted):
         mode, threads = given._mode if mode is None else mode, threads or given._threads
     strict, fastmath = mode is FloatMode.STRICT, mode is FloatMode.FAST
-    return programs.program(given, *args, strict=strict, fastmath=fastmath, **kwargs), threads
+    return python_programs.program(given, *args, strict=strict, fastmath=fastmath, **kwargs), threads
 
 
 class _Search:
@@ -175,7 +175,7 @@ class _Search:
 
     def _candidates(self) -> Iterator[str]:
         """Two runners-up for each neighbour, while they last."""
-        outcome = auto.Outcome(self.first._plan, self.first._origin.decisions or ())
+        outcome = auto.Outcome(self.first._plan, self.first._origin.decisions)
         runners_up = neighbours.runners_up(self.source.scop, self.machine, outcome, self.seconds / 4)
         random, seen, misses = Random(0), {*self.times}, 0
         while self._spent() < 1 - _FINAL_SHARE and misses < _PATIENCE:

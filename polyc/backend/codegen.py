@@ -7,7 +7,7 @@ from typing import Any
 
 import llvmlite.binding as llvm
 
-from polyc.backend.emit import emit
+from polyc.backend.emit import Emitted, emit
 from polyc.backend.target import target_machine
 from polyc.errors import InternalError
 from polyc.hardware import Machine
@@ -29,9 +29,12 @@ class ObjectCode:
 
 
 def compile_function(function: Function, machine: Machine) -> ObjectCode:
-    emitted = emit(function, machine, ENTRY)
+    return compile_emitted(emit(function, machine, ENTRY), function.params, machine)
+
+
+def compile_emitted(emitted: Emitted, params: tuple[Buffer | Var, ...], machine: Machine) -> ObjectCode:
     with _prepared([emitted.text], machine, [ENTRY], _simplify_functions) as (module, generator):
-        return ObjectCode(generator.emit_object(module), emitted.faults, function.params)
+        return ObjectCode(generator.emit_object(module), emitted.faults, params)
 
 
 def llvm_text(function: Function, machine: Machine) -> str:

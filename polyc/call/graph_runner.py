@@ -12,13 +12,16 @@ from typing import Any
 import numpy as np
 
 from polyc.backend import loader
-from polyc.driver.compilation import ChosenSchedule, Compiled, compile_function
+from polyc.deferred import deferred
+from polyc.driver.compilation import Compiled, compile_function
 from polyc.graph import shapes
 from polyc.graph.kernels.arena import Arena
 from polyc.graph.kernels.plan import ExecutionPlan, Launch
 from polyc.graph.storage import aligned_empty
 from polyc.ir import Buffer, Const, Var, build
 from polyc.ir.traversal import substitute
+
+tqdm = deferred("tqdm")  # most runs never need it
 
 #: A compilation that has taken this many seconds shows its progress.
 _PATIENCE = 1.5
@@ -39,10 +42,10 @@ def specialized(step: Launch, plan: ExecutionPlan, sizes: Mapping[str, int]) -> 
 class Code:
     """The steps of a plan, compiled and loaded. Equal functions with equal schedules share their code."""
 
-    def __init__(self, steps: Sequence[Launch], schedules: Mapping[int, ChosenSchedule], **options: Any) -> None:
-        """`options` are those of `compile_function`."""
+    def __init__(self, steps: Sequence[Launch], schedules: Mapping[int, str], **options: Any) -> None:
+        """`schedules` are JSON, by the step's number. `options` are those of `compile_function`."""
         self.steps = steps
-        keys = [(step.function, schedules[n].to_json() if n in schedules else None) for n, step in enumerate(steps)]
+        keys = [(step.function, schedules.get(n)) for n, step in enumerate(steps)]
         first = {key: number for number, key in reversed(list(enumerate(keys)))}
         compiled = {
             keys[n]: compile_function(steps[n].function, schedules.get(n), **options)
@@ -175,6 +178,4 @@ def _with_progress(items: Sequence[int]) -> Iterator[int]:
 
 
 def _bar(rest: Iterable[int], done: int, total: int) -> Iterable[int]:
-    from tqdm import tqdm  # most runs never need it
-
-    return tqdm(rest, "polyc: compiling", total, leave=False, unit="kernel", initial=done)
+    return tqdm.tqdm(rest, "polyc: compiling", total, leave=False, unit="kernel", initial=done)

@@ -5,10 +5,16 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Sequence
-from importlib import import_module
 
 from polyc.cli.options import command_parser
+from polyc.deferred import deferred
 from polyc.errors import PolycError
+
+_MODULES = {
+    "building": deferred("polyc.cli.building"),
+    "cc": deferred("polyc.cli.cc"),
+    "inspecting": deferred("polyc.cli.inspecting"),
+}
 
 #: What bad input raises. A kernel reports a bad index or a bad value as Python would.
 _USER_ERRORS = (PolycError, ImportError, ValueError, ArithmeticError, IndexError, MemoryError)
@@ -32,10 +38,10 @@ def main(words: Sequence[str] | None = None) -> int:
 
 def _run(words: list[str]) -> int:
     if words[:1] == ["cc"]:
-        return import_module("polyc.cli.cc").main(words[1:])
+        return _MODULES["cc"].main(words[1:])
     options = command_parser().parse_args(words)
     module, function = options.handler
-    getattr(import_module(f"polyc.cli.{module}"), function)(options)
+    getattr(_MODULES[module], function)(options)
     sys.stdout.flush()
     return 0
 

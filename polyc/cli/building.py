@@ -7,11 +7,11 @@ from dataclasses import replace
 from pathlib import Path
 
 import polyc
-from polyc.api.exporting import Export, Exportable
 from polyc.cli import inputs
 from polyc.cli.inputs import Input, ModelInput, PythonInput
 from polyc.errors import PolycError
 from polyc.export import routines
+from polyc.export.exporter import Export, Exportable
 from polyc.export.objects import Destination
 from polyc.export.text.names import c_identifier
 from polyc.hardware import Machine
@@ -53,7 +53,8 @@ def _exportable(item: Input, steps: str | None, options: Namespace, destination:
         model = polyc.compile(
             item.graph, options.strict, options.threads, fastmath=options.fastmath, machine=destination.described()
         )
-        exportable = Exportable.of_model(model.with_schedules(steps) if steps else model)
+        model = model.with_schedules(steps) if steps else model
+        exportable = Exportable.of_model(model.plan, model.options.machine, model.options.schedules)
     else:
         if isinstance(item, PythonInput):
             routine = routines.declared_routine(item.function, item.signature, item.mode, sizes)

@@ -15,8 +15,11 @@ from polyc import toolchain
 from polyc.cli import cc_arguments, cc_files
 from polyc.cli.cc_arguments import Item, Role, words_of
 from polyc.cli.options import positive
+from polyc.deferred import deferred
 from polyc.export import publishing
 from polyc.frontend.c.syntax.tokens import included_files
+
+cc_regions = deferred("polyc.cli.cc_regions")  # it brings in LLVM, which most files never need
 
 SUMMARY = "stand in for cc, and optimize each '#pragma scop' region"
 
@@ -116,10 +119,8 @@ class _Build:
         return not result.returncode and bool(_REGION.search(result.stdout))
 
     def _compile_regions(self, item: Item) -> tuple[str, list[bytes]] | None:
-        from polyc.cli.cc_regions import compile_regions  # it brings in ISL and LLVM, which most files never need
-
         text = self._preprocess(item).stdout.decode(errors="surrogateescape")
-        return compile_regions(text, self._flags, self._options, "-S" in self._stages)
+        return cc_regions.compile_regions(text, self._flags, self._options, "-S" in self._stages)
 
     def _command(self, texts: Mapping[Item, str], kernels: Mapping[Item, list[str]]) -> list[str]:
         """Clang objects to the preprocessor's options if no file is left for them."""

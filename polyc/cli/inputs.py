@@ -8,13 +8,13 @@ from argparse import Namespace
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
-from importlib import import_module
 from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
 from types import FunctionType, ModuleType
 from typing import TYPE_CHECKING
 
 import polyc
+from polyc.deferred import deferred
 from polyc.errors import PolycError
 from polyc.export.declarations import Signature, parse_signature
 from polyc.frontend.c.syntax.preprocessing import preprocess
@@ -24,6 +24,8 @@ from polyc.ir import FloatMode, Var
 if TYPE_CHECKING:
     from polyc.api.graph import Graph
     from polyc.api.programs import Program
+
+onnx_files = deferred("polyc.frontend.onnx.files")
 
 
 @dataclass(frozen=True)
@@ -79,7 +81,7 @@ def files(options: Namespace) -> Iterator[str | Path]:
         if path.suffix.lower() == ".c":
             yield from included_files(preprocess(str(path), options.flags))
         elif path.suffix.lower() == ".onnx":
-            yield from import_module("polyc.frontend.onnx.files").external_files(path)
+            yield from onnx_files.external_files(path)
     modules = (module for module in list(sys.modules.values()) if isinstance(module, ModuleType))
     yield from filter(None, (vars(module).get("__file__") for module in modules))
 

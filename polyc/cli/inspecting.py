@@ -35,11 +35,15 @@ class _Subject:
 def show(options: Namespace) -> None:
     if model := _model(options):
         return _show_model(model, options)
+    if options.stage == "graph":
+        raise PolycError("only a model has a graph; try the stage 'source'")
     schedules = {subject.name: _schedule(subject, options) for subject in _subjects(options)}
     if options.output:
         _write_page(_only(schedules, "-o draws"), options.output)
     if options.json:
         _print_json([{"name": name, **_described(schedule)} for name, schedule in schedules.items()])
+    elif options.stage:
+        _print_stage({name: schedule._job(polyc.machine()).text(options.stage) for name, schedule in schedules.items()})
     elif not options.output:
         print("\n\n".join(f"{schedule}\n\n{schedule.explain()}" for schedule in schedules.values()))
 
@@ -152,6 +156,10 @@ def _show_model(item: ModelInput, options: Namespace) -> None:
         _write_page(item.graph, options.output)
     if options.json:
         _print_json([{"name": item.name, "nodes": len(item.graph.nodes), "kernels": groups}])
+    elif options.stage == "graph":
+        print(model.graph)
+    elif options.stage:
+        _print_stage({f"kernel {k.number}: {', '.join(k.nodes)}": k._job.text(options.stage) for k in model.kernels})
     elif not options.output:
         print(model.graph, *(f"kernel {number}: {', '.join(nodes)}" for number, nodes in enumerate(groups)), sep="\n")
 
@@ -170,6 +178,11 @@ def _bench_model(item: ModelInput, options: Namespace) -> None:
 def _write_page(subject: Any, path: str) -> None:
     with publishing.staged_file(Path(path)) as draft:
         polyc.report(subject, draft)
+
+
+def _print_stage(texts: dict[str, str]) -> None:
+    """Several kernels each get a heading."""
+    print(*(f"# {name}\n{text}" if len(texts) > 1 else text for name, text in texts.items()), sep="\n\n")
 
 
 def _print_json(rows: list[dict[str, Any]]) -> None:

@@ -3,12 +3,17 @@
 from __future__ import annotations
 
 from argparse import ArgumentParser, ArgumentTypeError, RawDescriptionHelpFormatter
+from collections.abc import Collection
 from math import inf
 from typing import Any
 
+from polyc.deferred import deferred
 from polyc.version import VERSION
 
-_STAGES = ("graph", "loops", "isl", "c", "llvm", "asm")
+# They know the names of the stages, and load only if an option names one.
+pipeline = deferred("polyc.driver.pipeline")
+exporter = deferred("polyc.export.exporter")
+
 _SYNONYMS = {"assembly": "asm", "ll": "llvm", "llvm-ir": "llvm", "s": "asm"}
 
 _INPUTS = """\
@@ -57,7 +62,12 @@ def command_parser() -> ArgumentParser:
     sub.add_argument("--machine", metavar="FILE", help="tile for the computer in a file from 'polyc machine --json'")
     sub.add_argument("--schedule", metavar="FILE", action="append", default=[], help="saved steps; once for each input")
     sub.add_argument(
-        "--emit", metavar="STAGE", action="extend", default=[], type=stages, help=f"also write: {', '.join(_STAGES)}"
+        "--emit",
+        metavar="STAGE",
+        action="extend",
+        default=[],
+        type=stages,
+        help="also write graph, isl, c or any stage of 'polyc show', such as loops, llvm or asm",
     )
 
     commands.add_parser("cc", help="stand in for cc, and optimize each '#pragma scop' region")
@@ -67,7 +77,11 @@ def command_parser() -> ArgumentParser:
     )
     sub.add_argument("--schedule", metavar="FILE", help="show saved steps in place of the automatic ones")
     sub.add_argument("-o", "--output", metavar="PAGE", help="draw it all on one HTML page")
-    sub.add_argument("--json", action="store_true", help="print the steps and the estimate as JSON")
+    forms = sub.add_mutually_exclusive_group()
+    forms.add_argument("--json", action="store_true", help="print the steps and the estimate as JSON")
+    forms.add_argument(
+        "--stage", metavar="NAME", type=stage, help="print one stage of the compiler, such as model, loops or asm"
+    )
 
     sub = command(
         "bench", "check a kernel on random data, and time it", ("inspecting", "bench"), f"{matmul} --sizes M=64"
@@ -125,8 +139,17 @@ def sizes(text: str) -> list[tuple[str, int]]:
     return [(name, int(value)) for name, value in pairs]
 
 
+def stage(text: str) -> str:
+    return _stage_among(("graph", *pipeline.STAGE_NAMES), text)
+
+
 def stages(text: str) -> list[str]:
-    names = [_SYNONYMS.get(name, name) for name in text.lower().replace(" ", "").split(",")]
-    if unknown := [name for name in names if name not in _STAGES]:
-        raise ArgumentTypeError(f"there is no stage {unknown[0]!r}; choose from {', '.join(_STAGES)}")
-    return names
+    return [_stage_among(exporter.STAGES, name) for name in text.split(",")]
+
+
+def _stage_among(known: Collection[str], text: str) -> str:
+    name = text.strip().lower()
+    name = _SYNONYMS.get(name, name)
+    if name not in known:
+        raise ArgumentTypeError(f"there is no stage {name!r}; choose from {', '.join(known)}")
+    return name

@@ -8,6 +8,7 @@ from __future__ import annotations
 import hashlib
 import os
 import stat
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -43,6 +44,15 @@ def write(key: str, payload: bytes) -> None:
         finally:
             draft.unlink(missing_ok=True)
         _trim(home, limit)
+
+
+def remembered(key: str, make: Callable[[], bytes]) -> bytes:
+    """The entry, made and stored if it is missing."""
+    payload = read(key)
+    if payload is None:
+        payload = make()
+        write(key, payload)
+    return payload
 
 
 def folder() -> Path:

@@ -7,8 +7,8 @@ from functools import cache as memoize
 
 from polyc.backend import target
 from polyc.driver import cache, probes
-from polyc.driver.compilation import start_runtime
 from polyc.driver.fingerprint import digest
+from polyc.driver.images import start_runtime
 from polyc.driver.lock import compiling
 from polyc.driver.topology import described, detect, usable_cpus
 from polyc.hardware import Machine

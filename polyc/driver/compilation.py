@@ -6,15 +6,17 @@ The key is the function itself, so whatever a front end read to make it (source,
 from __future__ import annotations
 
 import json
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from typing import TYPE_CHECKING, Protocol
 
 from polyc.backend import loader, target
 from polyc.backend.codegen import ObjectCode
+from polyc.deferred import deferred
 from polyc.driver import cache as store
 from polyc.driver import tuning_records
+from polyc.driver.choice import Choice
 from polyc.driver.fingerprint import compiler_version, digest
+from polyc.driver.images import start_runtime
 from polyc.driver.limits import check_limits
 from polyc.driver.lock import compiling
 from polyc.driver.topology import detect
@@ -24,7 +26,10 @@ from polyc.ir import Fault, Function, Status
 from polyc.source import Location
 
 if TYPE_CHECKING:
-    from polyc.driver.pipeline import Scheduled
+    from polyc.driver import calibration, pipeline
+else:  # a kernel from the cache needs neither ISL nor a measurement
+    calibration = deferred("polyc.driver.calibration")
+    pipeline = deferred("polyc.driver.pipeline")
 
 
 class ChosenSchedule(Protocol):
@@ -32,16 +37,16 @@ class ChosenSchedule(Protocol):
 
     def to_json(self) -> str: ...
 
-    def lower(self, machine: Machine) -> Function: ...
+    def _job(self, machine: Machine) -> pipeline.Job: ...
 
 
 @dataclass(frozen=True)
 class Compiled:
-    """Machine code, the schedule behind it as JSON, and the machine that it was made for."""
+    """Machine code, the choice of schedule behind it, and the machine that it was made for."""
 
     key: str
     code: ObjectCode
-    steps: str | None
+    choice: Choice
     machine: Machine
     from_cache: bool = False
 
@@ -55,7 +60,7 @@ class Compiled:
 
 def compile_function(
     function: Function,
-    schedule: ChosenSchedule | None = None,
+    schedule: ChosenSchedule | str | None = None,
     *,
     threads: int | None = None,
     machine: Machine | None = None,
@@ -64,6 +69,7 @@ def compile_function(
 ) -> Compiled:
     """Code for this computer with so many threads, or for `machine`. Without a schedule, polyc chooses one.
 
+    A schedule given as JSON is replayed only if its code is not in the cache.
     With `awake`, the kernel will run amid others, so it need not reckon with waking the worker threads.
     """
     check_limits(function)
@@ -71,57 +77,26 @@ def compile_function(
         # This computer's measurements stay out of the key: a cached kernel should not wait for them.
         described = machine or detect(threads)
         described = _awake(described) if awake else described
-        key = kernel_key(function, None if schedule is None else schedule.to_json(), described)
+        steps = schedule if schedule is None or isinstance(schedule, str) else schedule.to_json()
+        key = kernel_key(function, steps, described)
         stored = store.read(key) if cache else None
         if stored is not None:
             return _decode(key, stored, function)
-        compiled = _compile(key, function, schedule, threads, machine, awake)
+        machine = machine or calibration.machine(threads)
+        machine = _awake(machine) if awake else machine
+        if schedule is None or isinstance(schedule, str):
+            job = pipeline.Job(function, machine, given=schedule, may_give_up=schedule is None)
+        else:
+            job = schedule._job(machine)
+        compiled = Compiled(key, job.output("asm"), job.choice(), machine)
         if cache:
             store.write(key, _encode(compiled))
         return compiled
 
 
-def start_runtime() -> None:
-    loader.start(lambda: host_image("runtime", loader.runtime_image))
-
-
-def host_image(name: str, generate: Callable[[], bytes]) -> bytes:
-    """An object image of polyc's own for this CPU, from the cache if it is there."""
-    key = f"{name}-{digest(compiler_version(), target.host())}"
-    image = store.read(key)
-    if image is None:
-        image = generate()
-        store.write(key, image)
-    return image
-
-
 def kernel_key(function: Function, steps: str | None, machine: Machine) -> str:
-    return "kernel-" + digest(compiler_version(), function, steps or tuning_records.read(function, machine), machine)
-
-
-def lower(function: Function, schedule: ChosenSchedule | None, machine: Machine) -> Scheduled:
-    """The function that goes to the back end."""
-    from polyc.driver import pipeline  # it brings in ISL, which a kernel from the cache never needs
-
-    if schedule is None:
-        return pipeline.lower(function, machine)
-    return pipeline.lower(function, machine, lambda *_: pipeline.Scheduled(schedule.lower(machine), schedule.to_json()))
-
-
-def _compile(
-    key: str,
-    function: Function,
-    schedule: ChosenSchedule | None,
-    threads: int | None,
-    machine: Machine | None,
-    awake: bool,
-) -> Compiled:
-    from polyc.driver import calibration, pipeline  # as in `lower`
-
-    machine = machine or calibration.machine(threads)
-    machine = _awake(machine) if awake else machine
-    lowered, steps = lower(function, schedule, machine)
-    return Compiled(key, pipeline.generate(lowered, machine), steps, machine)
+    record = tuning_records.read(function, machine) if steps is None else None
+    return "kernel-" + digest(compiler_version(), function, steps, record, machine)
 
 
 def _awake(machine: Machine) -> Machine:
@@ -134,7 +109,7 @@ def _encode(compiled: Compiled) -> bytes:
         (fault.status, fault.message, fault.location.file, fault.location.line, fault.location.text)
         for fault in compiled.code.faults
     ]
-    header = {"faults": faults, "steps": compiled.steps, "machine": compiled.machine.to_json()}
+    header = {"faults": faults, "choice": asdict(compiled.choice), "machine": compiled.machine.to_json()}
     return json.dumps(header).encode() + b"\n" + compiled.code.image
 
 
@@ -143,4 +118,4 @@ def _decode(key: str, payload: bytes, function: Function) -> Compiled:
     header = json.loads(line)
     faults = tuple(Fault(Status(status), message, Location(*place)) for status, message, *place in header["faults"])
     code = ObjectCode(image, faults, function.params)
-    return Compiled(key, code, header["steps"], Machine.from_json(header["machine"]), from_cache=True)
+    return Compiled(key, code, Choice(**header["choice"]), Machine.from_json(header["machine"]), from_cache=True)

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from polyc.backend import codegen, target
-from polyc.backend.emit import emit
+from polyc.deferred import deferred
 from polyc.driver import cache, calibration, compilation
 from polyc.driver.fingerprint import digest
 from polyc.driver.limits import check_limits
@@ -16,6 +15,8 @@ from polyc.export.llvm import host
 from polyc.hardware import Machine
 from polyc.ir import Function
 from polyc.version import VERSION
+
+pipeline = deferred("polyc.driver.pipeline")  # an object from the cache needs no ISL
 
 _RUNTIME_SYMBOLS = (
     *("polyc_run", "polyc_parallel", "polyc_scratch", "polyc_attend"),
@@ -54,10 +55,11 @@ def kernel_object(function: Function, destination: Destination) -> tuple[str, by
 
     def build() -> bytes:
         machine = destination.measured()
-        text = emit(compilation.lower(function, None, machine).function, machine, symbol).text
+        text = pipeline.Job(function, machine, may_give_up=True, symbol=symbol).output("llvm").text
         return codegen.compile_text([host.shared_among_objects(text)], machine, [symbol])
 
-    return symbol, cached(f"object-{key}", build)
+    with compiling():
+        return symbol, cache.remembered(f"object-{key}", build)
 
 
 def runtime_object(destination: Destination) -> bytes:
@@ -65,13 +67,5 @@ def runtime_object(destination: Destination) -> bytes:
     machine = destination.described()
     texts = [host.shared_among_objects(text) for text in host.support_texts(machine, threaded=True)]
     key = f"runtime-{digest(VERSION, machine.triple, *texts)}"
-    return cached(key, lambda: codegen.compile_text(texts, machine, _RUNTIME_SYMBOLS))
-
-
-def cached(key: str, build: Callable[[], bytes]) -> bytes:
-    image = cache.read(key)
-    if image is None:
-        with compiling():
-            image = build()
-        cache.write(key, image)
-    return image
+    with compiling():
+        return cache.remembered(key, lambda: codegen.compile_text(texts, machine, _RUNTIME_SYMBOLS))

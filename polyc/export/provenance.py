@@ -14,7 +14,8 @@ _TEXTS = {
     ".c": rb"/\* Scheduled by polyc\. ",
     ".graph.txt": rb"graph .*\):\n    ",
     ".loops.txt": rb"# In source order\ndef ",
-    ".isl.txt": rb"# .*\n[{\s]*domain: ",
+    ".isl.txt": rb"# .*\n([{\s]*domain: |none: the loops)",
+    ".txt": rb"# polyc's stage \w+, for ",
     ".ll": rb"(?s); ModuleID = '<string>'.*\n@polyc\.\w+\.constants = ",
     ".s": rb'(?s)\s*(\.text\s*)?\.file\s"<string>".*\npolyc\.\w+\.constants:',
 }
@@ -32,6 +33,8 @@ def is_replaceable(path: Path) -> bool:
     if path.is_symlink() or not path.is_file():
         return False
     contents, suffix = path.read_bytes(), "".join(path.suffixes)
+    if suffix not in _TEXTS and path.suffix == ".txt":  # any other stage of the pipeline
+        suffix = ".txt"
     if suffix in _TEXTS:  # a stage with no loops to show is empty
         return bool(re.match(_TEXTS[suffix], contents)) or (suffix.endswith(".txt") and not contents)
     try:

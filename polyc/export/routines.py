@@ -6,7 +6,7 @@ import inspect
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from types import FunctionType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -31,6 +31,7 @@ from polyc.frontend.interface import (
     leaves,
     numpy_dtype,
 )
+from polyc.graph.kernels.plan import ExecutionPlan
 from polyc.ir import (
     BOOL,
     INDEX,
@@ -49,9 +50,6 @@ from polyc.ir import (
 )
 from polyc.ir.printer import to_text
 from polyc.ir.traversal import buffers_written, find, fresh_name, substitute
-
-if TYPE_CHECKING:
-    from polyc.graph.kernels.plan import ExecutionPlan
 
 #: The value supposed for an integer argument, which may be a count of steps.
 _TYPICAL_INTEGER = 100
@@ -228,9 +226,12 @@ class _Routing:
 
     def _declared_sizes(self) -> dict[Var, Var]:
         """The variable for each size of the signature. A size with the name of an integer argument is that argument."""
-        sizes, extents = {}, [param for source, param in self._by_source.items() if source.kind == "extent"]
+        sizes: dict[Var, Var] = {}
+        extents = [param for source, param in self._by_source.items() if source.kind == "extent"]
         integers = {name: k for k, name in enumerate(self._translation.names) if self._is_open_integer(k)}
-        for size in self._signature.sizes if self._signature else ():
+        if self._signature is None:
+            return sizes
+        for size in self._signature.sizes:
             if size.name not in integers:
                 sizes[size] = size if size in extents else Var(self._fresh(size.name))
             elif (argument := self._scalar((integers[size.name],), 0, INDEX)).dtype is INDEX:
@@ -287,8 +288,9 @@ class _Routing:
             Parameter(name + suffix, "scalar", self._scalar(path, k, argument.dtype))
             for k, suffix in enumerate(suffixes)
         ]
-        for part, value in zip(parts, (argument.value.real, argument.value.imag)) if argument.fixed else ():
-            self._fixed.append(build.eq(part.var, value))
+        if argument.fixed:
+            for part, value in zip(parts, (argument.value.real, argument.value.imag)):
+                self._fixed.append(build.eq(part.var, value))
         return parts
 
     def _array(self, name: str, path: Path, argument: ArrayArgument, declared: Declared | None) -> Parameter:

@@ -20,7 +20,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from polyc.api import c_programs, graph, jitted, programs
+from polyc.api import c_programs, graph, jitted, python_programs
 from polyc.api.kernel import Kernel
 from polyc.api.models.compilation import compile as compile_graph
 from polyc.driver.calibration import machine
@@ -167,7 +167,7 @@ def _compile(
         kernel = jitted.jit(function, threads=case.threads, cache=False, **mode).kernel(**arguments)
         return kernel, (kernel,)
     else:
-        program = programs.program(function, *arguments.values(), symbolic=case.symbolic, **mode)
+        program = python_programs.program(function, *arguments.values(), symbolic=case.symbolic, **mode)
     if case.steps is None:
         schedule = program.autoschedule(machine=machine(case.threads))
     else:

@@ -163,3 +163,19 @@ def test_the_graph_of_a_model_can_be_printed(output):
     header = '<ir_version: 8, opset_import: ["": 17]>'
     onnx.save(onnx.parser.parse_model(header + "net (float[N, 4] x) => (float[N, 4] y) { y = Tanh(x) }"), "net.onnx")
     assert "tanh(x)" in output("compile net.onnx --emit graph -o -")
+
+
+def test_show_prints_one_stage(output, capsys):
+    assert "S0[i, j] -> A[" in output(f"show {SCALE} --stage model")
+    assert "define" in output("show k.c -DGAP=1 --stage llvm")
+    assert main(shlex.split(f"show {SCALE} --stage graph")) == 1
+    with pytest.raises(SystemExit, match="2"):
+        main(shlex.split(f"show {SCALE} --stage parse"))
+    assert "choose from graph, source, normalize, model" in capsys.readouterr().err
+
+
+def test_compile_emits_the_stages_of_the_pipeline(output):
+    output("compile k.c -DGAP=1 --emit normalize,model,vectors -o out")
+    for stage in ("normalize", "model", "vectors"):
+        assert Path(f"out/shift.{stage}.txt").read_text().startswith(f"# polyc's stage {stage}, for shift\n")
+    output("compile k.c -DGAP=1 --emit normalize,model,vectors -o out")  # polyc replaces its own files

@@ -42,8 +42,8 @@ def test_a_seed_always_gives_the_same_case():
 def plant(monkeypatch, rule):
     """Spoil every function on its way to the back end."""
     trials._warm_up()
-    generate_code = pipeline.generate
-    monkeypatch.setattr(pipeline, "generate", lambda function, machine: generate_code(rewrite(function, rule), machine))
+    emit = pipeline.emit
+    monkeypatch.setattr(pipeline, "emit", lambda function, *rest: emit(rewrite(function, rule), *rest))
 
 
 def test_a_short_loop_gives_a_wrong_result(monkeypatch):

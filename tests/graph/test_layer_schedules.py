@@ -4,7 +4,7 @@ import numpy as np
 
 import polyc
 from polyc import ops
-from polyc.driver.pipeline import autoschedule
+from polyc.driver.pipeline import Job
 from polyc.hardware import Machine
 from polyc.ir import Allocate, For
 from polyc.ir.traversal import find
@@ -15,7 +15,7 @@ MACHINE = Machine(cores=2)
 def scheduled(function, *shapes):
     graph = polyc.trace(function, *(np.ones(shape, "float32") for shape in shapes))
     (step,) = polyc.compile(graph, machine=MACHINE).plan.steps
-    return autoschedule(step.function, MACHINE).function.body
+    return Job(step.function, MACHINE).output("loops").body
 
 
 def register_tiles(body):

@@ -15,7 +15,6 @@ from polyc.hardware import Cache, Machine
 from polyc.ir import Allocate, Const, For, Store
 from polyc.ir.traversal import find
 from polyc.poly import auto, sets
-from polyc.poly.extraction.statements import scop_of
 
 AVX2 = Machine(cores=2)
 AVX512 = replace(AVX2, vector_bits=512, vector_registers=32)
@@ -152,19 +151,20 @@ def test_automatic_schedules_replay_at_other_sizes():
 
 def test_when_isl_runs_out_of_budget_the_source_order_is_kept(monkeypatch):
     arguments = KERNELS["cholesky"].arguments((300,))
-    scop = scop_of(polyc.program(KERNELS["cholesky"].function, *arguments).translation.function)
+    scop = polyc.program(KERNELS["cholesky"].function, *arguments)._scop
     monkeypatch.setattr(sets, "_OPERATIONS_PER_SECOND", 500)
     outcome = auto.autoschedule(scop, AVX2)
     assert outcome.ran_out_of_time and {step.kind for step in outcome.plan.steps} <= {"vectorize"}
 
 
 def test_a_function_too_intricate_to_model_is_compiled_as_written(monkeypatch):
-    monkeypatch.setattr(pipeline, "_MODEL_BUDGET", 1e-5)
+    monkeypatch.setattr(pipeline, "_STAGE_BUDGET", 1e-5)
     arguments = KERNELS["trmm"].arguments((11, 17))
     with pytest.warns(RuntimeWarning, match="too intricate"):
         kernel = polyc.jit(KERNELS["trmm"].function, cache=False).kernel(*arguments)
     kernel.check(*arguments)
     assert kernel.schedule.steps == ()
+    assert kernel.stages["model"] == pipeline.AS_WRITTEN and kernel.stages["loops"] == kernel.stages["source"]
 
 
 #: Caches so small, and threads so cheap, that small inputs are tiled, packed and shared out.

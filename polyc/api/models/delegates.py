@@ -5,16 +5,18 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from importlib import import_module
 from typing import Any
 
 import numpy as np
 
 from polyc.api.graph import Graph
+from polyc.deferred import deferred
 from polyc.errors import UnsupportedError
 from polyc.extras import require
 from polyc.graph.dag import Node
 from polyc.ir import DType
+
+onnx_writer = deferred("polyc.frontend.onnx.writer")
 
 Runner = Callable[..., Sequence[np.ndarray]]
 
@@ -80,7 +82,7 @@ class OnnxRuntime(Delegate):
 
 def _writer() -> Any:
     require("onnx")
-    return import_module("polyc.frontend.onnx.writer")
+    return onnx_writer
 
 
 _NAMED: dict[str, tuple[Delegate, ...]] = {

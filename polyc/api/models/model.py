@@ -50,6 +50,8 @@ class Model(Drawable, ABC):
     `UnsupportedError` when asked to reschedule or export itself.
     """
 
+    _gallery = "model"
+
     graph: Any
     threads: int
 

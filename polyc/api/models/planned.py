@@ -18,22 +18,25 @@ import numpy as np
 from polyc.api.models.model import Model, ModelKernel, Part
 from polyc.api.models.profiles import Profile, ones, profile_of
 from polyc.call.graph_runner import Binding, Code, Frame, specialized
+from polyc.deferred import deferred
 from polyc.driver import calibration
 from polyc.driver.lock import compiling
 from polyc.driver.topology import thread_count
 from polyc.errors import ScheduleError
-from polyc.frontend.parameters import positional
 from polyc.graph.arguments import input_arrays, results
 from polyc.graph.cost import Costs
 from polyc.graph.dag import Dag
 from polyc.graph.evaluation import bind_sizes
-from polyc.graph.kernels.plan import ExecutionPlan, Launch, make_plan
+from polyc.graph.kernels.plan import ExecutionPlan, make_plan
 from polyc.graph.storage import aligned_empty, in_c_order
 from polyc.hardware import Machine
-from polyc.ir import FloatMode, Function
+from polyc.ir import FloatMode
 
 if TYPE_CHECKING:
     from polyc.api.schedule import Schedule
+    from polyc.export import exporter
+else:  # a model from the cache needs no ISL
+    exporter = deferred("polyc.export.exporter")
 
 #: The first sets of sizes get code of their own. All later ones share code in which the sizes are symbolic.
 _SPECIALIZATIONS = 2
@@ -53,27 +56,10 @@ class Options:
     schedules: Mapping[int, str]
 
 
-@dataclass(frozen=True)
-class SavedSchedule:
-    """Steps to replay on a function. They are replayed only if its code is not in the cache."""
-
-    function: Function
-    text: str
-
-    def to_json(self) -> str:
-        return self.text
-
-    def replayed(self) -> Schedule:
-        from polyc.api.programs import Program  # it brings in ISL
-
-        return Program(positional(self.function)).replay(self.text)
-
-    def lower(self, machine: Machine) -> Function:
-        return self.replayed().lower(machine)
-
-
 class PlannedModel(Model):
     """`graph` is the graph after all passes: primitives, in their layouts, with packed weights."""
+
+    _gallery = "planned model"
 
     def __init__(self, plan: ExecutionPlan, options: Options, eager: bool = True) -> None:
         self.plan = plan
@@ -169,12 +155,9 @@ class PlannedModel(Model):
         return profile_of(self.plan, [statistics.median(times) for times in zip(*runs[1:])], costs)
 
     def export(self, directory: str | PathLike[str], *, name: str | None = None, cpu: str | None = None) -> list[Path]:
-        from polyc.api import exporting  # it brings in ISL
-
-        return exporting.export_model(self, directory, name, cpu)
-
-    def chosen_schedules(self, steps: Sequence[Launch]) -> dict[int, SavedSchedule]:
-        return {n: SavedSchedule(steps[n].function, text) for n, text in self.options.schedules.items()}
+        options = self.options
+        item = exporter.Exportable.of_model(self.plan, options.machine, options.schedules)
+        return exporter.export_model(item, options.machine, directory, name, cpu, options.threads)
 
     def __repr__(self) -> str:
         return f"<Model {self.graph.name}: {len(self.plan.steps)} kernels>"
@@ -219,7 +202,7 @@ class PlannedModel(Model):
                 costs = Costs(self.options.machine, sizes)
                 seconds = sum(costs.flops(node) for step in steps for node in step.nodes) / costs.machine.core_flops
                 awake = len(steps) > 1 and seconds > 4 * costs.machine.wake_seconds
-                schedules, cache = self.chosen_schedules(steps), self.options.cache
+                schedules, cache = self.options.schedules, self.options.cache
                 self._codes[values] = Code(steps, schedules, threads=self.threads, cache=cache, awake=awake)
             return self._codes[values]
 

@@ -3,38 +3,26 @@
 from __future__ import annotations
 
 from collections.abc import Collection
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
-from polyc.errors import IllegalScheduleError
+from polyc.deferred import deferred
 from polyc.viz.mime import is_wanted
 
 if TYPE_CHECKING:
-    from polyc.api.schedule import Schedule
-    from polyc.poly.plan import Step
-    from polyc.viz.picture import Picture
+    from polyc.api.pictures import galleries
+else:
+    galleries = deferred("polyc.api.pictures.galleries")
 
 
 class Drawable:
     """In a notebook it appears as `polyc.draw(self)`."""
 
+    #: Which views it has: a key of the table in `galleries`.
+    _gallery: ClassVar[str]
+
     def _repr_html_(self) -> str:
-        return self._picture()._repr_html_()
+        return galleries.draw(self)._repr_html_()
 
     def _repr_mimebundle_(self, include: Collection[str] | None = None, exclude: Collection[str] | None = None) -> Any:
         is_seen = any(is_wanted(kind, include, exclude) for kind in ("text/html", "image/png"))
-        return self._picture()._repr_mimebundle_(include, exclude) if is_seen else {}
-
-    def _picture(self) -> Picture:
-        from polyc.api.pictures.galleries import draw  # it imports every class that derives from this one
-
-        return draw(self)
-
-
-@dataclass(frozen=True)
-class Refusal(Drawable):
-    """An illegal step, with its error."""
-
-    schedule: Schedule
-    step: Step
-    error: IllegalScheduleError
+        return galleries.draw(self)._repr_mimebundle_(include, exclude) if is_seen else {}

@@ -9,14 +9,8 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from polyc.api.graph import Graph
-from polyc.api.kernel import Kernel
-from polyc.api.models.model import Model
-from polyc.api.models.planned import PlannedModel
 from polyc.api.pictures import graph_views, loop_views
-from polyc.api.pictures.drawable import Refusal
-from polyc.api.programs import Program
-from polyc.api.schedule import Schedule, ScheduleEstimate
+from polyc.api.pictures.subjects import gallery_of
 from polyc.driver.lock import compiling
 from polyc.errors import IllegalScheduleError, PolycError
 from polyc.viz.picture import Picture, View, text_view
@@ -32,8 +26,8 @@ class _Gallery:
     further: tuple[str, ...] = ()
 
 
-_GALLERIES: dict[Any, _Gallery] = {
-    Program: _Gallery(
+_GALLERIES: dict[str | None, _Gallery] = {
+    "program": _Gallery(
         lambda program: program.name,
         {
             "space": lambda program, **options: loop_views.space(program.schedule(), **options),
@@ -44,7 +38,7 @@ _GALLERIES: dict[Any, _Gallery] = {
         ("space", "dependences", "tree"),
         ("roofline",),
     ),
-    Schedule: _Gallery(
+    "schedule": _Gallery(
         lambda schedule: schedule.program.name,
         {
             "change": loop_views.change,
@@ -57,22 +51,22 @@ _GALLERIES: dict[Any, _Gallery] = {
         ("change", "tree", "dependences"),
         ("roofline",),
     ),
-    Refusal: _Gallery(lambda refusal: f"illegal {refusal.step}", {"space": loop_views.refusal}, ("space",)),
-    ScheduleEstimate: _Gallery(lambda estimate: estimate.name, {"roofline": loop_views.roofline}, ("roofline",)),
-    Mapping | list | tuple: _Gallery(lambda _: "schedules", {"roofline": loop_views.roofline}, ("roofline",)),
-    Graph: _Gallery(
+    "refusal": _Gallery(lambda refusal: f"illegal {refusal.step}", {"space": loop_views.refusal}, ("space",)),
+    "estimate": _Gallery(lambda estimate: estimate.name, {"roofline": loop_views.roofline}, ("roofline",)),
+    "several": _Gallery(lambda _: "schedules", {"roofline": loop_views.roofline}, ("roofline",)),
+    "graph": _Gallery(
         lambda graph: graph.name,
         {name: getattr(graph_views, name) for name in ("graph", "passes", "kernels", "memory")},
         ("graph",),
         ("passes", "kernels", "memory"),
     ),
-    PlannedModel: _Gallery(
+    "planned model": _Gallery(
         lambda model: model.graph.name,
         {name: getattr(graph_views, name) for name in ("kernels", "memory", "graph", "roofline", "parts")},
         ("kernels", "memory"),
         ("graph", "roofline"),
     ),
-    Model: _Gallery(lambda model: model.graph.name, {"parts": graph_views.parts}, ("parts",)),
+    "model": _Gallery(lambda model: model.graph.name, {"parts": graph_views.parts}, ("parts",)),
 }
 
 
@@ -82,7 +76,7 @@ def draw(subject: Any, view: str | None = None, **options: Any) -> Picture:
     It shows itself in a notebook, and has `save(path)`. Without a `view` it holds what a notebook shows of the subject,
     and the options apply to the first of those views.
     """
-    subject, gallery = _gallery_of(subject)
+    subject, gallery = _resolved(subject)
     if view is not None and view not in gallery.views:
         raise ValueError(f"there is no view {view!r} of this; choose from {', '.join(gallery.views)}")
     first, *rest = gallery.usual if view is None else (view,)
@@ -94,7 +88,7 @@ def draw(subject: Any, view: str | None = None, **options: Any) -> Picture:
 def report(subject: Any, path: str | PathLike[str]) -> Path:
     """Write every view of something that `draw` takes, or a picture that it made, as one page that needs no network."""
     if not isinstance(subject, Picture):
-        subject, gallery = _gallery_of(subject)
+        subject, gallery = _resolved(subject)
         with compiling():
             views = [gallery.views[name](subject) for name in gallery.usual]
             for name in gallery.further:
@@ -107,15 +101,16 @@ def report(subject: Any, path: str | PathLike[str]) -> Path:
     return Path(path)
 
 
-def _gallery_of(subject: Any) -> tuple[Any, _Gallery]:
+def _resolved(subject: Any) -> tuple[Any, _Gallery]:
     if isinstance(subject, IllegalScheduleError):
         if subject.illustration is None:
             raise ValueError("only the error of a step taken on a Schedule, in this process, can be drawn")
         subject = subject.illustration
-    subject = subject.schedule if isinstance(subject, Kernel) else subject
-    for kind, gallery in _GALLERIES.items():
-        if isinstance(subject, kind):
-            return subject, gallery
+    if gallery_of(subject) == "kernel":
+        subject = subject.schedule
+    name = "several" if isinstance(subject, Mapping | list | tuple) else gallery_of(subject)
+    if name in _GALLERIES:
+        return subject, _GALLERIES[name]
     raise TypeError(
         f"cannot draw a {type(subject).__name__}; pass a Program, Schedule, Kernel, estimate, IllegalScheduleError, "
         "Graph or Model, or a dict of schedules"

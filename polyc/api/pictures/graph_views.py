@@ -7,13 +7,13 @@ from dataclasses import replace
 from statistics import mode
 from typing import Any
 
-from polyc.api.graph import Graph
-from polyc.api.models.compilation import compile as compile_graph
-from polyc.api.models.model import Model
-from polyc.api.models.planned import PlannedModel
+from polyc.api.pictures.subjects import PlannedModel
 from polyc.driver import calibration
 from polyc.driver.topology import detect
-from polyc.graph.cost import TYPICAL_SIZE
+from polyc.errors import PolycError
+from polyc.graph.cost import TYPICAL_SIZE, Costs
+from polyc.graph.dag import Dag
+from polyc.graph.kernels.plan import ExecutionPlan, make_plan
 from polyc.graph.passes import COMPILATION, Settings, run_passes
 from polyc.graph.passes.engine import Rule
 from polyc.ir import FloatMode
@@ -23,12 +23,12 @@ from polyc.viz.picture import View, text_view
 from polyc.viz.roofline import Entry, roofline_view
 
 
-def graph(subject: Graph | Model) -> View:
-    return networks.graph_view(subject.graph if isinstance(subject, Model) else subject)
+def graph(subject: Dag | PlannedModel) -> View:
+    return networks.graph_view(subject if isinstance(subject, Dag) else subject.plan.graph)
 
 
 def passes(
-    source: Graph, *, passes: Iterable[str | Rule] | None = None, strict: bool = False, fastmath: bool = False
+    source: Dag, *, passes: Iterable[str | Rule] | None = None, strict: bool = False, fastmath: bool = False
 ) -> View:
     """The graph after each sweep that `compile` makes, or after each of the `passes` given."""
     chosen = [passes] if isinstance(passes, str) else passes
@@ -42,22 +42,22 @@ def passes(
     return networks.passes_view(stages)
 
 
-def parts(model: Model) -> View:
+def parts(model: object) -> View:
     return text_view("Parts", str(model))
 
 
-def kernels(subject: Graph | PlannedModel) -> View:
-    return networks.kernels_view(_planned(subject).plan)
+def kernels(subject: Dag | PlannedModel) -> View:
+    return networks.kernels_view(_plan(subject))
 
 
-def memory(subject: Graph | PlannedModel, *, sizes: Mapping[str, int] | None = None) -> View:
+def memory(subject: Dag | PlannedModel, *, sizes: Mapping[str, int] | None = None) -> View:
     """Symbolic sizes are as given, or as last run."""
-    model = _planned(subject)
+    plan, latest = _plan(subject), None if isinstance(subject, Dag) else subject._latest
     for name, size in (sizes or {}).items():
-        if name not in model.plan.sizes or not isinstance(size, int) or size < 0:
-            raise ValueError(f"`sizes` must give counts for some of the symbolic sizes {list(model.plan.sizes)}")
-    known = {**(model._latest.sizes if model._latest else {}), **(sizes or {})}
-    return memory_view(model.plan, {name: known.get(name, TYPICAL_SIZE) for name in model.plan.sizes})
+        if name not in plan.sizes or not isinstance(size, int) or size < 0:
+            raise ValueError(f"`sizes` must give counts for some of the symbolic sizes {list(plan.sizes)}")
+    known = {**(latest.sizes if latest else {}), **(sizes or {})}
+    return memory_view(plan, {name: known.get(name, TYPICAL_SIZE) for name in plan.sizes})
 
 
 def roofline(model: PlannedModel, *, args: Sequence[Any] | None = None) -> View:
@@ -74,8 +74,11 @@ def roofline(model: PlannedModel, *, args: Sequence[Any] | None = None) -> View:
     return roofline_view(entries, machine, mode(widths))
 
 
-def _planned(subject: Graph | PlannedModel) -> PlannedModel:
+def _plan(subject: Dag | PlannedModel) -> ExecutionPlan:
     """A graph is planned as `compile` would plan it, with no code generated."""
-    model = subject if isinstance(subject, Model) else compile_graph(subject, machine=detect(None))
-    assert isinstance(model, PlannedModel)
-    return model
+    if not isinstance(subject, Dag):
+        return subject.plan
+    if not subject.outputs:
+        raise PolycError(f"{subject.name} has no outputs; name them with Graph.output")
+    machine, mode = detect(None), FloatMode.DEFAULT
+    return make_plan(run_passes(subject, COMPILATION, Settings(mode, machine)), Costs(machine), mode, ())

@@ -7,13 +7,9 @@ from dataclasses import replace
 from itertools import accumulate
 from typing import Any
 
-from polyc.api.kernel import Kernel
-from polyc.api.pictures.drawable import Refusal
-from polyc.api.programs import Program
-from polyc.api.schedule import Schedule, ScheduleEstimate
+from polyc.api.pictures.subjects import Program, Refusal, Schedule, gallery_of
 from polyc.hardware import Machine
 from polyc.ir.printer import to_text
-from polyc.poly import auto, lowering
 from polyc.poly.instances import enumeration
 from polyc.poly.instances.downscaling import orders, unsplit
 from polyc.poly.plan import Plan
@@ -93,16 +89,16 @@ def roofline(
         else {_name(subject): subject}
     )
     seconds = {name: float(value) for name, value in (measured or {}).items()}
-    if not named or not all(isinstance(item, Schedule | Kernel | ScheduleEstimate) for item in named.values()):
+    if not named or not all(gallery_of(item) in ("schedule", "kernel", "estimate") for item in named.values()):
         raise TypeError("a roofline needs one or more schedules, kernels or estimates")
     if not seconds.keys() <= named.keys() or not all(value > 0 for value in seconds.values()):
         raise ValueError(f"`measured` must give positive seconds for some of {', '.join(map(repr, named))}")
     estimates = {}
     for name, item in named.items():
-        schedule = item.schedule if isinstance(item, Kernel) else item
-        estimates[name] = schedule.estimate(machine) if isinstance(schedule, Schedule) else schedule
-        if args is not None and name not in seconds and not isinstance(item, ScheduleEstimate):
-            seconds[name] = (item if isinstance(item, Kernel) else item.compile()).bench(*args).seconds
+        schedule = item.schedule if gallery_of(item) == "kernel" else item
+        estimates[name] = schedule.estimate(machine) if gallery_of(schedule) == "schedule" else schedule
+        if args is not None and name not in seconds and gallery_of(item) != "estimate":
+            seconds[name] = (item if gallery_of(item) == "kernel" else item.compile()).bench(*args).seconds
     entries = [Entry(name, e.flops, e.bytes, e.bound, e.seconds, seconds.get(name)) for name, e in estimates.items()]
     widest = max(estimates.values(), key=lambda estimate: estimate.machine.peak_flops(estimate.element_bytes))
     return roofline_view(entries, widest.machine, widest.element_bytes)
@@ -160,16 +156,13 @@ def _title(plan: Plan, earlier: int) -> str:
 
 
 def _code(schedule: Schedule, plan: Plan) -> str:
-    machine = schedule._machine(None)
-    function = lowering.lower(
-        schedule.program.translation.function, auto.schedule_children(plan, machine).plan, machine
-    )
-    return to_text(function.body)
+    job = schedule.program._job.branch(schedule._machine(None), given=plan)
+    return to_text(job.output("loops").body)
 
 
 def _name(item: Any) -> str:
-    schedule = item.schedule if isinstance(item, Kernel) else item
-    return _title(schedule._plan, 0) if isinstance(schedule, Schedule) else getattr(item, "name", "")
+    schedule = item.schedule if gallery_of(item) == "kernel" else item
+    return _title(schedule._plan, 0) if gallery_of(schedule) == "schedule" else getattr(item, "name", "")
 
 
 def _checked_size(size: int | None) -> int | None:

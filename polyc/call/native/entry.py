@@ -13,7 +13,7 @@ from polyc.backend.dispatcher import Bytecode, Dispatcher
 from polyc.call.executable import Executable
 from polyc.call.native import c_api, fast_path
 from polyc.call.signature import Binder
-from polyc.driver.compilation import host_image
+from polyc.driver.images import host_image
 from polyc.driver.lock import compiling
 
 #: Each program that refuses a call delays it by some tens of nanoseconds.

@@ -5,6 +5,7 @@ from __future__ import annotations
 from polyc.ir import Buffer, Expr, Function, build
 from polyc.poly import sets
 from polyc.poly.analysis.dependences import footprint
+from polyc.poly.extraction.normalize import normalize
 from polyc.poly.extraction.statements import scop_of
 from polyc.poly.model.scop import Scop, subscript_vars
 
@@ -17,7 +18,7 @@ def accessed_ranges(function: Function) -> dict[Buffer, Ranges | None]:
     An array that is not touched has (0, 0). One with a subscript that is not affine has None.
     """
     with sets.LOCK:
-        scop = scop_of(function)
+        scop = scop_of(normalize(function))
         return {param: _ranges(scop, param) for param in function.params if isinstance(param, Buffer)}
 
 

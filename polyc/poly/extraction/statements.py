@@ -14,7 +14,7 @@ from polyc.ir import Allocate, Body, Buffer, Check, Expr, FloatMode, For, Functi
 from polyc.ir.traversal import fresh_name, names
 from polyc.poly import sets
 from polyc.poly.extraction.if_conversion import as_one_store, speculated
-from polyc.poly.extraction.normalize import assume, known_facts, normalize
+from polyc.poly.extraction.normalize import assume, known_facts
 from polyc.poly.extraction.privatization import privatize_temporaries
 from polyc.poly.extraction.sums import with_updates_in_order
 from polyc.poly.model.control import conjuncts, is_affine, is_affine_loop, loop_conditions
@@ -27,9 +27,9 @@ DEEPEST_NEST = 32
 
 
 def scop_of(function: Function) -> Scop:
-    """The model of a whole function."""
+    """The model of a whole normalized function."""
     numbered = (f"S{number}" for number in count())
-    return scop_of_run(normalize(function).body, function, known_facts(function), dict(function.estimates), numbered)
+    return scop_of_run(function.body, function, known_facts(function), dict(function.estimates), numbered)
 
 
 def scop_of_run(

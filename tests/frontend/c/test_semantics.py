@@ -32,7 +32,8 @@ def outputs(folder, source, *flags):
 def in_source_order(monkeypatch, tmp_path):
     """Skip the search for a schedule, which has tests of its own."""
     monkeypatch.setenv("POLYC_CACHE_DIR", str(tmp_path / "cache"))
-    monkeypatch.setattr(pipeline, "autoschedule", lambda function, machine: pipeline.Scheduled(function, None))
+    job = pipeline.Job
+    monkeypatch.setattr(pipeline, "Job", lambda *args, **fields: job(*args, **fields).leave_as_written())
 
 
 def test_every_style_of_region_means_what_c_means(tmp_path):

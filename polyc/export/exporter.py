@@ -7,10 +7,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from polyc import toolchain
-from polyc.api.programs import Program
 from polyc.backend import codegen, target
 from polyc.call.translating import python_function
 from polyc.driver import pipeline
@@ -26,17 +24,15 @@ from polyc.export.objects import Destination
 from polyc.export.text import c_program, fortran, header
 from polyc.export.text.names import c_identifier
 from polyc.frontend.interface import Translation
-from polyc.frontend.parameters import positional
+from polyc.graph.cost import Costs
+from polyc.graph.kernels.plan import ExecutionPlan
 from polyc.hardware import Machine
 from polyc.ir import Function
-from polyc.ir.printer import to_text
 
-if TYPE_CHECKING:
-    from polyc.api.models.planned import PlannedModel
-    from polyc.api.schedule import Schedule
-
-#: The stages that can be written as text, and the ends of their files' names.
-STAGES = {"graph": ".graph.txt", "loops": ".loops.txt", "isl": ".isl.txt", "c": ".c", "llvm": ".ll", "asm": ".s"}
+#: What can be written as text, and the ends of the files' names. Beside the pipeline's stages there are the graph that
+#: comes before them, the schedule as an ISL tree, and the loops as C.
+STAGES = {name: f".{name}.txt" for name in ("graph", *pipeline.STAGE_NAMES, "isl")}
+STAGES |= {"c": ".c", "llvm": ".ll", "asm": ".s"}
 
 
 @dataclass(frozen=True)
@@ -48,11 +44,9 @@ class Exportable:
     graph: str | None = None
 
     @staticmethod
-    def of_model(model: PlannedModel) -> Exportable:
-        from polyc.graph.cost import Costs  # a model has brought it in already, and a kernel has no need of networkx
-
-        stacking = model.plan.stacking(Costs(model.options.machine)) if model.plan.sizes else []
-        return Exportable(routines.model_routine(model.plan, stacking), model.options.schedules, str(model.graph))
+    def of_model(plan: ExecutionPlan, machine: Machine, schedules: Mapping[int, str]) -> Exportable:
+        stacking = plan.stacking(Costs(machine)) if plan.sizes else []
+        return Exportable(routines.model_routine(plan, stacking), schedules, str(plan.graph))
 
     def named(self, name: str) -> Exportable:
         return replace(self, routine=replace(self.routine, name=c_identifier(name)))
@@ -66,7 +60,7 @@ class Export:
         self._items = [item.named(prefix + item.routine.name) for item in items]
         self._destination = destination
         self._library = Library(c_identifier(prefix + name), tuple(x.routine for x in self._items), destination.threads)
-        self._schedules: dict[tuple[Function, str | None], pipeline.Scheduled] = {}
+        self._known_jobs: dict[tuple[Function, str | None], pipeline.Job] = {}
 
     def write(
         self,
@@ -115,17 +109,11 @@ class Export:
                     raise PolycError("only a model has a graph; try the stage 'loops'")
                 return "\n".join(f"{item.graph}\n" for item in self._items)
             if stage == "c":
-                return c_program.program_text(
-                    [(x.routine, [s.function for s in self._scheduled(x)]) for x in self._items]
-                )
-            calls = (pair for item in self._items for pair in zip(item.routine.calls, self._scheduled(item)))
-            pairs = dict.fromkeys((call.function, scheduled) for call, scheduled in calls if not call.is_marginal)
-            if stage == "loops":
-                parts = (
-                    f"# In source order\n{to_text(f)}\n\n# As scheduled\n{to_text(s.function)}\n" for f, s in pairs
-                )
-                return "\n".join(parts)
-            return "\n".join(f"# {f.name}\n{_replayed(f, s.steps).isl}\n" for f, s in pairs)
+                loops = [(item.routine, self._outputs(item, "loops")) for item in self._items]
+                return c_program.program_text(loops)
+            calls = (pair for item in self._items for pair in zip(item.routine.calls, self._jobs(item)))
+            jobs = dict.fromkeys(job for call, job in calls if not call.is_marginal)
+            return "\n".join(_kernel_text(job, stage) for job in jobs)
 
     @cached_property
     def _machine(self) -> Machine:
@@ -133,32 +121,31 @@ class Export:
 
     @cached_property
     def _modules(self) -> list[str]:
-        lowered: dict[pipeline.Scheduled, Function] = {}
-        for item in self._items:
-            for call, scheduled in zip(item.routine.calls, self._scheduled(item)):
-                if scheduled not in lowered:
-                    lowered[scheduled] = pipeline.lower(call.function, self._machine, lambda *_: scheduled).function  # noqa: B023
-        return self._library.texts([[lowered[s] for s in self._scheduled(item)] for item in self._items], self._machine)
+        return self._library.texts([self._outputs(item, "vectors") for item in self._items], self._machine)
 
-    def _scheduled(self, item: Exportable) -> list[pipeline.Scheduled]:
-        keys = [(call.function, item.schedules.get(number)) for number, call in enumerate(item.routine.calls)]
-        for call, key in zip(item.routine.calls, keys):
-            if key not in self._schedules:
-                self._schedules[key] = self._schedule(call, key[1])
-        return [self._schedules[key] for key in keys]
+    def _outputs(self, item: Exportable, stage: str) -> list[Function]:
+        return [job.output(stage) for job in self._jobs(item)]
 
-    def _schedule(self, call: Call, steps: str | None) -> pipeline.Scheduled:
-        check_limits(call.function)
-        if steps is not None:
-            return pipeline.Scheduled(_replayed(call.function, steps).lower(self._machine), steps)
-        if call.is_marginal:
-            return pipeline.Scheduled(call.function, None)
-        return pipeline.autoschedule(call.function, self._machine)
+    def _jobs(self, item: Exportable) -> list[pipeline.Job]:
+        return [self._job(call, item.schedules.get(number)) for number, call in enumerate(item.routine.calls)]
+
+    def _job(self, call: Call, steps: str | None) -> pipeline.Job:
+        """Calls of equal functions with equal schedules share one."""
+        if (call.function, steps) not in self._known_jobs:
+            check_limits(call.function)
+            job = pipeline.Job(call.function, self._machine, given=steps, may_give_up=steps is None)
+            if call.is_marginal and steps is None:
+                job.leave_as_written()
+            self._known_jobs[call.function, steps] = job
+        return self._known_jobs[call.function, steps]
 
 
-def _replayed(function: Function, steps: str | None) -> Schedule:
-    program = Program(positional(function))
-    return program.schedule() if steps is None else program.replay(steps)
+def _kernel_text(job: pipeline.Job, stage: str) -> str:
+    if stage == "loops":
+        return f"# In source order\n{job.text('source')}\n\n# As scheduled\n{job.text('loops')}\n"
+    if stage == "isl":
+        return f"# {job.function.name}\n{job.isl_text()}\n"
+    return f"# polyc's stage {stage}, for {job.function.name}\n{job.text(stage)}\n"
 
 
 def export_kernel(
@@ -184,10 +171,14 @@ def export_kernel(
 
 
 def export_model(
-    model: PlannedModel, directory: str | os.PathLike[str], name: str | None, cpu: str | None
+    item: Exportable,
+    planned_for: Machine,
+    directory: str | os.PathLike[str],
+    name: str | None,
+    cpu: str | None,
+    threads: int | None,
 ) -> list[Path]:
-    item, options = Exportable.of_model(model), model.options
+    """A model that was planned for another computer is exported for that one."""
     item = item.named(name or item.routine.name)
-    # A model that was planned for another computer is exported for that one.
-    machine = None if options.machine == detect(options.threads) else options.machine
-    return Export(item.routine.name, [item], Destination(cpu, None, options.threads, machine)).write(directory)
+    machine = None if planned_for == detect(threads) else planned_for
+    return Export(item.routine.name, [item], Destination(cpu, None, threads, machine)).write(directory)
