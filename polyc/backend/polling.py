@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from math import inf
 
 from polyc.ir import Const, Expr, For, Guard, Op, Select, Var, While
-from polyc.ir.algebra import linear
+from polyc.ir.analysis.bounds import Scope
 from polyc.ir.traversal import walk
 
 #: So many statements take some tens of milliseconds.
@@ -41,15 +41,8 @@ def plan_polling(
 
 
 def _most_trips(loop: For) -> float:
-    low, high = (loop.start, loop.stop) if loop.step > 0 else (loop.stop, loop.start)
-    spans = (linear(upper) - linear(lower) for upper in _terms(high, "min") for lower in _terms(low, "max"))
-    return min((max(span.constant, 0) // abs(loop.step) + 1 for span in spans if not span.terms), default=inf)
-
-
-def _terms(bound: Expr, extremum: str) -> list[Expr]:
-    if isinstance(bound, Op) and bound.name == extremum:
-        return [term for arg in bound.args for term in _terms(arg, extremum)]
-    return [bound]
+    trips = Scope().most_trips(loop)
+    return trips.value if isinstance(trips, Const) else inf
 
 
 def _walks(counter: Var, subscripts: Iterable[Expr], definitions: Mapping[str, Expr]) -> bool:

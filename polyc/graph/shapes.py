@@ -8,8 +8,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from polyc.errors import ShapeError
-from polyc.ir import Const, Expr, Op, Var, build
+from polyc.ir import INDEX, Const, Expr, Op, Var, build
 from polyc.ir.algebra import linear
+from polyc.ir.analysis.bounds import Range, exact_range, value_range
 from polyc.ir.traversal import substitute
 
 Extents = tuple[Expr, ...]
@@ -112,6 +113,13 @@ def _monomial(number: int, atoms: Counter[Expr]) -> Expr:
 
 def never_negative(size: Expr) -> bool:
     """Is that plain from its form? Variables are taken to be sizes."""
-    if isinstance(size, Op) and size.name in ("add", "mul", "floordiv", "mod", "min", "max"):
-        return (any if size.name == "max" else all)(map(never_negative, size.args))
-    return isinstance(size, Var) or isinstance(size, Const) and size.value >= 0
+    return value_range(size, _range_of_size)[0] >= 0
+
+
+def _range_of_size(expr: Expr) -> Range | None:
+    """Sums and products of sizes do not wrap."""
+    least, greatest = INDEX.limits
+    if isinstance(expr, Op) and expr.name in ("add", "mul") and expr.dtype is INDEX:
+        low, high = exact_range(expr, _range_of_size)
+        return max(low, least), min(high, greatest)
+    return (0, greatest) if isinstance(expr, Var) and expr.dtype is INDEX else None

@@ -18,6 +18,9 @@ from polyc.ir.node import Node, node
 from polyc.ir.operations import OPERATIONS
 from polyc.ir.types import BOOL, INDEX, DType
 
+#: Arithmetic on sizes, counters and constants below this magnitude is taken not to wrap.
+MODERATE = 1 << 40
+
 _COMPARISONS = ("eq", "ne", "lt", "le")
 #: The operations that are carried out when their operands are constants.
 _FLOAT_FOLDS = ("add", "sub", "mul", "neg", "abs")
@@ -227,7 +230,7 @@ def _fold_index(expr: Op) -> Expr:
 def _is_size(expr: Expr) -> bool:
     """Is this made of variables and moderate constants alone?"""
     if isinstance(expr, Const):
-        return abs(expr.value) < 1 << 40
+        return abs(expr.value) < MODERATE
     if isinstance(expr, Op):
         return expr.name in _INTEGER_FOLDS and all(map(_is_size, expr.args))
     return isinstance(expr, Var)

@@ -11,7 +11,7 @@ from polyc.ir import build
 from polyc.ir.algebra import Const, Expr, Op, Var
 from polyc.ir.expr import Buffer, Fault, Guard, Load, Select, VectorLoad
 from polyc.ir.node import Node
-from polyc.ir.stmt import Allocate, For, Let, Store, VectorStore
+from polyc.ir.stmt import Allocate, Body, For, If, Let, Stmt, Store, VectorStore
 
 T = TypeVar("T")
 
@@ -29,6 +29,11 @@ def children(node: Node) -> Iterator[Node]:
             yield value
         elif type(value) is tuple:
             yield from (item for item in value if isinstance(item, Node))
+
+
+def nested(statement: Stmt) -> Body:
+    """The statements directly inside a statement."""
+    return statement.then + statement.otherwise if isinstance(statement, If) else getattr(statement, "body", ())
 
 
 def walk(tree: Tree) -> Iterator[Node]:

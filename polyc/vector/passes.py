@@ -10,10 +10,10 @@ from typing import Any
 from polyc.hardware import Machine
 from polyc.ir import Allocate, Block, Body, Exit, For, Function, Stmt
 from polyc.ir.traversal import map_children, substitute
-from polyc.vector.analysis.bounds import has_pure_bounds, in_unit_steps
 from polyc.vector.analysis.effects import has_loops, has_permissions, statements
+from polyc.vector.analysis.loops import has_pure_bounds, in_unit_steps, plain
 from polyc.vector.emitter import Emitter, Unvectorizable
-from polyc.vector.lanes.blocks import plain, write_blocks
+from polyc.vector.lanes.blocks import write_blocks
 from polyc.vector.lanes.innermost import write_innermost
 from polyc.vector.lanes.jam import write_jammed
 from polyc.vector.lanes.splitting import peeled, split_at_conditions

@@ -27,7 +27,6 @@ from polyc.frontend.python.scalars.integers import (
     rounded,
 )
 from polyc.frontend.python.scalars.mixtures import check_operator, refuting_on_failure
-from polyc.frontend.python.state.facts import fits
 from polyc.frontend.python.state.values import (
     NUMERIC,
     Complex,
@@ -46,6 +45,7 @@ from polyc.frontend.python.state.values import (
 )
 from polyc.frontend.python.state.workspace import Workspace, fold_constants
 from polyc.ir import BOOL, INDEX, Const, DType, Guard, build
+from polyc.ir.analysis.bounds import fits
 from polyc.ir.traversal import find
 
 UFUNCS: dict[type[ast.AST], tuple[np.ufunc, Callable[..., Any]]] = {

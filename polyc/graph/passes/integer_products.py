@@ -23,9 +23,9 @@ from polyc.graph.passes.engine import Rule, frozen_constant, rebuilt, used_once
 from polyc.graph.values import apply
 from polyc.hardware import Machine
 from polyc.ir import DType, build
+from polyc.ir.analysis.bounds import Range, interval, within
 from polyc.ir.operations import DOT_PRODUCTS
 
-Bounds = tuple[int, int]
 Packer = Callable[[Tensor, int, str], Tensor]
 
 _FARTHEST_LOOK = 12
@@ -50,18 +50,18 @@ def rules(machine: Machine) -> tuple[Rule, ...]:
         if not shapes.static(b.extents[1 if is_conv else 0]):
             return None
         contract = partial(_convolution if is_conv else _product, words_of)
-        if on_bytes and b.array is not None and _within(bounds(b), DType.INT8):
+        if on_bytes and b.array is not None and within(bounds(b), DType.INT8):
             result = _byte_product(node, on_bytes, contract)
             if result is not None:
                 return result
-        if _within(bounds(a), DType.INT16) and _within(bounds(b), DType.INT16):
+        if within(bounds(a), DType.INT16) and within(bounds(b), DType.INT16):
             return contract(node, a, "dot2", 0)
         return None
 
     return (Rule(("matmul", "conv"), pack_operands),)
 
 
-def bounds(x: Tensor, look: int = _FARTHEST_LOOK) -> Bounds:
+def bounds(x: Tensor, look: int = _FARTHEST_LOOK) -> Range:
     """No element of this tensor of integers lies outside."""
     found = x.dtype.limits
     if x.array is not None and x.array.size:
@@ -69,13 +69,8 @@ def bounds(x: Tensor, look: int = _FARTHEST_LOOK) -> Bounds:
     if look and x.op in ("cast", "transpose", "reshape", "slice", "broadcast", "gather"):
         found = found if x.node.inputs[0].dtype.is_float else bounds(x.node.inputs[0], look - 1)
     elif look and x.op in ("add", "sub"):
-        (a, b), (c, d) = (bounds(operand, look // 2) for operand in x.node.inputs)
-        found = (a + c, b + d) if x.op == "add" else (a - d, b - c)
-    return found if _within(found, x.dtype) else x.dtype.limits
-
-
-def _within(found: Bounds, dtype: DType) -> bool:
-    return dtype.limits[0] <= found[0] and found[1] <= dtype.limits[1]
+        found = interval(x.op, [bounds(operand, look // 2) for operand in x.node.inputs])
+    return found if within(found, x.dtype) else x.dtype.limits
 
 
 def _byte_product(node: Node, product: str, contract: Any) -> Tensor | None:

@@ -16,7 +16,6 @@ from polyc.ir import (
     Expr,
     For,
     Guard,
-    If,
     Let,
     Load,
     Op,
@@ -31,8 +30,8 @@ from polyc.ir import (
 from polyc.ir.algebra import linear
 from polyc.ir.costs import instructions
 from polyc.ir.node import Node
-from polyc.ir.traversal import Tree, buffers_read, children, find, is_pure, walk
-from polyc.vector.analysis.bounds import divisor_of
+from polyc.ir.traversal import Tree, buffers_read, children, find, is_pure, nested, walk
+from polyc.vector.analysis.indices import divisor_of
 
 S = TypeVar("S", bound=Stmt)
 
@@ -92,8 +91,7 @@ def statements(tree: Stmt | Body, kind: type[S]) -> Iterator[S]:
         statement = pending.pop()
         if isinstance(statement, kind):
             yield statement
-        inner = statement.then + statement.otherwise if isinstance(statement, If) else getattr(statement, "body", ())
-        pending.extend(reversed(inner))
+        pending.extend(reversed(nested(statement)))
 
 
 def has_loops(tree: Stmt | Body) -> bool:

@@ -9,8 +9,8 @@ from polyc.ir import Buffer, Const, Expr, For, Load, Stmt, Store, Var, VectorLoa
 from polyc.ir.algebra import Linear, linear
 from polyc.ir.traversal import is_pure, substitute
 from polyc.source import Location
-from polyc.vector.analysis.bounds import constant
 from polyc.vector.analysis.effects import Access, Region, are_neighbours, mentions, storage
+from polyc.vector.analysis.indices import constant
 
 
 @dataclass(frozen=True)

@@ -7,9 +7,11 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 from polyc.ir import Const, Expr, For, Var, build
+from polyc.ir.analysis.bounds import constant_upper_bound
 from polyc.ir.traversal import substitute
-from polyc.vector.analysis.bounds import ceil_div, ceiling, greatest, least, residue
 from polyc.vector.analysis.effects import statements
+from polyc.vector.analysis.indices import ceil_div, greatest, least, residue
+from polyc.vector.analysis.loops import plain
 from polyc.vector.emitter import Emitter, Writer
 from polyc.vector.lanes.expressions import Lanes, Ramp
 from polyc.vector.lanes.lockstep import scatters, write_body
@@ -71,7 +73,7 @@ class _Blocks:
             whole &= build.le(greatest(self.starts), first)
         if self.leftover != 0:
             whole &= build.le(first + self.size, least(self.stops))
-        longest = ceiling(self.stop - self.start)
+        longest = constant_upper_bound(self.stop - self.start)
         if longest is not None and longest < self.size:
             whole = build.FALSE
         if self.starts_whole and self.leftover and self.all_exist == build.TRUE:
@@ -129,7 +131,3 @@ class _Blocks:
         low = build.ZERO if self.starts_whole else lanes_below(first, start, lanes)
         ends_whole = self.leftover is not None and self.leftover % lanes == 0
         return Mask.run(lanes, low, Const(lanes) if ends_whole else lanes_below(first, stop, lanes))
-
-
-def plain(loop: For) -> For:
-    return replace(loop, lanes=1, unroll=1, aligned=False)

@@ -28,8 +28,8 @@ from polyc.ir import (
 )
 from polyc.ir.algebra import linear
 from polyc.ir.traversal import free_vars, is_pure, substitute
-from polyc.vector.analysis.bounds import constant, divisor_of, is_moderate, residue
 from polyc.vector.analysis.effects import certain_loads
+from polyc.vector.analysis.indices import constant, divisor_of, is_moderate, residue
 from polyc.vector.analysis.places import Place
 from polyc.vector.emitter import Unvectorizable
 from polyc.vector.lanes.borders import away_from_borders

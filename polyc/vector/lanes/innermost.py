@@ -6,11 +6,13 @@ from dataclasses import replace
 from functools import partial
 
 from polyc.ir import Address, Allocate, Body, Expr, For, Let, Load, Stmt, Store, build
+from polyc.ir.analysis.bounds import constant_upper_bound
 from polyc.ir.traversal import buffers_read, is_pure, substitute
-from polyc.vector.analysis.bounds import ceil_div, ceiling, constant, least, residue
 from polyc.vector.analysis.effects import Region, element, is_alone, size, statements, storage
+from polyc.vector.analysis.indices import ceil_div, constant, least, residue
+from polyc.vector.analysis.loops import plain
 from polyc.vector.emitter import Emitter
-from polyc.vector.lanes.blocks import plain, write_vectors
+from polyc.vector.lanes.blocks import write_vectors
 from polyc.vector.lanes.expressions import Lanes, Ramp
 from polyc.vector.lanes.lockstep import write_body
 from polyc.vector.lanes.masks import Mask
@@ -27,7 +29,7 @@ _WORTH_ALIGNING, _NARROWEST_SPLIT = 12, 32
 
 def write_innermost(out: Emitter, loop: For) -> None:
     """`loop` has unit steps and pure bounds."""
-    longest = ceiling(loop.stop - loop.start, out.around)
+    longest = constant_upper_bound(loop.stop - loop.start, out.around)
     if longest is not None:
         loop = replace(loop, unroll=max(1, min(loop.unroll, longest // loop.lanes)))
     may_overlap = not out.has_cheap_masked_stores and is_idempotent(loop.body)
@@ -76,7 +78,7 @@ def _write_overlapping_end(out: Emitter, loop: For) -> None:
 
 def _write_exact_end(out: Emitter, loop: For, masked: bool) -> None:
     lanes, block = loop.lanes, loop.lanes * loop.unroll
-    longest = ceiling(loop.stop - loop.start, out.around)
+    longest = constant_upper_bound(loop.stop - loop.start, out.around)
     trips = out.bind("trips", build.maximum(loop.stop - loop.start, 0))
     if longest is None or longest >= lanes:
         _write_blocks(out, loop, loop.start, trips // block, block)

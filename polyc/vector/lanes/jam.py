@@ -8,11 +8,12 @@ from functools import partial
 from typing import Any
 
 from polyc.ir import INDEX, Allocate, Body, Expr, For, If, Let, Stmt, While, build
+from polyc.ir.analysis.bounds import constant_upper_bound
 from polyc.ir.traversal import is_pure, substitute
-from polyc.vector.analysis.bounds import ascending, ceil_div, ceiling, greatest, has_pure_bounds, least, less, residue
 from polyc.vector.analysis.effects import has_loops, statements
+from polyc.vector.analysis.indices import ceil_div, greatest, least, less, residue
+from polyc.vector.analysis.loops import ascending, has_pure_bounds, plain
 from polyc.vector.emitter import Emitter
-from polyc.vector.lanes.blocks import plain
 
 #: What each variable and local buffer is called in one copy of the body.
 Copy = Mapping[Any, Any]
@@ -31,7 +32,7 @@ def write_jammed(out: Emitter, loop: For) -> None:
     if loop.aligned and residue(start, factor) != 0:
         start = ceil_div(start, factor) * factor
         write_plainly(loop.start, build.minimum(start, stop))
-    blocks, longest = (stop - start) // factor, ceiling(stop - start, out.around)
+    blocks, longest = (stop - start) // factor, constant_upper_bound(stop - start, out.around)
     if longest is None or longest >= factor:
         out.repeat(loop, build.ZERO, blocks, lambda block: write_block(start + block * factor, factor), loop.parallel)
     leftover = residue(stop - start, factor)
@@ -117,5 +118,5 @@ def _write_loop(out: Emitter, loop: For, copies: Sequence[Copy]) -> None:
 
 
 def _is_mostly_fringe(loop: For, copies: int) -> bool:
-    longest = ceiling((loop.stop - loop.start) * loop.step)
+    longest = constant_upper_bound((loop.stop - loop.start) * loop.step)
     return longest is not None and longest <= 2 * copies

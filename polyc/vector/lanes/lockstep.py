@@ -22,6 +22,7 @@ from polyc.ir import (
     For,
     If,
     Let,
+    Op,
     Prefetch,
     Reduce,
     Stmt,
@@ -29,9 +30,12 @@ from polyc.ir import (
     Var,
     build,
 )
+from polyc.ir.algebra import linear
+from polyc.ir.analysis.bounds import Scope
 from polyc.ir.traversal import find, is_pure, substitute
-from polyc.vector.analysis.bounds import Range, ascending, constant, extremes, greatest, has_pure_bounds, least, less
-from polyc.vector.analysis.effects import certain_loads, element, has_loops, size, statements
+from polyc.vector.analysis.effects import certain_loads, element, has_loops, mentions, size, statements
+from polyc.vector.analysis.indices import constant, divisor_of, greatest, least, less
+from polyc.vector.analysis.loops import ascending, has_pure_bounds
 from polyc.vector.emitter import Emitter, Unvectorizable
 from polyc.vector.lanes.expressions import Lanes, Ramp, Value, is_uniform
 from polyc.vector.lanes.masks import Mask
@@ -215,24 +219,38 @@ def _write_lane_by_lane(out: Emitter, loop: For, start: Expr, stop: Expr, lanes:
     out.branch(lanes.live, partial(out.repeat, loop, lanes.mask.low, lanes.mask.high, write))
 
 
-def _span(out: Emitter, bound: Expr, gang: Gang) -> Range:
+def _span(out: Emitter, bound: Expr, gang: Gang) -> tuple[Expr, Expr]:
     """The least and the greatest value that a loop bound may have in an active lane."""
     spans = [_span_of_vector(bound, lanes) for lanes in gang]
     low, high = least(span[0] for span in spans), greatest(span[1] for span in spans)
     return (low, high) if low == high else (out.bind("least", low), out.bind("greatest", high))
 
 
-def _span_of_vector(bound: Expr, lanes: Lanes) -> Range:
+def _span_of_vector(bound: Expr, lanes: Lanes) -> tuple[Expr, Expr]:
     value = lanes.value(bound)
     if isinstance(value, Expr) and value.lanes == 1:
         return value, value
     lane = Var("%lane")
     positions = lanes.in_lane(lane)
     if all(var in positions or var not in lanes.values for var in find(bound, Var)):
-        if span := extremes(substitute(bound, positions), {lane: (build.ZERO, Const(lanes.count - 1))}):
-            return span
+        moving = substitute(bound, positions)
+        scope = Scope(set(find(moving, Var)) - {lane}, {lane: (build.ZERO, Const(lanes.count - 1))})
+        low, high = scope.lower(moving), scope.upper(moving)
+        if low is not None and high is not None and _is_piecewise_affine(moving, lane):
+            return low, high
     vector, (smallest, largest) = lanes.spread(value), INDEX.limits
     return (
         Reduce("min", lanes.mask.blend(vector, Const(largest, INDEX, lanes.count))),
         Reduce("max", lanes.mask.blend(vector, Const(smallest, INDEX, lanes.count))),
     )
+
+
+def _is_piecewise_affine(expr: Expr, var: Var) -> bool:
+    """Only then are symbolic bounds close to the true extremes. Loose ones would add many masked iterations."""
+    for atom in linear(expr).terms:
+        if isinstance(atom, Op) and (atom.name in ("min", "max") or divisor_of(atom, "floordiv")):
+            if not all(_is_piecewise_affine(arg, var) for arg in atom.args):
+                return False
+        elif atom != var and mentions(atom, var):
+            return False
+    return True

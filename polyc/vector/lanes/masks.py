@@ -9,7 +9,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field, replace
 
 from polyc.ir import BOOL, Broadcast, Const, DType, Expr, Iota, Reduce, build
-from polyc.vector.analysis.bounds import constant
+from polyc.vector.analysis.indices import constant
 
 
 def splat(value: Expr, lanes: int) -> Expr:

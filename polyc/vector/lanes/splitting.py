@@ -8,10 +8,11 @@ from typing import Any
 
 from polyc.ir import BOOL, INDEX, Body, Const, Expr, For, If, Op, Stmt, build
 from polyc.ir.algebra import linear
+from polyc.ir.analysis.bounds import constant_upper_bound
 from polyc.ir.traversal import find, map_children, rewrite, substitute
-from polyc.vector.analysis.bounds import ceiling, has_pure_bounds, is_moderate
 from polyc.vector.analysis.effects import Region, has_loops, has_permissions, mentions, statements
-from polyc.vector.lanes.blocks import plain
+from polyc.vector.analysis.indices import is_moderate
+from polyc.vector.analysis.loops import has_pure_bounds, plain
 
 
 def split_at_conditions(body: Body, gang: Region | None = None) -> Body:
@@ -77,7 +78,7 @@ def peeled(loop: For) -> Body | None:
 
 
 def _is_few(count: Expr, loop: For) -> bool:
-    most = ceiling(count)
+    most = constant_upper_bound(count)
     return most is not None and most < loop.lanes
 
 

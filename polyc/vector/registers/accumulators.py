@@ -24,7 +24,6 @@ from polyc.ir import (
     build,
 )
 from polyc.ir.traversal import children, is_pure, rewrite
-from polyc.vector.analysis.bounds import runs
 from polyc.vector.analysis.effects import (
     Region,
     aliases,
@@ -38,6 +37,7 @@ from polyc.vector.analysis.effects import (
     statements,
     tells_apart,
 )
+from polyc.vector.analysis.loops import runs
 from polyc.vector.emitter import Emitter
 from polyc.vector.lanes.stores import combine, neutral
 

@@ -9,8 +9,9 @@ from dataclasses import replace
 
 from polyc.ir import Body, For, Load, Store, build
 from polyc.ir.traversal import find, is_pure, substitute
-from polyc.vector.analysis.bounds import constant, has_pure_bounds
 from polyc.vector.analysis.effects import Region, aliases, element, has_permissions, mentions, statements, tells_apart
+from polyc.vector.analysis.indices import constant
+from polyc.vector.analysis.loops import has_pure_bounds
 from polyc.vector.registers.tiles import is_tiled
 
 #: Longer rows waste too little to matter.

@@ -24,8 +24,9 @@ from polyc.ir import (
 )
 from polyc.ir.algebra import linear
 from polyc.ir.traversal import find, is_pure, map_children, rewrite, substitute, walk
-from polyc.vector.analysis.bounds import ceil_div, constant, divisor_of, has_pure_bounds
 from polyc.vector.analysis.effects import Region, element, has_loops, has_permissions, mentions, statements
+from polyc.vector.analysis.indices import ceil_div, constant, divisor_of
+from polyc.vector.analysis.loops import has_pure_bounds
 from polyc.vector.analysis.places import Place
 from polyc.vector.emitter import Emitter
 from polyc.vector.registers.tiles import is_tile

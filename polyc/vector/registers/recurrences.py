@@ -7,9 +7,10 @@ from dataclasses import replace
 
 from polyc.ir import Body, For, If, Load, Store, VectorLoad, VectorStore, build
 from polyc.ir.algebra import Linear
+from polyc.ir.analysis.bounds import constant_upper_bound
 from polyc.ir.traversal import walk
-from polyc.vector.analysis.bounds import ceiling, has_pure_bounds, runs
 from polyc.vector.analysis.effects import Access
+from polyc.vector.analysis.loops import has_pure_bounds, runs
 from polyc.vector.analysis.places import Place
 from polyc.vector.emitter import Emitter
 from polyc.vector.registers.staging import in_blocks
@@ -41,7 +42,7 @@ def with_values_in_registers(out: Emitter, loop: For) -> Body:
 
 def _is_promising(loop: For) -> bool:
     """A quick look for a strided vector, or for a load of what the iteration before has touched."""
-    longest = ceiling((loop.stop - loop.start) * (1 if loop.step > 0 else -1))
+    longest = constant_upper_bound((loop.stop - loop.start) * (1 if loop.step > 0 else -1))
     if longest is not None and longest <= _FEW_TRIPS * abs(loop.step):
         return False
     found = [(node, Place.of(node)) for node in walk(loop.body) if isinstance(node, Access) and node.indices]

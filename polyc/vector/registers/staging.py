@@ -6,8 +6,9 @@ from dataclasses import replace
 from functools import partial
 
 from polyc.ir import Body, Buffer, Const, Expr, For, Load, Prefetch, Stmt, build
+from polyc.ir.analysis.bounds import constant_upper_bound
 from polyc.ir.traversal import substitute
-from polyc.vector.analysis.bounds import ceil_div, ceiling, constant
+from polyc.vector.analysis.indices import ceil_div, constant
 from polyc.vector.emitter import Emitter
 from polyc.vector.registers.traces import Read, Registers, Step, Write, as_statements, assign
 from polyc.vector.registers.transposes import Block, Columns, find_columns
@@ -52,7 +53,7 @@ def _stage_length(out: Emitter, loop: For, columns: Columns) -> int | None:
     per_line = cache.line // min(place.buffer.dtype.size for place in places)
     line_bytes = per_line * sum(place.lanes * place.buffer.dtype.size for place in places)
     length = per_line * max(1, min(_LINES_A_STAGE, cache.size // 2 // line_bytes))
-    longest = ceiling((loop.stop - loop.start) * loop.step)
+    longest = constant_upper_bound((loop.stop - loop.start) * loop.step)
     return length if longest is None or longest > length else None
 
 

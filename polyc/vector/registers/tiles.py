@@ -11,11 +11,13 @@ from dataclasses import replace
 from functools import partial
 
 from polyc.ir import Body, Check, Expr, For, Guard, If, Let, Load, Prefetch, Select, Stmt, Store, build
+from polyc.ir.analysis.bounds import constant_upper_bound
 from polyc.ir.traversal import find, rewrite, walk
-from polyc.vector.analysis.bounds import ceil_div, ceiling, constant, has_pure_bounds, residue
 from polyc.vector.analysis.effects import Region, has_loops, mentions, statements
+from polyc.vector.analysis.indices import ceil_div, constant, residue
+from polyc.vector.analysis.loops import has_pure_bounds, plain
 from polyc.vector.emitter import Emitter
-from polyc.vector.lanes.blocks import Row, plain, write_blocks
+from polyc.vector.lanes.blocks import Row, write_blocks
 
 #: Multiply-add units need about this many independent sums to stay busy.
 _BUSY_ACCUMULATORS = 8
@@ -87,7 +89,7 @@ def write_tiles(out: Emitter, loop: For) -> None:
     if leftover and is_slow and not loop.aligned and (constant(whole) or 0) > 0:
         whole, short = whole - 1, -(-(height + leftover) // 2)
     middle = start + whole * height
-    longest = ceiling(trips)
+    longest = constant_upper_bound(trips)
     has_whole = whole != build.ZERO and (longest is None or longest >= height)
 
     def write_block(block: Expr) -> None:

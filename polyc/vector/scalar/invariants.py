@@ -10,8 +10,8 @@ import numpy as np
 
 from polyc.ir import Allocate, Body, Const, Expr, For, If, Let, Load, Op, Stmt, Store, build
 from polyc.ir.traversal import Tree, find, is_pure, rewrite, substitute, walk
-from polyc.vector.analysis.bounds import has_pure_bounds, runs
 from polyc.vector.analysis.effects import Region, certain_loads, element, has_permissions, storage
+from polyc.vector.analysis.loops import has_pure_bounds, runs
 from polyc.vector.emitter import Emitter
 
 #: Operations whose result can jump when an operand moves by one unit in the last place.

@@ -7,8 +7,9 @@ from typing import Any
 
 from polyc.ir import Body, For, Stmt
 from polyc.ir.traversal import map_children, substitute
-from polyc.vector.analysis.bounds import constant, has_pure_bounds
 from polyc.vector.analysis.effects import Region, has_loops, has_permissions, size
+from polyc.vector.analysis.indices import constant
+from polyc.vector.analysis.loops import has_pure_bounds
 
 #: The most instructions that writing out a loop may give, counting the copies that the loops around it will make.
 _BUDGET = 128

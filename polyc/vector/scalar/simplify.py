@@ -8,8 +8,8 @@ from typing import Any
 
 from polyc.ir import INDEX, Allocate, Body, Expr, For, If, Let, Load, Op, Stmt, Store, Var, build
 from polyc.ir.traversal import is_pure, names, rewrite, substitute
-from polyc.vector.analysis.bounds import divisor_of
 from polyc.vector.analysis.effects import aliases, element, mentions, statements
+from polyc.vector.analysis.indices import divisor_of
 from polyc.vector.emitter import Emitter
 
 _MOST_PANEL_VECTORS = 4

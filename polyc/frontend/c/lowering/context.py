@@ -14,6 +14,7 @@ from polyc.frontend.c.syntax.datatypes import Pointer, Scalar, describe
 from polyc.frontend.c.syntax.regions import Region
 from polyc.frontend.c.syntax.scopes import Declaration, Scope
 from polyc.ir import INDEX, Body, Buffer, Const, Expr, Op, Select, Var, build
+from polyc.ir.analysis.bounds import Range, value_range
 from polyc.ir.builder import Builder
 from polyc.ir.traversal import find, is_pure
 
@@ -59,7 +60,7 @@ class Context:
         #: Counters whose loops have affine bounds.
         self.affine_counters: set[Var] = set()
         #: The least and the greatest value of counters and of narrow parameters.
-        self.ranges: dict[Expr, tuple[int, int]] = {}
+        self.ranges: dict[Expr, Range] = {}
         #: A probe is a store to an imaginary array. The range of its subscripts is tested before the region runs.
         self.probes: dict[Buffer, Limits] = {}
         #: Imaginary scalars, each the value that a variable has after an OpenMP loop to which it is private.
@@ -233,11 +234,11 @@ class Context:
             return abs(factor.value) <= _LARGEST_FACTOR and all(map(self.is_affine, expr.args))
         return all(map(self.is_affine, expr.args)) if expr.name in _AFFINE_OPERATIONS else self.is_invariant(expr)
 
-    def range_of(self, expr: Expr) -> tuple[int, int]:
+    def range_of(self, expr: Expr) -> Range:
         """Bounds that hold with no assumption."""
-        return (int(expr.value),) * 2 if isinstance(expr, Const) else self.ranges.get(expr, INDEX.limits)
+        return value_range(expr, self.ranges.get)
 
-    def assume(self, expr: Expr, limits: tuple[int, int], in_subscript: bool = False) -> bool:
+    def assume(self, expr: Expr, limits: Range, in_subscript: bool = False) -> bool:
         """Arrange for a test that `expr` always lies within the limits here. False if no such test can be made."""
         if isinstance(expr, Const | Var):
             low, high = self.range_of(expr)

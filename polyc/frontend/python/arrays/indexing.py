@@ -15,7 +15,6 @@ from polyc.frontend.python.scalars.conversions import as_type, cast, checked_cas
 from polyc.frontend.python.scalars.mixtures import check_operands, check_store
 from polyc.frontend.python.scalars.ranges import countable, full_length
 from polyc.frontend.python.state.draft import Branch
-from polyc.frontend.python.state.facts import value_range
 from polyc.frontend.python.state.hazards import memory_of
 from polyc.frontend.python.state.values import (
     NUMERIC,
@@ -38,6 +37,7 @@ from polyc.frontend.python.state.values import (
 from polyc.frontend.python.state.workspace import Workspace
 from polyc.graph import shapes
 from polyc.ir import BOOL, INDEX, Const, DType, Expr, Guard, Load, Select, Status, build
+from polyc.ir.analysis.bounds import value_range
 from polyc.ir.traversal import is_pure
 
 

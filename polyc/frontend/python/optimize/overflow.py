@@ -7,10 +7,10 @@ from collections.abc import Hashable, Iterator
 from math import prod
 
 from polyc.frontend.python.state.draft import Loop, Name, Place, Repeat, Write, places
-from polyc.frontend.python.state.facts import Range, exact_range, hull, value_range, within
 from polyc.frontend.python.state.workspace import Workspace
 from polyc.ir import INDEX, Buffer, Const, Expr, Guard, Load, Op, Select, Var, build
 from polyc.ir.algebra import Linear, linear
+from polyc.ir.analysis.bounds import Range, exact_range, hull, value_range, within
 from polyc.ir.traversal import find
 
 #: No memory holds an array with a longer axis. An integer argument that is a size is assumed to be as small.

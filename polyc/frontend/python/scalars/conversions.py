@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from polyc.frontend.arguments import element_type
-from polyc.frontend.python.state.facts import fits, value_range
 from polyc.frontend.python.state.values import (
     NUMERIC,
     Array,
@@ -31,6 +30,7 @@ from polyc.frontend.python.state.values import (
 from polyc.frontend.python.state.workspace import Workspace
 from polyc.graph.ops import lazy
 from polyc.ir import BOOL, INDEX, Const, DType, Expr, Fault, Status, build
+from polyc.ir.analysis.bounds import fits, value_range
 
 
 def cast(expr: Expr, dtype: DType) -> Expr:

@@ -11,10 +11,10 @@ from functools import reduce
 from typing import Any
 
 from polyc.frontend.python.scalars.conversions import cast, checked_cast, storage_type
-from polyc.frontend.python.state.facts import exact_range, value_range, within
 from polyc.frontend.python.state.values import Number, integer, python_type
 from polyc.frontend.python.state.workspace import Workspace, fold_constants
 from polyc.ir import INDEX, Const, DType, Expr, Op, Status, build
+from polyc.ir.analysis.bounds import exact_range, value_range, within
 
 _FLOAT, _WORD = DType.FLOAT64, DType.UINT64
 _MESSAGE = "a Python int does not fit in 64 bits; use np.int64 or np.uint64 for arithmetic that wraps"

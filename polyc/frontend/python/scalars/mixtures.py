@@ -19,7 +19,6 @@ import numpy as np
 from polyc.errors import UnsupportedError
 from polyc.frontend.arguments import WEAK_TYPES
 from polyc.frontend.python.scalars.conversions import cast, common_type, storage_type
-from polyc.frontend.python.state.facts import value_range, within
 from polyc.frontend.python.state.values import (
     NUMERIC,
     Case,
@@ -35,6 +34,7 @@ from polyc.frontend.python.state.values import (
 )
 from polyc.frontend.python.state.workspace import Fails, Workspace
 from polyc.ir import INDEX, DType, Op, build
+from polyc.ir.analysis.bounds import value_range, within
 
 #: Given the name of a part, and that part on each path, all of one type: the part on the path that was taken.
 Chooser = Callable[[tuple[str, ...], list[Number]], Number]

@@ -6,28 +6,16 @@ have no solution, by Fourier-Motzkin elimination. Failing to prove something cos
 
 from __future__ import annotations
 
-import operator
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cache
+from collections.abc import Iterable, Iterator, Sequence
 from math import gcd
 from typing import NamedTuple
 
 from polyc.frontend.parameters import Parameters
-from polyc.ir import INDEX, Const, DType, Expr, Guard, Op, Select, Var, build
+from polyc.ir import INDEX, Const, Expr, Op, Select, Var, build
 from polyc.ir.algebra import Linear, linear
 from polyc.ir.traversal import free_vars, is_pure
 
 Facts = tuple[Expr, ...]
-#: The least and the greatest value.
-Range = tuple[int, int]
-LookUp = Callable[[Expr], Range | None]
-
-_UNBOUNDED = -(1 << 128), 1 << 128
-#: These are monotone in each operand while the other is fixed.
-_MONOTONE: dict[str, Callable[[int, int], int]] = {
-    **{name: getattr(operator, name) for name in ("add", "sub", "mul")},
-    **{"min": min, "max": max, "shl": operator.lshift, "shr": operator.rshift},
-}
 
 MAX_ROWS = 200
 MAX_CASE_SPLITS = 5
@@ -70,87 +58,6 @@ def range_facts(counter: Expr, start: Expr, stop: Expr, step: int = 1) -> Facts:
 
 def box_facts(counters: Iterable[Expr], extents: Iterable[Expr]) -> Facts:
     return tuple(fact for counter, extent in zip(counters, extents) for fact in (counter, extent - counter - 1))
-
-
-def fits(value: float, dtype: DType) -> bool:
-    return dtype.limits[0] <= value <= dtype.limits[1]
-
-
-def within(bounds: Range, dtype: DType) -> bool:
-    return fits(bounds[0], dtype) and fits(bounds[1], dtype)
-
-
-def hull(ranges: Iterable[Range]) -> Range:
-    lows, highs = zip(*ranges)
-    return min(lows), max(highs)
-
-
-def value_range(expr: Expr, look_up: LookUp = lambda _: None) -> Range:
-    """Bounds that the form of an integer expression shows. `look_up` may know those of some of its parts."""
-    return _ranges(look_up)(expr)
-
-
-def exact_range(operation: Op, look_up: LookUp = lambda _: None) -> Range:
-    """Bounds on the result of an integer operation, if that did not wrap."""
-    return _interval(operation.name, list(map(_ranges(look_up), operation.args))) or _UNBOUNDED
-
-
-def _ranges(look_up: LookUp) -> Callable[[Expr], Range]:
-    @cache
-    def of(expr: Expr) -> Range:
-        if isinstance(expr, Const):
-            return int(expr.value), int(expr.value)
-        bounds = look_up(expr)
-        if bounds is not None:
-            return bounds
-        if isinstance(expr, Guard):
-            return of(expr.value)
-        if isinstance(expr, Select):
-            return hull((of(expr.then), of(expr.otherwise)))
-        if isinstance(expr, Op) and expr.dtype.is_integer and not any(arg.dtype.is_float for arg in expr.args):
-            bounds = _interval(expr.name, list(map(of, expr.args)))
-        return bounds if bounds is not None and within(bounds, expr.dtype) else expr.dtype.limits
-
-    return of
-
-
-def _interval(name: str, operands: Sequence[Range]) -> Range | None:
-    """Interval arithmetic on unbounded integers."""
-    (a, b), (c, d) = operands[0], operands[-1]
-    match name:
-        case "cast":
-            return a, b
-        case "where":
-            return hull(operands[1:])
-        case "neg":
-            return -b, -a
-        case "not":
-            return ~b, ~a
-        case "abs":
-            return max(a, -b, 0), max(-a, b)
-        case "add" | "sub" | "mul" | "min" | "max":
-            return _at_corners(_MONOTONE[name], (a, b), (c, d))
-        case "shl" | "shr":
-            counts = max(0, min(c, 64)), 64 if c < 0 else min(d, 64)
-            return _at_corners(_MONOTONE[name], (a, b), counts)
-        case "floordiv":
-            return _at_corners(operator.floordiv, (a, b), (c, d)) if c > 0 else (min(a, -b, 0), max(b, -a, 0))
-        case "mod":
-            return min(c + 1, 0), max(d - 1, 0)
-        case "pow":
-            greatest = max(-a, b, 1) ** max(min(d, 64), 0)
-            return -greatest if a < 0 else 0, greatest
-        case "and" if a >= 0 or c >= 0:
-            return 0, min(high for low, high in operands if low >= 0)
-        case "and" | "or" | "xor":
-            limit = 1 << max(~a, b, ~c, d).bit_length()
-            return -limit if min(a, c) < 0 else 0, limit - 1
-    return None
-
-
-def _at_corners(function: Callable[[int, int], int], first: Range, second: Range) -> Range:
-    values = [function(x, y) for x in first for y in second]
-    return min(values), max(values)
 
 
 class Prover:

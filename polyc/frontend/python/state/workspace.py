@@ -23,7 +23,7 @@ from polyc.frontend.python.state.draft import (
     Slot,
     Write,
 )
-from polyc.frontend.python.state.facts import Facts, Prover, facts_of, range_facts, value_range
+from polyc.frontend.python.state.facts import Facts, Prover, facts_of, range_facts
 from polyc.frontend.python.state.guesses import Guesses
 from polyc.frontend.python.state.values import Array, Number, axis_vars, describe, refuse
 from polyc.graph import shapes
@@ -31,6 +31,7 @@ from polyc.graph.ops import Lazy, Lowering
 from polyc.graph.ops.lazy import Element, computing_type
 from polyc.ir import BOOL, INDEX, Buffer, Const, DType, Expr, Fault, FloatMode, Guard, Load, Op, Status, Var, build
 from polyc.ir.algebra import Linear, linear
+from polyc.ir.analysis.bounds import value_range
 from polyc.ir.builder import Builder
 from polyc.ir.interpreter import evaluate
 from polyc.ir.operations import identity

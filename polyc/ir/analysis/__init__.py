@@ -1,0 +1,1 @@
+"""What can be told about loop IR without running it."""
