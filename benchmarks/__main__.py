@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import logging
 import os
 import shlex
 import sys
@@ -11,7 +12,7 @@ from pathlib import Path
 
 from benchmarks import suites
 from benchmarks.options import PEERS, Options, UsageError
-from benchmarks.table import FORMAT_VERSION
+from benchmarks.table import FORMAT_VERSION, ROW_LOG
 
 DEFAULT_SUITE = "loops"
 #: POLYC_CPU -> the OpenBLAS kernels for the same instructions.
@@ -42,6 +43,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--build-only", action="store_true", help="compile everything and save the references; time nothing")
     add("--markdown", action="store_true", help="print Markdown")
     add("--json", type=Path, metavar="FILE", help="also save the results, for python -m benchmarks.chart")
+    add("--rows", type=Path, metavar="FILE", help="append each row as a line of JSON, as soon as it is measured")
     return parser
 
 
@@ -66,6 +68,10 @@ def main(argv: list[str]) -> int:
     suite = names.pop(0) if names and names[0] in (*known, "all") else DEFAULT_SUITE
     if suite == "all" and names:
         parser.error("name one suite to choose among its rows")
+    if arguments.rows:
+        ROW_LOG.addHandler(logging.FileHandler(arguments.rows))
+        ROW_LOG.setLevel(logging.INFO)
+        ROW_LOG.propagate = False
 
     _configure_peers(arguments.threads)
     host = import_module("benchmarks.comparison").machine()

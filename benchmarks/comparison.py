@@ -17,6 +17,7 @@ from benchmarks.timing import isolated
 RIVALS = {"vs best": PEERS, "vs C": ("gcc", "polly"), "vs numba": NUMBAS, "vs library": ("library",)}
 COLUMNS = {
     "kernel": "",
+    "tool": "",
     **{f"{contestant} ms": ",.3f" for contestant in ("polyc", *PEERS)},
     **dict.fromkeys(RIVALS, ".2f"),
     "GFLOP/s": ".1f",
@@ -111,23 +112,38 @@ class Comparison:
 
     def add(self, label: str, workload: Workload, size: Size) -> dict[str, Any]:
         contest, threads = Contest(workload, size), self.options.threads
-        applies = {"library": workload.library, "prange": workload.has_prange}
+        applies = {"library": workload.library, "prange": workload.suits_parallel_numba}
         contestants = ["polyc", *(peer for peer in self.peers if applies.get(peer, True))]
         entrants = [Entrant(label, contest, name, threads) for name in contestants]
-        return self.record(label, workload, size, dict(zip(contestants, in_turns(self.table, entrants, self.options))))
+        row = self.row(label, workload, size, dict(zip(contestants, in_turns(self.table, entrants, self.options))))
+        self.table.add(row)
+        return row
 
-    def record(self, label: str, workload: Workload, size: Size, results: dict[str, Measurement]) -> dict[str, Any]:
+    def add_spellings(self, family: str, spellings: Sequence[Workload], rounds: int) -> float | None:
+        """A row for each spelling under polyc. Returns the slowest's time over the fastest's, if all have one."""
+        size, threads = self.options.size, self.options.threads
+        entrants = [Entrant(f"{family}: {each.name}", Contest(each, size), "polyc", threads) for each in spellings]
+        results = in_turns(self.table, entrants, self.options, rounds)
+        times = [own.seconds for own in results if own.seconds]
+        self.table.columns["over fastest"] = ".2f"
+        for entrant, each, own in zip(entrants, spellings, results):
+            row = self.row(entrant.label, each, size, {"polyc": own})
+            self.table.add(row | {"over fastest": own.seconds and own.seconds / min(times)})
+        return max(times) / min(times) if len(times) == len(results) else None
+
+    def row(self, label: str, workload: Workload, size: Size, results: dict[str, Measurement]) -> dict[str, Any]:
         own = results["polyc"]
         row: dict[str, Any] = {"kernel": label, "polyc compile s": own.compile_seconds}
         row |= {f"{name} ms": milliseconds(result) for name, result in results.items()}
         for heading, rivals in RIVALS.items():
             row[heading] = speedup(own, (results[rival] for rival in rivals if rival in results))
-        if own.seconds:
+        if workload.tool:
+            row["tool"] = workload.tool.name
+        if own.seconds and workload.operations:
             flops, traffic = workload.flops(size), workload.compulsory_bytes(size)
             row["GFLOP/s"] = flops / own.seconds / 1e9
             bound = roofline_seconds(flops, traffic, workload.element_bytes, machine(), self.options.threads)
             row["roofline"] = bound / own.seconds
-        self.table.rows.append(row)
         return row
 
     def hold(self, name: str, heading: str, rows: Iterable[dict[str, Any]] | None = None, **targets: float) -> None:

@@ -14,7 +14,7 @@ import polyc
 from benchmarks import native
 from benchmarks.c_source import to_c
 from benchmarks.checking import changed, check_arguments, copies
-from benchmarks.kernels import Size, Workload
+from benchmarks.kernels import Size, Tool, Workload
 from benchmarks.timing import (
     LONG_SECONDS,
     Failed,
@@ -97,6 +97,8 @@ class Contest:
         function = self.workload.function
         if contestant == "polyc":
             function = polyc.jit(function, threads=threads)
+            for size in self.workload.earlier_sizes:
+                function.kernel(*self.workload.arguments(size))
             function.kernel(*arguments)
         elif contestant in NUMBAS:
             numba, is_parallel = _load_numba(), contestant == "prange"
@@ -105,6 +107,8 @@ class Contest:
                 numba.set_num_threads(threads)
             function = numba.njit(function, parallel=is_parallel, fastmath=True, error_model="numpy", cache=True)
             function.compile(tuple(map(numba.typeof, arguments)))
+        elif tool := self._tool(contestant):
+            return tool.prepare(threads, *arguments)
         elif contestant == "library":
             function = self.workload.library
         else:
@@ -144,19 +148,27 @@ class Contest:
         call = self.prepare(contestant, arguments, threads)
         compile_seconds = perf_counter() - start
         with time_limit(limit):
-            seconds = seconds_of(call)
+            start = perf_counter()
+            result = call()
+            seconds = perf_counter() - start
+        tool = self._tool(contestant)
+        if tool and tool.returns_result:
+            np.copyto(arguments[-1], np.asarray(result))
         self._convert(contestant, arguments)
-        check_arguments(arguments, self.inputs, outputs)
+        check_arguments(arguments, self.inputs, outputs, self.workload.levels)
 
         def reset() -> None:
             for position in outputs:
                 np.copyto(arguments[position], self.inputs[position])
 
-        if contestant in ("library", "prange"):
+        if contestant in ("library", "prange") and not (tool and tool.has_own_pool):
             spread_threads()
         if seconds <= LONG_SECONDS:
             seconds = min(seconds, best_seconds(call, reset, budget=_TURN_SECONDS, least=2))
         return Measurement(seconds, compile_seconds)
+
+    def _tool(self, contestant: str) -> Tool | None:
+        return self.workload.tool if contestant == "library" else None
 
     def _convert(self, contestant: str, arguments: tuple) -> None:
         if contestant == "library" and self.workload.convert_library_result:

@@ -1,5 +1,7 @@
 """What a suite returns: rows of figures, and the goals that they are held to."""
 
+import json
+import logging
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from statistics import geometric_mean
@@ -7,6 +9,8 @@ from typing import Any
 
 #: Of the files that `--json` writes.
 FORMAT_VERSION = 1
+#: Gets each row as a line of JSON, so that a run which is cut short leaves its figures behind.
+ROW_LOG = logging.getLogger("benchmarks.rows")
 
 
 @dataclass(frozen=True)
@@ -37,6 +41,11 @@ class Bound(float):
         return f"> {float(self):{specification}}"
 
 
+def _with_bounds(row: dict[str, Any]) -> dict[str, Any]:
+    """JSON would lose which figures are bounds."""
+    return {**row, "bounds": [key for key in row if isinstance(row[key], Bound)]}
+
+
 @dataclass
 class Table:
     """`columns` maps each heading to a format specification, and each row maps headings to values, or to None."""
@@ -50,6 +59,11 @@ class Table:
     failures: list[str] = field(default_factory=list)
     #: The headings of the ratios that the chart draws.
     charted: tuple[str, ...] = ()
+
+    def add(self, row: dict[str, Any]) -> None:
+        """Append a finished row."""
+        self.rows.append(row)
+        ROW_LOG.info(json.dumps({"table": self.title, **_with_bounds(row)}))
 
     def hold(self, name: str, ratios: Iterable[float | None], *, mean: float = 0, least: float = 0) -> None:
         """Add goals for the geometric mean and the least of some ratios. One missing ratio misses both."""
@@ -81,5 +95,5 @@ class Table:
         return "-" if value is None else format(value, self.columns[heading])
 
     def to_json(self) -> dict[str, Any]:
-        rows = [{**row, "bounds": [key for key in row if isinstance(row[key], Bound)]} for row in self.rows]
+        rows = [_with_bounds(row) for row in self.rows]
         return {**vars(self), "rows": rows, "goals": [{**vars(goal), "met": goal.met} for goal in self.goals]}

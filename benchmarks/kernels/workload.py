@@ -36,6 +36,17 @@ class Inputs:
         """Noise rather than zeros, so that a dropped initialization or a stray store shows."""
         return self.real(*shape) if self.dtype.kind == "f" else self.integers(0, 100, *shape)
 
+    def pixels(self, *shape: int) -> np.ndarray:
+        return self.integers(0, 256, *shape, dtype=np.uint8)
+
+    def indices(self, bound: int, *shape: int) -> np.ndarray:
+        return self.integers(0, bound, *shape, dtype=np.int64)
+
+    def sparse_rows(self, n: int, longest: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The row starts, columns and values of an n by n matrix whose rows hold 1 to `longest` entries."""
+        starts = np.append(0, np.cumsum(1 + self.indices(longest, n))).astype(np.int32)
+        return starts, self.integers(0, n, starts[-1], dtype=np.int32), self.real(starts[-1])
+
     def zeros(self, *shape: int) -> np.ndarray:
         return np.zeros(shape, self.dtype)
 
@@ -44,6 +55,19 @@ class Inputs:
         matrix = self.real(n, n) / n
         np.fill_diagonal(matrix, self.positive(n) + 1)
         return matrix
+
+
+@dataclass(frozen=True)
+class Tool:
+    """What a specialist would use for a job."""
+
+    name: str
+    #: Takes the threads and the job's arguments, does whatever a user would do only once, and returns the call to time.
+    prepare: Callable[..., Callable[[], object]]
+    #: The call returns the last argument's new value, as anything that NumPy can convert, instead of writing it.
+    returns_result: bool = False
+    #: The calling thread only waits, so `spread_threads` would leave its CPU idle.
+    has_own_pool: bool = False
 
 
 @dataclass(frozen=True)
@@ -56,7 +80,7 @@ class Workload:
     dimensions: dict[str, tuple[int, ...]]
     inputs: Callable[..., tuple]
     #: Arithmetic operations that the definition needs; a minimum, a maximum or a square root counts as one.
-    operations: Callable[..., float]
+    operations: Callable[..., float] | None = None
     #: Elements touched, where that is not every element of every array.
     elements: Callable[..., float] | None = None
     dtype: str = "float64"
@@ -64,14 +88,22 @@ class Workload:
     library: Callable[..., None] | None = None
     #: Rewrites the library's results in the kernel's convention. It is not timed.
     convert_library_result: Callable[..., None] | None = None
+    #: Competes in the place of `library`, which is then only the reference.
+    tool: Tool | None = None
+    #: By how much an integer result may be off: 1 for pixels that are rounded from inexact values.
+    levels: int = 0
+    #: polyc meets these sizes first, so that the kernel which is timed has symbolic ones.
+    earlier_sizes: tuple[Size, ...] = ()
 
     @property
     def element_bytes(self) -> int:
         return np.dtype(self.dtype).itemsize
 
     @property
-    def has_prange(self) -> bool:
-        return "prange" in self.function.__code__.co_names
+    def suits_parallel_numba(self) -> bool:
+        """It has a `prange`, or it is whole-array code, which Numba shares among threads unasked."""
+        names = self.function.__code__.co_names
+        return "prange" in names or "range" not in names
 
     def extents(self, size: Size) -> tuple[int, ...]:
         if isinstance(size, tuple):
@@ -96,15 +128,22 @@ def array_bytes(arguments: tuple) -> int:
     return sum(argument.nbytes for argument in arguments if isinstance(argument, np.ndarray))
 
 
-def workload(name: str | None = None, **fields: Any) -> Callable[[Callable[..., None]], Callable[..., None]]:
-    """Record the decorated function in `REGISTERED`, and leave it a plain function."""
+REGISTERED: dict[str, Workload] = {}
+
+
+def workload(
+    name: str | None = None, registry: dict[str, Workload] = REGISTERED, **fields: Any
+) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Record the decorated function in `registry`, and leave it a plain function."""
 
     def register(function: Callable[..., None]) -> Callable[..., None]:
         key = name or function.__name__
-        REGISTERED[key] = Workload(key, function, **fields)
+        registry[key] = Workload(key, function, **fields)
         return function
 
     return register
 
 
-REGISTERED: dict[str, Workload] = {}
+def up_to(tiny: int, large: int) -> tuple[int, ...]:
+    """A dimension's value at each of `SIZES`, in geometric progression."""
+    return tuple(round(value) for value in np.geomspace(tiny, large, len(SIZES)))

@@ -113,9 +113,7 @@ def run(options: Options) -> Table:
         estimated, measured = np.array(isolated(partial(_kernel, name, options.threads))).T
         ratios = estimated / measured
         close = int(np.count_nonzero((ratios >= 0.5) & (ratios <= 2)))
-        table.rows.append(
-            dict(zip(columns, (name, spearmanr(estimated, measured)[0], close, min(ratios), max(ratios))))
-        )
+        table.add(dict(zip(columns, (name, spearmanr(estimated, measured)[0], close, min(ratios), max(ratios)))))
     if table.rows:
         share = sum(row["within 2x"] for row in table.rows) / (SCHEDULES * len(table.rows))
         table.goals.append(Goal("rank correlation, median", median(row["rank correlation"] for row in table.rows), 0.8))

@@ -29,7 +29,7 @@ def run(options: Options) -> Table:
             table.failures.append(f"{name}: {error}")
             jit = library = None
         ratio = jit and library and library / jit
-        table.rows.append(dict(zip(columns, (name, jit and 1e3 * jit, library and 1e3 * library, ratio))))
+        table.add(dict(zip(columns, (name, jit and 1e3 * jit, library and 1e3 * library, ratio))))
     speeds = (row["JIT ms"] and row["JIT ms"] / row["library ms"] for row in table.rows)
     table.hold("speed against the JIT (within 15%)", speeds, mean=1 / 1.15, least=1 / 1.15)
     return table

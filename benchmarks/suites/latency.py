@@ -82,7 +82,8 @@ def _compile_times(table: Table, options: Options) -> None:
         theirs = seconds_of(lambda: _numba(function).compile(tuple(map(numba.typeof, arguments))))
         return {"kernel": name, "polyc s": ours, "numba s": theirs}
 
-    table.rows += [isolated(lambda name=name: row(name)) for name in options.select(KERNELS)]
+    for name in options.select(KERNELS):
+        table.add(isolated(lambda name=name: row(name)))
     ours, theirs = ([row[column] for row in table.rows] for column in ("polyc s", "numba s"))
     _report(table, "median compile time over Numba's median", median(ours), median(theirs), 5)
     _report(table, "slowest compile time over Numba's median", max(ours), median(theirs), 25)

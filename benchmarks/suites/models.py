@@ -45,11 +45,12 @@ def run(options: Options) -> Table:
     columns |= {"kernels": "d", "arena MB": ".2f", "over live": ".2f"}
     table = Table("Networks", columns, charted=("vs ONNX Runtime",))
     for name in options.select(MAIN | OTHERS):
-        table.rows.append({"network": name})
+        row = {"network": name}
         try:
-            table.rows[-1] |= isolated(partial(measure, *(MAIN | OTHERS)[name], options=options))
+            row |= isolated(partial(measure, *(MAIN | OTHERS)[name], options=options))
         except Failed as failure:
             table.failures.append(f"{name}: {failure}")
+        table.add(row)
     main, others = ([row for row in table.rows if row["network"] in rows] for rows in (MAIN, OTHERS))
     table.hold("MiniLM and ResNet-50", (row.get("vs ONNX Runtime") for row in main), mean=1, least=0.9)
     table.hold("other networks", (row.get("vs ONNX Runtime") for row in others), least=0.8)

@@ -45,6 +45,6 @@ def run(options: Options) -> Table:
     table = Table("Graph passes", {"graph": "", "1,000 nodes s": ".3f", "10,000 nodes s": ".3f", "ratio": ".1f"})
     for name in () if options.build_only else options.select(FAMILIES):
         small, large = (seconds_to_optimize(FAMILIES[name](size)) for size in (1_000, 10_000))
-        table.rows.append({"graph": name, "1,000 nodes s": small, "10,000 nodes s": large, "ratio": large / small})
+        table.add({"graph": name, "1,000 nodes s": small, "10,000 nodes s": large, "ratio": large / small})
         table.goals.append(Goal(f"{name}, 10,000 nodes against 1,000", large / small, 15, at_most=True))
     return table

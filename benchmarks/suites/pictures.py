@@ -77,7 +77,7 @@ def run(options: Options) -> Table:
             table.failures.append(f"{name}: {failed[0].stderr.strip().splitlines()[-1]}")
         else:
             rows = (json.loads(child.stdout) for child in children)
-            table.rows.append({"kernel": name, **min(rows, key=lambda row: row["first s"])})
+            table.add({"kernel": name, **min(rows, key=lambda row: row["first s"])})
     for goal, heading, target in (("slowest first picture, s", "first s", 2), ("largest picture, MB", "MB", 1)):
         worst = None if table.failures else max((row[heading] for row in table.rows), default=None)
         table.goals.append(Goal(goal, worst, target, at_most=True))

@@ -57,10 +57,11 @@ def run(options: Options) -> Table:
     }
     table = Table("torch.compile", columns, charted=("vs eager",))
     for name in options.select(NETWORKS):
-        table.rows.append({"network": name})
+        row = {"network": name}
         try:
-            table.rows[-1] |= isolated(partial(measure, name, options))
+            row |= isolated(partial(measure, name, options))
         except Failed as failure:
             table.failures.append(f"{name}: {failure}")
+        table.add(row)
     table.hold("against eager PyTorch", (row.get("vs eager") for row in table.rows), least=1.2)
     return table

@@ -43,11 +43,12 @@ def run(options: Options) -> Table:
         "int8", columns | {"RMS from float": ".4f", "over ONNX Runtime's": ".3f"}, charted=("vs ONNX Runtime",)
     )
     for name in options.select(SHAPES):
-        table.rows.append(row := {"network": name})
+        row = {"network": name}
         try:
             row |= isolated(partial(measure, *SHAPES[name], options=options))
         except Failed as failure:
             table.failures.append(f"{name}: {failure}")
+        table.add(row)
         table.goals.append(Goal(f"{name}, error over ONNX Runtime's", row.get("over ONNX Runtime's"), 1, at_most=True))
     table.hold("int8 MiniLM", (row.get("vs ONNX Runtime") for row in table.rows), least=0.9)
     return table

@@ -56,7 +56,7 @@ def run(options: Options) -> Table:
         one, many = in_turns(table, entrants, options, ROUNDS)
         scaling = speedup(many, [one])
         figures = (name, milliseconds(one), milliseconds(many), scaling, scaling and scaling / ideal)
-        table.rows.append(dict(zip(columns, figures)))
+        table.add(dict(zip(columns, figures)))
     shares = {row["kernel"]: row["vs FMA loop"] for row in table.rows}
     table.hold("compute-bound kernels against the FMA loop", (shares[n] for n in names if n != WAVEFRONT), least=0.9)
     table.hold("Gauss-Seidel against the FMA loop", (shares[n] for n in names if n == WAVEFRONT), least=0.75)

@@ -50,7 +50,7 @@ def run(options: Options) -> Table:
             continue
         arrays = array_bytes(contest.inputs)
         allowed = arrays + BYTES_PER_THREAD * options.threads
-        table.rows.append(dict(zip(columns, (name, arrays / 1e6, scratch / 1e6, allowed / 1e6, scratch / allowed))))
+        table.add(dict(zip(columns, (name, arrays / 1e6, scratch / 1e6, allowed / 1e6, scratch / allowed))))
     largest = None if table.failures else max((row["share"] for row in table.rows), default=None)
     table.goals.append(Goal("largest share of the allowance", largest, 1, at_most=True))
     return table

@@ -55,7 +55,7 @@ def run(options: Options) -> Table:
             (cold, _), *runs = (_in_new_process("polyc", network, options, cache) for _ in range(1 + ROUNDS))
             _, peer_peak = _in_new_process("onnxruntime", network, options, cache)
         cached, peak = min(seconds for seconds, _ in runs), max(megabytes for _, megabytes in runs)
-        table.rows.append(dict(zip(columns, (network, cold, cached, peak, peer_peak))))
+        table.add(dict(zip(columns, (network, cold, cached, peak, peer_peak))))
         table.goals += [
             Goal(f"{network}, seconds cold", cold, 30, at_most=True),
             Goal(f"{network}, seconds from the cache", cached, 3, at_most=True),

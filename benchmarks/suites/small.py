@@ -30,10 +30,12 @@ def run(options: Options) -> Table:
             entrants = [Entrant(label, contest, contestant, options.threads) for contestant in contestants]
             is_threaded = isolated(partial(_uses_threads, contest, options.threads))
             results = in_turns(table, entrants + [Entrant(label, contest, "polyc", 1)] * is_threaded, options)
-            rows.append(row := comparison.record(label, KERNELS[name], size, dict(zip(contestants, results))))
+            row = comparison.row(label, KERNELS[name], size, dict(zip(contestants, results)))
             if is_threaded:
                 alone = milliseconds(results[-1])
                 row |= {"one thread ms": alone, "vs one thread": alone and row["polyc ms"] and alone / row["polyc ms"]}
+            rows.append(row)
+            table.add(row)
         comparison.hold(size, "vs C", rows, mean=1)
     gains = (row["vs one thread"] for row in table.rows if "vs one thread" in row)
     table.hold("kernels that use threads against one thread (1, less noise)", gains, least=NOISE)

@@ -38,6 +38,6 @@ def run(options: Options) -> Table:
         calls = layer(x, weights * kept, options), layer(x, weights, options)
         if not options.build_only:
             sparse, dense = alternately(*calls)
-            table.rows.append(dict(zip(table.columns, (name, sparse * 1e3, dense * 1e3, dense / sparse))))
+            table.add(dict(zip(table.columns, (name, sparse * 1e3, dense * 1e3, dense / sparse))))
     table.hold("90% zeros", (row["vs dense"] for row in table.rows), least=2)
     return table

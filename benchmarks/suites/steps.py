@@ -94,7 +94,7 @@ def run(options: Options) -> Table:
         program = polyc.program(five_statements, *arguments, symbolic=sizes == "symbolic")
         for name in options.select(STEPS) if not options.build_only else ():
             times = np.median([_milliseconds(program, STEPS[name]) for _ in range(_ROUNDS)], axis=0)
-            table.rows.append(dict(zip(table.columns, (name, sizes, *map(float, times)))))
+            table.add(dict(zip(table.columns, (name, sizes, *map(float, times)))))
     slowest = max((max(row["first step ms"], row["later step ms"]) for row in table.rows), default=None)
     table.goals.append(Goal("the slowest step, ms", slowest, MOST_MILLISECONDS, at_most=True))
     table.goals.append(

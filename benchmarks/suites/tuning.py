@@ -35,7 +35,7 @@ def run(options: Options) -> Table:
         # Both are measured afresh and in turns: the tuner's own figure for its winner is biased by the choice.
         rounds = [[1e3 * kernel.bench(*inputs).seconds for kernel in kernels] for _ in range(2)]
         times = list(map(min, zip(*rounds)))
-        table.rows.append(dict(zip(columns, (name, times[0], times[-1], times[0] / min(times)))))
+        table.add(dict(zip(columns, (name, times[0], times[-1], times[0] / min(times)))))
         table.notes += [f"{name}: {'.'.join(map(str, tuned.steps))}"] if times[0] > MOST_SLOWDOWN * times[-1] else []
     mean = geometric_mean(row["ratio"] for row in table.rows) if table.rows else None
     table.goals.append(Goal("automatic over tuned, geometric mean", mean, MOST_SLOWDOWN, at_most=True))
