@@ -162,6 +162,24 @@ def test_a_number_that_complex64_would_round_is_refused():
         interpreted(define("def f(z, v):\n    return 0.1 if v > 0 else z[0]"), np.ones(1, np.complex64), 1.0)
 
 
+@pytest.mark.parametrize(
+    "choice",
+    [
+        "v = z[0] if n[0] else w[0]",
+        "v = z[0]\n    for i in range(n[0]):\n        v = v * w[0]",
+        "v = w[0]\n    for i in range(n[0]):\n        v = z[0]",
+    ],
+)
+def test_a_complex_scalar_of_two_precisions_is_refused_until_it_is_converted(choice):
+    def arguments():
+        return np.array([0.1 + 0.2j], np.complex64), np.array([0.3j]), np.array([0])
+
+    source = f"def f(z, w, n):\n    {choice}\n    return v * 0.1"
+    with pytest.raises(polyc.UnsupportedError, match=r"with np\.complex128\(\)"):
+        interpreted(define(source), *arguments())
+    assert_agrees(define(source.replace("z[0]", "np.complex128(z[0])")), arguments, interpreted, exact=True)
+
+
 def random_program(rng):
     def atom():
         return rng.choice(["m", "m", "k", "x[i]", "y[i]", "v", "n", "i", "0", "1", "-1", "0.0", "0.1", "100", "np.inf"])

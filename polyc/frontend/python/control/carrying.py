@@ -13,7 +13,7 @@ from math import lcm
 from typing import Any, cast
 
 from polyc.frontend.python.control.frames import Environment, Frame
-from polyc.frontend.python.control.merging import Irreconcilable, either
+from polyc.frontend.python.control.merging import Irreconcilable, differ_in_precision, either
 from polyc.frontend.python.scalars.conversions import common_type, storage_type
 from polyc.frontend.python.scalars.mixtures import as_tagged, is_kept_by, needs_tag, options_of, origin_here, with_cases
 from polyc.frontend.python.state.draft import Declare, Items, Write, all_items
@@ -26,6 +26,7 @@ from polyc.frontend.python.state.values import (
     Path,
     Tagged,
     Unusable,
+    is_scalar,
     leaves,
     literal,
     map_leaves,
@@ -330,6 +331,8 @@ class Head:
         if isinstance(place, tuple):
             return type(place)(self._widened((*path, n), *pair) for n, pair in enumerate(zip(place, end)))
         if isinstance(place, Complex):
+            if is_scalar(place) and is_scalar(end) and differ_in_precision([place, end]):
+                raise Irreconcilable(place, end)
             real = self._widened((*path, "re"), place.real, end.real)
             return Complex(real, self._widened((*path, "im"), place.imag, end.imag))
         if path in self._cycles or place is end or isinstance(place, Array | str) and place == end:

@@ -39,6 +39,11 @@ _NARROWED = (
     "convert one of them, with complex() or np.complex64()"
 )
 
+_WIDENED = (
+    "this is complex128 on one path, and of single precision on another; "
+    "convert one of them, with np.complex128() or np.complex64()"
+)
+
 #: A value on each of some paths.
 Incoming = Sequence[tuple[Edge, Any]]
 
@@ -92,6 +97,13 @@ def either(condition: Expr, first: Array, second: Array) -> Array:
     return Array(shape, element, first.c_order and second.c_order, first.writable, container=first.container)
 
 
+def differ_in_precision(scalars: Sequence[Complex]) -> bool:
+    """Would arithmetic on one of these round otherwise in their common type? Complex scalars have no tag."""
+    every = [part for scalar in scalars for part in (scalar.real, scalar.imag)]
+    dtype, _ = common_type(every)
+    return any(not part.weak and part.dtype.is_float and part.dtype.size < dtype.size for part in every)
+
+
 def as_complex(value: Any) -> Any:
     if isinstance(value, Number):
         return Complex(replace(value, slot=None), replace(literal(0.0), weak=True))
@@ -143,6 +155,8 @@ class _Meeting:
                 dtype, weak = common_type(every)
                 if not all(is_kept_by(dtype, part) for part in every):
                     return Unusable(_NARROWED)
+                if differ_in_precision(values):
+                    return Unusable(_WIDENED)
                 incoming = [(e, Complex(*(_typed(x, dtype, weak) for x in (z.real, z.imag)))) for e, z in incoming]
             real = self._value((*path, "re"), [(edge, value.real) for edge, value in incoming])
             return Complex(real, self._value((*path, "im"), [(edge, value.imag) for edge, value in incoming]))
