@@ -7,8 +7,8 @@ from collections.abc import Iterable
 from functools import reduce
 from typing import Any
 
-from polyc.ir.algebra import Const, Expr, Op, fold, typed
-from polyc.ir.expr import Buffer, Fault, Guard, Select, Status
+from polyc.ir.algebra import Const, Expr, Op, fold, linear, typed
+from polyc.ir.expr import Buffer, Fault, Guard, Load, Select, Status
 from polyc.ir.types import BOOL, INDEX, DType
 from polyc.source import Location
 
@@ -43,6 +43,18 @@ def cast(value: Expr, dtype: DType) -> Expr:
         if not rounds_twice and not overflows:
             return const(value.value, dtype, value.lanes)
     return Op("cast", (value,), dtype, value.lanes)
+
+
+def wrapped(value: Expr) -> Expr:
+    """The same int64, as data. Sums of indices are taken not to wrap, so `k + 1 > k` folds; with this it does not."""
+    return cast(cast(value, DType.UINT64), INDEX) if is_index_sum(value) else value
+
+
+def is_index_sum(value: Expr) -> bool:
+    """Is it a sum that may come to be read as affine? One with an element of an array as a term never is."""
+    if value.dtype is not INDEX or not isinstance(value, Op) or value.name not in ("add", "sub", "mul", "neg"):
+        return False
+    return not any(isinstance(term, Load) and term.indices for term in linear(value).terms)
 
 
 def where(condition: Any, *arms: Operand) -> Expr:

@@ -116,6 +116,25 @@ def test_random_integer_arithmetic_follows_c(tmp_path, in_source_order, signed, 
     assert "".join(ran.values()).count("K") > kernels
 
 
+def test_a_long_wraps_under_fwrapv(tmp_path, in_source_order):
+    (tmp_path / "wrap.c").write_text(
+        """#include <stdio.h>
+        long a[2] = {__LONG_MAX__, 1L << 62}, r[3];
+        int main(void) {
+        #pragma scop
+            for (int i = 0; i < 3; i++) {
+                long j = a[0], k = a[1];
+                r[i] = (j + 1 > j) + 2 * (k * 4 / 4 == k) + 4 * (k > 0 && k * 4);
+            }
+        #pragma endscop
+            printf("%ld\\n", r[2]);
+        }"""
+    )
+    expected, found, ran = outputs(tmp_path, tmp_path / "wrap.c", "-fwrapv")
+    assert found == expected
+    assert "K" in "".join(ran.values())
+
+
 CONVERSIONS = [
     "for (int i = -2; i < n + 2; i++) r[i + 2] = (unsigned)i < (unsigned)n ? a[i] : 0;",
     "for (int i = 0; i < n; i++) for (int j = i - 1; j <= i + 1; j++) if ((size_t)j < n) r[i] += a[j];",

@@ -327,3 +327,17 @@ def test_a_sum_that_wraps_warns_as_in_numpy(function, dtype):
                 jitted(large)
         with np.errstate(over="raise"), pytest.raises(FloatingPointError):
             jitted(large)
+
+
+@pytest.mark.parametrize(
+    "expression",
+    [
+        *("j + 1 > j", "j + i < j", "j * 4 // 4", "j * 6 % 3", "max(j + 1, j)", "np.minimum(j - 1, j)"),
+        *("int(j + 1) > int(j)", "1 if j > 0 and j * 4 else 0"),
+    ],
+)
+@pytest.mark.parametrize("source", ["x[i]", "k"])
+@pytest.mark.filterwarnings("ignore:overflow")
+def test_an_int64_that_has_wrapped_is_compared_and_divided_as_it_is(expression, source):
+    function = define(f"def f(x, k):\n    for i in range(len(x)):\n        j = {source}\n        x[i] = {expression}")
+    assert_agrees(function, lambda: (np.array([GREATEST, LEAST, 2**62, 5]), np.int64(GREATEST)), compiled)

@@ -43,7 +43,9 @@ class Arithmetic:
     def truth(self, number: Number) -> Expr:
         if number.expr.dtype is BOOL:
             return number.expr
-        return build.ne(number.expr if number.is_wide and self._never_wraps(number.type.dtype) else number.exact, 0)
+        if not self._never_wraps(number.type.dtype):
+            return build.ne(build.wrapped(number.exact), 0)
+        return build.ne(number.expr if number.is_wide else number.exact, 0)
 
     def unwrapped(self, number: Number) -> Expr | None:
         """An index that equals an integer, if there is one. For an unsigned type, this may take an assumption."""
@@ -82,6 +84,8 @@ class Arithmetic:
         result = self._wide(operator, left, right, ctype) if left.is_wide and right.is_wide else None
         if result is None:
             a, b = self.exactly(left, ctype), self.exactly(right, ctype)
+            if operator not in _RING and not self._never_wraps(ctype.dtype):
+                a, b = build.wrapped(a), build.wrapped(b)
             if operator in COMPARISONS:
                 result = _compare(operator, a, b)
             else:

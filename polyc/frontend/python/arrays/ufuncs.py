@@ -13,6 +13,7 @@ from polyc.frontend.python.arrays import complexes, powers
 from polyc.frontend.python.arrays.layouts import is_c_ordered
 from polyc.frontend.python.arrays.masks import compressed
 from polyc.frontend.python.scalars.conversions import as_type, strong
+from polyc.frontend.python.scalars.integers import settled
 from polyc.frontend.python.state.values import (
     Masked,
     Number,
@@ -37,6 +38,9 @@ from polyc.ir.traversal import is_pure
 #: A scalar that costs as much as this is computed once, before the loops that use it.
 _COSTLY_SCALAR = LIBRARY_FUNCTION.slots
 
+#: These give the same low 64 bits whether or not an operand has wrapped.
+_MODULAR = (np.add, np.subtract, np.multiply, np.negative, np.positive, np.bitwise_and, np.bitwise_or, np.bitwise_xor)
+
 #: Who computes: a ufunc that is called, an operator on NumPy's values, or an operator on Python's own numbers.
 Form = Literal["call", "operator", "python"]
 
@@ -45,6 +49,8 @@ def apply_ufunc(
     ws: Workspace, ufunc: np.ufunc, *operands: Any, form: Form = "operator", dtype: np.dtype | None = None
 ) -> Any:
     """A new array, or a NumPy scalar."""
+    if form != "python" and ufunc not in _MODULAR:
+        operands = tuple(settled(ws, operand) for operand in operands)
     if dtype is None and all(map(is_weak, operands)):
         operands = tuple(map(strong, operands))
     dtypes: Sequence[np.dtype] = loop_types(ufunc, tuple(map(_loop_key, operands)), dtype)

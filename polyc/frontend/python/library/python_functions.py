@@ -28,7 +28,7 @@ from polyc.frontend.python.scalars.conversions import (
     storage_type,
     truth,
 )
-from polyc.frontend.python.scalars.integers import compute
+from polyc.frontend.python.scalars.integers import compute, settled
 from polyc.frontend.python.scalars.mixtures import (
     check_extreme,
     check_operator,
@@ -158,7 +158,7 @@ def _extreme(name: str, ws: Workspace, first: Any, /, *others: Any) -> Any:
         ws.fail(Status.VALUE, f"{name} of nothing")
     if all(number.weak and number.constant is not None and not number.mixture for number in numbers):
         return literal((min if name == "min" else max)(number.constant for number in numbers))
-    origin = origin_here(ws)
+    numbers, origin = [settled(ws, number) for number in numbers], origin_here(ws)
     if needs_tag(ws, origin, numbers):
         best, rival, *rest = (ws.hold(number) for number in numbers)
         wins = operate(ws, ast.Lt if name == "min" else ast.Gt, rival, best).expr
@@ -210,7 +210,7 @@ def _magnitude(ws: Workspace, value: Any) -> Any:
 
 @handles(int, operator.index, math.trunc)
 def _int(ws: Workspace, value: Any = _ZERO, /) -> Number:
-    number = as_real(value, "the argument of int")
+    number = settled(ws, as_real(value, "the argument of int"))
     if number.constant is not None and math.isfinite(number.constant):
         return literal(int(number.constant))
     return integer(number.expr if number.dtype is DType.UINT64 else checked_cast(ws, number.expr, INDEX))

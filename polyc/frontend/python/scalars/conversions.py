@@ -106,7 +106,8 @@ def truth(ws: Workspace, value: Any) -> Expr:
         ws.guesses.require_exact(value)
         if value.constant is not None:
             return Const(bool(value.constant), BOOL)
-        return value.expr if value.dtype is BOOL else build.ne(lazy.widened(value.expr), 0)
+        expr = value.expr if value.weak else build.wrapped(value.expr)
+        return expr if value.dtype is BOOL else build.ne(lazy.widened(expr), 0)
     may_change = not isinstance(value, type) and (hasattr(value, "__bool__") or hasattr(value, "__len__"))
     if not (value is None or isinstance(value, tuple | str) or callable(value) and not may_change):
         refuse(f"cannot take the truth of {describe(value)}")

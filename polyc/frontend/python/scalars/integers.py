@@ -7,6 +7,7 @@ operations that are not affine, since the polyhedral core takes affine ones to b
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import reduce
 from typing import Any
 
@@ -35,6 +36,16 @@ def surely_fits(ws: Workspace, name: str, *operands: Expr) -> bool:
     """May code rely on the exact result being an int64?"""
     operation = Op(name, operands, INDEX)
     return within(exact_range(operation), INDEX) or ws.guesses.fits(ws.site, operation)
+
+
+def settled(ws: Workspace, value: Any) -> Any:
+    """For an operation that would tell if an `np.int64` has wrapped, as a comparison or a division does."""
+    if not isinstance(value, Number) or value.weak or not build.is_index_sum(value.expr):
+        return value
+    assert isinstance(value.expr, Op)
+    if surely_fits(ws, value.expr.name, *value.expr.args):
+        return value
+    return replace(value, expr=build.wrapped(value.expr), slot=None)
 
 
 def compute(ws: Workspace, name: str, *operands: Number, excused: Expr = build.FALSE) -> Number:
