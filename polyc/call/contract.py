@@ -1,14 +1,17 @@
-"""Whether a call is one that a translation is right for. `fast_path` makes the same tests in native code."""
+"""Whether a call is one that a translation is right for: its types and its preconditions, tested in Python."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from itertools import combinations
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from polyc.call.operands import ARRAY_TYPES, overlap, overlaps_itself, same_elements
+from polyc.call import preconditions
+from polyc.call.footprints import PassedArray
+from polyc.call.operands import ARRAY_TYPES, address, overlap
+from polyc.call.preconditions import Precondition, PythonCall
 from polyc.errors import PolycError, ShapeError, UnsupportedError
 from polyc.frontend.arguments import container_of, describe, layout_of, value_at
 from polyc.frontend.interface import (
@@ -18,16 +21,14 @@ from polyc.frontend.interface import (
     Lookup,
     Path,
     ScalarArgument,
-    Size,
     Translation,
     TupleArgument,
     leaves,
     numpy_dtype,
     same_value,
 )
-from polyc.ir import Buffer, Const, Var, build
+from polyc.ir import BOOL, INDEX, Buffer, DType, Expr, Op, Var, build
 from polyc.ir.interpreter import evaluator
-from polyc.ir.printer import to_text
 from polyc.ir.traversal import buffers_written
 
 
@@ -43,18 +44,7 @@ class Contract:
         self.variables = [(param, source) for param, source in pairs if isinstance(param, Var)]
         stored = buffers_written(function.body)
         self.written = [path for path, buffer in self.buffers.items() if buffer in stored]
-        #: The pairs of arrays that the code takes to be apart.
-        self.apart = [
-            (first, second)
-            for first, second in combinations(self.buffers, 2)
-            if first in self.written or second in self.written
-            if self.buffers[first].overlap is None or self.buffers[first].overlap != self.buffers[second].overlap
-        ]
-        self._assumptions = [(condition, evaluator(condition)) for condition in function.assumptions]
-        self._layouts = {
-            path: ([*map(evaluator, buffer.shape)], buffer.strides and [*map(evaluator, build.strides(buffer))])
-            for path, buffer in self.buffers.items()
-        }
+        self.aliases = {path: array.same_as for path, array in self.arrays.items() if array.same_as is not None}
 
     def name(self, path: Path) -> str:
         return self.translation.names[path[0]] + "".join(f"[{position}]" for position in path[1:])
@@ -63,17 +53,19 @@ class Contract:
         """A global, closure variable or callee that has changed since the translation, if any."""
         return next((seen for seen in self.translation.lookups if not seen.admits(seen.current())), None)
 
-    def objection(self, values: Sequence[Any]) -> PolycError | None:
+    def objection(self, values: Sequence[Any]) -> Exception | None:
         """Why the code would not be right for these values, if it would not."""
-        sizes: dict[str, int] = {}
+        call = self._tests.call(values)
         for position, (argument, value) in enumerate(zip(self.translation.arguments, values, strict=True)):
-            if error := self._misfit(argument, value, (position,), sizes):
+            if error := self._misfit(argument, value, (position,), call):
                 return error
-        return self._overlap(values) or self._broken_condition(values)
+        call.variables.update(self.environment(values))
+        return _first_error(self._tests.of_call, call)
 
     def forbidden_overlap(self, values: Sequence[Any]) -> tuple[Path, Path] | None:
         """Two arrays that the code takes to be apart, and that are not."""
-        return next(((a, b) for a, b in self.apart if overlap(value_at(values, a), value_at(values, b))), None)
+        pairs = preconditions.pairs_apart(self.buffers, self.written)
+        return next(((a, b) for a, b in pairs if overlap(value_at(values, a), value_at(values, b))), None)
 
     def is_too_general(self, values: Sequence[Any]) -> bool:
         """Does the code allow for strides or overlaps that these values lack, at a cost in speed?"""
@@ -88,12 +80,8 @@ class Contract:
 
     def check_writes(self, values: Sequence[Any]) -> None:
         """Raise if the code would write where no code may."""
-        for path in self.written:
-            array = value_at(values, path)
-            if not array.flags.writeable:
-                raise ValueError(f"{self.name(path)} is read-only, and {self.translation.function.name} writes to it")
-            if not array.flags.forc and overlaps_itself(array):
-                raise UnsupportedError(f"{self.name(path)} is written, and its elements may overlap one another")
+        if error := _first_error(self._tests.of_writing, self._tests.call(values)):
+            raise error
 
     def environment(self, values: Sequence[Any]) -> dict[str, Any]:
         """The scalar parameters, by name."""
@@ -108,14 +96,20 @@ class Contract:
                 env[var.name] = _strides(value)[source.index] // self.arrays[source.path].dtype.size
         return env
 
-    def _misfit(self, argument: Argument, value: Any, path: Path, sizes: dict[str, int]) -> PolycError | None:
+    @cached_property
+    def _tests(self) -> _Tests:
+        return _Tests(self)
+
+    def _misfit(self, argument: Argument, value: Any, path: Path, call: PythonCall) -> Exception | None:
         match argument:
             case ArrayArgument():
                 if type(value) not in ARRAY_TYPES or value.dtype != numpy_dtype(argument.dtype, argument.is_complex):
                     return self._wrong_type(argument, value, path)
                 if container_of(value) is not argument.container:
                     return self._wrong_type(argument, value, path)
-                return self._wrong_shape(argument, value, path, sizes) or self._wrong_layout(argument, value, path)
+                if value.ndim != (rank := len(argument.shape)):
+                    return ShapeError(f"it was built for {self.name(path)} with {rank} axes, not {value.ndim}")
+                return _first_error(self._tests.of_array[path], call)
             case ScalarArgument():
                 found = describe(value, self.name(path))
                 if not isinstance(found, ScalarArgument) or _summary(found) != _summary(argument):
@@ -125,7 +119,7 @@ class Contract:
             case TupleArgument(items=items):
                 if not isinstance(value, tuple) or len(value) != len(items):
                     return self._wrong_type(argument, value, path)
-                errors = (self._misfit(item, value[at], (*path, at), sizes) for at, item in enumerate(items))
+                errors = (self._misfit(item, value[at], (*path, at), call) for at, item in enumerate(items))
                 return next(filter(None, errors), None)
             case ConstantArgument():
                 if not same_value(value, argument.value):
@@ -136,57 +130,93 @@ class Contract:
         found = _summary(describe(value, self.name(path)))
         return UnsupportedError(f"it was built for {self.name(path)} as {_summary(argument)}, not {found}")
 
-    def _wrong_shape(
-        self, argument: ArrayArgument, array: np.ndarray, path: Path, sizes: dict[str, int]
-    ) -> PolycError | None:
-        if array.ndim != len(argument.shape):
-            return ShapeError(f"it was built for {self.name(path)} with {len(argument.shape)} axes, not {array.ndim}")
-        shape = tuple(
-            sizes.setdefault(extent.name, found) if isinstance(extent, Size) else extent
-            for extent, found in zip(argument.shape, array.shape)
+
+_Test = tuple[Precondition, Callable[[PythonCall], bool]]
+_Reader = tuple[Path, Callable[[np.ndarray], Any]]
+
+
+class _Tests:
+    """A contract's preconditions as Python functions, over variables that stand for the fields of its arrays."""
+
+    def __init__(self, contract: Contract) -> None:
+        self._readers: dict[str, _Reader] = {}
+        self.of_array: dict[Path, list[_Test]] = {}
+        function, arrays = contract.translation.function, []
+        sizes: dict[str, Any] = {}
+        for path, argument in contract.arrays.items():
+            conditions, array = preconditions.of_array(self._array(contract, path), argument, sizes)
+            self.of_array[path] = [*_compiled(conditions)]
+            arrays.append(array)
+        self.of_call = [*_compiled(preconditions.of_call(arrays, contract.aliases, function.assumptions))]
+        self.of_writing: list[_Test] = []
+        for array in arrays:
+            if array.is_written:
+                self.of_writing += _compiled(preconditions.of_writing(array, function.name))
+
+    def call(self, values: Sequence[Any]) -> PythonCall:
+        return PythonCall(values, _Fields(values, self._readers))
+
+    def _array(self, contract: Contract, path: Path) -> PassedArray:
+        def field(read: Callable[[np.ndarray], Any], dtype: DType = INDEX) -> Var:
+            name = f"%{len(self._readers)}"
+            self._readers[name] = path, read
+            return Var(name, dtype)
+
+        def along(axis: int) -> tuple[Var, Var]:
+            return field(lambda array: array.shape[axis]), field(lambda array: array.strides[axis])
+
+        argument = contract.arrays[path]
+        axes = [along(axis) for axis in range(len(argument.shape))]
+        return PassedArray(
+            contract.name(path),
+            path,
+            contract.buffers.get(path),
+            is_written=path in contract.written,
+            itemsize=numpy_dtype(argument.dtype, argument.is_complex).itemsize,
+            identity=field(id),
+            address=field(address),
+            shape=tuple(extent for extent, _ in axes),
+            strides=tuple(stride for _, stride in axes),
+            is_empty=field(lambda array: array.size == 0, BOOL),
+            in_c_order=field(lambda array: array.flags.c_contiguous, BOOL),
+            in_f_order=field(lambda array: array.flags.f_contiguous, BOOL),
+            is_aligned=field(lambda array: array.flags.aligned, BOOL),
+            is_writable=field(lambda array: array.flags.writeable, BOOL),
         )
-        if shape != array.shape:
-            return ShapeError(f"it needs {self.name(path)} of shape {shape}, not {array.shape}")
-        return None
 
-    def _wrong_layout(self, argument: ArrayArgument, array: np.ndarray, path: Path) -> PolycError | None:
-        flags = array.flags
-        match argument.layout:
-            case "C":
-                fits = flags.c_contiguous or not flags.aligned
-            case "F":
-                fits = flags.f_contiguous and flags.aligned
-            case "rows":
-                fits = flags.c_contiguous or _strides(array)[-1] == array.itemsize
-            case _:
-                fits = True
-        if not fits:
-            layout = {"C": "in C order", "F": "in Fortran order", "rows": "with contiguous rows"}[argument.layout]
-            return UnsupportedError(f"it was built for {self.name(path)} {layout}, not with strides {array.strides}")
-        return None
 
-    def _overlap(self, values: Sequence[Any]) -> PolycError | None:
-        for path, argument in self.arrays.items():
-            if argument.same_as and not same_elements(value_at(values, path), value_at(values, argument.same_as)):
-                return UnsupportedError(f"it was built for {self.name(path)} being {self.name(argument.same_as)}")
-        if pair := self.forbidden_overlap(values):
-            return UnsupportedError(f"{self.name(pair[0])} and {self.name(pair[1])} overlap, and one is written")
-        return None
+class _Fields(dict[str, Any]):
+    """Reads the field of an array when a condition asks for it, which is after the array's type has been matched."""
 
-    def _broken_condition(self, values: Sequence[Any]) -> PolycError | None:
-        env = self.environment(values)
-        for path, (extents, strides) in self._layouts.items():
-            array, buffer = value_at(values, path), self.buffers[path]
-            shape = tuple([extent(env) for extent in extents[: array.ndim]])
-            if shape != array.shape:
-                return ShapeError(f"it needs {self.name(path)} of shape {shape}, not {array.shape}")
-            for extent, found, stride in zip(shape, _strides(array), strides or ()):
-                if extent > 1 and array.size and found != stride(env) * buffer.dtype.size:
-                    return UnsupportedError(f"it was built for {to_text(buffer)}, not for strides {array.strides}")
-        for condition, holds in self._assumptions:
-            if not isinstance(condition, Const) and not holds(env):
-                return ShapeError(f"it was built for calls where {to_text(condition)}")
-        return None
+    def __init__(self, values: Sequence[Any], readers: Mapping[str, _Reader]) -> None:
+        self._values = values
+        self._readers = readers
+
+    def __missing__(self, name: str) -> Any:
+        path, read = self._readers[name]
+        return read(value_at(self._values, path))
+
+
+def _compiled(conditions: Iterable[Precondition]) -> Iterator[_Test]:
+    for precondition in conditions:
+        if precondition.exact or precondition.condition != build.TRUE:
+            yield precondition, precondition.exact or _evaluated(precondition.condition)
+
+
+def _evaluated(condition: Expr) -> Callable[[PythonCall], bool]:
+    """It stops at the first alternative that holds, which for the usual array is a flag."""
+    if isinstance(condition, Op) and condition.name == "or":
+        first, second = map(_evaluated, condition.args)
+        return lambda call: first(call) or second(call)
+    holds = evaluator(condition)
+    return lambda call: holds(call.variables)
+
+
+def _first_error(tests: Sequence[_Test], call: PythonCall) -> Exception | None:
+    for precondition, holds in tests:
+        if not holds(call):
+            return precondition.error(precondition.message(call))
+    return None
 
 
 def _strides(array: np.ndarray) -> tuple[int, ...]:

@@ -79,16 +79,6 @@ def overlap(first: np.ndarray, second: np.ndarray) -> bool:
     return np.may_share_memory(first, second, _OVERLAP_EFFORT)  # type: ignore[arg-type]
 
 
-def overlaps_itself(array: np.ndarray) -> bool:
-    """May two of its elements share memory? Not if each axis strides past all the axes with smaller strides."""
-    reach = array.itemsize
-    for stride, extent in sorted(zip(map(abs, array.strides), array.shape)):
-        if extent > 1 and stride < reach:
-            return array.size > 0
-        reach += (extent - 1) * stride
-    return False
-
-
 def same_elements(first: np.ndarray, second: np.ndarray) -> bool:
     return first is second or first.__array_interface__ == second.__array_interface__
 

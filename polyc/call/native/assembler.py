@@ -27,6 +27,7 @@ class Assembler:
         self._instructions = array("i")
         self._initial = array("q", [0] * 4)
         self._registers: dict[Expr, int] = {}
+        self._deferred: dict[Expr, tuple[Expr, int]] = {}
         self._objects: list[Any] = []
         self._created = 0
         self._base, self.arguments, self.count, self.keywords = map(
@@ -43,6 +44,12 @@ class Assembler:
     def load(self, address: Expr, offset: int) -> Var:
         return self.emit(Opcode.LOAD, address, offset)
 
+    def load_if_needed(self, address: Expr, offset: int) -> Var:
+        """A load that is made when an instruction first needs its value, if one ever does."""
+        var = Var(f"%deferred{len(self._deferred)}")
+        self._deferred[var] = address, offset
+        return var
+
     def field(self, address: Expr, field: Any) -> Var:
         """A field of a `ctypes.Structure`, of 32 or 64 bits."""
         return self.emit(Opcode.LOAD if field.size == 8 else Opcode.LOAD32, address, field.offset)
@@ -55,7 +62,10 @@ class Assembler:
         return self.emit(Opcode.CREATE, address_of(function), words)
 
     def require(self, condition: Expr) -> None:
-        if isinstance(condition, Op) and condition.name == "eq":
+        if isinstance(condition, Op) and condition.name == "and":
+            for part in condition.args:
+                self.require(part)
+        elif isinstance(condition, Op) and condition.name == "eq":
             self.emit(Opcode.REQUIRE, *condition.args, into=0)
         elif condition != build.TRUE:
             self.emit(Opcode.REQUIRE, condition, 1, into=0)
@@ -119,6 +129,8 @@ class Assembler:
 
     def _compute(self, expr: Expr) -> Expr:
         """Registers hold every integer widened to 64 bits, and the arithmetic is that of int64."""
+        if expr in self._deferred:
+            return self.load(*self._deferred[expr])
         if isinstance(expr, Select):
             return self.emit(Opcode.WHERE, expr.condition, expr.then, expr.otherwise)
         if not isinstance(expr, Op) or expr.dtype not in (INDEX, BOOL):

@@ -1,14 +1,15 @@
 """One kind of call, as a program for the native dispatcher.
 
-The program is written from a call that has just met its `Contract`. It accepts only calls that the contract accepts,
-and does what the `Invoker` would. Whatever it is unsure of, it leaves to those two.
+The program is written from a call that has just met its `Contract`. It tests the same types and the same
+`preconditions`, and does what the `Invoker` would. Whatever it is unsure of, it leaves to those two.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import combinations
 from types import MethodType
 from typing import Any
 
@@ -16,12 +17,15 @@ import numpy as np
 
 from polyc.backend import loader
 from polyc.backend.dispatcher import Bytecode, Opcode
+from polyc.call import preconditions
 from polyc.call.executable import Executable
+from polyc.call.footprints import PassedArray
 from polyc.call.invocation import warn_of
 from polyc.call.native import c_api
 from polyc.call.native.assembler import Assembler, NotExpressible
 from polyc.call.native.c_api import ALIGNED, C_ORDER, F_ORDER, WRITABLE, ArrayFields, DTypeFields, address_of
 from polyc.call.operands import ARRAY_TYPES, overlap
+from polyc.call.preconditions import Precondition
 from polyc.call.signature import Binder
 from polyc.frontend.interface import (
     LENGTH,
@@ -38,7 +42,6 @@ from polyc.frontend.interface import (
     Result,
     ScalarArgument,
     ScalarResult,
-    Size,
     TupleArgument,
     TupleResult,
     ViewResult,
@@ -70,28 +73,6 @@ class _Passed:
     position: int
 
 
-@dataclass(frozen=True)
-class _Array:
-    """`strides` are in bytes."""
-
-    example: np.ndarray
-    data: Expr
-    shape: tuple[Expr, ...]
-    strides: tuple[Expr, ...]
-    is_contiguous: bool
-
-    def bounds(self) -> tuple[Expr, Expr]:
-        if self.is_contiguous:
-            return self.data, self.data + self.example.itemsize * build.product(self.shape)
-        reaches = [(extent - 1) * stride for extent, stride in zip(self.shape, self.strides)]
-        low = sum((build.minimum(reach, 0) for reach in reaches), self.data)
-        return low, sum((build.maximum(reach, 0) for reach in reaches), self.data + self.example.itemsize)
-
-    def is_apart_from(self, other: _Array) -> Expr:
-        (low, high), (other_low, other_high) = self.bounds(), other.bounds()
-        return build.le(high, other_low) | build.le(other_high, low)
-
-
 class _Writer:
     def __init__(self, executable: Executable) -> None:
         self._executable = executable
@@ -99,7 +80,8 @@ class _Writer:
         self._translation = executable.translation
         self._code = Assembler()
         self._objects: dict[Path, Expr] = {}
-        self._arrays: dict[Path, _Array] = {}
+        self._arrays: dict[Path, PassedArray] = {}
+        self._examples: dict[Path, np.ndarray] = {}
         self._numbers: dict[tuple[Path, int], Expr] = {}
         self._sizes: dict[str, Expr] = {}
         #: The address of each output's data, and the array if it is one.
@@ -117,8 +99,8 @@ class _Writer:
         for lookup in (*self._translation.lookups, *binder.default_lookups(len(passed))):
             self._require_unchanged(lookup)
         self._define_variables()
-        self._require_conditions()
-        self._require_no_new_overlap()
+        self._require_preconditions()
+        self._require_same_overlaps()
         self._run()
         for overflow in self._translation.overflows:
             self._warn_if_due(overflow)
@@ -192,30 +174,49 @@ class _Writer:
         if type(example) not in ARRAY_TYPES or not example.flags.aligned:
             raise NotExpressible
         code = self._code
-        if argument.same_as is not None:
-            code.require_equal(this, self._objects[argument.same_as])
         dtype_code = code.field(code.field(this, ArrayFields.dtype), DTypeFields.code)
         code.require_equal(dtype_code & c_api.DTYPE_CODE_MASK, c_api.dtype_code(example.dtype))
         code.require_equal(code.field(this, ArrayFields.ndim), example.ndim)
-        # A contiguous array must not settle for a strided kernel: it has a faster one, or will get one.
-        order = {"C": C_ORDER, "F": F_ORDER}.get(argument.layout, 0)
-        flags = ALIGNED | WRITABLE * (path in self._contract.written)
-        code.require_equal(code.field(this, ArrayFields.flags) & (flags | (order or C_ORDER | F_ORDER)), flags | order)
+        conditions, array = preconditions.of_array(self._fields(argument, this, path), argument, self._sizes)
+        self._require(conditions)
+        if argument.layout == "strided" and array.strides:  # contiguous rows have a faster kernel, or will get one
+            code.require(build.ne(array.strides[-1], array.itemsize))
+        self._arrays[path], self._examples[path] = array, example
 
-        extents = code.field(this, ArrayFields.shape)
-        shape: list[Expr] = []
-        for axis, extent in enumerate(argument.shape):
-            found = code.load(extents, 8 * axis)
-            shape.append(self._sizes.setdefault(extent.name, found) if isinstance(extent, Size) else Const(extent))
-            code.require_equal(found, shape[-1])
-        strides: tuple[Expr, ...] = ()
-        buffer = self._contract.buffers.get(path)
-        if not order or (buffer is not None and buffer.strides is not None):
-            address = code.field(this, ArrayFields.strides)
-            strides = tuple(code.load(address, 8 * axis) for axis in range(example.ndim))
-        if not order and strides:
-            code.require((build.eq if argument.layout == "rows" else build.ne)(strides[-1], example.itemsize))
-        self._arrays[path] = _Array(example, code.field(this, ArrayFields.data), tuple(shape), strides, bool(order))
+    def _fields(self, argument: ArrayArgument, this: Expr, path: Path) -> PassedArray:
+        """One comparison pins the flags that matter, so that the preconditions on them cost nothing more.
+
+        An unaligned array needs Python to copy it. A contiguous one must not settle for a strided kernel.
+        """
+        code, is_written = self._code, path in self._contract.written
+        order = {"C": C_ORDER, "F": F_ORDER}.get(argument.layout, 0)
+        raised = ALIGNED | WRITABLE * is_written | order
+        pinned, flags = raised | (order or C_ORDER | F_ORDER), code.field(this, ArrayFields.flags)
+        code.require_equal(flags & pinned, raised)
+
+        def flag(bit: int) -> Expr:
+            return build.const(bool(raised & bit), BOOL) if pinned & bit else build.ne(flags & bit, 0)
+
+        def per_axis(field: Any) -> tuple[Expr, ...]:
+            table = code.load_if_needed(this, field.offset)
+            return tuple(code.load_if_needed(table, 8 * axis) for axis in range(len(argument.shape)))
+
+        return PassedArray(
+            self._contract.name(path),
+            path,
+            self._contract.buffers.get(path),
+            is_written=is_written,
+            itemsize=numpy_dtype(argument.dtype, argument.is_complex).itemsize,
+            identity=this,
+            address=code.load_if_needed(this, ArrayFields.data.offset),
+            shape=per_axis(ArrayFields.shape),
+            strides=per_axis(ArrayFields.strides),
+            is_empty=build.FALSE,
+            in_c_order=flag(C_ORDER),
+            in_f_order=flag(F_ORDER),
+            is_aligned=flag(ALIGNED),
+            is_writable=flag(WRITABLE),
+        )
 
     def _scalar(self, argument: ScalarArgument, this: Expr, example: Any, path: Path) -> None:
         code, dtype = self._code, argument.dtype
@@ -249,33 +250,23 @@ class _Writer:
                 )
             self._code.define(var, value)
 
-    def _require_conditions(self) -> None:
-        code = self._code
-        for path, buffer in self._contract.buffers.items():
-            array = self._arrays[path]
-            for found, extent in zip(array.shape, buffer.shape):
-                code.require_equal(found, extent)
-            for extent, found, stride in zip(array.shape, array.strides, build.strides(buffer)):
-                code.require(build.le(extent, 1) | build.eq(found, stride * buffer.dtype.size))
-        for assumption in self._translation.function.assumptions:
-            code.require(assumption)
+    def _require_preconditions(self) -> None:
+        function, arrays = self._translation.function, [*self._arrays.values()]
+        self._require(preconditions.of_call(arrays, self._contract.aliases, function.assumptions))
+        for array in arrays:
+            if array.is_written:
+                self._require(preconditions.of_writing(array, function.name))
 
-    def _require_no_new_overlap(self) -> None:
-        code, arrays = self._code, self._arrays
-        for first, second in self._contract.apart:
-            code.require(arrays[first].is_apart_from(arrays[second]))
-        for array in (arrays[path] for path in self._contract.written if not arrays[path].is_contiguous):
-            reach: Expr = Const(array.example.itemsize)
-            for axis in np.argsort(np.abs(array.example.strides)):
-                stride = build.op("abs", array.strides[axis])
-                code.require(build.le(array.shape[axis], 1) | build.le(reach, stride))
-                reach += (array.shape[axis] - 1) * stride
-        # Arrays that are apart must not settle for a kernel that allows for overlap.
-        grouped = [arrays[path] for path, argument in self._contract.arrays.items() if argument.overlap]
-        for position, array in enumerate(grouped):
-            for other in grouped[:position]:
-                if overlap(array.example, other.example):
-                    code.require(~array.is_apart_from(other))
+    def _require(self, conditions: Iterable[Precondition]) -> None:
+        for precondition in conditions:
+            self._code.require(precondition.condition)
+
+    def _require_same_overlaps(self) -> None:
+        """Arrays that are apart must not settle for a kernel that allows for overlap."""
+        grouped = [path for path, argument in self._contract.arrays.items() if argument.overlap]
+        for first, second in combinations(grouped, 2):
+            if overlap(self._examples[first], self._examples[second]):
+                self._code.require(~self._arrays[first].footprint.is_apart_from(self._arrays[second].footprint))
 
     # The call
 
@@ -286,7 +277,7 @@ class _Writer:
             if isinstance(param, Var):
                 slots.append(param)
             else:
-                slots.append(self._output(param) if source.kind == "output" else self._arrays[source.path].data)
+                slots.append(self._output(param) if source.kind == "output" else self._arrays[source.path].address)
         threads = build.where(executable.is_tiny, executable.threads_when_tiny, executable.threads)
         call, entry = loader.runtime_address("polyc_call"), executable.native.entry
         status = code.emit(Opcode.CALL, call, entry, code.memory(slots), threads, executable.is_brief)

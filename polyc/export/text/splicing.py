@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib.resources import files
 
+from polyc.call.footprints import Footprint
 from polyc.export.text.c_syntax import BUILTIN_TYPES, CPrinter, plain_text
 from polyc.frontend.c.arrays import Layout, extreme_offsets, is_empty
 from polyc.frontend.c.outlining import Version
@@ -56,12 +57,24 @@ def splice(unit: Unit, regions: Sequence[tuple[Region, Compiled]]) -> str:
         edits += [(region.opening, opening), (region.span.stop, closing)]
     support = re.sub(r"/\*.*?\*/", "", (files(__package__) / "support.h").read_text("utf-8"), flags=re.DOTALL)
     pieces, done = [], 0
-    prelude = [(0, "\n".join([support, *printer.helpers(), *launchers]))] if launchers else []
+    apart = _apart_function(printer)
+    prelude = [(0, "\n".join([support, *printer.helpers(), apart, *launchers]))] if launchers else []
     for position, text in [*prelude, *edits]:
         start, stop = tokens.offsets[position]
         pieces += [tokens.text[done:start], _GENERATED, text, tokens.line_marker(position)]
         done = stop if tokens.words[position] in (OPENING, CLOSING) else start
     return "".join([*pieces, tokens.text[done:]])
+
+
+def _apart_function(printer: CPrinter) -> str:
+    """The test that two spans share no memory, which is the one that every other kind of call makes."""
+    params, footprints = [], []
+    for span in ("first", "second"):
+        start, length, pitch, width = (Var(f"{span}_{field}") for field in ("start", "length", "pitch", "width"))
+        params += [f"long long {printer.name(var)}" for var in (start, length, pitch, width)]
+        footprints.append(Footprint(start, start + length, build.eq(length, 0), pitch, width))
+    condition = printer.expression(footprints[0].is_apart_from(footprints[1]))
+    return f"static int polyc_apart({', '.join(params)}) {{ return {condition}; }}"
 
 
 def _site(region: Region, versions: list[Version], calls: list[str]) -> tuple[str, str]:

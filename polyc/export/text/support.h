@@ -34,20 +34,14 @@ static __inline__ void polyc_note(struct polyc_span *span, polyc_address start, 
     span->flags = flags;
 }
 
+/* Takes the start, length, pitch and width of two spans. Its definition is generated. */
+static int polyc_apart(long long, long long, long long, long long, long long, long long, long long, long long);
+
 static __inline__ int polyc_conflict(const struct polyc_span *a, const struct polyc_span *b) {
     int flags = a->flags | b->flags;
-    polyc_address distance = b->start - a->start;
-    if (b->start < a->start)
-        return polyc_conflict(b, a);
     if (!(flags & polyc_written) || ((flags & polyc_unbounded) && !(flags & polyc_scalar)))
         return 0;
-    if (distance >= a->length || b->length == 0)
-        return 0;
-    /* Rows may interleave without meeting: two blocks of one matrix, or two members of an array of structures. */
-    if (a->pitch == 0 || a->pitch != b->pitch)
-        return 1;
-    distance %= a->pitch;
-    return distance < a->width || distance + b->width > a->pitch;
+    return !polyc_apart(a->start, a->length, a->pitch, a->width, b->start, b->length, b->pitch, b->width);
 }
 
 static __inline__ int polyc_any_conflict(const struct polyc_span *spans, int count) {
