@@ -13,7 +13,7 @@ import polyc
 
 ROOT = Path(polyc.__file__).parent
 LAYERS = [
-    {"errors", "source", "hardware", "version", "deferred", "extras", "toolchain"},
+    {"errors", "source", "hardware", "limits", "version", "deferred", "extras", "toolchain"},
     {"ir"},
     {"poly", "vector", "backend", "graph"},
     {"frontend", "viz"},

@@ -1,4 +1,4 @@
-"""The sizes of program past which polyc refuses at once, rather than run out of time, stack or memory."""
+"""Refusing a function that is past the limits of `polyc.limits`."""
 
 from __future__ import annotations
 
@@ -8,15 +8,8 @@ from polyc.errors import UnsupportedError
 from polyc.ir import Expr, For, Function, Stmt, Store, While
 from polyc.ir.node import Node
 from polyc.ir.traversal import children
+from polyc.limits import MOST_DEPTH, MOST_EXPRESSION_DEPTH, MOST_LOOP_DEPTH, MOST_STATEMENTS
 from polyc.source import NOWHERE
-
-#: Loops around one statement, counting those that whole-array operations stand for.
-MOST_LOOP_DEPTH = 32
-MOST_STATEMENTS = 10_000
-#: Operations on the longest path through one expression.
-MOST_EXPRESSION_DEPTH = 500
-#: Levels of the whole tree, where each local variable opens one.
-MOST_DEPTH = 1500
 
 
 class _Extent(NamedTuple):

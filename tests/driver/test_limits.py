@@ -1,13 +1,15 @@
 """Programs of a real size compile. Past the limits comes a refusal, under a cap on time and memory."""
 
+import re
+
 import pytest
 
 import polyc
-from polyc import ir
-from polyc.driver import limits
+from polyc import ir, limits
 from polyc.driver.compilation import compile_function
+from polyc.graph.cost import TYPICAL_SIZE
 from polyc.source import Location
-from tests.driver.support import run_script
+from tests.driver.support import ROOT, run_script
 
 X = ir.Buffer("x", ir.DType.FLOAT64)
 HERE = Location("user.py", 3)
@@ -45,6 +47,13 @@ def deep_store(depth):
 def test_each_limit_is_named(make, cause):
     with pytest.raises(polyc.UnsupportedError, match=cause):
         compile_function(ir.Function("f", (X,), make()))
+
+
+def test_the_manual_states_the_limits_of_the_code():
+    section = (ROOT / "docs/jit.md").read_text("utf-8").split("## Limits")[1].split("\n## ")[0]
+    stated = [int(number.replace(",", "")) for number in re.findall(r"\| ([\d,]+) \|$", section, re.MULTILINE)]
+    assert stated == [value for name, value in vars(limits).items() if name.isupper()]
+    assert f"the sizes last run, or {TYPICAL_SIZE} |" in (ROOT / "docs/pictures.md").read_text("utf-8")
 
 
 def test_deep_programs_inside_the_limits_compile():

@@ -51,10 +51,7 @@ from polyc.frontend.python.state.workspace import Fails, Workspace
 from polyc.frontend.python.surroundings import defaults_of, from_python, partial_call
 from polyc.ir import INDEX, Guard, Status
 from polyc.ir.traversal import find, free_vars, is_pure
-
-MAX_CALL_DEPTH = 32
-#: Statements translated, counting each inlined copy and each trial of a loop.
-MAX_STEPS = 20_000
+from polyc.limits import MOST_CALL_DEPTH, MOST_STATEMENTS
 
 _STATUS_OF = {
     ValueError: Status.VALUE,
@@ -127,8 +124,8 @@ class Interpreter(Evaluator):
         convert: bool = False,
     ) -> Any:
         ws, location = self.ws, self.ws.location
-        if len(self._frames) == MAX_CALL_DEPTH:
-            refuse(f"calls are nested more than {MAX_CALL_DEPTH} deep; recursion must end at compile time")
+        if len(self._frames) == MOST_CALL_DEPTH:
+            refuse(f"calls are nested more than {MOST_CALL_DEPTH} deep; recursion must end at compile time")
         given = _bound_arguments(frame, args, keywords, defaults)
         for name in frame.definition.parameters:
             value = (
@@ -165,8 +162,8 @@ class Interpreter(Evaluator):
             self.ws.builder.location = self.location_of(statement)
             self._steps += 1
             with self.blaming(statement):
-                if self._steps > MAX_STEPS:
-                    refuse(f"the function grows past {MAX_STEPS} statements as its calls are inlined")
+                if self._steps > MOST_STATEMENTS:
+                    refuse(f"the function grows past {MOST_STATEMENTS} statements as its calls are inlined")
                 if not hasattr(self, f"_do_{kind}"):
                     refuse(f"'{_KEYWORDS.get(kind, kind.lower())}' is not supported")
                 try:

@@ -12,6 +12,7 @@ import islpy as isl
 from polyc.errors import UnsupportedError
 from polyc.ir import Allocate, Body, Buffer, Check, Expr, FloatMode, For, Function, If, Stmt, Store, Var
 from polyc.ir.traversal import fresh_name, names
+from polyc.limits import MOST_LOOP_DEPTH
 from polyc.poly import sets
 from polyc.poly.extraction.if_conversion import as_one_store, speculated
 from polyc.poly.extraction.normalize import assume, known_facts
@@ -21,9 +22,6 @@ from polyc.poly.model.control import conjuncts, is_affine, is_affine_loop, loop_
 from polyc.poly.model.reductions import may_reorder, with_plain_accumulation, with_reductions
 from polyc.poly.model.scop import PRIVATE_AXIS, Scop, Statement, label_of, redirect
 from polyc.poly.tree import Leaf, Level, Loop
-
-#: ISL's work grows steeply with the number of dimensions.
-DEEPEST_NEST = 32
 
 
 def scop_of(function: Function) -> Scop:
@@ -85,8 +83,8 @@ class _Extraction:
                 self._add(statement, around)
 
     def _enter(self, loop: For, around: _Surroundings) -> _Surroundings:
-        if len(around.iterators) == DEEPEST_NEST:
-            raise UnsupportedError(f"loops are nested more than {DEEPEST_NEST} deep", loop.location)
+        if len(around.iterators) == MOST_LOOP_DEPTH:
+            raise UnsupportedError(f"loops are nested more than {MOST_LOOP_DEPTH} deep", loop.location)
         name = fresh_name(loop.label or loop.var.name, [level.name for level in around.levels])
         self._loops += 1
         value = (loop.var if loop.step > 0 else -loop.var) // abs(loop.step)

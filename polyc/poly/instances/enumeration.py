@@ -17,9 +17,9 @@ import numpy as np
 from polyc.ir import Const, Expr, Op, Select, Var, build
 from polyc.ir.printer import to_text
 from polyc.ir.traversal import free_vars, substitute
+from polyc.limits import MOST_LOOP_DEPTH
 from polyc.poly import sets
 from polyc.poly.analysis.legality import Violation
-from polyc.poly.extraction.statements import DEEPEST_NEST
 from polyc.poly.instances.downscaling import (
     Miniature,
     Point,
@@ -161,7 +161,7 @@ def enumerate_refusal(
     near = {
         name: max(s.source.shared_depth(end.source) for end in (first, second)) for name, s in source.statements.items()
     }
-    near |= {name: DEEPEST_NEST + 1 for name, _ in ends}
+    near |= {name: MOST_LOOP_DEPTH + 1 for name, _ in ends}
     nearest = sorted(near, key=lambda name: -near[name])[:_MOST_NEIGHBOURS]
     names = [name for name in source.statements if name in nearest and near[name]]
     listing = _Listing(source, miniature(source, names, extent, ends, sets.project(at_witness, counters)))

@@ -61,13 +61,18 @@ def test_loops_of_callees_count_towards_the_depth():
     source = """
     def f(x, depth):
         for i in range(1):
-            if depth > 0:
-                f(x, depth - 1)
+            for j in range(1):
+                if depth > 1:
+                    f(x, depth - 1)
         x[0] += 1
+    def fits(x):
+        f(x, 16)
     def g(x):
-        f(x, 30)
+        f(x, 17)
     """
-    with pytest.raises(polyc.UnsupportedError, match="nested more than 24 deep"):
+    interpreted(define(source, "fits"), x := np.zeros(3))
+    assert x[0] == 16
+    with pytest.raises(polyc.UnsupportedError, match="loops are nested more than 32 deep"):
         interpreted(define(source, "g"), np.ones(3))
 
 

@@ -11,10 +11,8 @@ from typing import Any
 
 from polyc.errors import UnsupportedError
 from polyc.frontend.python.source.lookup import FunctionNode
+from polyc.limits import MOST_SYNTAX_DEPTH
 from polyc.source import Location
-
-#: Of statements and expressions together. A sum of n terms is n deep.
-MAX_SYNTAX_DEPTH = 250
 
 #: The variable that holds a function's result.
 RESULT = "$result"
@@ -112,8 +110,8 @@ def definition_of(node: FunctionNode, file: str = "") -> Definition:
     while pending:
         inner, depth, line = pending.pop()
         line = getattr(inner, "lineno", line)
-        if depth > MAX_SYNTAX_DEPTH:
-            cause = f"this is nested more than {MAX_SYNTAX_DEPTH} deep; split it into several statements"
+        if depth > MOST_SYNTAX_DEPTH:
+            cause = f"this is nested more than {MOST_SYNTAX_DEPTH} deep; split it into several statements"
             raise UnsupportedError(cause, Location(file, line))
         pending += [(child, depth + 1, line) for child in ast.iter_child_nodes(inner)]
     return Definition(node)

@@ -36,9 +36,8 @@ from polyc.ir.builder import Builder
 from polyc.ir.interpreter import evaluate
 from polyc.ir.operations import identity
 from polyc.ir.traversal import free_vars, is_pure, rewrite, substitute, walk
+from polyc.limits import MOST_LOOP_DEPTH
 from polyc.source import Location
-
-MAX_LOOP_DEPTH = 24
 
 
 class Fails(Exception):
@@ -158,8 +157,8 @@ class Workspace(Lowering):
 
     @contextmanager
     def loop_body(self, counter: Var | None, facts: Facts) -> Iterator[Items]:
-        if self.loop_depth == MAX_LOOP_DEPTH:
-            refuse(f"loops are nested more than {MAX_LOOP_DEPTH} deep, counting those of the functions called")
+        if self.loop_depth == MOST_LOOP_DEPTH:
+            refuse(f"loops are nested more than {MOST_LOOP_DEPTH} deep, counting those of the functions called")
         self.loop_depth += 1
         self.epoch += 1
         try:

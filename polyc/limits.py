@@ -1,0 +1,17 @@
+"""The sizes of program past which polyc refuses at once, rather than run out of time, stack or memory.
+
+`driver.limits` tests them on the loop IR. A front end tests some as it goes, before it has built too much.
+"""
+
+#: Loops around one statement, counting those of inlined calls and those that whole-array operations stand for.
+MOST_LOOP_DEPTH = 32
+#: Counting each inlined copy.
+MOST_STATEMENTS = 20_000
+#: Operations on the longest path through one expression.
+MOST_EXPRESSION_DEPTH = 500
+#: Levels of the whole tree, where each local variable opens one.
+MOST_DEPTH = 1500
+#: Levels of the syntax tree of one Python function.
+MOST_SYNTAX_DEPTH = 250
+#: Python calls being inlined at once.
+MOST_CALL_DEPTH = 32
