@@ -193,10 +193,12 @@ class _Shaper:
             buffer = self._recovered.get(old, old)
             limits = _rows(buffer) if old in self._recovered else extents
             for (_, high), extent in zip(ranges.get(buffer) or (), limits):
-                for var in find(high, Var) if isinstance(extent, Const) else ():
+                if not isinstance(extent, Const):
+                    continue
+                for var in find(high, Var):
                     here, further = (evaluate(high, {**sample, var: Const(_TYPICAL_SIZE + k)}) for k in (0, 1))
                     if var not in self._estimates and here and further and further > here:
-                        guess = _TYPICAL_SIZE + (int(extent.value) - here) // (further - here)  # type: ignore[union-attr]
+                        guess = _TYPICAL_SIZE + (int(extent.value) - here) // (further - here)
                         guesses |= {var: min(guess, guesses.get(var, guess))} if guess > 0 else {}
         self._estimates |= guesses
 

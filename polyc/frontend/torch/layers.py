@@ -60,9 +60,10 @@ def _window(call: Call, x: Tensor, kernel: Any, stride: Any, padding: Any, dilat
     rank = 3 if "3d" in call.name else 2
     kernel, strides, dilations = _each(kernel, rank), _each(stride or kernel, rank), _each(dilation, rank)
     pads = [(pad, pad) for pad in _each(padding, rank)]
-    for n in range(-rank, 0) if ceil_mode else ():
-        reach = (call.shape[n] - 1) * strides[n] + (kernel[n] - 1) * dilations[n] + 1
-        pads[n] = pads[n][0], build.maximum(reach - x.extents[n] - pads[n][0], pads[n][0])
+    if ceil_mode:
+        for n in range(-rank, 0):
+            reach = (call.shape[n] - 1) * strides[n] + (kernel[n] - 1) * dilations[n] + 1
+            pads[n] = pads[n][0], build.maximum(reach - x.extents[n] - pads[n][0], pads[n][0])
     form = {"kernel": kernel, "strides": strides, "dilations": dilations, "pads": pads}
     return x if x.ndim == rank + 2 else x[None], form
 

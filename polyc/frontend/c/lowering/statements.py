@@ -195,7 +195,8 @@ class Statements:
             context.fail(f"the dynamic linker may replace '{definition.name}': declare it static")
         signature, body = definition.tree
         scope, location = Scope(definition.unit.scope), context.builder.location
-        nodes = [node for node in (signature.args.params if signature.args else ()) if isinstance(node, c_ast.Decl)]
+        declared = signature.args.params if signature.args else []
+        nodes = [node for node in declared if isinstance(node, c_ast.Decl)]
         parameters = [parameter for node in nodes if (parameter := scope.declare(node, is_parameter=True))]
         if len(parameters) != len(arguments):
             context.fail(f"'{definition.name}' takes {len(parameters)} arguments")
