@@ -50,9 +50,9 @@ class Pointer:
     def to_memory(self, value: Value) -> Value:
         return value.resize(self.stored) if self.dtype is BOOL else value
 
-    def only_if(self, condition: Value, decoy: str) -> Pointer:
-        """This address, or else a harmless one. It masks an access without a branch."""
-        return replace(self, name=self.writer.assign(f"select {condition}, {self}, ptr {decoy}"))
+    def only_if(self, condition: Value, dummy: str) -> Pointer:
+        """This address if the condition holds, and otherwise `dummy`. It masks an access without a branch."""
+        return replace(self, name=self.writer.assign(f"select {condition}, {self}, ptr {dummy}"))
 
 
 @dataclass(frozen=True)

@@ -27,9 +27,10 @@ _INSTRUCTIONS = {
 def dot_product(name: str, a: Value, b: Value, total: Value | None = None) -> Value:
     """One of `DOT_PRODUCTS`, added to `total` if that is given."""
     machine = a.writer.machine
-    for feature, lanes, intrinsic in _INSTRUCTIONS[name] if a.dtype is DType.INT32 else ():
-        if feature in machine.features and a.lanes == lanes and 32 * lanes <= machine.vector_bits:
-            return _instruction(name, intrinsic, a, b, total)
+    if a.dtype is DType.INT32:
+        for feature, lanes, intrinsic in _INSTRUCTIONS[name]:
+            if feature in machine.features and a.lanes == lanes and 32 * lanes <= machine.vector_bits:
+                return _instruction(name, intrinsic, a, b, total)
     fields, unsigned = DOT_PRODUCTS[name]
     products = (_field(a, n, fields, unsigned) * _field(b, n, fields, False) for n in range(fields))
     return reduce(add, products) if total is None else reduce(add, products, total)

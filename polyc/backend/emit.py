@@ -13,7 +13,7 @@ from math import prod
 from polyc.backend.access import Pointer, store_vector, without_masked_store
 from polyc.backend.expressions import Expressions, Storage
 from polyc.backend.module import Module
-from polyc.backend.polling import STRIP_ROUNDS, needs_strips, plan_polling
+from polyc.backend.polling import STRIP_LENGTH, needs_strips, plan_polling
 from polyc.backend.runtime import SCRATCH_DEPTH
 from polyc.backend.writer import Value
 from polyc.errors import InternalError, UnsupportedError
@@ -106,7 +106,7 @@ class _Statements(Expressions):
                 self._bind_buffer(param, writer.assign(f"load ptr, ptr {slot}"), self.module.alias_tag(*region))
 
     def body(self, body: Body) -> None:
-        depth, pending = self._scratch_depth, self._unless_long(body)
+        depth, pending = self._scratch_depth, self._outline_if_long(body)
         with self.scope():
             while pending:
                 statement = pending.pop()
@@ -117,21 +117,24 @@ class _Statements(Expressions):
                 elif pending:
                     self.body((statement,))
                 else:  # Long chains of bindings are common, and take no recursion.
-                    self._let(statement) if isinstance(statement, Let) else self._allocate(statement)
-                    pending = self._unless_long(statement.body)
+                    if isinstance(statement, Let):
+                        self._let(statement)
+                    else:
+                        self._allocate(statement)
+                    pending = self._outline_if_long(statement.body)
         self.forget_loads()
         self._scratch_depth = depth
 
-    def _unless_long(self, body: Body) -> list[Stmt]:
-        """The statements still to be written, last first. A long body is written at once, in runs."""
+    def _outline_if_long(self, body: Body) -> list[Stmt]:
+        """The statements still to be written, last first. A body of many nests is outlined here, in runs."""
         if self.parent or len(body) <= _MOST_NESTS or sum(bool(find(s, For)) for s in body) <= _MOST_NESTS:
             return list(reversed(body))
         for first in range(0, len(body), _RUN_LENGTH):
-            self._run(body[first : first + _RUN_LENGTH])
+            self._outline_run(body[first : first + _RUN_LENGTH])
         return []
 
-    def _run(self, run: Body) -> None:
-        """A function of its own, unless it has threads, jumps, or uses a local that may live in a register."""
+    def _outline_run(self, run: Body) -> None:
+        """Outline these statements, unless they have a parallel loop or a jump, or use a local on the stack."""
         is_tied = any(isinstance(node, Exit) or isinstance(node, For) and node.parallel for node in walk(run))
         if is_tied or not self._on_stack.isdisjoint(buffer.name for buffer in free_buffers(run)):
             return self.body(run)
@@ -229,22 +232,22 @@ class _Statements(Expressions):
         self.writer.either(low < high, run, lambda: None)
 
     def _serial(self, loop: For, start: Value, trips: Value) -> None:
-        """At least one round of the loop."""
+        """A loop that is known to have at least one iteration."""
         if not needs_strips(loop, outermost=not self._depth):
-            return self._rounds(loop, start, trips, may_poll=True)
+            return self._write_loop(loop, start, trips, may_poll=True)
         with self.writer.repeat(start, trips) as strips:
             first, left = strips.values
-            count = left.apply("umin", STRIP_ROUNDS)
-            self._rounds(loop, first, count, may_poll=False)
+            count = left.apply("umin", STRIP_LENGTH)
+            self._write_loop(loop, first, count, may_poll=False)
             self._poll()
             left = left - count
             strips.again(left.ne(0), first + count * loop.step, left)
 
-    def _rounds(self, loop: For, start: Value, trips: Value, may_poll: bool) -> None:
+    def _write_loop(self, loop: For, start: Value, trips: Value, may_poll: bool) -> None:
         work, loops, subscripts = self._work, self._loops, len(self.subscripts)
         self._work = 1
-        with self.scope(), self.writer.repeat(start, trips) as rounds:
-            counter, left = rounds.values
+        with self.scope(), self.writer.repeat(start, trips) as iteration:
+            counter, left = iteration.values
             self.variables[loop.var.name] = counter
             self._depth += 1
             self.body(loop.body)
@@ -255,12 +258,18 @@ class _Statements(Expressions):
             if polls and may_poll:
                 self._poll()
             left = left - 1
-            rounds.again(left.ne(0), counter.binary("add", loop.step, " nsw"), left)
+            iteration.again(left.ne(0), counter.binary("add", loop.step, " nsw"), left)
         self._work = work + unpolled
         self._loops += 1
 
     def _parallel(self, loop: For, start: Value, trips: Value) -> None:
-        """Outline the loop as `i32 (ptr closure, ptr context, i64 first, i64 count)`, and hand it to the runtime."""
+        """Outline the loop as `i32 (ptr closure, ptr context, i64 first, i64 count)`, and hand it to the runtime.
+
+        for i in range(a, b):  # parallel   =>   def part(closure, context, first, count):
+            S(i)                                     for i in range(a + first, a + first + count):
+                                                         S(i)
+                                                 polyc_parallel(part, closure, context, b - a)
+        """
         writer, inner = self.writer, _Statements(self.module, self)
         with self.scope():
             origin = self._hidden_variable(start)
@@ -287,8 +296,8 @@ class _Statements(Expressions):
         buffer, writer = statement.buffer, self.writer
         buffer = replace(
             buffer,
-            shape=tuple(map(self._fixed, buffer.shape)),
-            strides=buffer.strides and tuple(map(self._fixed, buffer.strides)),
+            shape=tuple(map(self._snapshot, buffer.shape)),
+            strides=buffer.strides and tuple(map(self._snapshot, buffer.strides)),
         )
         factors = (*_storage_extents(buffer), Const(buffer.dtype.size * buffer.lanes))
         constants = [max(int(factor.value), 0) for factor in factors if isinstance(factor, Const)]
@@ -309,7 +318,7 @@ class _Statements(Expressions):
             raise UnsupportedError(f"more than {SCRATCH_DEPTH} temporary arrays are alive at once", statement.location)
         self._scratch_depth += 1
         size = writer.constant(1)
-        for factor in factors:  # The product saturates, and the runtime refuses what is absurd.
+        for factor in factors:  # The product saturates, so that an overflow makes the allocation fail.
             arguments = (size, self.value(factor).at_least(0))
             pair = writer.assign(writer.call("{i64, i1}", "llvm.umul.with.overflow.i64", arguments))
             overflowed = writer.value(f"extractvalue {{i64, i1}} {pair}, 1", BOOL)
@@ -325,7 +334,7 @@ class _Statements(Expressions):
         strides = tuple(stride * buffer.lanes for stride in build.strides(buffer))
         self.buffers[buffer.name] = Storage(Pointer(self.writer, address, buffer.dtype, tag), strides)
 
-    def _fixed(self, extent: Expr) -> Expr:
+    def _snapshot(self, extent: Expr) -> Expr:
         """An expression that keeps the value that `extent` has now."""
         return extent if is_pure(extent) else self._hidden_variable(self.value(extent))
 

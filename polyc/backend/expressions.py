@@ -49,7 +49,7 @@ class Storage:
 
 
 class Expressions:
-    """Evaluates expressions in one LLVM function, each only once where an earlier value is sure to be at hand.
+    """Emits expressions in one LLVM function. A value that dominates a later use is reused, and not emitted again.
 
     An outlined function has a `parent`. What it uses of the parent's is listed in `captures`, by offset in %closure.
     """

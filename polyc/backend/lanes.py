@@ -1,4 +1,4 @@
-"""Rearranging the lanes of vectors, and knowing them ahead of time."""
+"""Shuffles of vectors, and constant folding of masks and offsets lane by lane."""
 
 import operator
 from collections.abc import Callable, Sequence

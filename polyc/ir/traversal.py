@@ -23,7 +23,9 @@ _LEAVES = (Const, Var, Fault)
 
 def children(node: Node) -> Iterator[Node]:
     """The nodes directly inside, in the order of the fields. A buffer's children are its extents and strides."""
-    for name in () if isinstance(node, _LEAVES) else node.field_names:
+    if isinstance(node, _LEAVES):
+        return
+    for name in node.field_names:
         value = getattr(node, name)
         if isinstance(value, Node):
             yield value
@@ -63,6 +65,11 @@ def map_children(node: T, change: Callable[[Any], Any]) -> T:
     if all(a is b for a, b in zip(old, new)):
         return node
     return _fold(type(node)(*new))
+
+
+def map_body(body: Body, change: Callable[[Any], Any]) -> Body:
+    """The body with `change` applied to each statement. A tuple in place of a statement is spliced in."""
+    return _map_field(body, change)
 
 
 def names(node: Node) -> frozenset[str]:

@@ -25,7 +25,7 @@ class Emitter(Builder):
         self.machine = machine
         self.mode = function.mode
         self.parameters = set(function.params)
-        #: For each scalar that gathers a partial result, the vectors that help it, by their lanes and place in a block.
+        #: For each scalar of a reduction, its vectors of partial results, by their lanes and position in a block.
         self.partials: dict[Buffer, dict[tuple[int, int], Buffer]] = {}
         #: The arrays that a loop nest reads as well as writes, and so probably goes over many times.
         self.revisited = _revisited(function.body)

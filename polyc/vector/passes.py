@@ -9,38 +9,38 @@ from typing import Any
 
 from polyc.hardware import Machine
 from polyc.ir import Allocate, Block, Body, Exit, For, Function, Stmt
-from polyc.ir.traversal import map_children, substitute
-from polyc.vector.analysis.effects import has_loops, has_permissions, statements
+from polyc.ir.traversal import map_body, map_children, substitute
+from polyc.vector.analysis.effects import has_loops, runs_in_lockstep, statements
 from polyc.vector.analysis.loops import has_pure_bounds, in_unit_steps, plain
 from polyc.vector.emitter import Emitter, Unvectorizable
 from polyc.vector.lanes.blocks import write_blocks
 from polyc.vector.lanes.innermost import write_innermost
 from polyc.vector.lanes.jam import write_jammed
-from polyc.vector.lanes.splitting import peeled, split_at_conditions
-from polyc.vector.registers.accumulators import promote, reduced_element, write_reduction
-from polyc.vector.registers.coalescing import coalesced
-from polyc.vector.registers.prefetch import with_column_prefetches, with_prefetches
-from polyc.vector.registers.recurrences import with_values_in_registers
+from polyc.vector.lanes.splitting import peel_borders, split_at_conditions
+from polyc.vector.registers.accumulators import promote_to_registers, reduced_element, write_reduction
+from polyc.vector.registers.coalescing import coalesce
+from polyc.vector.registers.prefetch import prefetch_for_tiles, prefetch_long_strides
+from polyc.vector.registers.recurrences import reuse_across_iterations
 from polyc.vector.registers.tiles import is_tiled, write_tiles
-from polyc.vector.scalar.invariants import hoisted, with_constant_reciprocals
-from polyc.vector.scalar.short_loops import without_short_loops
+from polyc.vector.scalar.invariants import hoist_invariants, multiply_by_reciprocals
+from polyc.vector.scalar.short_loops import unroll_short_loops
 from polyc.vector.scalar.simplify import simplify
 
 
 def vectorize(function: Function, machine: Machine) -> Function:
-    """An equivalent function in which no loop has `lanes` or `unroll`: they are spelled out, or given up."""
+    """An equivalent function in which no loop has `lanes` or `unroll`: each is expanded, or left to run plainly."""
     out = Emitter(function, machine)
     body = simplify(out, function.body)
-    body = with_constant_reciprocals(body) if function.mode.is_fast else body
+    body = multiply_by_reciprocals(body) if function.mode.is_fast else body
     body = split_at_conditions(body)
-    body = promote(out, body)
-    body = without_short_loops(body)
-    body = _each_loop(body, coalesced)
-    body = with_prefetches(out, body)
+    body = promote_to_registers(out, body)
+    body = unroll_short_loops(body)
+    body = _each_loop(body, coalesce)
+    body = prefetch_for_tiles(out, body)
     body = _lower(out, body)
-    body = _each_innermost(body, partial(with_values_in_registers, out))
-    body = _each_innermost(body, lambda loop: (with_column_prefetches(out, loop),))
-    return replace(function, body=_with_unique_buffers(out, body))
+    body = _each_innermost(body, partial(reuse_across_iterations, out))
+    body = _each_innermost(body, lambda loop: (prefetch_long_strides(out, loop),))
+    return replace(function, body=_rename_copied_buffers(out, body))
 
 
 def _each_loop(body: Body, change: Callable[[For], Body | None]) -> Body:
@@ -52,7 +52,7 @@ def _each_loop(body: Body, change: Callable[[For], Body | None]) -> Body:
         changed = change(node) if isinstance(node, For) else None
         return map_children(node, visit) if changed is None else changed
 
-    return tuple(part for changed in map(visit, body) for part in (changed if type(changed) is tuple else (changed,)))
+    return map_body(body, visit)
 
 
 def _each_innermost(body: Body, change: Callable[[For], Body]) -> Body:
@@ -73,32 +73,33 @@ def _lower(out: Emitter, body: Body) -> Body:
 
 
 def _lower_loop(out: Emitter, loop: For, may_hoist: bool = True) -> Body | None:
-    """Each step spends the permissions of one loop or one tile, and hands the result back for more."""
+    """Expand the outermost marked loop or register tile, and lower the result in turn. None if there is no change."""
     out.location = loop.location
     if not {exit.label for exit in statements(loop, Exit)} <= {block.label for block in statements(loop, Block)}:
-        return _lower(out, (plain(loop),)) if has_permissions(loop) else None
-    if may_hoist and (has_permissions(loop) or not has_loops(loop.body)):
-        if (result := hoisted(out, loop, _without_permissions, partial(_lower_hoisted, out))) is not None:
+        return _lower(out, (plain(loop),)) if runs_in_lockstep(loop) else None
+    if may_hoist and (runs_in_lockstep(loop) or not has_loops(loop.body)):
+        if (result := hoist_invariants(out, loop, _plain_nest, partial(_lower_after_hoisting, out))) is not None:
             return result
     if store := reduced_element(out, loop):
         return out.collect(partial(write_reduction, out, loop, store, partial(_lower, out)))
-    return _lower(out, _spend(out, loop)) if has_permissions(loop) else None
+    return _lower(out, _expand(out, loop)) if runs_in_lockstep(loop) else None
 
 
-def _lower_hoisted(out: Emitter, loop: For) -> Body:
+def _lower_after_hoisting(out: Emitter, loop: For) -> Body:
     lowered = _lower_loop(out, loop, may_hoist=False)
     return (loop,) if lowered is None else lowered
 
 
-def _without_permissions(loop: For) -> For:
-    return replace(plain(loop), body=_each_loop(loop.body, lambda inner: (_without_permissions(inner),)))
+def _plain_nest(loop: For) -> For:
+    return replace(plain(loop), body=_each_loop(loop.body, lambda inner: (_plain_nest(inner),)))
 
 
-def _spend(out: Emitter, loop: For) -> Body:
+def _expand(out: Emitter, loop: For) -> Body:
+    """Choose how to expand one marked loop. It runs plainly if it holds something with no vector form."""
     if not has_pure_bounds(loop):
         return (out.with_pure_bounds(loop),)
     loop = in_unit_steps(loop)
-    if loop.lanes > 1 and not has_loops(loop.body) and (pieces := peeled(loop)):
+    if loop.lanes > 1 and not has_loops(loop.body) and (pieces := peel_borders(loop)):
         return pieces
     ways: list[Callable[[Emitter, For], None]] = [
         write_blocks if has_loops(loop.body) or loop.aligned else write_innermost
@@ -113,7 +114,7 @@ def _spend(out: Emitter, loop: For) -> Body:
     return (plain(loop),)
 
 
-def _with_unique_buffers(out: Emitter, body: Body) -> Body:
+def _rename_copied_buffers(out: Emitter, body: Body) -> Body:
     """Rename the local buffers of code that has been copied."""
     seen: set[str] = set()
 

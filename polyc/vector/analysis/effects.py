@@ -57,12 +57,12 @@ def is_isolated(target: Load, tree: Stmt | Body) -> bool:
     return any(store.isolated and element(store) == target for store in statements(tree, Store))
 
 
-def is_alone(target: Load, tree: Stmt | Body) -> bool:
-    """In all iterations that run in lock step, is this element touched only under this name?"""
+def has_no_aliases(target: Load, tree: Stmt | Body) -> bool:
+    """In all iterations that run in lock step, is this element accessed only through these very subscripts?"""
     return is_isolated(target, tree) or not aliases(target, tree)
 
 
-def are_neighbours(first: Access, second: Access) -> bool:
+def differ_by_constant(first: Access, second: Access) -> bool:
     """Are these single elements of one array, a constant distance apart along some axis?"""
     if not (isinstance(first, Load | Store) and isinstance(second, Load | Store)) or first.buffer.overlap:
         return False
@@ -70,8 +70,8 @@ def are_neighbours(first: Access, second: Access) -> bool:
     return first.buffer == second.buffer and any(isinstance(d, Const) and d.value for d in distances)
 
 
-def tells_apart(target: Load, wanted: Iterable[Var], varying: set[Var]) -> bool:
-    """Does the element determine each of the `wanted` variables, whatever the other `varying` ones hold?"""
+def is_injective_in(target: Load, wanted: Iterable[Var], varying: set[Var]) -> bool:
+    """Do different values of the `wanted` variables give different elements, whatever the other `varying` ones hold?"""
 
     def sole_term(index: Expr) -> set[Expr]:
         moving = {atom for atom in linear(index).terms if varying.intersection(find(atom, Var))}
@@ -98,7 +98,7 @@ def has_loops(tree: Stmt | Body) -> bool:
     return any(isinstance(statement, For | While) for statement in statements(tree, Stmt))
 
 
-def has_permissions(loop: For) -> bool:
+def runs_in_lockstep(loop: For) -> bool:
     return loop.lanes * loop.unroll > 1
 
 
@@ -117,7 +117,7 @@ def size(tree: Tree) -> int:
     return total
 
 
-def certain_loads(expr: Expr) -> Iterator[Load | VectorLoad]:
+def unconditional_loads(expr: Expr) -> Iterator[Load | VectorLoad]:
     """The loads that every evaluation makes."""
     pending, seen = [expr], set()
     while pending:
@@ -129,8 +129,8 @@ def certain_loads(expr: Expr) -> Iterator[Load | VectorLoad]:
             yield node
         if isinstance(node, Select):
             pending.append(node.condition)
-            otherwise = set(certain_loads(node.otherwise))
-            yield from (load for load in certain_loads(node.then) if load in otherwise)
+            otherwise = set(unconditional_loads(node.otherwise))
+            yield from (load for load in unconditional_loads(node.then) if load in otherwise)
         else:
             pending.extend(child for child in children(node) if isinstance(child, Expr))
 

@@ -31,7 +31,15 @@ class Row:
 
 
 def write_blocks(out: Emitter, loop: For, rows: Sequence[Row] = (Row(),)) -> None:
-    """`loop` has unit steps and pure bounds. Its iterations in all the `rows` run in lock step."""
+    """Outer-loop vectorization, of a loop with unit steps and pure bounds. All the `rows` run in lock step.
+
+    for j in range(n):  # 4 lanes   =>   for j in range(0, n, 4):
+        for k in range(m):                   if j + 4 <= n:
+            y[j] += A[k, j]                      for k in range(m):
+                                                     y[j:j+4] += A[k, j:j+4]
+                                             else:
+                                                 (the same, masked to the lanes below n)
+    """
     _Blocks(out, loop, rows).write()
 
 
@@ -40,7 +48,7 @@ def write_vectors(out: Emitter, loop: For, first: Expr, count: int, rows: Sequen
     gang = []
     for row in rows:
         for part, offset in enumerate(range(0, count, loop.lanes)):
-            mask = Mask.run(loop.lanes, build.ZERO, Const(min(loop.lanes, count - offset))).known_occupied()
+            mask = Mask.run(loop.lanes, build.ZERO, Const(min(loop.lanes, count - offset))).known_nonempty()
             gang.append(Lanes(mask, {**row.values, loop.var: Ramp(first + offset, build.ONE)}, part, row.live))
     write_body(out, loop.body, gang)
 
@@ -101,8 +109,9 @@ class _Blocks:
             inside = [self._mask(first, row.values).any() for row in self.rows]
             lives = [out.bind("live", exists & overlaps) for exists, overlaps in zip(lives, inside)]
         spare = dict(self.rows[0].values)
-        for row, live in zip(self.rows[1:], lives[1:]) if lives[0] != build.TRUE else ():
-            spare = {var: build.where(live, row.values[var], value) for var, value in spare.items()}
+        if lives[0] != build.TRUE:
+            for row, live in zip(self.rows[1:], lives[1:]):
+                spare = {var: build.where(live, row.values[var], value) for var, value in spare.items()}
         spare = {var: out.bind(var.name, value) for var, value in spare.items()}
 
         def write() -> None:
@@ -115,7 +124,7 @@ class _Blocks:
                     masks[mask] = Mask.run(mask.lanes, out.bind("low", mask.low), out.bind("high", mask.high))
                 gang.append(
                     Lanes(
-                        masks[mask].known_occupied(),
+                        masks[mask].known_nonempty(),
                         {**values, self.loop.var: Ramp(first, build.ONE)},
                         0,
                         live & row.live,

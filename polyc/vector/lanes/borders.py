@@ -8,8 +8,13 @@ from polyc.ir import Expr, Guard, Load, Op, Select, build
 from polyc.ir.traversal import walk
 
 
-def away_from_borders(load: Load, varies: Callable[[Expr], bool]) -> tuple[Load, list[Expr]]:
-    """The load without the clamps and wraps that `varies` between lanes, and the conditions for it to be the same."""
+def interior_load(load: Load, varies: Callable[[Expr], bool]) -> tuple[Load, list[Expr]]:
+    """The load as it is away from the borders, and the conditions under which the two are the same.
+
+        x[min(j + 1, n - 1)]   =>   x[j + 1], if j + 1 <= n - 1
+
+    `varies` says whether an expression differs between lanes. Only such clamps and wraps are removed.
+    """
     conditions: list[Expr] = []
 
     def plain(index: Expr) -> Expr:

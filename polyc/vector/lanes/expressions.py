@@ -28,11 +28,11 @@ from polyc.ir import (
 )
 from polyc.ir.algebra import linear
 from polyc.ir.traversal import free_vars, is_pure, substitute
-from polyc.vector.analysis.effects import certain_loads
+from polyc.vector.analysis.effects import unconditional_loads
 from polyc.vector.analysis.indices import constant, divisor_of, is_moderate, residue
-from polyc.vector.analysis.places import Place
+from polyc.vector.analysis.references import Reference
 from polyc.vector.emitter import Unvectorizable
-from polyc.vector.lanes.borders import away_from_borders
+from polyc.vector.lanes.borders import interior_load
 from polyc.vector.lanes.masks import Mask, lanes_below, splat
 
 
@@ -48,7 +48,7 @@ Value = Expr | Ramp | Mask
 
 
 @dataclass(frozen=True)
-class Reach:
+class VectorAddress:
     """Where the lanes of an access lie, as `VectorLoad` takes it. `distinct` says that no two of them meet."""
 
     buffer: Buffer
@@ -134,7 +134,7 @@ class Lanes:
         steps = Iota(self.count, dtype)
         return first + (steps if value.stride == build.ONE else steps * stride)
 
-    def address(self, target: Load) -> Reach:
+    def address(self, target: Load) -> VectorAddress:
         buffer, positions = target.buffer, [self.value(index) for index in target.indices]
         if buffer in self.private:
             buffer = self.private[buffer][0]
@@ -152,24 +152,24 @@ class Lanes:
             else:
                 indices.append(build.ZERO)
                 scattered.append(position if stride == build.ONE else position * splat(stride, self.count))
-        if scattered and (reach := self._even_address(target)):
-            return reach
+        if scattered and (address := self._even_address(target)):
+            return address
         if scattered:
             even = [] if step == build.ZERO else [self.spread(Ramp(build.ZERO, step))]
             step = sum(scattered[1:] + even, scattered[0])
         distinct = step != build.ZERO and any(isinstance(p, Ramp) and isinstance(p.stride, Const) for p in positions)
-        return Reach(buffer, tuple(indices), step, distinct)
+        return VectorAddress(buffer, tuple(indices), step, distinct)
 
-    def _even_address(self, target: Load) -> Reach | None:
+    def _even_address(self, target: Load) -> VectorAddress | None:
         """Subscripts may jump about while their offset grows evenly, as in `A[x // 3, x - 3 * (x // 3)]`."""
         first = self.in_lane(build.ZERO)
         is_known = all(var in first or var not in self.values for var in free_vars(target.indices))
         if target.buffer in self.private or not is_known or not all(map(is_pure, target.indices)):
             return None
-        offset = self.value(Place.of(target).offset.expr())
+        offset = self.value(Reference.of(target).offset.expr())
         if not isinstance(offset, Ramp) or not isinstance(offset.stride, Const):
             return None
-        return Reach(target.buffer, substitute(target.indices, first), offset.stride, True)
+        return VectorAddress(target.buffer, substitute(target.indices, first), offset.stride, True)
 
     def _evaluate(self, expr: Expr) -> Value:
         match expr:
@@ -193,10 +193,10 @@ class Lanes:
         address, mask = self.address(load), self.touched.get(load, self.mask)
         if address.is_uniform:
             return build.select(mask.any(), Load(address.buffer, address.indices), build.const(0, load.dtype))
-        operand = None if mask.occupied and self._is_padded(load) else mask.operand()
+        operand = None if mask.nonempty and self._is_padded(load) else mask.operand()
         vector = VectorLoad(address.buffer, address.indices, address.step, self.count, operand)
         if address.step.lanes > 1:
-            interior, conditions = away_from_borders(load, lambda expr: not is_uniform(self.value(expr)))
+            interior, conditions = interior_load(load, lambda expr: not is_uniform(self.value(expr)))
             if conditions and self.address(interior).step.lanes == 1 and mask is self.mask:
                 return build.select(build.all_of(map(self.holds, conditions)), self.vector(interior), vector)
         return vector
@@ -220,7 +220,7 @@ class Lanes:
             if isinstance(then, Expr) and isinstance(otherwise, Expr) and then.lanes == otherwise.lanes:
                 return build.select(condition, then, otherwise)
             return build.select(condition, self.spread(then), self.spread(otherwise))
-        chosen, inside = self.condition(select.condition), self.touching(certain_loads(select))
+        chosen, inside = self.condition(select.condition), self.touching(unconditional_loads(select))
         return chosen.blend(
             inside.under(self.mask & chosen).vector(select.then),
             inside.under(self.mask & ~chosen).vector(select.otherwise),
@@ -267,7 +267,7 @@ class Lanes:
             return _ramp(a.first * b.first, a.first * b.stride + a.stride * b.first)
         if op.name == "cast":
             return self._cast(a, op.dtype)
-        if not all(_is_tame(ramp) for ramp in (a, b) if ramp.stride != build.ZERO):
+        if not all(_cannot_wrap(ramp) for ramp in (a, b) if ramp.stride != build.ZERO):
             return None
         if op.name in ("min", "max") and a.stride == b.stride:
             return Ramp(build.op(op.name, a.first, b.first), a.stride)
@@ -279,7 +279,7 @@ class Lanes:
     def _cast(self, ramp: Ramp, dtype: DType) -> Expr | None:
         if dtype.is_integer:
             return self.spread(ramp, dtype)
-        if not dtype.is_float or not _is_tame(ramp):
+        if not dtype.is_float or not _cannot_wrap(ramp):
             return None
         # Most vector units convert only 32-bit integers to floats.
         small = build.lt(-(1 << 30), ramp.first) & build.lt(ramp.first, 1 << 30)
@@ -325,7 +325,7 @@ def _ramp(first: Expr, stride: Expr) -> Value:
     return first if stride == build.ZERO else Ramp(first, stride)
 
 
-def _is_tame(ramp: Ramp) -> bool:
+def _cannot_wrap(ramp: Ramp) -> bool:
     """Is the stride a small constant, and does no lane wrap?"""
     stride = constant(ramp.stride)
     return stride is not None and abs(stride) < 1 << 20 and is_moderate(ramp.first)

@@ -1,4 +1,4 @@
-"""A vector loop with no loop inside: whole blocks, then single vectors, then the cheapest correct end."""
+"""Vectorizing an innermost loop: whole blocks, then single vectors, then the remainder."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from functools import partial
 from polyc.ir import Address, Allocate, Body, Expr, For, Let, Load, Stmt, Store, build
 from polyc.ir.analysis.bounds import constant_upper_bound
 from polyc.ir.traversal import buffers_read, is_pure, substitute
-from polyc.vector.analysis.effects import Region, element, is_alone, size, statements, storage
+from polyc.vector.analysis.effects import Region, element, has_no_aliases, size, statements, storage
 from polyc.vector.analysis.indices import ceil_div, constant, least, residue
 from polyc.vector.analysis.loops import plain
 from polyc.vector.emitter import Emitter
@@ -28,7 +28,15 @@ _WORTH_ALIGNING, _NARROWEST_SPLIT = 12, 32
 
 
 def write_innermost(out: Emitter, loop: For) -> None:
-    """`loop` has unit steps and pure bounds."""
+    """Write a vector loop that has unit steps, pure bounds and no loop inside.
+
+        for j in range(n):  # 4 lanes   =>   for b in range(n // 4):
+            y[j] += x[j]                         y[4*b:4*b+4] += x[4*b:4*b+4]
+                                             (the last n % 4 iterations)
+
+    The remainder is a narrower vector if its length is known, or an overlapping one if the body is idempotent.
+    Otherwise it is a masked vector or a plain loop, whichever is cheaper.
+    """
     longest = constant_upper_bound(loop.stop - loop.start, out.around)
     if longest is not None:
         loop = replace(loop, unroll=max(1, min(loop.unroll, longest // loop.lanes)))
@@ -94,13 +102,13 @@ def _write_exact_end(out: Emitter, loop: For, masked: bool) -> None:
 
 
 def _write_plainly(out: Emitter, loop: For, first: Expr) -> None:
-    """The loop from `first` on, which is less than a vector of iterations. Saying so spares later passes the work."""
+    """The iterations from `first` on, which are fewer than the lanes. The new bound shows later passes that."""
     out.emit(replace(plain(loop), start=first, stop=least([loop.stop, first + (loop.lanes - 1)]), parallel=False))
 
 
 def _write_few(out: Emitter, loop: For, first: Expr, count: Expr) -> None:
     """Less than a vector of iterations, under a mask."""
-    lanes = Lanes(Mask.run(loop.lanes, build.ZERO, count).known_occupied(), {loop.var: Ramp(first, build.ONE)})
+    lanes = Lanes(Mask.run(loop.lanes, build.ZERO, count).known_nonempty(), {loop.var: Ramp(first, build.ONE)})
     out.branch(build.ne(count, 0), partial(write_body, out, loop.body, [lanes]))
 
 
@@ -158,7 +166,7 @@ def _write_aligned(out: Emitter, loop: For, anchor: Load, may_overlap: bool) -> 
 
 
 def is_idempotent(body: Body) -> bool:
-    """Does running some iterations a second time change nothing? So it is if none reads what was there before."""
+    """May iterations run twice? They may if each reads, of the arrays that the body writes, only its own stores."""
     region = Region(body)
     shared = region.written - {storage(buffer) for buffer in region.local}
     fresh: dict[Load, Expr] = {}
@@ -173,7 +181,7 @@ def is_idempotent(body: Body) -> bool:
                     return False
             elif not reads_only_fresh(statement):
                 return False
-            elif isinstance(statement, Store) and is_alone(element(statement), body):
+            elif isinstance(statement, Store) and has_no_aliases(element(statement), body):
                 fresh[element(statement)] = build.const(0, statement.buffer.dtype)
         return True
 

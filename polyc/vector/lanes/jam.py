@@ -20,7 +20,14 @@ Copy = Mapping[Any, Any]
 
 
 def write_jammed(out: Emitter, loop: For) -> None:
-    """`loop` has unit steps and pure bounds."""
+    """Unroll a loop that has unit steps and pure bounds, and fuse the copies of its inner loops.
+
+    for i in range(n):  # unroll 2   =>   for b in range(n // 2):
+        for k in range(m):                    for k in range(m):
+            y[i] += A[i, k] * x[k]                y[2*b]     += A[2*b, k] * x[k]
+                                                  y[2*b + 1] += A[2*b + 1, k] * x[k]
+                                          (the last n % 2 iterations)
+    """
     start, stop, factor = loop.start, loop.stop, loop.unroll
 
     def write_block(first: Expr, count: int) -> None:
@@ -89,7 +96,7 @@ def _write_shared(out: Emitter, statement: Stmt, copies: Sequence[Copy]) -> None
 
 
 def _write_loop(out: Emitter, loop: For, copies: Sequence[Copy]) -> None:
-    """The iterations that all copies have are shared. In those before and after, each copy tests its own bounds."""
+    """Fuse the iterations that all copies have. In the fringes before and after, each copy tests its own bounds."""
     starts, stops = ([substitute(bound, copy) for copy in copies] for bound in (loop.start, loop.stop))
     same_start, same_stop = len(set(starts)) == 1, len(set(stops)) == 1
 

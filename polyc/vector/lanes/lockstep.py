@@ -33,7 +33,7 @@ from polyc.ir import (
 from polyc.ir.algebra import linear
 from polyc.ir.analysis.bounds import Scope
 from polyc.ir.traversal import find, is_pure, substitute
-from polyc.vector.analysis.effects import certain_loads, element, has_loops, mentions, size, statements
+from polyc.vector.analysis.effects import element, has_loops, mentions, size, statements, unconditional_loads
 from polyc.vector.analysis.indices import constant, divisor_of, greatest, least, less
 from polyc.vector.analysis.loops import ascending, has_pure_bounds
 from polyc.vector.emitter import Emitter, Unvectorizable
@@ -48,6 +48,12 @@ _SMALL_BODY = 24
 
 
 def write_body(out: Emitter, body: Body, gang: Gang) -> None:
+    """Write each statement for all the vectors of the gang. A branch that differs between lanes becomes a mask.
+
+    if x[j] > 0:      =>   mask = x[j:j+4] > 0
+        y[j] = x[j]        if any(mask):
+                               y[j:j+4] = x[j:j+4] under mask
+    """
     for statement in body:
         out.location = statement.location
         out.emit(*out.collect(partial(_write, out, statement, gang)))
@@ -81,7 +87,7 @@ def _write_let(out: Emitter, let: Let, gang: Gang) -> None:
 
 
 def _bind(out: Emitter, stem: str, value: Value) -> Value:
-    """`value`, safe from later stores. Pure indices stay symbolic, since their form tells how they are aligned."""
+    """Name `value`, so that later stores cannot change it. Pure indices stay inline, as their form shows alignment."""
 
     def settle(part: Expr) -> Expr:
         return part if part.dtype is INDEX and part.lanes == 1 and is_pure(part) else out.bind(stem, part)
@@ -102,14 +108,14 @@ def _allocate(out: Emitter, buffer: Buffer, lanes: Lanes) -> Lanes:
     return lanes.owning(buffer, out.allocate(buffer.name, buffer.dtype, [*shape, lanes.count]))
 
 
-def _write_prefetch(out: Emitter, hint: Prefetch, gang: Gang) -> None:
-    """One hint for each cache line, and none at the edges."""
-    per_line = max(1, out.machine.caches[0].line // (hint.buffer.dtype.size * gang[0].count))
-    if hint.buffer in gang[0].private or any(lanes.live != build.TRUE for lanes in gang):
+def _write_prefetch(out: Emitter, prefetch: Prefetch, gang: Gang) -> None:
+    """One prefetch for each cache line, and none in a masked vector."""
+    per_line = max(1, out.machine.caches[0].line // (prefetch.buffer.dtype.size * gang[0].count))
+    if prefetch.buffer in gang[0].private or any(lanes.live != build.TRUE for lanes in gang):
         return
     leaders = [lanes for lanes in gang if lanes.mask.is_full and lanes.part % per_line == 0]
-    hints = (substitute(hint, lanes.in_lane(build.ZERO)) for lanes in leaders)
-    out.emit(*dict.fromkeys(hints))
+    prefetches = (substitute(prefetch, lanes.in_lane(build.ZERO)) for lanes in leaders)
+    out.emit(*dict.fromkeys(prefetches))
 
 
 def _write_if(out: Emitter, branch: If, gang: Gang) -> None:
@@ -135,7 +141,7 @@ def _write_if(out: Emitter, branch: If, gang: Gang) -> None:
 def _write_masked_if(out: Emitter, branch: If, lanes: Lanes) -> None:
     chosen = _bind(out, "chosen", lanes.condition(branch.condition))
     assert isinstance(chosen, Mask)
-    lanes = lanes.touching(certain_loads(branch.condition))
+    lanes = lanes.touching(unconditional_loads(branch.condition))
     for arm, mask in ((branch.then, lanes.mask & chosen), (branch.otherwise, lanes.mask & ~chosen)):
         _write_arm(out, arm, lanes, mask)
 
@@ -145,7 +151,7 @@ def _write_arm(out: Emitter, arm: Body, lanes: Lanes, mask: Mask) -> None:
         return partial(write_body, out, arm, [lanes.under(narrower)])
 
     def masked() -> None:
-        out.branch(mask.any(), under(mask.known_occupied()))
+        out.branch(mask.any(), under(mask.known_nonempty()))
 
     is_small = not has_loops(arm) and size(arm) <= _SMALL_BODY
     blends = all(isinstance(statement, Store) and is_blended(out, statement, lanes) for statement in arm)
@@ -158,7 +164,11 @@ def _write_arm(out: Emitter, arm: Body, lanes: Lanes, mask: Mask) -> None:
 
 
 def _write_loop(out: Emitter, loop: For, gang: Gang) -> None:
-    """The gang runs the iterations that all its lanes have without a test, and those before and after under masks."""
+    """An inner loop whose bounds may differ between lanes. The iterations that all lanes have need no mask.
+
+    for k in range(j):  # j is j0 + lane   =>   for k in range(j0):          S(j0:j0+4, k)
+        S(j, k)                                 for k in range(j0, j0 + 3):  S(j0:j0+4, k) under k < j
+    """
     if not has_pure_bounds(loop):
         _write(out, out.with_pure_bounds(loop), gang)
         return

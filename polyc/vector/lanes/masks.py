@@ -23,14 +23,14 @@ def splat(value: Expr, lanes: int) -> Expr:
 class Mask:
     """The lanes l with `low <= l < high` whose bit is set. Both ends lie in [0, lanes].
 
-    `occupied` says that some lane is known to be active, so that what all lanes do alike can be done without asking.
+    `nonempty` says that some lane is known to be active, so that uniform work needs no test first.
     """
 
     lanes: int
     low: Expr
     high: Expr
     bits: Expr
-    occupied: bool = field(default=False, compare=False)
+    nonempty: bool = field(default=False, compare=False)
 
     @staticmethod
     def run(lanes: int, low: Expr, high: Expr) -> Mask:
@@ -38,7 +38,7 @@ class Mask:
 
     @staticmethod
     def full(lanes: int) -> Mask:
-        return Mask.run(lanes, build.ZERO, Const(lanes)).known_occupied()
+        return Mask.run(lanes, build.ZERO, Const(lanes)).known_nonempty()
 
     @staticmethod
     def of(condition: Expr | Mask, lanes: int) -> Mask:
@@ -61,8 +61,8 @@ class Mask:
         low, high = constant(self.low), constant(self.high)
         return range(low, high) if self.is_run and low is not None and high is not None else None
 
-    def known_occupied(self) -> Mask:
-        return replace(self, occupied=True)
+    def known_nonempty(self) -> Mask:
+        return replace(self, nonempty=True)
 
     def __and__(self, other: Mask) -> Mask:
         low = _tighter("max", self.low, other.low, 0)
@@ -90,7 +90,7 @@ class Mask:
         return None if self.is_full else self.vector()
 
     def any(self) -> Expr:
-        if self.occupied:
+        if self.nonempty:
             return build.TRUE
         return build.lt(self.low, self.high) if self.is_run else Reduce("or", self.vector())
 

@@ -1,4 +1,4 @@
-"""Cutting the range of a vector loop where a condition on its counter changes, so that no piece needs a mask for it."""
+"""Index-set splitting and peeling: cutting a vector loop where a test of its counter changes, to avoid masks."""
 
 from __future__ import annotations
 
@@ -9,14 +9,21 @@ from typing import Any
 from polyc.ir import BOOL, INDEX, Body, Const, Expr, For, If, Op, Stmt, build
 from polyc.ir.algebra import linear
 from polyc.ir.analysis.bounds import constant_upper_bound
-from polyc.ir.traversal import find, map_children, rewrite, substitute
-from polyc.vector.analysis.effects import Region, has_loops, has_permissions, mentions, statements
+from polyc.ir.traversal import find, map_body, map_children, rewrite, substitute
+from polyc.vector.analysis.effects import Region, has_loops, mentions, runs_in_lockstep, statements
 from polyc.vector.analysis.indices import is_moderate
 from polyc.vector.analysis.loops import has_pure_bounds, plain
 
 
 def split_at_conditions(body: Body, gang: Region | None = None) -> Body:
-    """`gang` is the outermost enclosing loop that runs in lock step."""
+    """Split vector loops at the counter value where a branch changes its outcome.
+
+        for j in range(n):   =>   for j in range(min(n, m)):    S(j)
+            if j < m: S(j)        for j in range(max(0, m), n): T(j)
+            else:     T(j)
+
+    `gang` is the outermost enclosing loop that runs in lock step.
+    """
 
     def visit(node: Any) -> Any:
         if not isinstance(node, Stmt) or not has_loops(node):
@@ -25,10 +32,10 @@ def split_at_conditions(body: Body, gang: Region | None = None) -> Body:
             return map_children(node, visit)
         if node.lanes > 1 and (pieces := _pieces(node, gang or Region(node))):
             return split_at_conditions(pieces, gang)
-        inner_gang = gang or (Region(node) if has_permissions(node) else None)
+        inner_gang = gang or (Region(node) if runs_in_lockstep(node) else None)
         return replace(node, body=split_at_conditions(node.body, inner_gang))
 
-    return tuple(part for visited in map(visit, body) for part in (visited if type(visited) is tuple else (visited,)))
+    return map_body(body, visit)
 
 
 def _pieces(loop: For, gang: Region) -> Body | None:
@@ -54,10 +61,15 @@ def _pieces(loop: For, gang: Region) -> Body | None:
     return None
 
 
-def peeled(loop: For) -> Body | None:
-    """An innermost loop whose first and last few iterations run plainly, if they alone answer some tests differently.
+def peel_borders(loop: For) -> Body | None:
+    """Peel the first or last few iterations of an innermost loop, if a test differs only in those.
 
-    These are tests for borders and padding. No loop around this one may still be waiting to run in lock step.
+        for j in range(n):                    =>   for j in range(min(1, n)):  # plain
+            y[j] = x[j - 1] if j > 0 else 0            y[j] = x[j - 1] if j > 0 else 0
+                                                   for j in range(1, n):
+                                                       y[j] = x[j - 1]
+
+    No loop around this one may still be marked to run in lock step.
     """
     region, start, stop, body = Region(loop), loop.start, loop.stop, loop.body
     for test in find(loop.body, Op):

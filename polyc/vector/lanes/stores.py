@@ -11,7 +11,7 @@ from polyc.ir.operations import identity
 from polyc.ir.traversal import substitute
 from polyc.vector.analysis.effects import element
 from polyc.vector.emitter import Emitter
-from polyc.vector.lanes.expressions import Lanes, Reach
+from polyc.vector.lanes.expressions import Lanes, VectorAddress
 from polyc.vector.lanes.masks import Mask, splat
 
 
@@ -24,6 +24,12 @@ def neutral(reduction: str, like: Buffer, lanes: int = 1) -> Const:
 
 
 def write_store(out: Emitter, store: Store, gang: Sequence[Lanes]) -> None:
+    """Write the store for each vector of the gang, in the form that its address allows.
+
+    y[j] = x[j]           =>   y[j:j+4] = x[j:j+4]
+    s += x[j]                  s += sum(x[j:j+4])
+    y[index[j]] += x[j]        t = x[j:j+4]; y[index[j + l]] += t[l] for each lane l in turn
+    """
     if store.buffer in gang[0].private:
         for lanes in gang:
             _write_private(out, store, lanes)
@@ -69,7 +75,7 @@ def _write_shared(out: Emitter, store: Store, gang: Sequence[Lanes]) -> None:
                 _assign(out, store, address, lanes)
 
 
-def _assign(out: Emitter, store: Store, address: Reach, lanes: Lanes) -> None:
+def _assign(out: Emitter, store: Store, address: VectorAddress, lanes: Lanes) -> None:
     value = lanes.value(store.value)
     if address.is_uniform and isinstance(value, Expr) and value.lanes == 1:
         out.branch(lanes.mask.any(), lambda: out.store(Load(address.buffer, address.indices), value))
@@ -80,7 +86,7 @@ def _assign(out: Emitter, store: Store, address: Reach, lanes: Lanes) -> None:
         _write_vector(out, address, lanes.spread(value), lanes.mask)
 
 
-def _write_vector(out: Emitter, address: Reach, value: Expr, mask: Mask) -> None:
+def _write_vector(out: Emitter, address: VectorAddress, value: Expr, mask: Mask) -> None:
     active = mask.known_run
     if active and active.start == 0 and not mask.is_full and address.step.lanes == 1:
         narrow = Shuffle((value,), tuple(active))
@@ -109,7 +115,7 @@ def _terms(store: Store, lanes: Lanes) -> Expr:
     return lanes.mask.blend(terms, splat(nothing, lanes.count))
 
 
-def _reduce_across(out: Emitter, store: Store, address: Reach, gang: Sequence[Lanes]) -> None:
+def _reduce_across(out: Emitter, store: Store, address: VectorAddress, gang: Sequence[Lanes]) -> None:
     assert store.reduction
     target = Load(address.buffer, address.indices)
     total = Reduce(store.reduction, combine(store.reduction, [_terms(store, lanes) for lanes in gang]))
@@ -117,7 +123,7 @@ def _reduce_across(out: Emitter, store: Store, address: Reach, gang: Sequence[La
     out.branch(build.any_of(lanes.mask.any() for lanes in gang), lambda: out.store(target, value))
 
 
-def _reduce_lane_by_lane(out: Emitter, store: Store, address: Reach, lanes: Lanes) -> None:
+def _reduce_lane_by_lane(out: Emitter, store: Store, address: VectorAddress, lanes: Lanes) -> None:
     """Lanes may meet at one element, so they update memory in turn."""
     assert store.reduction
     terms = out.let("terms", _terms(store, lanes))

@@ -1,4 +1,4 @@
-"""Keeping in registers the elements that a loop updates again and again."""
+"""Scalar replacement: an array element that a loop updates many times is kept in a register."""
 
 from __future__ import annotations
 
@@ -27,15 +27,15 @@ from polyc.ir.traversal import children, is_pure, rewrite
 from polyc.vector.analysis.effects import (
     Region,
     aliases,
-    are_neighbours,
-    certain_loads,
+    differ_by_constant,
     element,
-    has_permissions,
-    is_alone,
+    has_no_aliases,
+    is_injective_in,
     is_isolated,
     mentions,
+    runs_in_lockstep,
     statements,
-    tells_apart,
+    unconditional_loads,
 )
 from polyc.vector.analysis.loops import runs
 from polyc.vector.emitter import Emitter
@@ -65,11 +65,14 @@ def _reduction(body: Body, target: Load) -> str | None:
     return None if len(operations) != 1 or mentions(others, target) else operations.pop()
 
 
-def _reached(body: Body, wanted: Callable[[Stmt], bool | None], region: Region) -> Expr | None:
-    """The condition that some wanted statement runs, if it can be told beforehand. `wanted` may not know either."""
+def _execution_condition(body: Body, wanted: Callable[[Stmt], bool | None], region: Region) -> Expr | None:
+    """The condition, invariant in the region, under which some wanted statement runs. None if there is none.
+
+    `wanted` returns None where it cannot tell.
+    """
 
     def within(condition: Expr, inner: Body) -> Expr | None:
-        found = _reached(inner, wanted, region)
+        found = _execution_condition(inner, wanted, region)
         if found is None or found == build.FALSE:
             return found
         return condition & found if is_pure(condition) and region.is_invariant(condition) else None
@@ -83,7 +86,7 @@ def _reached(body: Body, wanted: Callable[[Stmt], bool | None], region: Region) 
         elif isinstance(statement, If):
             cases += within(statement.condition, statement.then), within(~statement.condition, statement.otherwise)
         elif isinstance(statement, Let | Allocate):
-            cases.append(_reached(statement.body, wanted, region))
+            cases.append(_execution_condition(statement.body, wanted, region))
         elif any(wanted(inner) is not False for inner in statements(statement, Stmt)):
             cases.append(None)
     known = build.any_of(dict.fromkeys(case for case in cases if case is not None))
@@ -96,29 +99,38 @@ def _writes(target: Load, statement: Stmt) -> bool:
 
 def _touches(target: Load, statement: Stmt) -> bool | None:
     operands = tuple(child for child in children(statement) if isinstance(child, Expr))
-    if _writes(target, statement) or any(target in certain_loads(operand) for operand in operands):
+    if _writes(target, statement) or any(target in unconditional_loads(operand) for operand in operands):
         return True
     return None if mentions(operands, target) else False
 
 
-def promote(out: Emitter, body: Body, counters: Sequence[tuple[Var, Region]] = ()) -> Body:
+def promote_to_registers(out: Emitter, body: Body, counters: Sequence[tuple[Var, Region]] = ()) -> Body:
     """Give each iteration of an unrolled or vector loop a scalar for any element that its inner loops update.
+
+        for j in range(n):  # 4 lanes   =>   for j in range(n):  # 4 lanes
+            for k in range(m):                   s = 0
+                y[j] += A[k, j]                  for k in range(m):
+                                                     s += A[k, j]
+                                                 if 0 < m: y[j] += s
 
     `counters` are those of the enclosing loops whose iterations will run in lock step.
     """
-    for store in _updated_in_loops(body) if counters else ():
-        if promoted := _promote_element(out, body, element(store), counters):
-            return promote(out, promoted, counters)
-    if counters and len(body) > 1:
-        return tuple(inner for statement in body for inner in promote(out, (statement,), counters))
+    if counters:
+        for store in _updated_in_loops(body):
+            if promoted := _promote_element(out, body, element(store), counters):
+                return promote_to_registers(out, promoted, counters)
+        if len(body) > 1:
+            return tuple(inner for statement in body for inner in promote_to_registers(out, (statement,), counters))
     return tuple(_promote_inside(out, statement, counters) for statement in body)
 
 
 def _promote_inside(out: Emitter, statement: Any, counters: Sequence[tuple[Var, Region]]) -> Stmt:
-    if isinstance(statement, For) and has_permissions(statement):
+    if isinstance(statement, For) and runs_in_lockstep(statement):
         counters = [*counters, (statement.var, Region(statement))]
     bodies = [name for name in ("body", "then", "otherwise") if name in statement.field_names]
-    return replace(statement, **{name: promote(out, getattr(statement, name), counters) for name in bodies})
+    return replace(
+        statement, **{name: promote_to_registers(out, getattr(statement, name), counters) for name in bodies}
+    )
 
 
 def _updated_in_loops(body: Body) -> Iterator[Store]:
@@ -130,16 +142,16 @@ def _updated_in_loops(body: Body) -> Iterator[Store]:
 def _promote_element(out: Emitter, body: Body, target: Load, counters: Sequence[tuple[Var, Region]]) -> Body | None:
     region = Region(body)
     shared = [counter for counter, scope in counters if target.buffer not in scope.local]
-    if not (target.indices and shared and region.is_fixed(target) and is_alone(target, body)) or not all(
+    if not (target.indices and shared and region.is_fixed(target) and has_no_aliases(target, body)) or not all(
         map(is_pure, target.indices)
     ):
         return None
-    written = _reached(body, partial(_writes, target), region)
-    touched = _reached(body, partial(_touches, target), region)
+    written = _execution_condition(body, partial(_writes, target), region)
+    touched = _execution_condition(body, partial(_touches, target), region)
     reduction = _reduction(body, target)
     # Counters of other inner loops have one value in the whole gang; what a `Let` binds may have many.
     varying = {counter for counter, _ in counters} | counters[0][1].named
-    if written is None or touched is None or not (reduction or tells_apart(target, shared, varying)):
+    if written is None or touched is None or not (reduction or is_injective_in(target, shared, varying)):
         return None
     model = _stores(body, target)[0]
 
@@ -172,40 +184,46 @@ def reduced_element(out: Emitter, loop: For) -> Store | None:
     for store in statements(tuple(inner for inner in loops if inner.lanes > 1), Store):
         target = element(store)
         if store.reduction and store.buffer not in out.partials and region.is_fixed(target):
-            # That a store is isolated says nothing about the loops around the outermost one with permissions.
-            alone = has_permissions(loop) and is_isolated(target, loop)
-            alone = alone or all(are_neighbours(target, other) for other in aliases(target, loop))
+            # That a store is isolated says nothing about the loops around the outermost one in lock step.
+            alone = runs_in_lockstep(loop) and is_isolated(target, loop)
+            alone = alone or all(differ_by_constant(target, other) for other in aliases(target, loop))
             if alone and all(map(is_pure, target.indices)) and _reduction((loop,), target):
                 return store
     return None
 
 
 def write_reduction(out: Emitter, loop: For, store: Store, lower: Callable[[Body], Body]) -> None:
-    """Run the loop on partial results, one for each lane, and fold them into the element afterwards."""
+    """Run the loop on partial results, one for each lane, and fold them into the element afterwards.
+
+    for j in range(n):  # 4 lanes   =>   part = [0, 0, 0, 0]
+        s[0] += x[j]                     for j in range(0, n, 4):
+                                             part += x[j:j+4]
+                                         if 0 < n: s[0] += sum(part)
+    """
     assert store.reduction
     target = element(store)
-    reached = _reached((loop,), partial(_writes, target), Region(loop))
-    total = _partial(out, f"{target.buffer.name}_part", target)
+    reached = _execution_condition((loop,), partial(_writes, target), Region(loop))
+    total = _new_partial(out, f"{target.buffer.name}_part", target)
     # The element must be left alone if no iteration updates it: it may not exist, or belong to another thread.
-    flag = _partial(out, "updated", build.TRUE) if reached is None else None
+    flag = _new_partial(out, "updated", build.TRUE) if reached is None else None
     marks = (Store(flag, (), Load(flag) | build.TRUE, store.location, "or"),) if flag else ()
     body = lower(_redirect((loop,), target, total, marks))
     out.location = store.location
-    result = _gather(out, total, store.reduction)
+    result = _combine_partials(out, total, store.reduction)
     if flag:
-        reached = _gather(out, flag, "or")
+        reached = _combine_partials(out, flag, "or")
     assert reached is not None
     out.emit(*body)
     out.branch(reached, partial(out.emit, replace(store, value=build.op(store.reduction, target, result))))
 
 
-def _partial(out: Emitter, stem: str, like: Expr) -> Buffer:
+def _new_partial(out: Emitter, stem: str, like: Expr) -> Buffer:
     scalar = Buffer(out.name(stem), like.dtype)
     out.partials[scalar] = {}
     return scalar
 
 
-def _gather(out: Emitter, scalar: Buffer, reduction: str) -> Expr:
+def _combine_partials(out: Emitter, scalar: Buffer, reduction: str) -> Expr:
     """Allocate and clear the partial results. Returns the expression for all of them combined."""
     vectors = list(out.partials.pop(scalar).values())
     for register in (scalar, *vectors):

@@ -1,7 +1,4 @@
-"""Joining a short loop over the rows of register tiles with the loop around it, so that the tiles are full.
-
-Seven rows of seven make eight tiles of six and one of one, where taken apart they would make fourteen poor ones.
-"""
+"""Loop coalescing, to fill register tiles whose loop over rows is short."""
 
 from __future__ import annotations
 
@@ -9,7 +6,15 @@ from dataclasses import replace
 
 from polyc.ir import Body, For, Load, Store, build
 from polyc.ir.traversal import find, is_pure, substitute
-from polyc.vector.analysis.effects import Region, aliases, element, has_permissions, mentions, statements, tells_apart
+from polyc.vector.analysis.effects import (
+    Region,
+    aliases,
+    element,
+    is_injective_in,
+    mentions,
+    runs_in_lockstep,
+    statements,
+)
 from polyc.vector.analysis.indices import constant
 from polyc.vector.analysis.loops import has_pure_bounds
 from polyc.vector.registers.tiles import is_tiled
@@ -18,9 +23,18 @@ from polyc.vector.registers.tiles import is_tiled
 _LONGEST_ROW = 32
 
 
-def coalesced(outer: For) -> Body | None:
+def coalesce(outer: For) -> Body | None:
+    """Merge a short loop over the rows of register tiles with the loop around it.
+
+        for h in range(7):                   =>   for r in range(49):  # unroll 6
+            for w in range(7):  # unroll 6            S(r // 7, r % 7)
+                S(h, w)
+
+    Here 14 tiles, half of them of one row, become 8 full tiles and one of one row. None means that the loops inside
+    are still to be tried.
+    """
     rows = outer.body[0] if len(outer.body) == 1 else None
-    if has_permissions(outer):
+    if runs_in_lockstep(outer):
         return (outer,)
     if not (isinstance(rows, For) and rows.unroll > rows.lanes == 1 and outer.step == rows.step == 1):
         return None
@@ -44,7 +58,7 @@ def _are_independent(outer: For, rows: For) -> bool:
         all(map(is_pure, target.indices))
         and not target.buffer.overlap
         and not aliases(target, rows)
-        and tells_apart(target, (outer.var, rows.var), region.bound)
+        and is_injective_in(target, (outer.var, rows.var), region.bound)
         for target in targets
     )
 

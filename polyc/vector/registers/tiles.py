@@ -46,21 +46,21 @@ def _can_repeat_rows(body: Body) -> bool:
     region = Region(body)
     # Such a row skips the stores to memory altogether.
     repeated = rewrite(body, lambda node: () if isinstance(node, Store) and node.buffer not in region.local else None)
-    steering: list[Expr] = []
+    controlling: list[Expr] = []
     for node in walk(repeated):
         if isinstance(node, Load | Store):
-            steering += node.indices
-        elif isinstance(node, Select | Guard | Check) or isinstance(node, If) and not _is_inert(node):
-            steering.append(node.condition)
+            controlling += node.indices
+        elif isinstance(node, Select | Guard | Check) or isinstance(node, If) and not _is_scalar_only(node):
+            controlling.append(node.condition)
         elif isinstance(node, For):
-            steering += node.start, node.stop
+            controlling += node.start, node.stop
     for let in reversed(find(repeated, Let)):
-        if mentions(tuple(steering), let.var):
-            steering.append(let.value)
-    return not region.changes(tuple(steering))
+        if mentions(tuple(controlling), let.var):
+            controlling.append(let.value)
+    return not region.changes(tuple(controlling))
 
 
-def _is_inert(branch: If) -> bool:
+def _is_scalar_only(branch: If) -> bool:
     """Do both arms only compute on scalars?"""
     arms = branch.then + branch.otherwise
     return not any(
@@ -69,7 +69,19 @@ def _is_inert(branch: If) -> bool:
 
 
 def write_tiles(out: Emitter, loop: For) -> None:
-    """`loop` has unit steps and pure bounds. What is not a tile in its body is left to later passes."""
+    """Expand a loop over rows, with unit steps and pure bounds, together with the vector loops inside it.
+
+        for i in range(m):  # unroll 2       =>   for i in range(0, m, 2):
+            for j in range(n):  # 4 lanes             for j in range(0, n, 4):
+                s = 0                                     s0 = s1 = [0, 0, 0, 0]
+                for k in range(p):                        for k in range(p):
+                    s += A[i, k] * B[k, j]                    s0 += A[i, k] * B[k, j:j+4]
+                C[i, j] += s                                  s1 += A[i + 1, k] * B[k, j:j+4]
+                                                          C[i, j:j+4] += s0
+                                                          C[i + 1, j:j+4] += s1
+
+    A tile at the edge is filled up by repeating a row without its stores. Other statements stay in plain loops.
+    """
     height, start, stop = loop.unroll, loop.start, loop.stop
     origin = build.ZERO if loop.aligned else start
     starts_whole = residue(start - origin, height) == 0
@@ -78,7 +90,7 @@ def write_tiles(out: Emitter, loop: For) -> None:
     if not starts_whole or leftover is None and (loop.aligned or not all(map(_has_whole_columns, tiles))):
         blocks = (start - origin) // height, ceil_div(stop - origin, height)
         write = partial(
-            out.repeat, loop, *blocks, partial(_write_ragged, out, loop, origin, starts_whole), loop.parallel
+            out.repeat, loop, *blocks, partial(_write_partial_block, out, loop, origin, starts_whole), loop.parallel
         )
         out.branch(build.TRUE if starts_whole else build.lt(start, stop), write)
         return
@@ -121,7 +133,7 @@ def _has_whole_columns(columns: For) -> bool:
     return residue(columns.start - origin, size) == residue(columns.stop - origin, size) == 0
 
 
-def _write_ragged(out: Emitter, loop: For, origin: Expr, starts_whole: bool, block: Expr) -> None:
+def _write_partial_block(out: Emitter, loop: For, origin: Expr, starts_whole: bool, block: Expr) -> None:
     """A block some of whose rows may not exist. It then runs in the same code as the edge of the columns."""
     first = origin + block * loop.unroll
     low = first if starts_whole else build.maximum(first, loop.start)
@@ -135,7 +147,7 @@ def _write_ragged(out: Emitter, loop: For, origin: Expr, starts_whole: bool, blo
 
 
 def _write_short(out: Emitter, loop: For, first: Expr, height: int, is_exact: bool) -> None:
-    """One of the lower blocks that end the loop. Rows past the end repeat the last one."""
+    """A tile of fewer rows, at the end of the loop. Rows past the end repeat the last one."""
     first, rows = out.bind(loop.var.name, first), list[Row]()
     for row in (first + offset for offset in range(height)):
         if is_exact or not rows:

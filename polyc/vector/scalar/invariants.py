@@ -1,4 +1,4 @@
-"""Work that a loop need do only once, and that LLVM cannot move out by itself."""
+"""Loop-invariant code motion, for the loads and divisions that LLVM cannot move by itself."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ import numpy as np
 
 from polyc.ir import Allocate, Body, Const, Expr, For, If, Let, Load, Op, Stmt, Store, build
 from polyc.ir.traversal import Tree, find, is_pure, rewrite, substitute, walk
-from polyc.vector.analysis.effects import Region, certain_loads, element, has_permissions, storage
+from polyc.vector.analysis.effects import Region, element, runs_in_lockstep, storage, unconditional_loads
 from polyc.vector.analysis.loops import has_pure_bounds, runs
 from polyc.vector.emitter import Emitter
 
@@ -43,23 +43,23 @@ def _always_evaluated(body: Body) -> Iterator[Expr]:
             yield from _always_evaluated(statement.body)
 
 
-def _steady_loads(loop: For) -> list[Load]:
+def _invariant_loads(loop: For) -> list[Load]:
     """Elements that every iteration reads and none writes."""
     region = Region(loop)
     if region.may_stop or not has_pure_bounds(loop):
         return []
 
-    def is_steady(load: Load) -> bool:
+    def is_invariant(load: Load) -> bool:
         stores = [store for store in region.stores if storage(store.buffer) == storage(load.buffer)]
         apart = all(isinstance(store, Store) and store.isolated and element(store) != load for store in stores)
-        return region.is_fixed(load) and (not stores or apart and has_permissions(loop))
+        return region.is_fixed(load) and (not stores or apart and runs_in_lockstep(loop))
 
-    loads = (load for expr in _always_evaluated(loop.body) for load in certain_loads(expr))
-    return [load for load in dict.fromkeys(loads) if isinstance(load, Load) and load.lanes == 1 and is_steady(load)]
+    loads = (load for expr in _always_evaluated(loop.body) for load in unconditional_loads(expr))
+    return [load for load in dict.fromkeys(loads) if isinstance(load, Load) and load.lanes == 1 and is_invariant(load)]
 
 
 def _inexact_quotients(tree: Tree) -> list[Op]:
-    """The divisions whose last bit does not decide anything in their own expression."""
+    """The divisions that may be off in the last bit: those that feed no rounding, comparison or cast to an integer."""
     ops = find(tree, Op)
     deciding = [op for op in ops if op.name in _DISCONTINUOUS or op.name == "cast" and not op.dtype.is_float]
     exact = set(walk(tuple(deciding))) if any(op.name == "div" for op in ops) else set()
@@ -80,8 +80,12 @@ def _is_normal(value: Expr) -> Expr:
     return build.le(float(limits.smallest_normal), magnitude) & build.le(magnitude, float(limits.max))
 
 
-def with_constant_reciprocals(body: Body) -> Body:
-    """Multiply in place of dividing by a constant, in loops."""
+def multiply_by_reciprocals(body: Body) -> Body:
+    """In loops, multiply in place of dividing by a constant. This changes rounding, so it is for fast mode only.
+
+    for j in range(n):      =>   for j in range(n):
+        y[j] = x[j] / 5.0            y[j] = x[j] * 0.2
+    """
 
     def rule(node: Any) -> For | None:
         if not isinstance(node, For):
@@ -97,23 +101,30 @@ def with_constant_reciprocals(body: Body) -> Body:
     return rewrite(body, rule) if any(op.name == "div" for op in find(body, Op)) else body
 
 
-def hoisted(out: Emitter, loop: For, plainly: Callable[[For], Stmt], proceed: Callable[[For], Body]) -> Body | None:
-    """The loop with its steady loads and its reciprocals made beforehand, or None if that would gain nothing.
+def hoist_invariants(
+    out: Emitter, loop: For, plainly: Callable[[For], Stmt], proceed: Callable[[For], Body]
+) -> Body | None:
+    """Make invariant loads, and in fast mode reciprocals, before the loop. None if there are none.
 
-    `proceed` finishes the improved loop. The one that `plainly` makes runs if some reciprocal is not a normal number.
+        for j in range(k + 1, n):           =>   if k + 1 < n:
+            A[i, j] -= A[i, k] * x[j] / d            a, r = A[i, k], 1 / d
+                                                     for j in range(k + 1, n):
+                                                         A[i, j] -= a * x[j] * r
+
+    `proceed` lowers the new loop. If some reciprocal is not a normal number, the loop from `plainly` runs instead.
     """
     region = Region(loop)
     quotients = _inexact_quotients(loop.body) if out.mode.is_fast else []
     if not quotients and not any(isinstance(store, Store) and store.isolated for store in region.stores):
         return None
-    steady = _steady_loads(loop)
-    hidden = [load for load in steady if region.changes(load)]  # LLVM sees only that the same array is written
+    invariant = _invariant_loads(loop)
+    hidden = [load for load in invariant if region.changes(load)]  # LLVM sees only that the same array is written
 
-    def is_steady(divisor: Expr) -> bool:
-        rest = substitute(divisor, {load: build.const(1, load.dtype) for load in steady})
+    def is_invariant(divisor: Expr) -> bool:
+        rest = substitute(divisor, {load: build.const(1, load.dtype) for load in invariant})
         return divisor.lanes == 1 and not isinstance(divisor, Const) and is_pure(rest) and region.is_invariant(rest)
 
-    divisors = list(dict.fromkeys(op.args[1] for op in quotients if is_steady(op.args[1])))
+    divisors = list(dict.fromkeys(op.args[1] for op in quotients if is_invariant(op.args[1])))
     if not (hidden or divisors) or not has_pure_bounds(loop):
         return None
 

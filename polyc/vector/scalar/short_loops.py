@@ -1,4 +1,4 @@
-"""Writing out inner loops of a few iterations, such as the taps of a small filter."""
+"""Full unrolling of inner loops of a few iterations, such as the taps of a small filter."""
 
 from __future__ import annotations
 
@@ -6,32 +6,40 @@ from dataclasses import replace
 from typing import Any
 
 from polyc.ir import Body, For, Stmt
-from polyc.ir.traversal import map_children, substitute
-from polyc.vector.analysis.effects import Region, has_loops, has_permissions, size
+from polyc.ir.traversal import map_body, map_children, substitute
+from polyc.vector.analysis.effects import Region, has_loops, runs_in_lockstep, size
 from polyc.vector.analysis.indices import constant
 from polyc.vector.analysis.loops import has_pure_bounds
 
-#: The most instructions that writing out a loop may give, counting the copies that the loops around it will make.
+#: The most instructions that unrolling a loop may give, counting the copies that the loops around it will make.
 _BUDGET = 128
 _MOST_TRIPS = 16
 
 
-def without_short_loops(body: Body, copies: int = 0, gang: Region | None = None) -> Body:
-    """`copies` is how often the body will be repeated, or zero outside all loops. `gang` is what runs in lock step."""
+def unroll_short_loops(body: Body, copies: int = 0, gang: Region | None = None) -> Body:
+    """Replace each short inner loop of constant length by copies of its body.
+
+        for j in range(n):                =>   for j in range(n):
+            for k in range(2):                     y[j] += w[0] * x[j]
+                y[j] += w[k] * x[j + k]            y[j] += w[1] * x[j + 1]
+
+    `copies` is how many times later passes will copy the body, or zero outside all loops. `gang` is the outermost
+    enclosing loop that runs in lock step.
+    """
 
     def visit(node: Any) -> Any:
         if isinstance(node, For):
-            inner_gang = gang or (Region(node) if has_permissions(node) else None)
-            loop = replace(node, body=without_short_loops(node.body, max(copies, 1) * node.unroll, inner_gang))
-            # Lock step goes by the counter's value, which written-out copies share only if they start alike.
+            inner_gang = gang or (Region(node) if runs_in_lockstep(node) else None)
+            loop = replace(node, body=unroll_short_loops(node.body, max(copies, 1) * node.unroll, inner_gang))
+            # Lock step goes by the counter's value, which unrolled copies share only if they start alike.
             starts_alike = gang is None or gang.is_invariant(loop.start)
-            return _written_out(loop, copies) if copies and starts_alike else (loop,)
+            return _fully_unrolled(loop, copies) if copies and starts_alike else (loop,)
         return (map_children(node, visit),) if isinstance(node, Stmt) and has_loops(node) else node
 
-    return tuple(part for visited in map(visit, body) for part in (visited if type(visited) is tuple else (visited,)))
+    return map_body(body, visit)
 
 
-def _written_out(loop: For, copies: int) -> Body:
+def _fully_unrolled(loop: For, copies: int) -> Body:
     length = constant(loop.stop - loop.start)
     if length is None or loop.lanes > 1 or loop.parallel or has_loops(loop.body):
         return (loop,)

@@ -1,4 +1,4 @@
-"""Respellings of scalar code that let it vectorize better."""
+"""Rewrites of scalar code into forms that vectorize better."""
 
 from __future__ import annotations
 
@@ -16,6 +16,8 @@ _MOST_PANEL_VECTORS = 4
 
 
 def simplify(out: Emitter, body: Body) -> Body:
+    """Apply the rules of this module from the leaves up, and inline index bindings around vector loops."""
+
     def rule(node: Any) -> Any:
         match node:
             case If():
@@ -37,7 +39,11 @@ def _holds_vector_loop(let: Let) -> bool:
 
 
 def _fit_to_panels(loop: For) -> For:
-    """A loop that only fills panels, `x[j // w, j % w] = ...`, goes a panel at a time, in vectors that divide w."""
+    """Make each block of a packing loop fill one row of a panel, with vectors that divide the panel's width.
+
+    for j in range(n):  # 8 lanes   =>   for j in range(n):  # 6 lanes, unroll 2
+        p[j // 12, j % 12] = x[j]            p[j // 12, j % 12] = x[j]
+    """
     store = loop.body[0] if len(loop.body) == 1 else None
     if not (loop.aligned and isinstance(store, Store) and store.indices):
         return loop
@@ -51,7 +57,11 @@ def _fit_to_panels(loop: For) -> For:
 
 
 def _merge_arms(branch: If) -> Stmt | None:
-    """`if c: x = a else: x = b` is `x = a if c else b`, which needs no masked store."""
+    """Two stores to one element become one, which needs no mask.
+
+    if c: x[j] = a   =>   x[j] = a if c else b
+    else: x[j] = b
+    """
     match branch.then, branch.otherwise:
         case (Store() as then,), (Store() as otherwise,) if element(then) == element(otherwise):
             # The second arm may read what other lanes have stored in the first.
@@ -61,7 +71,12 @@ def _merge_arms(branch: If) -> Stmt | None:
 
 
 def _name_single_value(out: Emitter, allocation: Allocate) -> Body | None:
-    """A scalar that is assigned once is a `Let`. As such it can stay uniform, or affine in the lane."""
+    """A scalar that is assigned once becomes a `Let`, which can stay uniform or affine in the lane.
+
+    allocate t    =>   let t = j + 1:
+    t = j + 1              y[j] = x[t]
+    y[j] = x[t]
+    """
     buffer, body = allocation.buffer, allocation.body
     stores = [store for store in statements(body, Store) if store.buffer == buffer]
     if buffer.shape or len(stores) != 1:
@@ -83,7 +98,12 @@ def _name_single_value(out: Emitter, allocation: Allocate) -> Body | None:
 
 
 def _split_sums(node: Any) -> For | None:
-    """`x += a*b + c*d` becomes two multiply-adds. In lock step, each then holds only its own operands in registers."""
+    """Split a sum of products into multiply-adds. In lock step, each then holds only its own operands in registers.
+
+    for k in range(n):               =>   for k in range(n):
+        x += a[k]*b[k] + c[k]*d[k]            x += a[k]*b[k]
+                                              x += c[k]*d[k]
+    """
     if not isinstance(node, For):
         return None
     return replace(node, body=tuple(part for statement in node.body for part in _multiply_adds(statement)))

@@ -115,9 +115,10 @@ class Prover:
         on_sizes = _eliminate(rows, [atom for atom in atoms if atom not in sizes])
         if on_sizes is None or _eliminate(on_sizes, sizes) is None:
             return []
-        for row in on_sizes if sizes else ():
-            if row.from_claim and (self._parameters.example(row.form.expr()) or 0) < 0:
-                return [build.lt(row.form.expr(), 0)]
+        if sizes:
+            for row in on_sizes:
+                if row.from_claim and (self._parameters.example(row.form.expr()) or 0) < 0:
+                    return [build.lt(row.form.expr(), 0)]
         atom = next((atom for atom in atoms if atom not in settled and _cases(atom)), None)
         if atom is None or not splits:
             return None

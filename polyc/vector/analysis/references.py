@@ -1,4 +1,4 @@
-"""The memory that one access of a finished innermost loop covers, and whether two such places can meet."""
+"""Memory references in a lowered innermost loop, and tests for whether two of them overlap."""
 
 from __future__ import annotations
 
@@ -9,13 +9,13 @@ from polyc.ir import Buffer, Const, Expr, For, Load, Stmt, Store, Var, VectorLoa
 from polyc.ir.algebra import Linear, linear
 from polyc.ir.traversal import is_pure, substitute
 from polyc.source import Location
-from polyc.vector.analysis.effects import Access, Region, are_neighbours, mentions, storage
+from polyc.vector.analysis.effects import Access, Region, differ_by_constant, mentions, storage
 from polyc.vector.analysis.indices import constant
 
 
 @dataclass(frozen=True)
-class Place:
-    """`lanes` elements, `step` apart, from `buffer[indices]` on. It is `exact` if no mask or loaded value hides it."""
+class Reference:
+    """`lanes` elements, `step` apart, from `buffer[indices]` on. It is `exact` if unmasked, with pure subscripts."""
 
     buffer: Buffer
     indices: tuple[Expr, ...]
@@ -24,13 +24,13 @@ class Place:
     exact: bool
 
     @staticmethod
-    def of(access: Access) -> Place:
+    def of(access: Access) -> Reference:
         is_known = all(map(is_pure, access.indices)) and access.buffer.lanes == 1
         if isinstance(access, Load | Store):
-            return Place(access.buffer, access.indices, build.ZERO, 1, is_known)
+            return Reference(access.buffer, access.indices, build.ZERO, 1, is_known)
         lanes = access.lanes if isinstance(access, VectorLoad) else access.value.lanes
         is_known = is_known and access.mask is None and access.step.lanes == 1 and is_pure(access.step)
-        return Place(access.buffer, access.indices, access.step, lanes, is_known)
+        return Reference(access.buffer, access.indices, access.step, lanes, is_known)
 
     @cached_property
     def offset(self) -> Linear:
@@ -50,16 +50,16 @@ class Place:
     def is_strided(self) -> bool:
         return self.lanes > 1 and constant(self.step) not in (1, -1)
 
-    def at(self, counter: Var, value: Expr) -> Place:
+    def at(self, counter: Var, value: Expr) -> Reference:
         return replace(
             self, indices=substitute(self.indices, {counter: value}), step=substitute(self.step, {counter: value})
         )
 
-    def later(self, loop: For, iterations: int) -> Place:
+    def later(self, loop: For, iterations: int) -> Reference:
         return self.at(loop.var, loop.var + iterations * loop.step) if iterations else self
 
-    def velocity(self, loop: For) -> int | None:
-        """The elements by which the place moves in each iteration, if that is constant."""
+    def loop_stride(self, loop: For) -> int | None:
+        """The elements by which the reference moves in each iteration, if that is constant."""
         if not any(mentions(atom, loop.var) for atom in (*self.offset.terms, self.step) if atom != loop.var):
             return None if self.step == loop.var else self.offset.terms.get(loop.var, 0) * loop.step
         moved = self.later(loop, 1)
@@ -76,8 +76,10 @@ class Place:
         return VectorStore(self.buffer, self.indices, self.step, value, None, location)
 
 
-def apart(first: Place, second: Place, loop: Region, drift: range = range(1), trips: Expr | None = None) -> Expr:
-    """A condition, which can be tested before the loop, under which two places share no element.
+def disjoint_if(
+    first: Reference, second: Reference, loop: Region, drift: range = range(1), trips: Expr | None = None
+) -> Expr:
+    """A condition, which can be tested before the loop, under which two references share no element.
 
     The second may be moved by any number of elements in `drift`, though by fewer than the loop has `trips`.
     """
@@ -85,7 +87,7 @@ def apart(first: Place, second: Place, loop: Region, drift: range = range(1), tr
         return build.TRUE
     if first.buffer != second.buffer or not (first.exact and second.exact):
         return build.FALSE
-    if drift == range(1) and are_neighbours(first.load(), second.load()):
+    if drift == range(1) and differ_by_constant(first.load(), second.load()):
         return build.TRUE
     step = first.step if first.lanes > 1 else second.step
     distance, multiples = first.offset - second.offset, range(1 - first.lanes, second.lanes)
@@ -114,8 +116,8 @@ def _in_steps(distance: Linear, step: Linear) -> tuple[int, Linear]:
     return multiple, distance - step * multiple
 
 
-def lane_shift(first: Place, second: Place) -> int | None:
-    """The s for which lane l of the first place is lane l + s of the second, if they lie on one line."""
+def lane_shift(first: Reference, second: Reference) -> int | None:
+    """The s for which lane l of the first reference is lane l + s of the second, if they lie on one line."""
     if first.buffer != second.buffer or first.step != second.step:
         return None
     multiple, rest = _in_steps(first.offset - second.offset, linear(first.step))

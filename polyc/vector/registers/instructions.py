@@ -1,4 +1,4 @@
-"""The body of an innermost loop as a flat list, in which every load and store of a known place is a step of its own."""
+"""The body of an innermost loop as straight-line code, with each load and store an instruction of its own."""
 
 from __future__ import annotations
 
@@ -10,29 +10,29 @@ from typing import Any
 from polyc.ir import Allocate, Body, Buffer, Const, DType, Expr, For, Let, Load, Stmt, Store, VectorStore
 from polyc.ir.traversal import substitute, walk
 from polyc.source import Location
-from polyc.vector.analysis.effects import Access, Region, certain_loads, statements
-from polyc.vector.analysis.places import Place
+from polyc.vector.analysis.effects import Access, Region, statements, unconditional_loads
+from polyc.vector.analysis.references import Reference
 from polyc.vector.emitter import Emitter
 
 
 @dataclass(frozen=True)
 class Read:
-    place: Place
+    ref: Reference
     register: Load
 
 
 @dataclass(frozen=True)
 class Write:
-    place: Place
+    ref: Reference
     register: Load
 
 
-#: Any other statement is a step too. Its accesses stay as they are.
-Step = Read | Write | Stmt
+#: Any other statement is an instruction too. Its accesses stay as they are.
+Instruction = Read | Write | Stmt
 
 
 class Registers:
-    """Hands out mutable values. They share one array for each type, since thousands of nested scopes would not do."""
+    """Virtual registers. Those of one type share an array, since an `Allocate` for each would nest too deeply."""
 
     def __init__(self, out: Emitter) -> None:
         self._out = out
@@ -57,7 +57,7 @@ class Registers:
         return body
 
 
-def is_straight(loop: For) -> bool:
+def is_straight_line(loop: For) -> bool:
     """Does every iteration run every statement, to the end?"""
     plain = all(
         isinstance(statement, Store | VectorStore | Let)
@@ -68,26 +68,34 @@ def is_straight(loop: For) -> bool:
     return plain and not loop.parallel and not Region(loop).may_stop
 
 
-def trace(body: Body, registers: Registers, names: dict[Any, Any] | None = None) -> list[Step]:
-    """`body` must be straight. `names` gives the registers for its local variables."""
-    names, steps = names or {}, list[Step]()
+def flatten(body: Body, registers: Registers, names: dict[Any, Any] | None = None) -> list[Instruction]:
+    """The instructions of a straight-line body. `names` gives the registers for its local variables.
+
+    y[j] = x[j] + x[j - 1]   =>   r1 = read x[j]
+                                  r2 = read x[j - 1]
+                                  r0 = r1 + r2
+                                  write y[j] = r0
+    """
+    names, instructions = names or {}, list[Instruction]()
 
     def evaluate(value: Expr, into: Load, location: Location) -> None:
         loaded: dict[Expr, Expr] = {}
-        for load in certain_loads(value):
-            if load.indices and not registers.owns(load.buffer) and Place.of(load).exact and load not in loaded:
+        for load in unconditional_loads(value):
+            if load.indices and not registers.owns(load.buffer) and Reference.of(load).exact and load not in loaded:
                 loaded[load] = register = registers.new(load.dtype, load.lanes)
-                steps.append(Read(Place.of(load), register))
-        steps.append(assign(into, substitute(value, loaded), location))
+                instructions.append(Read(Reference.of(load), register))
+        instructions.append(assign(into, substitute(value, loaded), location))
 
     for statement in body:
         if isinstance(statement, Allocate):
             buffer = statement.buffer
-            steps += trace(statement.body, registers, {**names, buffer: registers.new(buffer.dtype, buffer.lanes)})
+            instructions += flatten(
+                statement.body, registers, {**names, buffer: registers.new(buffer.dtype, buffer.lanes)}
+            )
         elif isinstance(statement, Let):
             register = registers.new(statement.var.dtype, statement.var.lanes)
             evaluate(_renamed(statement.value, names), register, statement.location)
-            steps += trace(statement.body, registers, {**names, statement.var: register})
+            instructions += flatten(statement.body, registers, {**names, statement.var: register})
         elif isinstance(statement, Store) and not statement.indices:
             evaluate(
                 _renamed(statement.value, names),
@@ -98,9 +106,9 @@ def trace(body: Body, registers: Registers, names: dict[Any, Any] | None = None)
             store = _renamed(statement, names)
             register = registers.new(store.value.dtype, store.value.lanes)
             evaluate(store.value, register, store.location)
-            place = Place.of(store)
-            steps.append(Write(place, register) if place.exact else replace(store, value=register))
-    return steps
+            ref = Reference.of(store)
+            instructions.append(Write(ref, register) if ref.exact else replace(store, value=register))
+    return instructions
 
 
 def _renamed(tree: Any, names: dict[Any, Any]) -> Any:
@@ -111,22 +119,22 @@ def assign(register: Load, value: Expr, location: Location) -> Store:
     return Store(register.buffer, register.indices, value, location)
 
 
-def written(step: Step) -> list[Place]:
-    if isinstance(step, Write):
-        return [step.place]
-    return [Place.of(step)] if isinstance(step, Store | VectorStore) else []
+def written(instruction: Instruction) -> list[Reference]:
+    if isinstance(instruction, Write):
+        return [instruction.ref]
+    return [Reference.of(instruction)] if isinstance(instruction, Store | VectorStore) else []
 
 
-def touched(step: Step) -> list[Place]:
-    if isinstance(step, Read | Write):
-        return [step.place]
-    return [Place.of(node) for node in walk(step) if isinstance(node, Access)]
+def touched(instruction: Instruction) -> list[Reference]:
+    if isinstance(instruction, Read | Write):
+        return [instruction.ref]
+    return [Reference.of(node) for node in walk(instruction) if isinstance(node, Access)]
 
 
-def as_statements(steps: Iterable[Step], location: Location) -> Body:
-    def statement(step: Step) -> Stmt:
-        if isinstance(step, Read):
-            return assign(step.register, step.place.load(), location)
-        return step.place.store(step.register, location) if isinstance(step, Write) else step
+def as_statements(instructions: Iterable[Instruction], location: Location) -> Body:
+    def statement(instruction: Instruction) -> Stmt:
+        if isinstance(instruction, Read):
+            return assign(instruction.register, instruction.ref.load(), location)
+        return instruction.ref.store(instruction.register, location) if isinstance(instruction, Write) else instruction
 
-    return tuple(map(statement, steps))
+    return tuple(map(statement, instructions))
