@@ -18,7 +18,9 @@ _PROPOSALS_A_STEP = 6
 def random_schedule(program: Program, steps: int, random: Random) -> Schedule:
     """Up to so many steps. With the same seed, fewer steps give the start of the same schedule."""
     schedule = program.schedule()
-    for _ in range(steps * _PROPOSALS_A_STEP if _in_loops(program.statements) else 0):
+    if not _in_loops(program.statements):
+        return schedule
+    for _ in range(steps * _PROPOSALS_A_STEP):
         if len(schedule.steps) < steps:
             with suppress(ScheduleError):
                 schedule = _proposal(schedule, random)()

@@ -189,7 +189,9 @@ class Plan:
     def _check_focus(self, scop: Scop) -> None:
         """A ring ties together all uses of its array, and a focused plan can check only its own."""
         folded = {fold.buffer.name for fold in scop.folds if fold not in self.scop.folds}
-        for name, statement in self.scop.statements.items() if folded else ():
+        if not folded:
+            return
+        for name, statement in self.scop.statements.items():
             if name not in self.tree.positions and not folded.isdisjoint(statement.touched):
                 raise ScheduleError(f"{name} uses that array too")
 

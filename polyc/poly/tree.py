@@ -237,7 +237,8 @@ class Tree:
         for nest in self.nests:
             levels = [leaf.levels[nest.depth] for leaf in nest.leaves if leaf.statement in wanted]
             matching = {level.origin for level in levels if level.name == bare}
-            found += [nest] if matching else []
+            if matching:
+                found.append(nest)
             origins |= matching
         if not found:
             raise UnknownName(f"there is no loop {name!r}; {self._valid_names()}")

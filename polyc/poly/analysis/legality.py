@@ -192,7 +192,9 @@ def _violation(scop: Scop, tree: Tree, dependence: Dependence, source: Leaf, sin
         # Cells of a ring can meet within one instance of an opaque statement, whose inner order is unknown.
         if (pairs := dependence.where(dependence.together(source, sink, len(source.levels)))) is not None:
             return Violation(dependence, pairs, None)
-    for depth, gap, vector in blocks if source is sink else ():
+    if source is not sink:
+        return None
+    for depth, gap, vector in blocks:
         # Copies of one store keep their order, and its lanes all load before they store.
         if dependence.source.is_opaque or (vector and dependence.kind != "anti"):
             if (pairs := dependence.where((*open_pairs, is_positive(gap)))) is not None:
@@ -211,10 +213,12 @@ def _exposed_reductions(scop: Scop, nest: Nest) -> Iterator[Violation]:
         for leaf in nest.leaves:
             statement = scop.statements[leaf.statement]
             sums = access_groups(statement).get((buffer.name, True, operation))
-            for other in nest.leaves if sums else ():
+            if not sums:
+                continue
+            for other in nest.leaves:
                 partner = scop.statements[other.statement]
                 rest = tuple(a for a in partner.accesses if a.buffer == buffer and a.reduction != operation)
-                if sums and rest:
+                if rest:
                     together = sets.where(*same_iteration(leaf, other, partner, nest.depth))
                     pairs = same_cell(statement, sums, partner, rest) & together & scop.context
                     if not pairs.is_empty():

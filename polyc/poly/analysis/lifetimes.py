@@ -24,7 +24,9 @@ def private_depth(scop: Scop, buffer: Buffer, users: Sequence[Leaf]) -> int:
     """The number of loops around all uses of a temporary such that no cell is used in two of their iterations."""
     depth = min(users[0].shared_depth(other) for other in users)
     for source in users:
-        for sink in users if depth else ():
+        if depth == 0:
+            break
+        for sink in users:
             for dependence in between(scop, scop.statements[source.statement], scop.statements[sink.statement]):
                 if dependence.buffer == buffer:
                     together = dependence.together(source, sink, depth)

@@ -19,7 +19,7 @@ MOST_STATEMENTS = 40
 
 
 def arrange(search: Search, plan: Plan, scope: SearchScope) -> Plan:
-    """Schedule the loops at `room.depth`, for statements that share all loops outside them."""
+    """Schedule the loops at `scope.depth`, for statements that share all loops outside them."""
     apart = plan
     for nest in nests_at(plan.tree.leaves, scope.depth):
         if len(nest.leaves) <= MOST_STATEMENTS and not search.is_late():

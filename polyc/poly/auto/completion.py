@@ -1,6 +1,12 @@
 """Finish somebody else's schedule: keep its loops as they stand, and add tiles, copies, vectors and threads.
 
 Nothing is fused, skewed or reversed. Loops move only as tiling and register tiles need.
+
+For example:
+
+    for i in range(n):                   for i in range(n):  # parallel
+        for j in range(m):          ->       for j in range(m):  # in lanes
+            B[i, j] = 2 * A[i, j]                B[i, j] = 2 * A[i, j]
 """
 
 from __future__ import annotations
@@ -63,7 +69,8 @@ def _candidates(search: Search, plan: Plan, scope: SearchScope) -> Iterator[Cand
             if each and not any(isinstance(step, Skew) for step in each.steps):
                 yield label, each
         yield from _register_tiles(search, plan, scope, nest)
-        yield from _tiles(search, plan, scope) if not scope.tiled else ()
+        if not scope.tiled:
+            yield from _tiles(search, plan, scope)
 
 
 def _is_tile(plan: Plan, nest: Nest) -> bool:
@@ -93,9 +100,10 @@ def _around_marks(search: Search, plan: Plan, scope: SearchScope, nest: Nest) ->
         if threaded := alone.attempt(Parallel(nest.reference)):
             options.append((f"{nest.name} on threads", threaded))
             yield options[-1]
-    for label, each in options if _is_tile(plan, nest) and any(mark.lock_step for mark in marks) else ():
-        if (packed := _packed(each, scope)) is not each:
-            yield f"{label}, packed", packed
+    if _is_tile(plan, nest) and any(mark.lock_step for mark in marks):
+        for label, each in options:
+            if (packed := _packed(each, scope)) is not each:
+                yield f"{label}, packed", packed
 
 
 def _has_threads(plan: Plan) -> bool:
@@ -157,7 +165,9 @@ def _tiles(search: Search, plan: Plan, scope: SearchScope) -> Iterator[Candidate
 
     stops = range(shared, scope.depth + 1, -1)
     stop = next((stop for stop in stops if plan.attempt(Tile(sizes(stop, *_TILE_SHAPES[0])))), None)
-    for tile in dict.fromkeys(sizes(stop, *each) for each in _TILE_SHAPES) if stop else ():
+    if stop is None:
+        return
+    for tile in dict.fromkeys(sizes(stop, *each) for each in _TILE_SHAPES):
         tiled = plan.attempt(Tile(tile))
         if tiled is None:
             continue

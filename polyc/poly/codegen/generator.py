@@ -74,7 +74,8 @@ class _Generator:
             live += (buffer for buffer, (first, _) in spans.items() if first == k)
             if all(spans[buffer][1] <= k for buffer in live):
                 for buffer in reversed(live):
-                    pending = allocate(insertion, buffer, self.users[buffer], pending) if pending else ()
+                    if pending:
+                        pending = allocate(insertion, buffer, self.users[buffer], pending)
                 result, pending, live = result + pending, (), []
         return result
 
@@ -152,7 +153,8 @@ class _Generator:
                     p.operand == operand for p in self.panels + panels
                 ):
                     panel = pack_operand(insertion, operand, f"{packing.array}_packed", self._blocks(operand.leaf))
-                    panels += [panel] if panel else []
+                    if panel:
+                        panels.append(panel)
         self.panels += panels
         body = self._sequence(nest.children, insertion)
         for panel in reversed(panels):

@@ -102,7 +102,7 @@ def pack_cells(insertion: InsertionPoint, buffer: Buffer, leaves: Sequence[Leaf]
     """Run `body` on a dense copy of the cells that it may touch, and copy back those that it may write."""
     accesses = insertion.accesses(leaves, buffer)
     subscripts = subscript_vars(len(buffer.shape))
-    # The temporaries of an enclosing region count as arguments here, but their private axes have no size yet.
+    # The temporaries of a parent plan count as arguments here, but their private axes have no size yet.
     axes = zip(subscripts, buffer.shape) if buffer not in insertion.scop.temporaries else ()
     sized = [(var, extent) for var, extent in axes if not is_private_axis(extent)]
     bounds = [build.le(0, var) for var, _ in sized]

@@ -88,9 +88,10 @@ def traffic(
     def visit(node: Nest | Leaf, depth: int, share: float) -> None:
         inside = [use for leaf in leaves_of(node) for use in uses[leaf.statement]]
         caught = 1.0 if isinstance(node, Leaf) else fitting(scope(inside, depth + 1), capacity)
-        for use in _distinct(inside, depth) if caught else ():
-            if use.dense or depth >= use.start:
-                charge(use, depth, share * caught)
+        if caught:
+            for use in _distinct(inside, depth):
+                if use.dense or depth >= use.start:
+                    charge(use, depth, share * caught)
         if isinstance(node, Nest) and caught < 1:
             for use in inside:
                 if use.dense and use.start == depth + 1:  # the copy is read from the original

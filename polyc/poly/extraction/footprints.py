@@ -1,4 +1,10 @@
-"""The part of each array that a function may touch."""
+"""The part of each array that a function may touch.
+
+It is the bounding box of the images of all statements' domains under their subscripts:
+
+    for i in range(1, n):            ->   x: from 0 up to n + 1
+        y[i] = x[i - 1] + x[i + 1]        y: from 1 up to n
+"""
 
 from __future__ import annotations
 

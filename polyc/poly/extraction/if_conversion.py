@@ -1,4 +1,13 @@
-"""If-conversion: branches on data become expressions, which the model sees into and vectors can run."""
+"""If-conversion: branches on data become expressions, which the model sees into and vectors can run.
+
+For example:
+
+    for i in range(n):    ->   for i in range(n):
+        if x[i] > 0:               y[i] = x[i] if x[i] > 0 else 0
+            y[i] = x[i]
+        else:
+            y[i] = 0
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,13 @@
-"""Simplify index arithmetic in its context, and prove run-time checks away or move them out of loops."""
+"""Simplify index arithmetic in its context, and prove run-time checks away or move them out of loops.
+
+For example:
+
+    for i in range(n):                              check(n <= 0 or n <= len(x))
+        check(i < len(x))                      ->   for i in range(n):
+        y[i] = x[i + len(x) if i < 0 else i]            y[i] = x[i]
+
+A check c(i) inside loops with domain D becomes the condition on the sizes that D ∩ ¬c is empty.
+"""
 
 from __future__ import annotations
 

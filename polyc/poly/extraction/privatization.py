@@ -1,4 +1,17 @@
-"""Remove the dependences that come only from reusing a variable."""
+"""Remove the dependences that come only from reusing a variable.
+
+For example:
+
+    for i in range(n):        for i in range(n):
+        t = x[i] + 1              t_a[i] = x[i] + 1
+        y[i] = t * t     ->       y[i] = t_a[i] * t_a[i]
+        t = x[i] - 1              t_b[i] = x[i] - 1
+        z[i] = t * t              z[i] = t_b[i] * t_b[i]
+
+Writes and reads that values flow between form a *web*: a connected component of the flow graph. Each web gets a
+variable of its own, with a subscript for each outer loop along which all its flows have distance 0. The subscripts cost
+no memory unless the schedule keeps several of their cells alive at once.
+"""
 
 from __future__ import annotations
 

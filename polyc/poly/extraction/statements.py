@@ -1,4 +1,14 @@
-"""From normalized loop IR to the model."""
+"""From normalized loop IR to the model.
+
+Affine loops and conditions become each statement's domain. Any other control flow is one opaque statement:
+
+    for i in range(n):        ->   S0: A[i, j] = 0     on { (i, j) : 0 <= i < n, 2 < j < i }
+        for j in range(i):         S1: while ...       on { (i) : 0 <= i < n }, opaque
+            if j > 2:
+                A[i, j] = 0
+        while x[i] > 1:
+            x[i] /= 2
+"""
 
 from __future__ import annotations
 
@@ -25,7 +35,7 @@ from polyc.poly.tree import Leaf, Level, Loop
 
 
 def scop_of(function: Function) -> Scop:
-    """The model of a whole normalized function."""
+    """The scop of a whole normalized function."""
     numbered = (f"S{number}" for number in count())
     return scop_of_run(function.body, function, known_facts(function), dict(function.estimates), numbered)
 
@@ -33,7 +43,7 @@ def scop_of(function: Function) -> Scop:
 def scop_of_run(
     body: Body, within: Function | Scop, known: isl.Set, estimates: Mapping[str, int], numbered: Iterator[str]
 ) -> Scop:
-    """The model of normalized statements that never jump out, and that run where `known` holds.
+    """The scop of normalized statements that never jump out, and that run where `known` holds.
 
     `numbered` gives the names of its statements.
     """

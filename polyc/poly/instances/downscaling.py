@@ -30,8 +30,8 @@ Point = tuple[int, ...]
 
 
 @dataclass(frozen=True, eq=False)
-class Miniature:
-    """`model` has the `sizes` put in, and only the instances in `windows`: for each statement, the values that each
+class Downscaled:
+    """`scop` has the `sizes` put in, and only the instances in `windows`: for each statement, the values that each
     counter may take. `extent` is the length to which loops were cut, or None if the program is whole.
     """
 
@@ -42,7 +42,7 @@ class Miniature:
 
 
 def unsplit(scop: Scop) -> Scop:
-    """The model with the parts of each split statement put together again, unless later steps made them differ."""
+    """The scop with the parts of each split statement put together again, unless later steps made them differ."""
     families: dict[str, list[Statement]] = {}
     for statement in scop.statements.values():
         families.setdefault(statement.origin, []).append(statement)
@@ -60,24 +60,24 @@ def unsplit(scop: Scop) -> Scop:
 
 
 def whole_of(part: Statement, scop: Scop) -> Statement | None:
-    """The statement of a model that this one is, or was split from."""
+    """The statement of a scop that this one is, or was split from."""
     whole = scop.statements.get(part.name) or scop.statements.get(part.origin)
     return whole if whole is not None and _is_alike(part, whole) else None
 
 
 def orders(plan: Plan, scop: Scop) -> bool:
-    """Is the plan an order of just this model's statements? A step that rewrites statements makes another program."""
+    """Is the plan an order of just this scop's statements? A step that rewrites statements makes another program."""
     wholes = {whole_of(part, scop) for part in plan.scop.statements.values()}
     return wholes == set(scop.statements.values())
 
 
-def miniature(
+def downscale(
     scop: Scop,
     names: Sequence[str],
     extent: int | None = None,
     around: Sequence[tuple[str, Point]] = (),
     allowed: isl.Set = sets.UNIVERSE,
-) -> Miniature:
+) -> Downscaled:
     """These statements, each near its first instance or `around` some given ones, at sizes that are `allowed`."""
     sizes = _sizes(scop, allowed)
     fixed = [_with_sizes(scop.statements[name], sizes) for name in names]
@@ -95,7 +95,7 @@ def miniature(
         statements[statement.name] = replace(statement, conditions=statement.conditions + limits)
     is_whole = lengths == [list(map(len, window)) for window in windows.values()]
     small = replace(scop, statements=statements, context=sets.UNIVERSE)
-    return Miniature(small, sizes, windows, None if is_whole else extent)
+    return Downscaled(small, sizes, windows, None if is_whole else extent)
 
 
 def tile_quotients(value: Expr, statement: Statement) -> list[Op]:

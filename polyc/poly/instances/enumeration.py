@@ -1,4 +1,4 @@
-"""The instances of a miniature, their dependences and their order under a schedule, as plain data for pictures.
+"""The instances of a downscaled program, their dependences and their order, as plain data for pictures.
 
 Instances are numbered statement by statement, and within one in the lexicographic order of its counters.
 """
@@ -21,9 +21,9 @@ from polyc.limits import MOST_LOOP_DEPTH
 from polyc.poly import sets
 from polyc.poly.analysis.legality import Violation
 from polyc.poly.instances.downscaling import (
-    Miniature,
+    Downscaled,
     Point,
-    miniature,
+    downscale,
     tile_quotients,
     tile_scale,
     whole_of,
@@ -133,7 +133,7 @@ class Enumeration:
 
 def enumerate_plans(source: Scop, plans: Sequence[Plan], names: Sequence[str], extent: int | None) -> Enumeration:
     """The named statements of a program, under each of some legal plans for it."""
-    listing = _Listing(source, miniature(source, names, extent))
+    listing = _Listing(source, downscale(source, names, extent))
     scale = tile_scale(plans, listing.small.extent) if listing.small.extent else {}
     if scale:
         orderings = [listing.ordering(plan, scale) for plan in plans]
@@ -164,7 +164,7 @@ def enumerate_refusal(
     near |= {name: MOST_LOOP_DEPTH + 1 for name, _ in ends}
     nearest = sorted(near, key=lambda name: -near[name])[:_MOST_NEIGHBOURS]
     names = [name for name in source.statements if name in nearest and near[name]]
-    listing = _Listing(source, miniature(source, names, extent, ends, sets.project(at_witness, counters)))
+    listing = _Listing(source, downscale(source, names, extent, ends, sets.project(at_witness, counters)))
     points = list(listing.numbers)
     pairs = sorted({pair for arrows in listing.arrows for pair in arrows.pairs})
     pairs = [(a, b) for a, b in pairs if (points[a][0], points[b][0]) == (ends[0][0], ends[1][0])]
@@ -184,7 +184,7 @@ def in_source_names(expr: Expr, statement: Statement) -> str:
 
 
 class _Listing:
-    def __init__(self, source: Scop, small: Miniature) -> None:
+    def __init__(self, source: Scop, small: Downscaled) -> None:
         self.source, self.small = source, small
         self.points = {name: self._points(statement) for name, statement in small.scop.statements.items()}
         instances = ((name, point) for name, points in self.points.items() for point in points)

@@ -109,7 +109,7 @@ def _solved_for_outputs(rows: list[list[int]], outputs: int) -> list[list[int]]:
 
 
 def read_schedule(scop: Scop, text: str | bytes) -> isl.UnionMap:
-    """The scatterings of a file whose statements are this model's, in their order.
+    """The scatterings of a file whose statements are this scop's, in their order.
 
     A tool that tiles may put counters of its own in front of a statement's. Its domain then ties them to the others.
     """

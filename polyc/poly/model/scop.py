@@ -157,7 +157,7 @@ class Fold:
 
 @dataclass(frozen=True, eq=False)
 class Scop:
-    """A run of code as statements, after a `prologue` of checks that establish the `context`.
+    """A static control part: a run of code as statements, after a `prologue` of checks that establish the `context`.
 
     `temporaries` are the local buffers, each with a leading subscript for every loop that it is private to. They
     have no size here: code generation gives them the storage that the schedule needs.

@@ -54,7 +54,9 @@ class _Repair:
         self.step, self.trials = step, 0
 
     def search(self, plan: Plan, violation: Violation, rounds: int) -> Steps | None:
-        for fix in _fixes(plan, violation) if rounds else ():
+        if rounds == 0:
+            return None
+        for fix in _fixes(plan, violation):
             if (found := self.attempt(plan, fix, rounds - 1)) is not None:
                 return found
             if self.trials >= _MOST_TRIALS:

@@ -1,4 +1,4 @@
-"""The schedule steps. Each is a frozen record that edits the tree, or the model's storage."""
+"""The schedule steps. Each is a frozen record that edits the tree, or the scop's statements and storage."""
 
 from polyc.poly.steps.affine import Band, Interchange, Reorder, Reverse, Shift, Skew
 from polyc.poly.steps.expansion import Expand, Privatize

@@ -21,7 +21,17 @@ from polyc.poly.tree import Leaf, Level, Loop, Tree, UnknownName
 
 @dataclass(frozen=True)
 class Reorder(Step):
-    """Permute loops among the places that they hold, outermost first."""
+    """Permute loops among the places that they hold, outermost first.
+
+    `reorder("i", "k", "j")`:
+
+        for i in range(n):                for i in range(n):
+            for j in range(m):       ->       for k in range(p):
+                for k in range(p):                for j in range(m):
+                    S(i, j, k)                        S(i, j, k)
+
+    It is legal if each dependence's vector of distances, permuted alike, is still lexicographically positive.
+    """
 
     kind = "reorder"
     loops: tuple[str, ...]
@@ -46,7 +56,16 @@ class Reorder(Step):
 
 @dataclass(frozen=True)
 class Interchange(Step):
-    """Swap two loops."""
+    """Swap two loops.
+
+    `interchange("i", "j")`:
+
+        for i in range(n):            for j in range(m):
+            for j in range(m):   ->       for i in range(n):
+                S(i, j)                       S(i, j)
+
+    A dependence of distance (1, -1) forbids it: (-1, 1) would run backwards.
+    """
 
     kind = "interchange"
     first: str
@@ -62,7 +81,17 @@ class Interchange(Step):
 
 @dataclass(frozen=True)
 class Skew(Step):
-    """`loop` becomes `loop + factor * by`."""
+    """`loop` becomes `loop + factor * by`.
+
+    `skew("j", by="i")`:
+
+        for i in range(n):            for i in range(n):
+            for j in range(m):   ->       for j in range(i, i + m):
+                S(i, j)                       S(i, j - i)
+
+    Skewing an inner loop keeps the order, and turns a distance (a, b) into (a, b + factor·a). Once no distance has a
+    negative part, the loops can be permuted and tiled.
+    """
 
     kind = "skew"
     loop: str
@@ -89,7 +118,16 @@ class Skew(Step):
 
 @dataclass(frozen=True)
 class Shift(Step):
-    """Run the statement in `"S1.i"`, or all those in `"i"`, some iterations of the loop later."""
+    """Run the statement in `"S1.i"`, or all those in `"i"`, some iterations of the loop later.
+
+    `shift("S1.i", 1)`:
+
+        for i in range(n):        for i in range(n + 1):
+            S0(i)            ->       if i < n: S0(i)
+            S1(i)                     if i > 0: S1(i - 1)
+
+    It adds `amount` to the distance of each dependence into the statement, and takes it from each one out of it.
+    """
 
     kind = "shift"
     loop: str
@@ -116,7 +154,15 @@ class Shift(Step):
 
 @dataclass(frozen=True)
 class Reverse(Step):
-    """Run a loop backwards."""
+    """Run a loop backwards.
+
+    `reverse("i")`:
+
+        for i in range(n):   ->   for i in range(n - 1, -1, -1):
+            S(i)                      S(i)
+
+    It negates each distance along the loop, so the loop may carry nothing but reductions.
+    """
 
     kind = "reverse"
     loop: str
@@ -138,6 +184,14 @@ class Band(Step):
     """Put statements inside new `loops`, at `depth`: `values` gives each statement's iteration of each loop.
 
     Their old loops stay inside the new ones, except those that the new ones make redundant.
+
+    `band(["w"], {"S0": ["i + j"]})`:
+
+        for i in range(n):            for w in range(n + m - 1):
+            for j in range(m):   ->       for i in range(max(0, w - m + 1), min(n, w + 1)):
+                S0(i, j)                      S0(i, w - i)
+
+    Here j = w - i, so its loop goes.
     """
 
     kind = "band"

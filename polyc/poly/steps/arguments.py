@@ -35,7 +35,7 @@ def write_index(expr: Expr, statement: Statement) -> str:
 
 
 def read_index(text: str, statement: Statement, condition: bool = False, scop: Scop | None = None) -> Expr:
-    """The inverse of `write_index`. The text is parsed, never run. It may use the sizes of the whole `model`."""
+    """The inverse of `write_index`. The text is parsed, never run. It may use the sizes of the whole `scop`."""
     sizes = {var.name: var for each in (scop.statements.values() if scop else [statement]) for var in _sizes(each)}
     names = {**sizes, **dict(zip(statement.labels, statement.iterators))}
     try:

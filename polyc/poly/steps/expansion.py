@@ -80,7 +80,17 @@ class _Copies(Step):
 
 @dataclass(frozen=True)
 class Privatize(_Copies):
-    """Give each iteration of the source loop `at` its own copy of an array, which it must write before it reads."""
+    """Give each iteration of the source loop `at` its own copy of an array, which it must write before it reads.
+
+    `privatize("w", at="i")`:
+
+        for i in range(n):        for i in range(n):
+            w[0] = f(x[i])   ->       w_private[i, 0] = f(x[i])
+            y[i] = g(w[0])            if i == n - 1: w[0] = w_private[i, 0]
+                                      y[i] = g(w_private[i, 0])
+
+    The anti and output dependences between iterations go. No flow dependence may cross from one to another.
+    """
 
     kind = "privatize"
 
@@ -104,6 +114,13 @@ class Privatize(_Copies):
 class Expand(_Copies):
     """Each iteration of the source loop `at` writes its own copy of an array, and each read goes to the copy that
     holds its value, or to the array itself for a value from outside the loop.
+
+    `expand("w", at="i")`:
+
+        for i in range(n):        for i in range(n):
+            y[i] = g(w[0])   ->       y[i] = g(w_private[i - 1, 0] if i > 0 else w[0])
+            w[0] = f(x[i])            w_private[i, 0] = f(x[i])
+                                      if i == n - 1: w[0] = w_private[i, 0]
     """
 
     kind = "expand"

@@ -21,7 +21,17 @@ from polyc.poly.tree import Leaf, Loop, Tree, UnknownName, leaves_of
 
 @dataclass(frozen=True)
 class Fuse(Step):
-    """Merge two sibling loops. What stood between them goes after the merged loop, or before it if it must."""
+    """Merge two sibling loops. What stood between them goes after the merged loop, or before it if it must.
+
+    `fuse("S0.i", "S1.i")`:
+
+        for i in range(n):        for i in range(n):
+            S0(i)            ->       S0(i)
+        for i in range(n):            S1(i)
+            S1(i)
+
+    It is legal unless S1(i) depends on some S0(i') with i' > i. A shift of S1 mends that where i' - i is bounded.
+    """
 
     kind = "fuse"
     first: str
@@ -49,7 +59,17 @@ class Fuse(Step):
 
 @dataclass(frozen=True)
 class Distribute(Step):
-    """Give each child of a loop its own copy of it; or each of the `groups` of statements, in the order given."""
+    """Give each child of a loop its own copy of it; or each of the `groups` of statements, in the order given.
+
+    `distribute("i")`:
+
+        for i in range(n):        for i in range(n):
+            S0(i)            ->       S0(i)
+            S1(i)                 for i in range(n):
+                                      S1(i)
+
+    Statements on a cycle of dependences must stay together. A scalar that passes between the parts becomes an array.
+    """
 
     kind = "distribute"
     loop: str
@@ -83,6 +103,12 @@ class Split(Step):
     and so on, with a last part for the rest. Parts that are empty at all sizes are dropped.
 
     The parts stay in the same loops, until those are distributed.
+
+    `split("S1", "i < 3")`:
+
+        for i in range(n):   ->   for i in range(n):
+            S1(i)                     if i < 3: S1_0(i)
+                                      if i >= 3: S1_1(i)
     """
 
     kind = "split"

@@ -24,7 +24,18 @@ def marked(tree: Tree, name: str, **marks: object) -> Tree:
 
 @dataclass(frozen=True)
 class Parallel(Step):
-    """Share a loop's iterations among threads. Each thread gets its own accumulators for a reduction."""
+    """Share a loop's iterations among threads. Each thread gets its own accumulators for a reduction.
+
+    `parallel("i")`:
+
+        for i in range(n):   ->   for thread in range(T):  # parallel
+            s += x[i]                 for i in share(thread):
+                                          partial[thread] += x[i]
+                                  for thread in range(T):
+                                      s += partial[thread]
+
+    Every other dependence within one run of the loop must have distance 0 along it.
+    """
 
     kind = "parallel"
     loop: str
@@ -38,7 +49,15 @@ class Parallel(Step):
 
 @dataclass(frozen=True)
 class Vectorize(Step):
-    """Run consecutive iterations in the lanes of a vector. The loop may have loops inside it."""
+    """Run consecutive iterations in the lanes of a vector. The loop may have loops inside it.
+
+    `vectorize("i")`, with four lanes:
+
+        for i in range(n):   ->   for i in range(0, n, 4):
+            y[i] += x[i]              y[i : i + 4] += x[i : i + 4]
+
+    The loop now orders only instances that are a whole vector apart. Nearer ones must be ordered by what is inside it.
+    """
 
     kind = "vectorize"
     loop: str
@@ -52,7 +71,17 @@ class Vectorize(Step):
 
 @dataclass(frozen=True)
 class Unroll(Step):
-    """Run `factor` iterations, or vectors of them, at once. Loops inside are jammed."""
+    """Run `factor` iterations, or vectors of them, at once. Loops inside are jammed.
+
+    `unroll("i", 2)`:
+
+        for i in range(n):            for i in range(0, n, 2):
+            for j in range(m):   ->       for j in range(m):
+                S(i, j)                       S(i, j)
+                                              S(i + 1, j)
+
+    Jamming is an interchange within each block, so a distance (a, b) with 0 < a < factor and b < 0 forbids it.
+    """
 
     kind = "unroll"
     loop: str
@@ -73,9 +102,11 @@ class Unroll(Step):
 class Keep(Step):
     """Change nothing. Like any step on a child, it takes that child out of the automatic scheduler's hands.
 
-    while x[0] > 1:                 while x[0] > 1:
-        for i in range(n):    ->        for i in range(n):    # neither in lanes nor on threads
-            x[i] /= 2                       x[i] /= 2
+    `keep("i")`:
+
+        while x[0] > 1:               while x[0] > 1:
+            for i in range(n):   ->       for i in range(n):  # neither in lanes nor on threads
+                x[i] /= 2                     x[i] /= 2
     """
 
     kind = "keep"
@@ -91,7 +122,16 @@ class Keep(Step):
 
 @dataclass(frozen=True)
 class Wavefront(Step):
-    """The outer loop walks the diagonals `first + second`, and the inner one runs along each in parallel."""
+    """The outer loop walks the diagonals `first + second`, and the inner one runs along each in parallel.
+
+    `wavefront("i", "j")`:
+
+        for i in range(n):            for i in range(n + m - 1):
+            for j in range(m):   ->       for j in range(max(0, i - n + 1), min(m, i + 1)):  # parallel
+                S(i, j)                       S(i - j, j)
+
+    If no distance (a, b) has a negative part, then a + b > 0 for each, and the outer loop carries them all.
+    """
 
     kind = "wavefront"
     first: str
@@ -110,7 +150,14 @@ class Wavefront(Step):
 
 @dataclass(frozen=True)
 class Collapse(Step):
-    """Run a loop and its only child as one flat loop, so that `parallel` on the outer shares out both."""
+    """Run a loop and its only child as one flat loop, so that `parallel` on the outer shares out both.
+
+    `collapse("i", "j")`:
+
+        for i in range(n):       ->   for i_j in range(n * m):
+            for j in range(m):            S(i_j // m, i_j % m)
+                S(i, j)
+    """
 
     kind = "collapse"
     outer: str

@@ -23,6 +23,14 @@ class Order(Step):
 
     A position at which neighbouring statements all have constants orders them; any other becomes a loop, named after
     the source loop that it brings in. Instances with equal times keep their source order.
+
+    `order({"S0": [0, "j", "i"], "S1": [1, "i"]})`:
+
+        for i in range(n):            for j in range(m):
+            for j in range(m):   ->       for i in range(n):
+                S0(i, j)                      S0(i, j)
+            S1(i)                     for i in range(n):
+                                          S1(i)
     """
 
     kind = "order"
@@ -91,7 +99,8 @@ def _with_ties_broken(scop: Scop, leaves: Sequence[Leaf]) -> list[Leaf]:
     for statement, leaf in zip(statements, leaves):
         levels = list(leaf.levels)
         recomputed = statement.iterators[len(statement.source.levels) :]
-        for level in (*statement.source.levels, *(Level(Loop(), v.name, v) for v in recomputed)) if is_open else ():
-            levels.append(replace(level, name=fresh_name(level.name, [outer.name for outer in levels])))
+        if is_open:
+            for level in (*statement.source.levels, *(Level(Loop(), v.name, v) for v in recomputed)):
+                levels.append(replace(level, name=fresh_name(level.name, [outer.name for outer in levels])))
         result.append(leaf.with_levels(levels))
     return result if is_open else sorted_by_dependence(scop, result, depth)

@@ -29,6 +29,13 @@ class ComputeAt(Step):
     `producer` is the array, or a statement that writes it. All its writers move, and with them those of the
     temporaries that they use in their own loops. Cells that several iterations read are computed by each. If
     anything outside `at` can see the array, the writers stay too, and their copies are named `S0_copy`.
+
+    `compute_at("T", at="j")`:
+
+        for i in range(m + 1):            for j in range(m):
+            T[i] = f(x[i])           ->       for i in range(j, j + 2):
+        for j in range(m):                        T_local[i - j] = f(x[i])
+            y[j] = T[j] + T[j + 1]            y[j] = T_local[0] + T_local[1]
     """
 
     kind = "compute_at"
@@ -90,8 +97,10 @@ class _Recomputation:
         first = next(leaves[0] for leaves in map(leaves_of, nest.children) if tree.leaf(readers[0]) in leaves)
         leaves: list[Leaf] = []
         for leaf in tree.leaves:
-            leaves += map(inside, producers) if leaf is first else ()
-            leaves += () if leaf.statement in self.gone else (leaf,)
+            if leaf is first:
+                leaves += map(inside, producers)
+            if leaf.statement not in self.gone:
+                leaves.append(leaf)
         return self.scop, Tree.of(leaves)
 
     def _counters(self, names: Sequence[str]) -> tuple[Var, ...]:

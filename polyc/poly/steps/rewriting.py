@@ -29,7 +29,16 @@ def _store_named(scop: Scop, tree: Tree, name: str) -> tuple[Statement, Store]:
 
 @dataclass(frozen=True)
 class Inline(Step):
-    """Remove the only assignment to a scalar temporary, and evaluate its value wherever it is read."""
+    """Remove the only assignment to a scalar temporary, and evaluate its value wherever it is read.
+
+    `inline("S0")`:
+
+        for i in range(n):    ->   for i in range(n):
+            d = x[i] - y[i]            s += (x[i] - y[i]) * (x[i] - y[i])
+            s += d * d
+
+    Nothing may overwrite an input of the value between the assignment and a use.
+    """
 
     kind = "inline"
     statement: str
@@ -76,6 +85,13 @@ class Detach(Step):
     """Let a reduction gather its terms in an accumulator of its own, and fold that into the element at the end.
 
     The terms then need not wait for the element's first value. `S2` gains `S2_start` before it and `S2_end` after.
+
+    `detach("S2")`:
+
+        for k in range(p):           ->   x_sum = 0
+            x[i] += A[i, k] * y[k]        for k in range(p):
+                                              x_sum += A[i, k] * y[k]
+                                          x[i] += x_sum
     """
 
     kind = "detach"
@@ -121,7 +137,15 @@ class Detach(Step):
 
 @dataclass(frozen=True)
 class InPlace(Step):
-    """Keep a scalar temporary in the array element that it ends up in, as `s = A[i]; s -= ...; A[i] = s / d` allows."""
+    """Keep a scalar temporary in the array element that it ends up in.
+
+    `in_place("s")`:
+
+        s = A[i]                       for k in range(i):
+        for k in range(i):        ->       A[i] -= L[i, k] * A[k]
+            s -= L[i, k] * A[k]        A[i] = A[i] / d
+        A[i] = s / d
+    """
 
     kind = "in_place"
     array: str
@@ -184,8 +208,9 @@ def _final_place(scop: Scop, scalar: Buffer, users: Sequence[Statement]) -> Load
                 for a in other.accesses
                 if a.memory == write.memory and not (other in finals if a.writes else other is first)
             ]
-            for each in finals if rest else ():
-                together = sets.where(*same_iteration(each.source, other.source, other, depth))
-                if not (same_cell(each, [write], other, rest) & together & scop.context).is_empty():
-                    return None
+            if rest:
+                for each in finals:
+                    together = sets.where(*same_iteration(each.source, other.source, other, depth))
+                    if not (same_cell(each, [write], other, rest) & together & scop.context).is_empty():
+                        return None
     return element

@@ -55,8 +55,9 @@ def edit_nested(scop: Scop, tree: Tree, names: Sequence[str], edit: Callable[[Le
         return _sunk(scop, leaf, host, deepest, past if position > tree.positions[host.statement] else None)
 
     yield edited(tree.leaves)
-    for past in (0, 1) if partial else ():
-        yield edited([sunk(leaf, past) if leaf.statement in partial else leaf for leaf in tree.leaves])
+    if partial:
+        for past in (0, 1):
+            yield edited([sunk(leaf, past) if leaf.statement in partial else leaf for leaf in tree.leaves])
 
 
 def _sunk(scop: Scop, leaf: Leaf, host: Leaf, deepest: int, past: int | None) -> Leaf:

@@ -38,6 +38,14 @@ class Pack(Step):
     """Copy what one iteration of `at` uses of an array into a buffer of its own, and back if it is written.
 
     `along` picks only the reads that vary with that loop, where one array is both operands of a product.
+
+    `pack("B", at="j")`:
+
+        for j in range(m):                              for j in range(m):
+            for i in range(n):                     ->       B_packed[:] = B[:, j]
+                for k in range(p):                          for i in range(n):
+                    C[i, j] += A[i, k] * B[k, j]                for k in range(p):
+                                                                    C[i, j] += A[i, k] * B_packed[k]
     """
 
     kind = "pack"
@@ -67,6 +75,14 @@ class Pack(Step):
 class Contract(Step):
     """Keep only `size` slices of a temporary along one axis, as a ring. Axes count as in `Statement.writes`: first one
     for each loop that the temporary is private to, then its own.
+
+    `contract("T", 0, 2)`:
+
+        for i in range(1, n):             for i in range(1, n):
+            T[i] = f(x[i])           ->       T[i % 2] = f(x[i])
+            y[i] = T[i] - T[i - 1]            y[i] = T[i % 2] - T[(i - 1) % 2]
+
+    Cells that are congruent modulo `size` now meet. Their uses are new dependences, which every later step must keep.
     """
 
     kind = "contract"

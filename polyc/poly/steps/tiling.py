@@ -23,7 +23,18 @@ _WIDEST_REACH = 8
 
 @dataclass(frozen=True)
 class Tile(Step):
-    """For each loop `i`, a new loop `i_tile` = ⌊i / size⌋, all outside the outermost of the loops tiled."""
+    """For each loop `i`, a new loop `i_tile` = ⌊i / size⌋, all outside the outermost of the loops tiled.
+
+    `tile({"i": 32, "j": 32})`:
+
+        for i in range(n):            for i_tile in range((n + 31) // 32):
+            for j in range(m):   ->       for j_tile in range((m + 31) // 32):
+                S(i, j)                       for i in range(32 * i_tile, min(n, 32 * i_tile + 32)):
+                                                  for j in range(32 * j_tile, min(m, 32 * j_tile + 32)):
+                                                      S(i, j)
+
+    It is legal at any size if no dependence has a negative distance along any of these loops.
+    """
 
     kind = "tile"
     mapping = "sizes"
@@ -65,6 +76,20 @@ class Diamond(Step):
     With τ the number of the sweep times the least slope that is legal, the faces are a = ⌊(τ + space) / size⌋ and
     b = ⌊(τ - space) / size⌋. The new loops are `time_tile` = a + b and `space_tile` = a, which carries nothing.
     Each child of the time loop is one sweep, so the sweeps need not be fused.
+
+    `diamond("t", "i", 64)`, at slope 1:
+
+        for t in range(steps):
+            for i in range(n):
+                S(t, i)
+
+    becomes
+
+        for t_tile in ...:
+            for i_tile in ...:
+                for t in ...:
+                    for i in ...:  # (t + i) // 64 == i_tile, (t - i) // 64 == t_tile - i_tile
+                        S(t, i)
     """
 
     kind = "diamond"
@@ -112,7 +137,18 @@ def _position(scop: Scop, leaf: Leaf, anchor: Leaf, depth: int) -> Expr:
 
 @dataclass(frozen=True)
 class RegisterTile(Step):
-    """Keep `height` rows by `vectors` vectors of columns in registers while the loop `over` adds to them."""
+    """Keep `height` rows by `vectors` vectors of columns in registers while the loop `over` adds to them.
+
+    `register_tile("i", "j", over="k", height=2, vectors=1)`, with four lanes:
+
+        for i in range(n):                              for i in range(0, n, 2):
+            for k in range(p):                     ->       for j in range(0, m, 4):
+                for j in range(m):                              for k in range(p):
+                    C[i, j] += A[i, k] * B[k, j]                    C[i, j : j + 4] += A[i, k] * B[k, j : j + 4]
+                                                                    C[i + 1, j : j + 4] += A[i + 1, k] * B[k, j : j + 4]
+
+    Each k then takes height + vectors loads for height · vectors multiply-adds.
+    """
 
     kind = "register_tile"
     rows: str

@@ -2,6 +2,16 @@
 
 A block of the column operand is packed to stay in the second cache. A few rows at a time stream past it from the
 first, while a tile of accumulators stays in registers.
+
+For example:
+
+    for i in range(n):                              for j_tile in ...:  # parallel
+        for j in range(m):                     ->       for k_tile in ...:
+            for k in range(p):                              B_packed = B[tile(k_tile), tile(j_tile)]
+                C[i, j] += A[i, k] * B[k, j]                for i in range(0, n, height):
+                                                                for j in tile(j_tile)[::width]:
+                                                                    for k in tile(k_tile):
+                                                                        C[i : i + height, j : j + width] += ...
 """
 
 from __future__ import annotations

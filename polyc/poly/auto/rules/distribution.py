@@ -1,4 +1,15 @@
-"""Take a nest apart into the finest pieces that are worth scheduling on their own."""
+"""Take a nest apart into the finest pieces that are worth scheduling on their own.
+
+For example:
+
+    for j in range(m):             for j in range(m):
+        y[j] = 0              ->       y[j] = 0
+        for i in range(n):         for i in range(n):
+            y[j] += A[i, j]            for j in range(m):
+                                           y[j] += A[i, j]
+
+The pieces are the strongly connected components of the graph of dependences, in topological order.
+"""
 
 from __future__ import annotations
 

@@ -1,7 +1,17 @@
-"""The loop order in which a perfect nest walks memory best."""
+"""The loop order in which a perfect nest walks memory best.
+
+For example:
+
+    for j in range(m):                   for i in range(n):
+        for i in range(n):          ->       for j in range(m):
+            B[i, j] = 2 * A[i, j]                B[i, j] = 2 * A[i, j]
+
+An access that moves s bytes in each iteration of the innermost loop meets about min(1, s / line) new cache lines.
+"""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from itertools import permutations
 from math import log2
 
@@ -30,7 +40,10 @@ def in_memory_order(plan: Plan, scope: SearchScope) -> Plan:
     if len(depths) < 2 or any(a.hidden for name in plan.tree.positions for a in plan.scop.statements[name].accesses):
         return plan
     product = product_of(plan, leaf, scope) if len(plan.tree.leaves) == 1 else None
-    for order in [*([product.order] if product else []), *([] if scope.tiled else _better_orders(plan, depths))]:
+    orders: list[Sequence[int]] = [product.order] if product else []
+    if not scope.tiled:
+        orders += _better_orders(plan, depths)
+    for order in orders:
         if order == depths:
             return plan
         if reordered := plan.attempt(Reorder(tuple(reference(leaf, depth) for depth in order))):

@@ -1,4 +1,13 @@
-"""Keep a nest's outer loop where it is, and choose how to run it: on threads, in lanes, jammed, tiled or plainly."""
+"""Keep a nest's outer loop where it is, and choose how to run it: on threads, in lanes, jammed, tiled or plainly.
+
+One of the candidates:
+
+    for i in range(n):                    for i in range(0, n, 4):  # parallel
+        for j in range(m):           ->       for j in range(m):  # in lanes
+            y[i] += A[i, j] * x[j]                y[i : i + 4] += A[i : i + 4, j] * x[j]
+
+Four jammed rows share each load of x, and their four sums hide the latency of an addition.
+"""
 
 from __future__ import annotations
 
@@ -40,7 +49,9 @@ _TASKS = 8
 
 def quickly(plan: Plan, scope: SearchScope) -> Plan:
     """Vectorize the innermost loops where that is legal, and weigh nothing."""
-    for nest in nests_in([_outer(plan, scope)]) if scope.lanes else ():
+    if not scope.lanes:
+        return plan
+    for nest in nests_in([_outer(plan, scope)]):
         if _is_innermost(nest) and geometry(plan.scop, nest.leaves[0]).trip(nest.depth) >= 4:
             plan = plan.attempt(Vectorize(nest.reference)) or plan
     return plan
@@ -153,7 +164,14 @@ def rows_in_flight(lanes: int) -> int:
 
 
 def _diagonals(plan: Plan, scope: SearchScope, lanes: int) -> Iterator[Candidate]:
-    """Both loops carry a recurrence, but rows that lag behind one another can advance together."""
+    """Both loops carry a recurrence, but rows that lag behind one another can advance together.
+
+    With distances (1, 0) and (0, 1), a skew by 1 puts neighbouring rows one step apart:
+
+        for i in range(n):            for i in range(0, n, 4):
+            for j in range(m):   ->       for j in ...:
+                S(i, j)                       S(i + lane, j - i - lane)  # for four lanes at once
+    """
     nest = _outer(plan, scope)
     inner = nest.children[0]
     if len(nest.children) > 1 or not isinstance(inner, Nest):
@@ -209,7 +227,15 @@ def _threaded(search: Search, plan: Plan, scope: SearchScope, name: str) -> Plan
 
 
 def _column_blocks(search: Search, plan: Plan, scope: SearchScope) -> Plan | None:
-    """Give each thread a range of an inner loop for the whole of the outer one, so that they meet only at its end."""
+    """Give each thread a range of an inner loop for the whole of the outer one, so that they meet only at its end.
+
+    It is legal if i carries dependences only within a column:
+
+        for i in range(n):            for j_tile in range(threads):  # parallel
+            for j in range(m):   ->       for i in range(n):
+                S(i, j)                       for j in tile(j_tile):
+                                                  S(i, j)
+    """
     leaf = heaviest(plan)
     depth = scope.depth + 1
     if any(other.shared_depth(leaf) <= depth for other in plan.tree.leaves) or len(leaf.levels) <= depth:
@@ -227,7 +253,14 @@ def _column_blocks(search: Search, plan: Plan, scope: SearchScope) -> Plan | Non
 
 
 def _split_at_pivot(plan: Plan, scope: SearchScope) -> Plan | None:
-    """Where a body writes `A[i]` and reads `A[k]`, with k fixed, only the iteration i = k ties the others."""
+    """Where a body writes `A[i]` and reads `A[k]`, with k fixed, only the iteration i = k ties the others.
+
+    The parts on either side of it are then free:
+
+        for i in range(n):                  ->   for i in range(k): ...
+            A[i] = min(A[i], A[k] + w[i])        A[k] = min(A[k], A[k] + w[k])
+                                                 for i in range(k + 1, n): ...
+    """
     leaf = plan.tree.leaves[0]
     statements = [plan.scop.statements[name] for name in plan.tree.positions]
     if len(statements) > _MOST_SPLIT or any(

@@ -1,4 +1,15 @@
-"""Stages that hand large temporaries to one another: compute them tile by tile, and recompute the overlaps."""
+"""Stages that hand large temporaries to one another: compute them tile by tile, and recompute the overlaps.
+
+For example:
+
+    for i in range(n + 1):                     for i_tile in range(n // 32):  # parallel
+        T[i, :] = f(x[i, :])              ->       for i in range(32 * i_tile, 32 * i_tile + 33):
+    for i in range(n):                                 T_local[i - 32 * i_tile, :] = f(x[i, :])
+        y[i, :] = T[i, :] + T[i + 1, :]            for i in range(32 * i_tile, 32 * i_tile + 32):
+                                                       y[i, :] = ...  # from T_local
+
+A tile of h rows whose stages reach r rows further repeats r / h of the producers' work, and keeps T in cache.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,11 @@
-"""Steps that remove obstacles before any loop is moved."""
+"""Steps that remove obstacles before any loop is moved.
+
+They privatize workspaces, inline the terms of sums, keep scalars in place, and split off edges, as here:
+
+    for i in range(n):                        ->   for i in range(n):
+        y[i] = x[i - 1 if i > 0 else n - 1]            if i > 0: y[i] = x[i - 1]
+                                                       if i == 0: y[i] = x[n - 1]
+"""
 
 from __future__ import annotations
 

@@ -2,6 +2,13 @@
 
 The loops are told apart by the accesses alone: *reductions* do not move the output, the *column* moves it least,
 *rows* leave an operand of the column where it is, and the rest are *batch* loops.
+
+It changes no loop itself. `locality` and `blocking` go by the roles that it finds:
+
+    for k in range(p):                              for i in range(n):          # row: B stays
+        for j in range(m):                     ->       for j in range(m):      # column: C moves by one element
+            for i in range(n):                              for k in range(p):  # reduction: C stays
+                C[i, j] += A[i, k] * B[k, j]                    C[i, j] += A[i, k] * B[k, j]
 """
 
 from __future__ import annotations

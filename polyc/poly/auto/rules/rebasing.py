@@ -1,4 +1,11 @@
-"""Trade a nest's loops for combinations of them, in which its accesses are plainer."""
+"""Trade a nest's loops for combinations of them, in which its accesses are plainer.
+
+With w = i + k, a scatter becomes a sum into one element:
+
+    for i in range(n):                     for w in range(n + p - 1):
+        for k in range(p):            ->       for k in range(max(0, w - n + 1), min(p, w + 1)):
+            y[i + k] += a[i] * b[k]                y[w] += a[w - k] * b[k]
+"""
 
 from __future__ import annotations
 
@@ -18,7 +25,9 @@ from polyc.poly.tree import Leaf
 
 
 def candidates(search: Search, plan: Plan, scope: SearchScope) -> Iterator[Candidate]:
-    for how, rebased in (("gathered", _gathered), ("with its channels", _with_channels)) if scope.lanes else ():
+    if not scope.lanes:
+        return
+    for how, rebased in (("gathered", _gathered), ("with its channels", _with_channels)):
         if other := rebased(plan, scope):
             yield from ((f"{how}, {label}", each) for label, each in loops.candidates(search, other, scope))
 

@@ -1,4 +1,17 @@
-"""Nests whose statements feed one another, such as factorizations and triangular solves."""
+"""Nests whose statements feed one another, such as factorizations and triangular solves.
+
+For a triangular solve with many right-hand sides, in blocks K of the loop k:
+
+    for i in range(n):                          for K in blocks(n):
+        for k in range(i):                 ->       for i in K:  # the fringe
+            X[i, :] -= L[i, k] * X[k, :]                for k in range(K.start, i):
+                                                            X[i, :] -= L[i, k] * X[k, :]
+                                                    for i in range(K.stop, n):  # the bulk: a matrix product
+                                                        for k in K:
+                                                            X[i, :] -= L[i, k] * X[k, :]
+
+With blocks of b, the fringe has about b / n of the work.
+"""
 
 from __future__ import annotations
 
@@ -50,12 +63,14 @@ def blocked(search: Search, plan: Plan, scope: SearchScope) -> Iterator[Candidat
     ):
         return
     sizes = [size for size in _BLOCKS if product.extents[depth] > 2.5 * size]
+    if not sizes:
+        return
     if sizes == [_BLOCKS[-1]] and search.could_use_threads(plan, scope) and (strips := _strips(plan, scope, product)):
         for label, each in blocked(search, strips, scope.inside(threads=False)):
             yield f"strips on threads, {label}", each
             return
     level = leaf.levels[depth]
-    for value in (level.value, -level.value) if sizes else ():
+    for value in (level.value, -level.value):
         row = find_row(plan, scope.depth, leaf, value)
         if row and _later_subscripts(plan.scop, plan.scop.statements[leaf.statement], value):
             outer = hoisted(plan, scope.depth, leaf, level.name, row)

@@ -1,4 +1,14 @@
-"""Find, for every statement of a cycle, the value that it takes in a new outer loop."""
+"""Find, for every statement of a cycle, the value that it takes in a new outer loop.
+
+A *row* is one such value for each statement: a row of the matrix of an affine schedule. With k for S0 and i for S1:
+
+    for i in range(n):                          for k in range(n):
+        for k in range(i):                 ->       x[k] /= L[k, k]
+            x[i] -= L[i, k] * x[k]  # S0            for i in range(k + 1, n):
+        x[i] /= L[i, i]  # S1                           x[i] -= L[i, k] * x[k]
+
+A row is legal if value(sink) - value(source) ≥ 0 for every dependence that the outer loops leave open.
+"""
 
 from __future__ import annotations
 

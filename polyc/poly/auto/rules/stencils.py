@@ -1,4 +1,16 @@
-"""Time tiling: skew a nest whose dependences reach only a bounded way, until all its loops can be tiled."""
+"""Time tiling: skew a nest whose dependences reach only a bounded way, until all its loops can be tiled.
+
+For example:
+
+    for t in range(steps):                      for t_tile in ...:
+        for i in range(1, n - 1):          ->       for w_tile in ...:
+            A[i] = f(A[i - 1], A[i + 1])                for t in tile(t_tile):
+                                                            for w in tile(w_tile):  # w = i + t
+                                                                A[w - t] = f(A[w - t - 1], A[w - t + 1])
+
+The distances (0, 1) and (1, -1) become (0, 1) and (1, 0). None is negative, so tiles are legal, and the data of a tile
+stays in cache for all its time steps.
+"""
 
 from __future__ import annotations
 
