@@ -75,12 +75,15 @@ def with_children(
 
     With no `for_open`, an open child gets the default search. With no `for_others`, the rest stay as they are.
     """
+    is_awake = any(nest.loop.parallel for nest in outcome.plan.tree.marked)
     for leaf in outcome.plan.tree.leaves:
         own = replace(machine, cores=1) if any(level.loop.parallel for level in leaf.levels) else machine
         for child, plan in outcome.plan.child_plans(leaf).items():
             in_parent = cost and partial(_cost_in_parent, cost, outcome.plan, child)
             if plan.is_open:
-                inner = _decided(child, plan, own, in_parent, for_open)
+                # Loops whose length comes from data may be far too short to be worth waking the workers.
+                may_thread = is_awake or _has_known_sizes(child.scop)
+                inner = _decided(child, plan, own if may_thread else replace(own, cores=1), in_parent, for_open)
             else:
                 inner = for_others(plan, own, in_parent) if for_others else Outcome(plan)
             inner = with_children(inner, own, in_parent, for_open, for_others)
@@ -98,8 +101,6 @@ def _decided(
     """A schedule for an open child. It always has a step, so that a replay does not search again."""
     if not plan.tree.nests:
         return Outcome(plan)
-    if not _has_known_sizes(child.scop):
-        machine = replace(machine, cores=1)  # the loops may be far too short to pay for a dispatch
     if not plan.steps and (requested := requested_plan(child.run, child.scop)):
         outcome = Outcome(requested)
     elif search or plan.steps:
