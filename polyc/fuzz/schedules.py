@@ -18,12 +18,13 @@ _PROPOSALS_A_STEP = 6
 def random_schedule(program: Program, steps: int, random: Random) -> Schedule:
     """Up to so many steps. With the same seed, fewer steps give the start of the same schedule."""
     schedule = program.schedule()
-    if not _in_loops(program.statements):
+    statements = _in_loops(program.statements)
+    if not statements:
         return schedule
     for _ in range(steps * _PROPOSALS_A_STEP):
         if len(schedule.steps) < steps:
             with suppress(ScheduleError):
-                schedule = _proposal(schedule, random)()
+                schedule = _proposal(schedule, statements, random)()
     return schedule
 
 
@@ -37,8 +38,7 @@ def _in_loops(statements: Sequence[StatementView]) -> list[StatementView]:
     return found
 
 
-def _proposal(schedule: Schedule, random: Random) -> Callable[[], Schedule]:
-    statements = _in_loops(schedule.program.statements)
+def _proposal(schedule: Schedule, statements: Sequence[StatementView], random: Random) -> Callable[[], Schedule]:
     position = random.randrange(len(statements))
     statement, following = statements[position], statements[(position + 1) % len(statements)]
     tiled = [loop for loop in statement.loops if re.search(rf'tile\(.*\b{loop}"', " ".join(map(str, schedule.steps)))]
