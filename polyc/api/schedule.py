@@ -23,7 +23,7 @@ from polyc.poly.analysis.legality import element_bytes
 from polyc.poly.auto import CostFunction, Decision, completion, explanation
 from polyc.poly.auto.driver import DEFAULT_BUDGET
 from polyc.poly.cost import Estimate, estimate
-from polyc.poly.interop import isl_trees, openscop
+from polyc.poly.interop import isl_trees, openscop, views
 from polyc.poly.plan import Plan, Step
 from polyc.poly.schedule import serialization
 from polyc.poly.schedule.moves import legal_moves
@@ -38,6 +38,9 @@ class Schedulable(Protocol):
     translation: Translation
     _job: pipeline.Job
     _kernel_type: Callable[..., Any]
+
+    @property
+    def statements(self) -> tuple[views.StatementView, ...]: ...
 
     def replay(self, text: str | bytes) -> Schedule: ...
 

@@ -163,6 +163,8 @@ def test_the_graph_of_a_model_can_be_printed(output):
     header = '<ir_version: 8, opset_import: ["": 17]>'
     onnx.save(onnx.parser.parse_model(header + "net (float[N, 4] x) => (float[N, 4] y) { y = Tanh(x) }"), "net.onnx")
     assert "tanh(x)" in output("compile net.onnx --emit graph -o -")
+    assert "tanh(x)" in output("show net.onnx --stage graph")
+    assert "for " in output("show net.onnx --stage loops")
 
 
 def test_show_prints_one_stage(output, capsys):

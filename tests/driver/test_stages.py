@@ -1,6 +1,8 @@
 """Every entry point runs the one list of stages, and a kernel can show each without searching again."""
 
 import pickle
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -59,6 +61,16 @@ def test_the_kernels_of_a_model_show_each_stage(monkeypatch):
     forbid_searching(monkeypatch)
     (kernel,) = model.kernels
     assert list(kernel.stages) == NAMES and all(kernel.stages.values())
+
+
+def test_a_model_from_the_cache_loads_neither_isl_nor_networkx():
+    assert polyc.compile(polyc.trace(lambda x: x + 1, np.ones(9))).compilations == 1
+    script = """
+import sys, numpy as np, polyc
+model = polyc.compile(polyc.trace(lambda x: x + 1, np.ones(9)))
+print(model(np.ones(9))[0], model.kernels[0].from_cache, *{"islpy", "networkx"} & set(sys.modules))
+"""
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).split() == ["2.0", "True"]
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ from functools import cache
 from typing import Any
 
 import numpy as np
-from numpy._core import _multiarray_umath
+from numpy._core._multiarray_umath import _ARRAY_API
 
 _HEADER = object.__basicsize__
 _NUMPY_ABI = 0x2000000
@@ -67,8 +67,7 @@ def address_of(function: str) -> int:
     if function not in _NUMPY_API:
         return ctypes.cast(getattr(ctypes.pythonapi, function), ctypes.c_void_p).value or 0
     signature = ctypes.PYFUNCTYPE(ctypes.POINTER(ctypes.c_void_p), ctypes.py_object, ctypes.c_char_p)
-    capsule = _multiarray_umath._ARRAY_API
-    return signature(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, None)[_NUMPY_API[function]]
+    return signature(("PyCapsule_GetPointer", ctypes.pythonapi))(_ARRAY_API, None)[_NUMPY_API[function]]
 
 
 @cache
