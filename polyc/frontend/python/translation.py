@@ -54,7 +54,7 @@ def _translate(
     if ws.fixed:
         for item in all_items(items):
             item.rewrite(ws.current)
-    inline_temporaries(items, results.adopted, ws.prover)
+    inline_temporaries(ws, items, results.adopted)
     accumulate_in_place(items, results.adopted, ws.prover, mode.is_strict)
     overflows = watch_sums(ws, items, ws.locals.keys() - results.adopted)
     local = ws.locals.keys() - results.adopted

@@ -341,3 +341,18 @@ def test_a_sum_that_wraps_warns_as_in_numpy(function, dtype):
 def test_an_int64_that_has_wrapped_is_compared_and_divided_as_it_is(expression, source):
     function = define(f"def f(x, k):\n    for i in range(len(x)):\n        j = {source}\n        x[i] = {expression}")
     assert_agrees(function, lambda: (np.array([GREATEST, LEAST, 2**62, 5]), np.int64(GREATEST)), compiled)
+
+
+@pytest.mark.parametrize(
+    "expression",
+    [
+        *("np.arange(6) + j < j", "np.full(4, j) + 5 > j", "np.arange(6) * j // 2", "(np.arange(6) + j) % 3"),
+        *("np.maximum(np.arange(6) + j, j)", "(np.arange(6) + j).min()", "np.where(j - np.arange(6) <= j, 1, 2)"),
+        *("(np.arange(6) + j) * 0.5", "np.arange(6) * 2**62 >= 0"),
+    ],
+)
+def test_an_int64_array_made_of_indices_wraps(expression):
+    function = define(f"def f(j):\n    return {expression}")
+    jitted = polyc.jit(function)
+    for j in (3, GREATEST - 2, LEAST + 2):
+        np.testing.assert_array_equal(jitted(j), function(j), strict=True)

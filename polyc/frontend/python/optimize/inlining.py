@@ -13,14 +13,16 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from polyc.errors import UnsupportedError
+from polyc.frontend.python.optimize.overflow import Ranges
 from polyc.frontend.python.state.draft import Declare, Fold, Item, Items, Loop, Place, Write, places
-from polyc.frontend.python.state.facts import Prover
 from polyc.frontend.python.state.hazards import Hazards, loops_between, memory_of, stays_ahead
 from polyc.frontend.python.state.values import at_indices, axis_vars
-from polyc.ir import Buffer, Expr, Load, build
+from polyc.frontend.python.state.workspace import Workspace
+from polyc.ir import INDEX, Buffer, Expr, Load, Op, build
 from polyc.ir.inlining import MAX_DEPTH, Producer, Use, inlining_pays, repeats, summarize, weigh
 from polyc.ir.traversal import is_pure, map_children
 
@@ -35,15 +37,16 @@ class _Read:
     depth: int = field(compare=False)
 
 
-def inline_temporaries(items: Items, kept: set[Buffer], prover: Prover) -> None:
+def inline_temporaries(ws: Workspace, items: Items, kept: set[Buffer]) -> None:
     """Change the draft in place. `kept` buffers are read after it ends."""
-    _Inliner(items, kept, prover).run()
+    _Inliner(ws, items, kept).run()
 
 
 class _Inliner:
-    def __init__(self, items: Items, kept: set[Buffer], prover: Prover) -> None:
+    def __init__(self, ws: Workspace, items: Items, kept: set[Buffer]) -> None:
+        self._ws = ws
         self._places = places(items)
-        self._hazards = Hazards(self._places, prover)
+        self._hazards = Hazards(self._places, ws.prover)
         self._summaries = [summarize(*evaluated(place.item)) for place in self._places]
         self._candidates: dict[Buffer, Place] = {}
         self._readers: dict[Buffer, list[int]] = defaultdict(list)
@@ -66,6 +69,7 @@ class _Inliner:
         self._producers: dict[Place, Producer] = {}
         self._inlined: dict[Buffer, Expr] = {}
         self._expanded: dict[Any, Any] = {}
+        self._wraps: dict[Buffer, bool] = {}
 
     def run(self) -> None:
         for place in self._candidates.values():
@@ -172,10 +176,25 @@ class _Inliner:
             return tree
         if tree not in self._expanded:
             if isinstance(tree, Load) and tree.buffer in self._inlined:
-                self._expanded[tree] = self._expand(at_indices(self._inlined[tree.buffer], tree.indices))
+                value = self._expand(at_indices(self._inlined[tree.buffer], tree.indices))
+                self._expanded[tree] = build.wrapped(value) if self._may_wrap(tree.buffer) else value
             else:
                 self._expanded[tree] = map_children(tree, self._expand)
         return self._expanded[tree]
+
+    def _may_wrap(self, array: Buffer) -> bool:
+        """Is its element a sum of indices that may pass 64 bits? Its readers would take it that it cannot."""
+        if array.dtype is not INDEX or not array.shape:
+            return False
+        if array not in self._wraps:
+            element = self._expand(self._inlined[array])
+            is_sum = isinstance(element, Op) and build.is_index_sum(element)
+            self._wraps[array] = is_sum and not self._ranges.fits_throughout(element, array.shape)
+        return self._wraps[array]
+
+    @cached_property
+    def _ranges(self) -> Ranges:
+        return Ranges(self._ws)
 
 
 def _write(place: Place | None) -> Write:

@@ -7,6 +7,7 @@ from collections.abc import Hashable, Iterator
 from math import prod
 
 from polyc.frontend.python.state.draft import Loop, Name, Place, Repeat, Write, places
+from polyc.frontend.python.state.values import Shape, at_indices
 from polyc.frontend.python.state.workspace import Workspace
 from polyc.ir import INDEX, Buffer, Const, Expr, Guard, Load, Op, Select, Var, build
 from polyc.ir.algebra import Linear, linear
@@ -29,14 +30,14 @@ def wrong_guesses(ws: Workspace) -> set[Hashable]:
     """The subjects of the guesses that cannot be confirmed. Confirming one may add assumptions on sizes."""
     if not ws.guesses.made:
         return set()
-    ranges, wrong = _Ranges(ws), set()
+    ranges, wrong = Ranges(ws), set()
     for subject, operation in dict.fromkeys(ws.guesses.made):
         if subject not in wrong and (operation is None or not ranges.fits(operation)):
             wrong.add(subject)
     return wrong
 
 
-class _Ranges:
+class Ranges:
     """The values that each counter, named value and scalar variable takes in a whole run."""
 
     def __init__(self, ws: Workspace) -> None:
@@ -57,6 +58,14 @@ class _Ranges:
 
     def fits(self, operation: Op) -> bool:
         return within(exact_range(operation, self._look_up), INDEX) or self._look_up(operation) is not None
+
+    def fits_throughout(self, element: Op, shape: Shape) -> bool:
+        """Like `fits`, for each element of an array."""
+        counters = [self._ws.builder.var("@i") for _ in shape]
+        for counter, extent in zip(counters, shape):
+            self._loops[counter] = Loop(self._ws.location, counter, build.ZERO, extent, 1, "", [])
+        value = at_indices(element, counters)
+        return not isinstance(value, Op) or self.fits(value)
 
     def _range(self, expr: Expr) -> Range:
         return value_range(expr, self._look_up)
