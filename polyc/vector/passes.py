@@ -19,6 +19,7 @@ from polyc.vector.lanes.jam import write_jammed
 from polyc.vector.lanes.splitting import peel_borders, split_at_conditions
 from polyc.vector.registers.accumulators import promote_to_registers, reduced_element, write_reduction
 from polyc.vector.registers.coalescing import coalesce
+from polyc.vector.registers.narrow_sums import sum_in_narrow_lanes
 from polyc.vector.registers.prefetch import prefetch_for_tiles, prefetch_long_strides
 from polyc.vector.registers.recurrences import reuse_across_iterations
 from polyc.vector.registers.tiles import is_tiled, write_tiles
@@ -37,6 +38,7 @@ def vectorize(function: Function, machine: Machine) -> Function:
     body = unroll_short_loops(body)
     body = _each_loop(body, coalesce)
     body = prefetch_for_tiles(out, body)
+    body = _each_loop(body, partial(sum_in_narrow_lanes, out))
     body = _lower(out, body)
     body = _each_innermost(body, partial(reuse_across_iterations, out))
     body = _each_innermost(body, lambda loop: (prefetch_long_strides(out, loop),))
