@@ -223,3 +223,44 @@ def test_random_programs_have_pythons_values(seed):
             outcomes.append(OverflowError)
     want, got = outcomes
     assert got == want or got is OverflowError and ("*" in source or n > 2**53), (source, x, y, v, n)
+
+
+@pytest.mark.parametrize(
+    ("other", "use", "dtype"),
+    [
+        ("0j", "v + 0.1", np.complex64),
+        ("0j", "v.real + 0.1", np.complex64),
+        ("0j", "abs(v) + 0.1", np.complex64),
+        ("0j", "v.conjugate() + 0.1", np.complex64),
+        ("1j", "np.exp(v)", np.complex64),
+        ("np.inf", "v * 2", np.complex128),
+        ("-1.0", "np.sqrt(v)", np.complex128),
+        ("np.inf", "(v + 1) * 2", np.complex128),
+    ],
+)
+def test_a_use_that_depends_on_the_type_of_a_complex_scalar_is_refused(other, use, dtype):
+    def arguments():
+        return np.array([0.5 + 2j], dtype), np.array([0])
+
+    source = "def f(z, c):\n    v = z[0] if c[0] else {}\n    return " + use
+    with pytest.raises(polyc.UnsupportedError, match=r"line 2.*np\.complex64\(\)"):
+        interpreted(define(source.format(other)), *arguments())
+    assert_agrees(define(source.format(f"np.{dtype.__name__}({other})")), arguments, interpreted)
+
+
+@pytest.mark.parametrize("start", ["0", "0j"])
+@pytest.mark.parametrize("dtype", [np.complex64, np.complex128])
+@pytest.mark.parametrize(
+    "loop",
+    [
+        "for i in range(len(z)):\n            total += z[i]",
+        "for i in range(k):\n            total += z[i]",
+        "for i in range(len(z)):\n            if i < k:\n                total += z[i]",
+    ],
+)
+def test_a_complex_sum_may_start_from_a_python_zero(start, dtype, loop):
+    function = define(
+        f"def f(z, out):\n    for k in range(len(z)):\n        total = {start}\n        {loop}\n"
+        "        out[k] = total / len(z) + abs(total) * z[k]"
+    )
+    assert_agrees(function, lambda: (np.arange(4, dtype=dtype) + 1j, np.zeros(4, dtype)), interpreted, symbolic=True)

@@ -108,6 +108,9 @@ def assign(ws: Workspace, target: Any, value: Any, where: Array | None = None, i
     dtype, shape = parts(target)[0].dtype, target.shape
     if isinstance(value, Number):
         check_store(ws, value, dtype)
+    elif is_scalar(value):
+        for part in parts(value):
+            check_store(ws, part, dtype)
     if isinstance(value, Number) and is_basic and dtype.is_signed:
         value = Number(checked_cast(ws, value.expr, dtype))
     if isinstance(target, Complex):

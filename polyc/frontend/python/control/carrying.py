@@ -13,9 +13,17 @@ from math import lcm
 from typing import Any, cast
 
 from polyc.frontend.python.control.frames import Environment, Frame
-from polyc.frontend.python.control.merging import Irreconcilable, differ_in_precision, either
+from polyc.frontend.python.control.merging import UNTAGGED, Irreconcilable, differ_in_precision, either
 from polyc.frontend.python.scalars.conversions import common_type, storage_type
-from polyc.frontend.python.scalars.mixtures import as_tagged, is_kept_by, needs_tag, options_of, origin_here, with_cases
+from polyc.frontend.python.scalars.mixtures import (
+    as_tagged,
+    is_kept_by,
+    is_refuted,
+    needs_tag,
+    options_of,
+    origin_here,
+    with_cases,
+)
 from polyc.frontend.python.state.draft import Declare, Items, Write, all_items
 from polyc.frontend.python.state.hazards import memory_of
 from polyc.frontend.python.state.values import (
@@ -23,6 +31,7 @@ from polyc.frontend.python.state.values import (
     Complex,
     Maybe,
     Number,
+    Origin,
     Path,
     Tagged,
     Unusable,
@@ -116,7 +125,7 @@ class Head:
             values = [ending.get(path) for ending in endings]
             if not isinstance(part, Number) or not part.mixture or not all(isinstance(x, Number) for x in values):
                 return part
-            return with_cases(self._ws, part, cast(list[Number], values), self._origin)
+            return with_cases(self._ws, part, cast(list[Number], values), self._origin_of(path))
 
         return {
             name: map_leaves((name,), value, narrow) if name in self.names else value for name, value in env.items()
@@ -283,9 +292,12 @@ class Head:
     def _holder(self, path: Path, dtype: DType, weak: bool) -> Number:
         """A cell of a promoted type, which starts with the value from before the loop."""
         cell, entry = self._cell(path, dtype, weak), leaves(path[:1], self.entry.get(path[0])).get(path)
-        if _is_complex_part(path) or not isinstance(entry, Number):
+        if not isinstance(entry, Number):
             return cell
-        return with_cases(self._ws, cell, [entry, cell], self._origin)
+        return with_cases(self._ws, cell, [entry, cell], self._origin_of(path))
+
+    def _origin_of(self, path: Path) -> Origin:
+        return self._origin._replace(is_complex=_is_complex_part(path))
 
     def _scalar(self, path: Path, place: Number | Tagged, end: Number | Tagged) -> Number | Tagged:
         is_part = _is_complex_part(path)
@@ -298,7 +310,7 @@ class Head:
         assert isinstance(place, Number) and isinstance(end, Number)
         dtype, weak = common_type([place, end])
         if (dtype, weak) == (place.dtype, place.weak) and (end.weak or end.dtype is dtype):
-            return place if is_part else with_cases(self._ws, place, [place, end], self._origin)
+            return with_cases(self._ws, place, [place, end], self._origin_of(path))
         if self._may_peel and not ((dtype, weak) == (end.dtype, end.weak) and self._is_used_as(place, dtype)):
             raise Peel
         if is_part and self._may_peel and not is_kept_by(dtype, replace(place, expr=place.first or place.expr)):
@@ -334,7 +346,12 @@ class Head:
             if is_scalar(place) and is_scalar(end) and differ_in_precision([place, end]):
                 raise Irreconcilable(place, end)
             real = self._widened((*path, "re"), place.real, end.real)
-            return Complex(real, self._widened((*path, "im"), place.imag, end.imag))
+            imag = self._widened((*path, "im"), place.imag, end.imag)
+            if is_scalar(place) and (is_refuted(self._ws, real) or is_refuted(self._ws, imag)):
+                if self._may_peel:
+                    raise Peel
+                return Unusable(UNTAGGED)
+            return Complex(real, imag)
         if path in self._cycles or place is end or isinstance(place, Array | str) and place == end:
             return place
         if not isinstance(place, Array) or place.dtype is not end.dtype or not self._is_same_shape(place, end):

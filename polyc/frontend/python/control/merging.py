@@ -9,7 +9,7 @@ from typing import Any
 from polyc.frontend.python.arrays.masks import compressed
 from polyc.frontend.python.control.frames import Closure, Edge, Environment, Frame
 from polyc.frontend.python.scalars.conversions import cast, common_type
-from polyc.frontend.python.scalars.mixtures import is_kept_by, joined
+from polyc.frontend.python.scalars.mixtures import as_real_part, is_refuted, joined, origin_here, with_cases
 from polyc.frontend.python.state.draft import is_empty
 from polyc.frontend.python.state.values import (
     Array,
@@ -34,14 +34,14 @@ from polyc.ir.traversal import free_vars, is_pure, substitute
 #: The variable that carries a result out of the cases of a `Tagged` operand. It keeps the type that each gives it.
 CASE = "$case"
 
-_NARROWED = (
-    "this is complex on one path, and on another a number that the complex type cannot hold; "
-    "convert one of them, with complex() or np.complex64()"
-)
-
 _WIDENED = (
     "this is complex128 on one path, and of single precision on another; "
     "convert one of them, with np.complex128() or np.complex64()"
+)
+
+UNTAGGED = (
+    "this is complex, its type depends on the path taken, and a use of it depends on the type; "
+    "convert it on each path, with complex(), np.complex64() or np.complex128()"
 )
 
 #: A value on each of some paths.
@@ -104,12 +104,6 @@ def differ_in_precision(scalars: Sequence[Complex]) -> bool:
     return any(not part.weak and part.dtype.is_float and part.dtype.size < dtype.size for part in every)
 
 
-def as_complex(value: Any) -> Any:
-    if isinstance(value, Number):
-        return Complex(replace(value, slot=None), replace(literal(0.0), weak=True))
-    return value
-
-
 class _Meeting:
     def __init__(self, frame: Frame, edges: Sequence[Edge], condition: Expr | None) -> None:
         self._frame, self._ws = frame, frame.ws
@@ -141,23 +135,13 @@ class _Meeting:
         if all(isinstance(value, Number | Tagged) for value in values):
             return self._scalar(path, incoming)
         if any(isinstance(value, Complex) for value in values) and all(map(is_scalar, values)):
-            incoming = [(edge, as_complex(value)) for edge, value in incoming]
-            values = [value for _, value in incoming]
-            first = values[0]
+            return self._complex(path, incoming)
         for other in values[1:]:
             if type(other) is not type(first) or isinstance(first, tuple) and len(first) != len(other):
                 raise Irreconcilable(first, other)
         if isinstance(first, Array):
             return self._array(incoming)
         if isinstance(first, Complex):
-            if is_scalar(first) and all(map(is_scalar, values)):
-                every = [part for value in values for part in (value.real, value.imag)]
-                dtype, weak = common_type(every)
-                if not all(is_kept_by(dtype, part) for part in every):
-                    return Unusable(_NARROWED)
-                if differ_in_precision(values):
-                    return Unusable(_WIDENED)
-                incoming = [(e, Complex(*(_typed(x, dtype, weak) for x in (z.real, z.imag)))) for e, z in incoming]
             real = self._value((*path, "re"), [(edge, value.real) for edge, value in incoming])
             return Complex(real, self._value((*path, "im"), [(edge, value.imag) for edge, value in incoming]))
         if isinstance(first, tuple):
@@ -182,6 +166,23 @@ class _Meeting:
         return joined(
             self._ws, values, lambda part, given: self._number(path + part, list(zip(edges, given))), is_tagged
         )
+
+    def _complex(self, path: Path, incoming: Incoming) -> Complex | Unusable:
+        """For scalars of which some are complex."""
+        ws, origin = self._ws, origin_here(self._ws, is_complex=True)
+        values = [
+            z if isinstance(z, Complex) else Complex(as_real_part(replace(z, slot=None), origin), literal(0.0))
+            for _, z in incoming
+        ]
+        every = [part for value in values for part in (value.real, value.imag)]
+        dtype, weak = common_type(every)
+        if differ_in_precision(values):
+            return Unusable(_WIDENED)
+        holders = []
+        for name, given in (("re", every[::2]), ("im", every[1::2])):
+            typed = [(edge, _typed(part, dtype, weak)) for (edge, _), part in zip(incoming, given)]
+            holders.append(with_cases(ws, self._number((*path, name), typed), given, origin))
+        return Unusable(UNTAGGED) if any(is_refuted(ws, part) for part in holders) else Complex(*holders)
 
     def _number(self, path: Path, incoming: Incoming) -> Number:
         """For numbers of one type."""

@@ -137,8 +137,12 @@ def item(ws: Workspace, owner: Any, key: Any) -> Any:
 def _numeric_attribute(ws: Workspace, value: Any, name: str) -> Any:
     if name == "real" or name == "imag":
         return getattr(value, name) if isinstance(value, Complex) else value if name == "real" else _zeros(ws, value)
-    if name == "conjugate" and is_weak(value):
+    mixed = [part for part in parts(value) if isinstance(part, Number) and part.mixture]
+    if name == "conjugate" and (is_weak(value) or mixed and isinstance(value, Complex)):
         return Method(value, "python_conjugate")
+    if isinstance(value, Complex):
+        for part in mixed:
+            ws.guesses.refute_mixture(part)
     if is_weak(value):
         refuse(f".{name} is not supported on {describe(value)}")
     if name in _AS_FUNCTIONS or name in _METHODS:

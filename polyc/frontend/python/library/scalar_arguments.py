@@ -20,7 +20,7 @@ _TRANSPARENT = (
     *(function for _, function in UFUNCS.values()),
 )
 #: These depend on the values of their arguments, whatever the types.
-_BY_VALUE = (int, float, complex, bool, any, all, operator.index, np.float32, np.float64)
+_BY_VALUE = (int, float, complex, bool, any, all, operator.index, np.float32, np.float64, np.complex64, np.complex128)
 #: The positional arguments that are sizes.
 _SIZES: dict[Any, slice] = {
     **dict.fromkeys((range, np.arange, np.eye, np.tri), slice(3)),

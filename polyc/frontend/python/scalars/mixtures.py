@@ -2,7 +2,8 @@
 
 Such a scalar is first kept in the one type that NumPy would promote its types to, and its `Mixture` records what it
 may really be. Each use checks that every case gives the value that the promoted type gives. If one may not, the guess
-is refuted, and the next translation makes a `Tagged` scalar where the paths meet.
+is refuted, and the next translation makes a `Tagged` scalar where the paths meet. For a complex scalar, which has
+its cases on its two parts, the next translation refuses.
 """
 
 from __future__ import annotations
@@ -22,6 +23,7 @@ from polyc.frontend.python.scalars.conversions import cast, common_type, storage
 from polyc.frontend.python.state.values import (
     NUMERIC,
     Case,
+    Complex,
     Mixture,
     Number,
     Origin,
@@ -29,6 +31,7 @@ from polyc.frontend.python.state.values import (
     dtype_of,
     integer,
     leaves,
+    parts,
     python_type,
     tag_of,
 )
@@ -49,8 +52,8 @@ _MAY_OVERFLOW = {operator.add: "add", operator.sub: "sub", operator.mul: "mul", 
 # Where paths meet
 
 
-def origin_here(ws: Workspace, is_loop: bool = False) -> Origin:
-    return Origin(ws.location, is_loop or ws.loop_depth > 0)
+def origin_here(ws: Workspace, is_loop: bool = False, is_complex: bool = False) -> Origin:
+    return Origin(ws.location, is_loop or ws.loop_depth > 0, is_complex)
 
 
 def needs_tag(ws: Workspace, origin: Origin, values: Sequence[Number | Tagged]) -> bool:
@@ -103,13 +106,23 @@ def with_cases(ws: Workspace, holder: Number, values: Sequence[Number], origin: 
     return _mixed(holder, cases, origins)
 
 
+def as_real_part(number: Number, origin: Origin) -> Number:
+    """The number, as the real part of a complex scalar that it stands for on one path."""
+    return _mixed(number, [case._replace(is_real=True) for case in _cases(number)], {origin, *_origins([number])})
+
+
+def is_refuted(ws: Workspace, number: Number) -> bool:
+    """Has this part of a complex scalar been used in a way that depends on its true type?"""
+    return any(origin.is_complex and origin in ws.guesses.refuted for origin in _origins([number]))
+
+
 def _mixed(holder: Number, cases: Sequence[Case], origins: Iterable[Origin]) -> Number:
     kept = set()
-    for kind in {case.kind for case in cases}:
-        alike = {case for case in cases if case.kind is kind}
+    for kind, is_real in {(case.kind, case.is_real) for case in cases}:
+        alike = {case for case in cases if (case.kind, case.is_real) == (kind, is_real)}
         is_few = kind in WEAK_TYPES and len(alike) <= _MAX_CONSTANTS and all(x.constant is not None for x in alike)
-        kept |= alike if is_few else {Case(kind, None, all(case.is_exact for case in alike))}
-    is_plain = all(case.kind is python_type(holder) and case.is_exact for case in kept)
+        kept |= alike if is_few else {Case(kind, None, all(case.is_exact for case in alike), is_real)}
+    is_plain = all(case.kind is python_type(holder) and case.is_exact and not case.is_real for case in kept)
     return replace(holder, mixture=None if is_plain else Mixture(frozenset(kept), frozenset(origins)))
 
 
@@ -151,6 +164,8 @@ def check_operator(ws: Workspace, function: Callable[..., Any], operands: Sequen
     origins = _origins(operands)
     if not origins:
         return result
+    if any(isinstance(operand, Complex) and not operand.shape for operand in operands):
+        return _check_complex(ws, function, operands, result)
     cases = [_outcome(ws, function, operands, chosen, result) for chosen in product(*map(_cases, operands))]
     known = [case for case in cases if case is not None]
     if len(known) < len(cases) or not isinstance(result, Number) and len({case.kind for case in known}) > 1:
@@ -173,7 +188,9 @@ def check_operands(ws: Workspace, values: Any, promotes: bool) -> None:
     if not (origins := _origins(leaves((), values).values())):
         return
     operands = [value for value in leaves((), values).values() if isinstance(value, NUMERIC)]
-    if promotes:
+    if any(case.is_real for x in operands for case in _cases(x)):
+        is_alike = False
+    elif promotes:
         is_alike = all(_promote_alike(operands, chosen) for chosen in product(*map(_cases, operands)))
     else:
         mixed = [(case, x) for x in operands if isinstance(x, Number) and x.mixture for case in _cases(x)]
@@ -221,7 +238,9 @@ def check_extreme(ws: Workspace, numbers: Sequence[Number], result: Number) -> N
 
 def check_returned(ws: Workspace, number: Number) -> None:
     """A loop is not given a tag just so that its initial Python number keeps its type when it is returned."""
-    if number.mixture is not None:
+    if number.mixture is not None and any(origin.is_complex for origin in number.mixture.origins):
+        ws.guesses.require_exact(number)
+    elif number.mixture is not None:
         kinds = (*WEAK_TYPES, python_type(number))
         is_equal = all(case.is_exact and case.kind in kinds for case in number.mixture.cases)
         if not is_equal or not any(origin.is_in_loop for origin in number.mixture.origins):
@@ -229,7 +248,7 @@ def check_returned(ws: Workspace, number: Number) -> None:
 
 
 def _origins(values: Iterable[Any]) -> set[Origin]:
-    mixtures = [value.mixture for value in values if isinstance(value, Number)]
+    mixtures = [part.mixture for value in values for part in parts(value) if isinstance(part, Number)]
     return {origin for mixture in mixtures if mixture for origin in mixture.origins}
 
 
@@ -306,3 +325,78 @@ def _constant_outcome(function: Any, operands: Sequence[Any], cases: Sequence[Ca
         return Case(float) if got != got else None
     is_rounded = result.dtype.is_float and abs(want) < 1 << 1023 and result.dtype.normalize(want) == got
     return Case(type(want), want, want == got) if want == got or is_rounded else None
+
+
+# Complex scalars
+
+
+def _check_complex(ws: Workspace, function: Any, operands: Sequence[Any], result: Any) -> Any:
+    """`check_operator`, where an operand is a complex scalar."""
+    origins, choices = _origins(operands), product(*map(_whole_cases, operands))
+    cases = [_complex_outcome(function, operands, chosen, result) for chosen in choices]
+    known = [case for case in cases if case is not None]
+    is_array = not isinstance(parts(result)[0], Number)
+    if len(known) < len(cases) or is_array and any(np.dtype(case.kind) != dtype_of(result) for case in known):
+        ws.guesses.refute(*origins)
+    if is_array or not isinstance(result, Complex):
+        return result if is_array else _mixed(result, known, origins)
+    if not any(origin.is_complex for origin in origins) and len({case.kind for case in known}) > 1:
+        ws.guesses.refute(*origins)  # A tag on the real operand settles it.
+    real, imag = ([_part_case(case, name) for case in known] for name in ("real", "imag"))
+    return Complex(_mixed(result.real, real, origins), _mixed(result.imag, imag, origins))
+
+
+def _whole_cases(value: Any) -> list[Case]:
+    """The cases of an operand. Those of a complex scalar are put together from the cases of its parts."""
+    if not isinstance(value, Complex) or not isinstance(value.real, Number):
+        return [case._replace(is_real=False) for case in _cases(value)]
+    cases = []
+    for real in _cases(value.real):
+        if real.is_real:
+            cases.append(real._replace(is_real=False))
+            continue
+        kind = complex if real.kind in WEAK_TYPES else np.result_type(real.kind, 1j).type
+        for imag in _cases(value.imag):
+            is_known = kind is complex and real.constant is not None and imag.constant is not None
+            if (imag.kind in WEAK_TYPES) == (kind is complex):
+                constant = complex(real.constant, imag.constant) if is_known else None
+                cases.append(Case(kind, constant, real.is_exact and imag.is_exact))
+    return cases
+
+
+def _part_case(case: Case, name: str) -> Case:
+    kind = type(getattr(case.kind(), name))
+    constant = None if case.constant is None else getattr(case.constant, name)
+    if np.dtype(case.kind).kind == "c":
+        return Case(kind, constant, case.is_exact)
+    return case._replace(is_real=True) if name == "real" else Case(float, 0.0)
+
+
+def _complex_outcome(function: Any, operands: Sequence[Any], cases: Sequence[Case], result: Any) -> Case | None:
+    """Like `_outcome`."""
+    if not all(case.is_exact for case in cases):
+        return None
+    kinds, promoted = [case.kind for case in cases], _promoted(operands)
+    is_python, is_double = all(kind in WEAK_TYPES for kind in kinds), promoted == np.complex128
+    if is_python and all(case.constant is not None for case in cases) and function is not operator.pow:
+        try:
+            want = function(*(case.constant for case in cases))
+            with np.errstate(all="ignore"):
+                got = function(*(promoted.type(case.constant) for case in cases)).item()
+        except (ArithmeticError, TypeError):
+            return None
+        return Case(type(want), want) if want == got else None
+    with np.errstate(all="ignore"):
+        kind = type(function(*(kind(1) for kind in kinds)))
+    # Python and NumPy divide and raise to a power by different methods.
+    is_same_method = function not in (operator.truediv, operator.pow) or is_python == getattr(result, "weak", False)
+    if _common(kinds) == promoted and is_same_method:
+        return Case(kind)
+    if function in (operator.add, operator.sub) and is_double and _common(kinds) == np.float64:
+        return Case(kind)
+    # A sum of nothing stays 0 when it is scaled, unless the factor overflows in the promoted type.
+    scaled = cases if function is operator.mul else cases[:1] if function is operator.truediv else ()
+    if any(case.constant == 0 for case in scaled) and (is_double or float not in kinds and is_python):
+        is_zero = is_python and all(case.kind is int or case.constant == 0 for case in cases)
+        return Case(kind, kind(0) if is_zero else None)
+    return None

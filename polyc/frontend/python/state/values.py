@@ -38,18 +38,23 @@ def at_indices(element: Expr, indices: Sequence[Expr]) -> Expr:
 
 
 class Case(NamedTuple):
-    """What a scalar is on some path: its type, its value if that is known, and whether promotion keeps the value."""
+    """What a scalar is on some path: its type, its value if that is known, and whether promotion keeps the value.
+
+    `is_real` marks the real part of a complex scalar on a path where that is a real number.
+    """
 
     kind: type
     constant: Any = None
     is_exact: bool = True
+    is_real: bool = False
 
 
 class Origin(NamedTuple):
-    """A place where scalars of different types meet."""
+    """A place where scalars of different types meet. Complex ones cannot be given a tag."""
 
     location: Location
     is_in_loop: bool
+    is_complex: bool = False
 
 
 class Mixture(NamedTuple):
