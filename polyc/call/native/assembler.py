@@ -10,6 +10,7 @@ from polyc.backend import dispatcher
 from polyc.backend.dispatcher import Bytecode, Opcode
 from polyc.call.native.c_api import address_of
 from polyc.ir import BOOL, INDEX, Const, DType, Expr, Op, Select, Var, build
+from polyc.ir.analysis.bounds import value_range
 
 Operand = Expr | int
 
@@ -151,13 +152,7 @@ class Assembler:
                 return self.emit(Opcode.SUB, 0, first)
             case "abs":
                 return self.emit(Opcode.MAX, first, -first)
-            case "floordiv" | "mod" if _is_positive(last):
+            case "floordiv" | "mod" if value_range(last)[0] > 0:
                 quotient = self.emit(Opcode.FLOORDIV, first, last)
                 return quotient if expr.name == "floordiv" else first - quotient * last
         raise NotExpressible
-
-
-def _is_positive(expr: Expr) -> bool:
-    if isinstance(expr, Op) and expr.name == "max":
-        return any(map(_is_positive, expr.args))
-    return isinstance(expr, Const) and expr.value > 0
