@@ -128,6 +128,12 @@ def test_terms_cancel_inside_a_tile():
     assert Scope().most_trips(points) == Const(32)
 
 
+def test_a_tile_size_is_found_among_many_other_limits():
+    start = build.maximum(T, *(Var(f"low{k}") for k in range(6)))
+    stop = build.minimum(T + 32, *(Var(f"high{k}") for k in range(6)))
+    assert constant_upper_bound(stop - start) == 32
+
+
 def test_a_load_does_not_cancel_with_an_earlier_one():
     assert constant_upper_bound(I - DATA[0], [For(I, build.ZERO, DATA[0], ())]) is None
 

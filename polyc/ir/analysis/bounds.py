@@ -38,8 +38,8 @@ _MONOTONE: dict[str, Callable[[int, int], int]] = {
     **{name: getattr(operator, name) for name in ("add", "sub", "mul")},
     **{"min": min, "max": max, "shl": operator.lshift, "shr": operator.rshift},
 }
-#: Each min or max that is split into its two cases doubles the time taken.
-_MOST_SPLITS = 6
+#: Splitting each min and max in a sum multiplies its cases. Splitting stops at about this many.
+_MOST_CASES = 64
 
 
 # Constant bounds
@@ -173,7 +173,7 @@ class Scope:
         """An upper bound, never negative, on the iterations of a loop that starts in this scope."""
         step = abs(loop.step)
         distance = (linear(loop.stop) - linear(loop.start)) * (loop.step // step)
-        longest = self._maximize(distance, _MOST_SPLITS) if distance.terms else distance
+        longest = self._maximize(distance, _MOST_CASES) if distance.terms else distance
         if longest is None or not fits(longest.constant + step, INDEX):
             return None
         return build.maximum((longest.expr() + (step - 1)) // step, 0)
@@ -181,24 +181,24 @@ class Scope:
     def _bound(self, expr: Expr, sign: int) -> Expr | None:
         """The upper bound for sign 1, and the lower for -1, since min e = -max(-e)."""
         if (expr, sign) not in self._found:
-            form = self._maximize(linear(expr) * sign, _MOST_SPLITS)
+            form = self._maximize(linear(expr) * sign, _MOST_CASES)
             self._found[expr, sign] = None if form is None else (form * sign).expr()
         return self._found[expr, sign]
 
-    def _maximize(self, form: Linear, splits: int) -> Linear | None:
+    def _maximize(self, form: Linear, budget: int) -> Linear | None:
         """Terms are bounded one by one only as a last resort, since they can then no longer cancel."""
         if not _has_moderate_numbers(form):
             return None
         unknown = [atom for atom in form.terms if not self._is_symbolic(atom)]
-        if splits and len(unknown) > 1 and (split := split_extremum(form, unknown)):
+        if budget > 1 and len(unknown) > 1 and (split := split_extremum(form, unknown)):
             name, cases = split
-            found = [self._maximize(case, splits - 1) for case in cases]
+            found = [self._maximize(case, budget // len(cases)) for case in cases]
             bound = _extremum(name, [None if case is None else case.expr() for case in found], 1)
             return None if bound is None else linear(bound)
         for var in reversed(self._ranges):
             if coefficient := form.terms.get(var):
                 end = self._ranges[var][coefficient > 0]
-                return None if end is None else self._maximize(form + (linear(end) - linear(var)) * coefficient, splits)
+                return None if end is None else self._maximize(form + (linear(end) - linear(var)) * coefficient, budget)
         total = Linear({}, form.constant)
         for atom, coefficient in form.terms.items():
             end = self._bound_of_atom(atom, 1 if coefficient > 0 else -1) if atom in unknown else atom
@@ -258,8 +258,15 @@ def split_extremum(form: Linear, atoms: Iterable[Expr]) -> tuple[str, list[Linea
             coefficient = form.terms[atom]
             rest = form - Linear({atom: coefficient})
             name = "max" if (atom.name == "max") == (coefficient > 0) else "min"
-            return name, [rest + linear(arg) * coefficient for arg in atom.args]
+            return name, [rest + linear(arg) * coefficient for arg in _operands(atom, atom.name)]
     return None
+
+
+def _operands(expr: Expr, name: str) -> list[Expr]:
+    """a, b and c, for min(min(a, b), c)."""
+    if isinstance(expr, Op) and expr.name == name:
+        return [operand for arg in expr.args for operand in _operands(arg, name)]
+    return [expr]
 
 
 def has_moderate_constants(expr: Expr) -> bool:
