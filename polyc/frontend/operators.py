@@ -11,15 +11,16 @@ import numpy as np
 
 from polyc.errors import UnsupportedError
 from polyc.frontend import python
-from polyc.frontend.interface import ArrayArgument, Size, Translation, same_value
+from polyc.frontend.interface import ArrayArgument, Translation, same_value
 from polyc.frontend.trace import accepting_tracers
+from polyc.frontend.trace.loops import Signature, inline, signatures
 from polyc.graph import shapes
 from polyc.graph.evaluation import Evaluation
 from polyc.graph.ops import OPERATORS, Inference, Kind, Lazy, Lowering, composite, primitive
 from polyc.graph.ops.lazy import Indices
 from polyc.graph.values import Value, apply, converted, element_type
-from polyc.ir import INDEX, Allocate, Block, Buffer, DType, Exit, Expr, For, Let, Var, build
-from polyc.ir.traversal import buffers_written, find, fresh_name, rewrite, substitute
+from polyc.ir import INDEX, Expr, Var, build
+from polyc.ir.traversal import fresh_name
 
 
 def composite_operator(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -58,7 +59,11 @@ def loop_operator(shape: Callable[..., Sequence[Any]], dtype: Any = None) -> Cal
             extents = shapes.extents(shape(*(_numbers(x.extents) for x in operands)))
             zeros = lowering.apply("full", shape=extents, value=0, dtype=element_type(dtype or operands[0].dtype))
             result = lowering.copy(zeros, "result")
-            _inline(lowering, function, [*(lowering.materialize(x).buffer for x in operands), result])
+            buffers = [*(lowering.materialize(x).buffer for x in operands), result]
+            translation = _current_translation(function, signatures([*operands, lowering.view(result)]))
+            if inline(lowering, translation, buffers, function.__name__) - {result}:
+                cause = f"{function.__name__} may write only to its last argument"
+                raise UnsupportedError(cause, translation.function.location)
             return lowering.view(result)
 
         return _caller(name, function)
@@ -125,55 +130,16 @@ def _index_reference(function: Callable[..., Any], *arrays: np.ndarray, **attrib
     return np.broadcast_to(formula(*map(context.constant, np.indices(shape, sparse=True))).array, shape)
 
 
-def _inline(lowering: Lowering, function: FunctionType, buffers: Sequence[Any]) -> None:
-    """Emit the function's loops on these buffers, of which it may write only the last."""
-    symbols = list(dict.fromkeys(size for buffer in buffers for size in buffer.shape if shapes.static(size) is None))
-    types = [
-        (b.dtype, tuple(Size(f"N{symbols.index(n)}", 8) if n in symbols else shapes.static(n) for n in b.shape))
-        for b in buffers
-    ]
-    translation = _translation(function, tuple(types))
-    if not all(same_value(lookup.current(), lookup.value) for lookup in translation.lookups):
+def _current_translation(function: FunctionType, types: tuple[Signature, ...]) -> Translation:
+    """Translated again if a global that it reads has changed."""
+    if not all(same_value(lookup.current(), lookup.value) for lookup in _translation(function, types).lookups):
         _translation.cache_clear()
-        translation = _translation(function, tuple(types))
-    code, arguments = translation.function, [*buffers]
-    for array in translation.captured:
-        arguments.append(lowering.materialize(lowering.constant(array)).buffer)
-    actual: dict[Any, Any] = {}
-    for param, source in zip(code.params, translation.sources):
-        if source.kind not in ("data", "extent") or isinstance(param, Buffer) and param.strides is not None:
-            raise UnsupportedError(f"{function.__name__} must return nothing, and take only arrays", code.location)
-        argument = arguments[source.path[0]]
-        actual[param] = argument if source.kind == "data" else argument.shape[source.index]
-    if any(actual.get(buffer, buffers[-1]) != buffers[-1] for buffer in buffers_written(code.body)):
-        raise UnsupportedError(f"{function.__name__} may write only to its last argument", code.location)
-    for assumption in code.assumptions:
-        lowering.require(substitute(assumption, actual), f"the sizes do not fit {function.__name__}")
-    lowering.builder.emit(*_renamed(code.body, lowering, actual))
+    return _translation(function, types)
 
 
 @lru_cache(maxsize=64)
-def _translation(function: FunctionType, types: tuple[tuple[DType, Any], ...]) -> Translation:
+def _translation(function: FunctionType, types: tuple[Signature, ...]) -> Translation:
     return python.translate(function, tuple(ArrayArgument(dtype, shape) for dtype, shape in types))
-
-
-def _renamed(body: Any, lowering: Lowering, actual: dict[Any, Any]) -> Any:
-    """The body on the actual parameters, with its own names made unique among the builder's."""
-    fresh = lowering.builder.name
-    new = dict(actual)
-    for var in [loop.var for loop in find(body, For)] + [let.var for let in find(body, Let)]:
-        new.setdefault(var, Var(fresh(var.name), var.dtype))
-    for allocation in find(body, Allocate):
-        local = allocation.buffer
-        new[local] = Buffer(fresh(local.name), local.dtype, substitute(local.shape, new), label=local.label)
-    labels = {block.label: fresh(block.label) for block in find(body, Block)}
-
-    def relabel(part: Any) -> Any:
-        if isinstance(part, Block):
-            return Block(labels[part.label], part.body, part.location)
-        return Exit(labels[part.label], part.location) if isinstance(part, Exit) else None
-
-    return rewrite(substitute(body, new), relabel)
 
 
 def _numbers(extents: shapes.Extents) -> tuple[Any, ...]:

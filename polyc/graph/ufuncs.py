@@ -114,6 +114,7 @@ def power(x: Value, exponent: Value, known: float | None, shortcuts: Mapping[flo
         ufunc = shortcuts.get(known, simple.get(known))
         return RULES[ufunc](x) if ufunc else apply("pow", x, exponent)
     result = apply("pow", x, exponent)
-    for value, ufunc in shortcuts.items() if x.dtype.is_float else ():
-        result = apply("where", apply("eq", exponent, value), RULES[ufunc](x), result)
+    if x.dtype.is_float:
+        for value, ufunc in shortcuts.items():
+            result = apply("where", apply("eq", exponent, value), RULES[ufunc](x), result)
     return result

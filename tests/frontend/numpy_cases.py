@@ -35,9 +35,9 @@ np.clip(x, y, 3) | np.clip(x, 1, y) | np.clip(x, -n, n) | np.clip(x, n, None) | 
 np.clip(x, 0, 2**64) | np.clip(x, n, 2.5) | np.clip(v, None, None)
 np.round(x) | np.round(x, 2) | np.around(x, -1) | np.round(x, 25) | np.round(e, 1)
 np.isclose(x, y) | np.isclose(x, n) | np.isclose(c, x) | np.isclose(x, y, 0.5, 1) | np.allclose(v, w) | np.real(x) | np.imag(x)
-np.empty(3, T).shape | np.empty_like(v).dtype == T | np.ndarray((2, 0), T) | np.zeros(2, T) | np.ones(2, T) | np.zeros_like(v) | np.ones_like(v)
+np.empty((3, 2), T).shape | np.empty_like(v).dtype == T | np.ndarray((2, 0), T) | np.zeros(2, T) | np.ones(2, T) | np.zeros_like(v) | np.ones_like(v)
 np.full(2, e) | np.full(2, n, T) | np.full(2, 2.5, T) | np.full_like(v, n) | np.full_like(v, 300) | np.full_like(v, s)
-np.array(x) | np.array([s, 1]) | np.array([n, 1], T) | np.array(n, T) | np.asarray(x, complex) | np.asanyarray(x, bool) | np.ascontiguousarray(A.T) | np.copy(x)
+np.array(x) | np.array([s, 1]) | np.array([n, 1], T) | np.array(n, T) | np.asarray(x, complex) | np.asarray(p, "f4") | np.asanyarray(x, bool) | np.ascontiguousarray(A.T) | np.copy(x)
 np.astype(x, "f2") | x.astype("f4") | p.astype("u1") | T.type(n) | T.type(p[0]) | x.copy() | v[:1].item()
 v.fill(n); v | v.fill(s); v | np.copyto(v, n); v | np.copyto(v, p); v | np.fill_diagonal(A, n); A | v[m] = n; v | v[k] = n; v | v[:] = n; v | v += n; v
 np.eye(2, 3, 1, T) | np.identity(2, T) | np.tri(2, dtype=T) | np.indices((2, 0)) | np.meshgrid(v, p)
@@ -47,14 +47,14 @@ np.linspace(e, f, 4) | np.linspace(s, 1, 7, endpoint=False) | np.linspace(s, n, 
 np.mgrid[0.1:2:0.3, 1:3] | np.mgrid[0.1:1:7j] | np.ogrid[0.1:0.9:12j, 2:3:1j] | np.mgrid[1.1:9:0.7] | np.mgrid[p[0]:2:4j] | np.mgrid[5:0:-2, :2]
 np.dtype(T) == T | np.finfo(T).eps | np.iinfo(T).min | np.issubdtype(T, np.integer) | np.iscomplexobj(v) | np.isscalar(s)
 np.zeros(1, np.result_type(v, n)) | np.zeros(1, np.promote_types(T, "i2")) | np.shape(A) | np.ndim(v) | np.size(A)
-np.transpose(A) | np.permute_dims(A, (1, 0)) | np.swapaxes(A, 0, 1) | np.moveaxis(A, 0, -1) | np.matrix_transpose(A) | np.reshape(A, (1, -1)) | np.ravel(A) | A.flatten()
+np.transpose(A) | np.permute_dims(A, (1, 0)) | np.swapaxes(A, 0, 1) | np.moveaxis(A, 0, -1) | np.matrix_transpose(A) | np.linalg.matrix_transpose(A) | np.reshape(A, (1, -1)) | np.ravel(A) | A.flatten()
 np.expand_dims(v, 0) | np.squeeze(v[None]) | np.flip(A) | np.flipud(A) | np.fliplr(A) | np.broadcast_to(v, (2, len(v))) | np.atleast_1d(s) | np.atleast_2d(v)
 np.diagonal(A, 1) | np.diag(v, -1) | np.tril(A) | np.triu(A, 1) | np.tril(v) | np.lib.stride_tricks.sliding_window_view(v, 2)
-np.concatenate((v, p)) | np.concat((A, B), axis=None) | np.concatenate((v, n), axis=None) | np.stack((v, w)) | np.vstack((v, w)) | np.hstack((v, n)) | np.column_stack((v, w)) | np.split(A, 3, 1)
-np.repeat(v, 2) | np.tile(v, 2) | np.roll(v, 1) | np.take(v, k) | np.take(k, p) | np.take_along_axis(v, k, 0) | np.nonzero(x) | np.flatnonzero(x)
+np.concatenate((v, p)) | np.concat((A, B), axis=None) | np.concatenate((v, n), axis=None) | np.stack((v, w)) | np.vstack((v, w)) | np.hstack((v, n)) | np.column_stack((v, w)) | np.split(A, 3, 1) | np.split(v, (1, -1))
+np.repeat(v, 2) | np.tile(v, 2) | np.roll(v, 1) | np.roll(A, (-1, 4), (0, 1)) | np.take(v, k) | np.take(k, p) | np.take_along_axis(v, k, 0) | np.nonzero(x) | np.flatnonzero(x)
 np.pad(v, 1) | np.pad(v, 1, constant_values=300) | np.pad(v, 1, constant_values=-1.5) | np.pad(v, 1, constant_values=np.nan) | np.pad(v, 1, "edge") | np.pad(v, 4, "reflect") | np.pad(v, 4, "wrap")
 np.max(v) | np.min(A, 0) | np.amax(A, 1) | np.amin(x) | np.max(v, initial=1) | np.min(A, 0, initial=n) | np.ptp(v) | np.any(x) | np.all(A, 0) | np.count_nonzero(x) | v[v != 1].max()
-np.argmax(x) | np.argmin(v) | np.argmax(A, 0) | np.argmin(A, 1) | np.sort(x) | np.argsort(x, stable=True)
+np.argmax(x) | np.argmin(v) | np.argmax(A, 0) | np.argmin(A, 1) | np.sort(x) | np.argsort(x, stable=True) | np.sort(A, 0) | A.argsort(None, stable=True)
 np.cumsum(A, 0) | np.cumsum(x) | np.cumsum(p, dtype="i1") | np.cumsum(v, out=np.zeros(len(v), complex)) | np.maximum.accumulate(x) | np.subtract.accumulate(v) | np.divide.accumulate(p) | np.logical_xor.accumulate(v) | np.less.accumulate(p)
 np.minimum.reduce(v) | np.logical_or.reduce(v) | np.diff(x) | np.diff(A, 2, 0) | np.mean(p) | np.mean(np.stack((p, p * p, p)), 0)
 np.searchsorted(p, x) | np.searchsorted(v[1:2], x, "right") | np.searchsorted(p, n) | np.bincount(p)[1] | np.bincount(k, v)[2] | np.bincount(v[:0], minlength=1)[0]
@@ -63,7 +63,7 @@ np.histogram(v, 7) | np.histogram(x, 7, (0.1, 3)) | np.histogram(p, 3, (np.float
 
 #: These are exact on real numbers. NumPy fuses the multiplications of complex numbers on some CPUs, and not on others.
 EXACT_ON_REALS = """
-x ** 0.5 | np.power(x, 0.5) | x * j | e * f | np.cumprod(v) | np.outer(v, w) | np.cross(A, v) | np.dot(v, 300)
+x ** 0.5 | np.power(x, 0.5) | x * j | e * f | np.cumprod(v) | np.outer(v, w) | np.linalg.outer(v, p) | np.cross(A, v) | np.dot(v, 300)
 """
 
 #: These round in their own way, by a math function or the order of a sum.
@@ -72,7 +72,7 @@ e ** 0.5 | np.power(e, 0.5) | x ** np.float32(0.5) | x ** c | np.power(x, c) | e
 np.angle(x) | np.sinc(v) | np.sinc(0 * p) | np.hypot(x, n)
 np.sum(v) | np.sum(A, 0) | np.sum(p, dtype="i1") | np.sum(v, dtype="f4") | np.sum(A, 0, out=np.zeros(3)) | np.prod(v) | np.prod(A, 1) | np.add.reduce(A) | np.multiply.reduce(v) | np.nansum(v) | np.trace(A)
 np.mean(v) | np.mean(A, 0) | np.mean(v, dtype="f4") | np.var(v) | np.var(A, 1, ddof=1) | np.var(v, ddof=4) | np.var(p, dtype="f4") | np.std(A, 0) | np.std(v) | v[v != 1].mean() | np.cov(A) + T.type(0) | np.cov(v) | np.cov(A, rowvar=False) + T.type(0)
-A @ B | np.matmul(v, A) | np.dot(v, w) | np.dot(A, v) | np.vdot(v, w) | np.inner(A, B) | np.tensordot(A, B) | np.einsum("ij,ij->i", A, B) | np.einsum("ij->j", A) | np.einsum("i,i,i", v, w, v)
+A @ B | np.matmul(v, A) | np.dot(v, w) | np.dot(A, v) | np.vdot(v, w) | np.inner(A, B) | np.tensordot(A, B) | np.linalg.tensordot(A, v, axes=1) | np.einsum("ij,ij->i", A, B) | np.einsum("ij->j", A) | np.einsum("i,i,i", v, w, v)
 np.convolve(v, w) | np.convolve(v, p[:2], "same") | np.convolve(v, w, "valid")
 np.linalg.norm(v) | np.linalg.norm(A, axis=0) | np.linalg.norm(A, "fro") | np.linalg.norm(v, np.inf) | np.linalg.norm(v, -np.inf) | np.linalg.norm(v, 0) | np.linalg.norm(v, 1) | np.linalg.norm(v, 3)
 np.linalg.cholesky(S) | np.linalg.solve(S, v) | np.linalg.inv(S) | np.linalg.det(S)

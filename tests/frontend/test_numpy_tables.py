@@ -1,4 +1,4 @@
-"""Every entry of the tables of `jit` and `trace` against NumPy: on every dtype, and on empty, infinite and NaN inputs.
+"""The NumPy table against NumPy, through `jit` and `trace`: on every dtype, and on empty, infinite and NaN inputs.
 
 Where NumPy raises, polyc must raise or refuse. Where NumPy answers, polyc must agree, or refuse for a known reason.
 """
@@ -17,8 +17,11 @@ import polyc
 from polyc.call.contract import Contract
 from polyc.call.invocation import Invoker
 from polyc.call.translating import translate_call
-from polyc.frontend import trace, trace_ufuncs
+from polyc.frontend.numpy import TABLE, Form
+from polyc.frontend.numpy.table import SIZE_FROM_DATA
 from polyc.frontend.python.library.registry import HANDLERS
+from polyc.frontend.trace.primitives import PRIMITIVES
+from polyc.frontend.trace.ufuncs import SPECIAL
 from polyc.graph import ufuncs
 from polyc.ir.interpreter import interpret
 from polyc.ir.verifier import verify
@@ -29,12 +32,15 @@ ERRORS = (ArithmeticError, IndexError, TypeError, ValueError)
 
 #: What `jit` may refuse although NumPy takes it.
 KNOWN_REFUSALS = re.compile(
-    r"complex|np\.(sort|argsort|split|take_along_axis|matrix_transpose) is not supported|np\.round of booleans|"
+    r"complex|np\.round of booleans|"
     r"np\.arange with a float argument|a size must be an integer, not a value of type bool"
 )
 
-#: What `trace` may refuse.
-UNTRACEABLE = re.compile("be traced|graphs are pure|needs an array's values|type complex|integers, not bool")
+#: What `trace` may refuse besides: what no pure graph of known shapes can mean.
+UNTRACEABLE = re.compile(f"graphs are pure|{SIZE_FROM_DATA}|{KNOWN_REFUSALS.pattern}")
+
+#: In these NumPy asks for the value of a traced number, as a Python number or a size, before polyc sees the call.
+NEED_A_VALUE = re.compile(r"\.item\(|T\.type\([np]|np\.(arange\(|mgrid\[)p")
 
 UFUNC_CASES = {f"np.{ufunc.__name__}({', '.join('xy'[: ufunc.nin])})": ufunc for ufunc in ufuncs.RULES}
 
@@ -175,28 +181,29 @@ def named_in(case):
     return [eval(name) for name in re.findall(r"np(?:\.\w+)+", case)]
 
 
-def is_for_trace(case):
-    """NumPy hands only some of its functions over to the operands. The cases of the others are not for `trace`."""
-    functions = [x for x in named_in(case) if id(x) in HANDLERS or hasattr(x, "_implementation")]
-    return all(function.__name__ in trace.FUNCTIONS for function in functions)
-
-
-def test_each_entry_of_the_table_of_jit_has_a_case():
-    modules = [module for name, module in sys.modules.items() if name.partition(".")[0] == "numpy"]
-    entries = [x for module in modules for x in vars(module).values() if id(x) in HANDLERS]
+def test_each_entry_has_a_case():
     covered = {id(x) for case in CASES for x in named_in(case)}
-    assert len(entries) > 100
-    assert {x.__name__ for x in entries if id(x) not in covered and x.__module__.startswith("numpy")} == set()
+    assert {name for name, entry in TABLE.items() if id(entry.function) not in covered} == set()
 
 
-def test_each_entry_of_the_table_of_trace_has_a_case_that_it_takes():
-    covered = set()
-    for case in filter(is_for_trace, CASES):
-        function, names = function_of(case)
-        args = cases.argument_lists(names, np.dtype(float), np.dtype(float))[0]
-        if not isinstance(outcome(traced(function), args), Exception):
-            covered.update(re.findall(r"\.(\w+)\(", case))
-    assert trace.FUNCTIONS.keys() - covered == set()
+def test_the_front_ends_take_the_functions_of_the_table_and_no_others():
+    modules = [module for name, module in sys.modules.items() if name.partition(".")[0] == "numpy"]
+    handled = [x for module in modules for x in vars(module).values() if id(x) in HANDLERS]
+    own = {id(x) for x in handled if x.__module__.startswith("numpy")} | {id(np.mgrid), id(np.ogrid)}
+    assert own == {id(entry.function) for entry in TABLE.values()}
+    assert {id(x) for x in PRIMITIVES} <= {id(x.function) for x in TABLE.values() if x.form is Form.PRIMITIVE}
+
+
+def test_trace_takes_each_entry_unless_the_table_says_why_not():
+    pending = {id(entry.function): entry for entry in TABLE.values()}
+    for case in CASES:
+        if pending.keys() & set(map(id, named_in(case))):
+            function, names = function_of(case)
+            for dtype in map(np.dtype, ("f8", "i8")):
+                if not isinstance(outcome(traced(function), cases.argument_lists(names, dtype, dtype)[0]), Exception):
+                    pending = {key: x for key, x in pending.items() if key not in map(id, named_in(case))}
+                    break
+    assert {entry.name for entry in pending.values()} == {name for name, x in TABLE.items() if x.untraceable}
 
 
 #: Each function meets every dtype in the first case that names it. Its further cases leave out the middle widths.
@@ -212,9 +219,26 @@ def test_jit(case):
     assert list(disagreements(case, jitted, dtypes_for(case), KNOWN_REFUSALS.search)) == []
 
 
-@pytest.mark.parametrize("case, dtype", [("x ** c", "f4"), ("x ** n", "c16"), ("np.sin(x)", "c8")])
+@pytest.mark.parametrize(
+    "case, dtype", [("x ** c", "f4"), ("x ** n", "c16"), ("np.sin(x)", "c8"), ("np.sort(x)", "f4")]
+)
 def test_as_machine_code(case, dtype):
     assert list(disagreements(case, polyc.jit, [np.dtype(dtype)], KNOWN_REFUSALS.search)) == []
+
+
+def test_sorting_and_splitting_at_sizes_that_change():
+    def function(a):
+        left, right = np.split(a, 2, axis=1)
+        order = np.argsort(left - right, axis=0, stable=True)
+        a[0] = 0
+        return np.take_along_axis(right, order, 0), np.sort(a[1:] * 2)
+
+    kernel = polyc.jit(function)
+    for shape in [(3, 4), (9, 6), (17, 22), (1, 2)]:
+        a = np.random.default_rng(0).integers(0, 9, shape)
+        assert difference(kernel(a.copy()), function(a.copy()), "", True, True) is None
+    with pytest.raises(ValueError, match="equal parts"):
+        kernel(np.ones((4, 5), int))
 
 
 def test_a_compiled_graph_checks_a_python_int_and_rounds_a_running_sum():
@@ -228,13 +252,14 @@ def test_a_compiled_graph_checks_a_python_int_and_rounds_a_running_sum():
         model(u, 256, h)
 
 
-@pytest.mark.parametrize("case", list(filter(is_for_trace, CASES)))
+@pytest.mark.parametrize("case", CASES)
 def test_trace(case):
     real = [dtype for dtype in dtypes_for(case) if dtype.kind != "c"]
-    assert list(disagreements(case, traced, real, UNTRACEABLE.search)) == []
+    may_refuse = re.compile("needs an array's values") if NEED_A_VALUE.search(case) else UNTRACEABLE
+    assert list(disagreements(case, traced, real, may_refuse.search)) == []
 
 
-@pytest.mark.parametrize("name", trace_ufuncs.SPECIAL)
+@pytest.mark.parametrize("name", SPECIAL)
 def test_a_traced_ufunc_of_scipy(name):
     ufunc = getattr(pytest.importorskip("scipy.special"), name)
     for dtype in cases.DTYPES[:-2]:

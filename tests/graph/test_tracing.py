@@ -1,5 +1,8 @@
 """Traced NumPy functions mean what NumPy makes them mean."""
 
+import operator
+import pickle
+
 import numpy as np
 import pytest
 
@@ -71,9 +74,15 @@ def writes_to_array(a):
     [
         (lambda a: a if a.sum() > 0 else -a, "a branch"),
         (lambda a: float(a[0, 0]), "Python number"),
-        (lambda a: np.linalg.svd(a), "np.svd cannot be traced"),
+        (lambda a: np.linalg.svd(a), "np.linalg.svd cannot be traced"),
         (lambda a: np.sum(a, where=a > 0), "these arguments"),
         (lambda a: a[a > 0], "integers"),
+        (lambda a: np.nonzero(a), "depends on the data"),
+        (lambda a: np.linspace(0, 1, a.argmax()), "depends on the data"),
+        (lambda a: (a + 1).sort(), "in place"),
+        (lambda a: np.sum(a, 0, None, a[0] + 1), "in place"),
+        (lambda a: np.asarray(a).__iadd__(1), "in place"),
+        (lambda a: a * 1j, "complex"),
         (writes_to_argument, "in place"),
         (writes_under_a_view, "in place"),
         (writes_to_array, "assignment"),
@@ -83,3 +92,79 @@ def test_what_cannot_be_traced_is_refused_with_its_line(function, words):
     with pytest.raises(polyc.UnsupportedError, match=words) as caught:
         polyc.trace(function, A)
     assert caught.value.line == function.__code__.co_firstlineno + (function.__name__ != "<lambda>")
+
+
+def test_functions_without_an_operator_are_compiled_as_loops():
+    def function(a, b):
+        square = a @ a.T + np.eye(3, dtype=a.dtype)
+        counts, edges = np.histogram(a, 3, (0, 1), weights=b)
+        rolled = np.diff(np.roll(a, 1, 1)) * np.diagonal(b)[:, None]
+        return np.linalg.solve(square, b) * 2, counts, edges, np.maximum.accumulate(a, 1), rolled, a.max(initial=0.5)
+
+    graph = pickle.loads(pickle.dumps(polyc.trace(function, A, B)))
+    assert [node.op for node in graph.nodes].count("call") == 4
+    assert_close(polyc.compile(graph)(B, A), function(B, A), 1e-5)
+
+
+def test_calls_that_differ_in_the_type_of_a_constant_are_not_merged():
+    def function(a):
+        return np.array([a[0], 1]), np.array([a[0], 1.0]), np.array([a[0], True])
+
+    flags = np.array([True, False])
+    assert_close(polyc.optimize(polyc.trace(function, flags)).evaluate(flags), function(flags))
+
+
+def as_doubles(a):
+    return np.asarray(a, "float64")
+
+
+def test_a_helper_may_make_an_array_of_a_traced_one():
+    assert_close(polyc.trace(lambda a: as_doubles(a) + 1, A).evaluate(B), as_doubles(B) + 1)
+
+
+@pytest.mark.parametrize("function", [lambda a, n: a[:n], lambda a, n: a.reshape(n, -1), lambda a, n: np.tile(a, n)])
+def test_an_integer_that_shapes_the_graph_is_fixed(function):
+    assert_close(polyc.trace(function, A, 2).evaluate(B), function(B, 2))
+
+
+def test_a_shift_or_a_diagonal_stays_an_input():
+    def function(a, n):
+        return np.roll(a, n), np.roll(a, (n, 1), (0, 1)), np.tril(a, n), np.triu(a, n)
+
+    graph = polyc.trace(function, A, 1)
+    for n in (-5, -1, 0, 2):
+        assert_close(graph.evaluate(B, n), function(B, n))
+
+
+def test_scalars_and_arrays_are_told_apart_as_in_numpy():
+    def function(a, s, z, n):
+        t = a.sum()
+        values = [a, s, z, n, n + 1, n > 1, n / 3, t, z + 1, a[0, 0], a[0, 0, ...], z[()], z.copy(), t.copy(), t.T]
+        values += [np.asarray(t), np.where(t, t, t), np.squeeze(a[:1, :1]), np.squeeze(t), t.astype(int), np.copy(t)]
+        values += [z.astype(int), z.reshape(()), np.zeros_like(t), np.tensordot(a, a), a[0] @ a[0], np.take(a, 0)]
+        return np.array([[np.isscalar(x), *(isinstance(x, k) for k in (np.ndarray, int, float))] for x in values])
+
+    args = A, np.float32(2), np.array(3.0), 4
+    np.testing.assert_array_equal(polyc.trace(function, *args).evaluate(*args), function(*args))
+
+
+def test_an_augmented_assignment_to_a_scalar_leaves_its_other_names_alone():
+    def function(a):
+        total = before = a.sum()
+        total += np.float64(1)
+        return total, before
+
+    assert_close(polyc.trace(function, A).evaluate(B), function(B), 1e-6)
+
+
+def test_a_python_int_is_compared_and_divided_by_its_exact_value():
+    def function(n, m, x):
+        tests = (operator.eq, operator.lt, operator.ge)
+        return *(test(n, x) for test in tests), x < n, n > 2.0**53, x == 2**53 + 1, n / m, n / 3, n / 4
+
+    model = polyc.compile(polyc.trace(function, 1, 1, 1.0))
+    for n in (5, 2**53, 2**53 + 1, -(2**53) - 1, 3 * (2**53 + 1), 2**63 - 1):
+        for m, x in ((3, float(n)), (2**53 + 1, np.nan)):
+            assert [result.item() for result in model(n, m, x)] == list(function(n, m, x))
+    with pytest.raises(ZeroDivisionError):
+        model(1, 0, 1.0)

@@ -42,7 +42,7 @@ def global_value(ws: Workspace, function: FunctionType, name: str) -> Any:
     look_up, cells = ws.parameters.look_up, function.__code__.co_freevars
     if name in cells and function.__closure__:
         value = look_up(function.__closure__[cells.index(name)], "cell_contents", is_attribute=True)
-    elif function.__module__ and function.__module__.startswith(__name__.rpartition(".")[0]):
+    elif function.__module__ and function.__module__.startswith("polyc.frontend."):
         value = function.__globals__.get(name, vars(builtins).get(name, MISSING))
     elif (value := look_up(function.__globals__, name)) is MISSING:
         value = look_up(cast(Any, function).__builtins__, name)

@@ -118,8 +118,9 @@ def pad(
         raise ShapeError(f"{len(pads)} pairs of pads do not fit shape {describe(x.extents)}")
     margins = [_checked(lowering, pair) for pair in pads]
     padded = [axis for axis, pair in enumerate(margins) if pair != (build.ZERO, build.ZERO)]
-    for axis in padded if mode != "constant" else ():
-        lowering.require(build.lt(0, x.extents[axis]), f"an empty axis cannot be padded in mode {mode}")
+    if mode != "constant":
+        for axis in padded:
+            lowering.require(build.lt(0, x.extents[axis]), f"an empty axis cannot be padded in mode {mode}")
 
     def element(at: Indices) -> Expr:
         source = [index - before for index, (before, _) in zip(at, margins)]

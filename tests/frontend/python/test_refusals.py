@@ -11,7 +11,7 @@ from tests.needs import needs_module
 
 CASES = {
     "print is not supported": "x[0] = 1\nprint(x)  # here",
-    "np.sort is not supported": "y = (x +\n     np.sort(x))  # here",
+    "np.median is not supported": "y = (x +\n     np.median(x))  # here",
     "'try' is not supported": "try:  # here\n    pass\nfinally:\n    pass",
     "'global' is not supported": "global g  # here",
     "a dict is not supported": "d = {}  # here",

@@ -83,8 +83,9 @@ def _complex_power(
     else:
         result = complexes.general_power(z, exponent)
     result = complexes.power_at_zeros(z, exponent, result)
-    for value, ufunc in shortcuts.items() if known is None else ():
-        result = choose(apply("eq", exponent[0], value), complexes.RULES[ufunc](z), result)
+    if known is None:
+        for value, ufunc in shortcuts.items():
+            result = choose(apply("eq", exponent[0], value), complexes.RULES[ufunc](z), result)
     return result
 
 

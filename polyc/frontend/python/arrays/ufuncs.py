@@ -112,7 +112,9 @@ def broadcast_together(ws: Workspace, operands: Sequence[Any], target: Shape = (
                     ws.prover.decide(build.eq(shape[axis], 1))
                     shape[axis] = build.ONE
         longer = [size for size in column if not ws.prover.proves(1 - size, ws.facts)]
-        for shape in padded[1:] if longer else ():
+        if not longer:
+            continue
+        for shape in padded[1:]:
             if not isinstance(shape[axis], Const) and shape[axis] not in longer:
                 ws.require(build.eq(shape[axis], 1), "an empty slice does not broadcast")
                 shape[axis] = build.ONE

@@ -1,18 +1,19 @@
 """The parts of Python's builtins, `math` and NumPy that compiled code may use."""
 
+from polyc.frontend.numpy import name_of
 from polyc.frontend.python.library import (  # noqa: F401 - they declare handlers
     arrangement,
     creation,
+    einsum,
     elementwise,
     grids,
-    linalg,
-    products,
+    namespace,
     python_functions,
     reductions,
     routines,
 )
 from polyc.frontend.python.library.objects import attribute, handler_for, is_foreign, item
-from polyc.frontend.python.library.registry import is_routine, name_of
+from polyc.frontend.python.library.registry import is_routine
 from polyc.frontend.python.library.scalar_arguments import check_mixtures, with_plain_sizes
 
 __all__ = [

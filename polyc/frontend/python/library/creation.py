@@ -29,7 +29,6 @@ from polyc.frontend.python.scalars.conversions import (
 )
 from polyc.frontend.python.state.values import (
     NUMERIC,
-    Array,
     Complex,
     Number,
     Shape,
@@ -165,29 +164,6 @@ def _copyto(ws: Workspace, dst: Any, src: Any) -> None:
     if python_type(src) is int and dtype_of(dst).kind == "u":
         ws.check(build.le(0, src.expr), Status.OVERFLOW, f"an integer is out of bounds for {dtype_of(dst)}")
     assign(ws, dst, wrapped_by(np.copyto, src, dtype_of(dst)), is_basic=False)
-
-
-# Banded matrices
-
-
-def _banded(ws: Workspace, relation: str, rows: Any, columns: Any, k: Any) -> Array:
-    """True where `column - row` is in this relation to k."""
-    shape = shape_argument(ws, (rows, rows if columns is None else columns))
-    row, column = axis_vars(2)
-    return ws.define(shape, build.op(relation, column - row, ws.size(k, "a diagonal")), "tmp")
-
-
-@handles(np.eye)
-def _eye(ws: Workspace, N: Any, M: Any = None, k: Any = _ZERO, dtype: Any = float) -> Any:
-    return _array(ws, _banded(ws, "eq", N, M, k), dtype_argument(ws, dtype, float))
-
-
-@handles(np.tri)
-def _tri(ws: Workspace, N: Any, M: Any = None, k: Any = _ZERO, dtype: Any = float) -> Any:
-    return _array(ws, _banded(ws, "le", N, M, k), dtype_argument(ws, dtype, float))
-
-
-handles(np.identity)(lambda ws, n, dtype=None: _eye(ws, n, dtype=dtype))
 
 
 # Types

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-import math
 from functools import partial
 from typing import Any
 
@@ -17,7 +16,6 @@ from polyc.frontend.python.library.registry import array, handles, operand, tens
 from polyc.frontend.python.operators import operate
 from polyc.frontend.python.scalars.conversions import dtype_argument, promotion_key
 from polyc.frontend.python.state.values import (
-    Complex,
     Number,
     axis_vars,
     describe,
@@ -34,9 +32,6 @@ from polyc.graph.probes import REJECTS_WIDE_INT
 from polyc.graph.ufuncs import loop_types
 from polyc.graph.values import apply
 from polyc.ir import INDEX, build
-
-#: No float holds ten to this power.
-_OVERFLOWING_DIGITS = 309
 
 
 def call_ufunc(
@@ -143,18 +138,3 @@ def _reachable(ufunc: np.ufunc, bound: Any, dtype: np.dtype) -> Any:
     if bound.constant is not None:
         return literal(tighter(bound.constant, end))
     return integer(build.op(tighter.__name__, bound.expr, min(end, INDEX.limits[1])))
-
-
-@handles(np.round, np.around, masks=True)
-def _round(ws: Workspace, a: Any, decimals: Any = None, out: Any = None) -> Any:
-    a, digits = tensor(ws, a), 0 if decimals is None else ws.static(decimals, "decimals")
-    if isinstance(a, Complex):
-        return into(ws, out, each_part(a, lambda part: _round(ws, part, decimals)))
-    if dtype_of(a).kind != "f" and (digits < 0 or dtype_of(a).kind == "b"):
-        refuse("np.round of booleans, or of integers to negative decimals, is not supported")
-    if dtype_of(a).kind != "f" or not digits:
-        return into(ws, out, apply_ufunc(ws, np.rint if dtype_of(a).kind == "f" else np.positive, a))
-    forth, back = (np.multiply, np.divide)[:: 1 if digits > 0 else -1]
-    # NumPy multiplies the tens out, which beyond 1e22 rounds more than once.
-    scale = literal(math.prod([10.0] * min(abs(digits), _OVERFLOWING_DIGITS)))
-    return into(ws, out, apply_ufunc(ws, back, apply_ufunc(ws, np.rint, apply_ufunc(ws, forth, a, scale)), scale))

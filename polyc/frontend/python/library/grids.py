@@ -5,7 +5,6 @@ from __future__ import annotations
 import ast
 import math
 from collections.abc import Sequence
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,12 +13,10 @@ from polyc.frontend.python.library.registry import flag_argument, handles, shape
 from polyc.frontend.python.operators import operate
 from polyc.frontend.python.scalars.conversions import as_real, as_scalar, cast, dtype_argument, held, promotion_key
 from polyc.frontend.python.state.values import (
-    Array,
     Complex,
     Number,
     axis_vars,
     dtype_of,
-    each_part,
     integer,
     literal,
     refuse,
@@ -135,25 +132,8 @@ def grid(ws: Workspace, key: Any, is_sparse: bool) -> Any:
     vectors = [points(*triple) for triple in triples]
     if not isinstance(key, tuple):
         return vectors[0]
-    arrays = _meshgrid(ws, *vectors, indexing="ij", sparse=is_sparse)
+    arrays = ws.call(np.meshgrid, *vectors, indexing="ij", sparse=is_sparse)
     return arrays if is_sparse else ws.call(np.asarray, ws.call(np.stack, arrays), dtype)
-
-
-@handles(np.meshgrid)
-def _meshgrid(ws: Workspace, *xi: Any, indexing: Any = "xy", sparse: Any = False) -> tuple[Any, ...]:
-    vectors = [ws.call(np.ravel, x) for x in xi]
-    order = list(range(len(xi)))
-    if indexing == "xy":
-        order[:2] = order[:2][::-1]
-    elif indexing != "ij":
-        refuse("indexing must be 'xy' or 'ij'")
-    full = [vectors[source].shape[0] for source in order]
-
-    def spread(part: Array, axis: int) -> Array:
-        shape = [size if n == axis or not flag_argument(ws, sparse) else build.ONE for n, size in enumerate(full)]
-        return ws.define(shape, part.at([axis_vars(len(full))[axis]]))
-
-    return tuple(each_part(vector, partial(spread, axis=axis)) for vector, axis in zip(vectors, order))
 
 
 @handles(np.indices)

@@ -6,19 +6,20 @@ import ast
 import sys
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 from types import FunctionType
 from typing import Any
 
 import numpy as np
 
 from polyc.frontend.interface import MISSING
+from polyc.frontend.numpy import METHODS, name_of
 from polyc.frontend.python.arrays.indexing import get_item
 from polyc.frontend.python.arrays.masks import compressed
 from polyc.frontend.python.control.frames import Closure
 from polyc.frontend.python.control.sequences import sequence_item
 from polyc.frontend.python.library import arrangement, creation, elementwise, grids, reductions
-from polyc.frontend.python.library.registry import HANDLERS, checked, name_of, tensor
+from polyc.frontend.python.library.namespace import handler_of
+from polyc.frontend.python.library.registry import HANDLERS, checked, tensor
 from polyc.frontend.python.operators import operate
 from polyc.frontend.python.state.values import (
     NUMERIC,
@@ -42,12 +43,7 @@ from polyc.frontend.python.surroundings import from_python
 from polyc.graph import shapes
 from polyc.graph.ops.lazy import literal
 
-#: Methods of arrays that do what the NumPy function of the same name does.
-_AS_FUNCTIONS = frozenset(
-    "all any argmax argmin clip conj conjugate cumprod cumsum diagonal dot max mean min nonzero prod ravel repeat "
-    "round squeeze std sum swapaxes take trace var".split()
-)
-_METHODS: dict[str, Callable[..., Any]] = {
+_OWN_METHODS: dict[str, Callable[..., Any]] = {
     "astype": creation.astype,
     "copy": creation.copy_method,
     "fill": creation.fill,
@@ -72,17 +68,13 @@ def handler_for(function: Any) -> Callable[..., Any] | None:
         if isinstance(owner, np.ufunc):
             handler = checked(_UFUNC_METHODS[name], f"{name_of(owner)}.{name}")
         else:
-            handler = checked(_METHODS[name], f".{name}") if name in _METHODS else _handler_of(getattr(np, name))
+            handler = checked(_OWN_METHODS[name], f".{name}") if name in _OWN_METHODS else handler_of(getattr(np, name))
         return lambda ws, /, *args, **keywords: handler(ws, owner, *args, **keywords)
     if id(function) in HANDLERS or isinstance(function, np.ufunc):
-        return _handler_of(function)
+        return handler_of(function)
     if isinstance(function, type) and issubclass(function, np.number | np.bool_):
         return lambda ws, *args: checked(creation.scalar_of_type, name_of(function))(ws, function, *args)
     return None
-
-
-def _handler_of(function: Any) -> Callable[..., Any]:
-    return HANDLERS.get(id(function)) or partial(elementwise.call_ufunc, ufunc=function)
 
 
 def is_foreign(function: FunctionType) -> bool:
@@ -145,7 +137,7 @@ def _numeric_attribute(ws: Workspace, value: Any, name: str) -> Any:
             ws.guesses.refute_mixture(part)
     if is_weak(value):
         refuse(f".{name} is not supported on {describe(value)}")
-    if name in _AS_FUNCTIONS or name in _METHODS:
+    if name in METHODS or name in _OWN_METHODS:
         return Method(value, name)
     if name == "dtype":
         return dtype_of(value)
@@ -167,7 +159,7 @@ def _numeric_attribute(ws: Workspace, value: Any, name: str) -> Any:
         case "T":
             return arrangement.transpose(ws, value)
         case "mT":
-            return arrangement.swapaxes(ws, value, integer(-2), integer(-1))
+            return handler_of(np.matrix_transpose)(ws, value)
     refuse(f".{name} is not supported on {describe(value)}")
 
 

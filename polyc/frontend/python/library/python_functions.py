@@ -101,8 +101,9 @@ def _enumerate(ws: Workspace, iterable: Any, start: Any = _ZERO) -> Any:
 def _zip(ws: Workspace, first: Any, /, *others: Any, strict: Any = False) -> Any:
     every = [series_of(ws, iterable) for iterable in (first, *others)]
     counts = [ws.not_negative(series.count) for series in every]
-    for count in counts[1:] if ws.static(strict, "strict") else ():
-        ws.check(build.eq(count, counts[0]), Status.VALUE, "the arguments of zip differ in length")
+    if ws.static(strict, "strict"):
+        for count in counts[1:]:
+            ws.check(build.eq(count, counts[0]), Status.VALUE, "the arguments of zip differ in length")
     if all(isinstance(iterable, tuple) for iterable in (first, *others)):
         return tuple(zip(first, *others))
     shortest = reduce(lambda a, b: a if ws.holds(b - a) else b if ws.holds(a - b) else build.minimum(a, b), counts)

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from polyc.frontend.numpy import REDUCTIONS
 from polyc.frontend.python.arrays.layouts import is_c_ordered
 from polyc.frontend.python.arrays.masks import compressed
 from polyc.frontend.python.arrays.ufuncs import apply_ufunc
@@ -42,11 +43,7 @@ from polyc.ir.traversal import free_vars
 
 _ZERO = literal(0)
 _COMBINERS = {"sum": "add", "prod": "mul", "max": "max", "min": "min", "any": "or", "all": "and"}
-_OF_UFUNCS: dict[Any, str] = {
-    **{np.add: "sum", np.multiply: "prod", np.maximum: "max", np.minimum: "min"},
-    **{np.logical_or: "any", np.logical_and: "all"},
-}
-_UFUNCS = {kind: ufunc for ufunc, kind in _OF_UFUNCS.items()}
+_UFUNCS = {kind: ufunc for ufunc, kind in REDUCTIONS.items()}
 
 
 def count_selected(ws: Workspace, selection: Masked) -> Expr:
@@ -147,9 +144,9 @@ handles(np.all, masks=True)(partial(_truth, "all"))
 def reduce_by(
     ws: Workspace, ufunc: np.ufunc, array: Any, axis: Any = _ZERO, dtype: Any = None, *, keepdims: Any = False
 ) -> Any:
-    if ufunc not in _OF_UFUNCS:
+    if ufunc not in REDUCTIONS:
         refuse(f"np.{ufunc.__name__}.reduce is not supported")
-    return _reduce(_OF_UFUNCS[ufunc], ws, array, axis, dtype, None, keepdims)
+    return _reduce(REDUCTIONS[ufunc], ws, array, axis, dtype, None, keepdims)
 
 
 @handles(np.count_nonzero)
@@ -194,18 +191,11 @@ def _var(
     return _divided(ws, _reduce("sum", ws, squared, axis, dtype, None, keepdims), freedom)
 
 
-@handles(np.std, masks=True)
-def _std(
-    ws: Workspace, a: Any, axis: Any = None, dtype: Any = None, *, ddof: Any = _ZERO, keepdims: Any = False
-) -> Any:
-    return apply_ufunc(ws, np.sqrt, _var(ws, a, axis, dtype, ddof=ddof, keepdims=keepdims))
-
-
 def accumulate_by(
     ws: Workspace, ufunc: np.ufunc, array: Any, axis: Any = _ZERO, dtype: Any = None, out: Any = None
 ) -> Any:
     array = tensor(ws, array)
-    given = _total_type(ws, _OF_UFUNCS.get(ufunc, ""), array, dtype, out)
+    given = _total_type(ws, REDUCTIONS.get(ufunc, ""), array, dtype, out)
     if ufunc.nin != 2:
         refuse(f"np.{ufunc.__name__} does not take two operands")
     # Each result is the next operand, so the loop must give the type that it takes.

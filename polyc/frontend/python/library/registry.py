@@ -1,4 +1,4 @@
-"""The table of the functions that the front end knows."""
+"""The handlers of the functions that the front end knows, and what they make of their arguments."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from polyc.frontend.numpy import name_of
 from polyc.frontend.python.arrays.indexing import as_array
 from polyc.frontend.python.arrays.masks import compressed
 from polyc.frontend.python.scalars.conversions import cast, strong
@@ -47,7 +48,7 @@ def handles(*functions: Any, masks: bool = False) -> Callable[[F], F]:
     return declare
 
 
-def routine(*functions: Any) -> Callable[[F], F]:
+def inlines(*functions: Any) -> Callable[[F], F]:
     """Declare a function in the supported part of Python, which is inlined in place of these."""
 
     def declare(replacement: F) -> F:
@@ -71,13 +72,8 @@ def checked(handler: Callable[..., Any], name: str, masks: bool = False) -> Call
     return call
 
 
-def name_of(function: Any) -> str:
-    module, name = getattr(function, "__module__", None) or "builtins", getattr(function, "__name__", repr(function))
-    return name if module == "builtins" else f"{module.replace('numpy', 'np', 1)}.{name}"
-
-
 def is_routine(function: FunctionType) -> bool:
-    return (function.__module__ or "").startswith(__name__.rpartition(".")[0])
+    return (function.__module__ or "").startswith("polyc.frontend.")
 
 
 def operand(ws: Workspace, value: Any) -> Any:
@@ -129,9 +125,8 @@ def flag_argument(ws: Workspace, flag: Any) -> bool:
     return bool(ws.static(flag, "this option") if isinstance(flag, Number) else flag)
 
 
-def unsupported(cause: str) -> None:
-    """For routines: refuse the user's call."""
-    raise NotImplementedError(cause)
-
-
-handles(unsupported)(lambda ws, cause: refuse(cause))
+def is_one(ws: Workspace, extent: Expr) -> bool:
+    """The code is specialized to the answer."""
+    if ws.prover.is_parametric(extent):
+        return ws.prover.decide(build.eq(extent, 1))
+    return not ws.follows(build.ne(extent, 1)) and refuse("np.squeeze needs an axis here, since an extent is computed")

@@ -2,41 +2,30 @@
 
 from __future__ import annotations
 
+import math
+import operator
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from polyc.errors import UnsupportedError
-from polyc.graph import functions, ufuncs
-from polyc.graph.probes import REJECTS_WIDE_INT, power_shortcuts, power_type
+from polyc.frontend.trace.loops import call_as_loops
+from polyc.frontend.trace.operands import Weak, plain, sample
+from polyc.graph import ufuncs
+from polyc.graph.probes import power_shortcuts, power_type
 from polyc.graph.ufuncs import COMPARISONS, RULES, Key, loop_types
 from polyc.graph.values import Value, apply, common_type, converted, element_type, promoted
 from polyc.ir import BOOL, INDEX, DType, Expr
-
-
-class Weak(NamedTuple):
-    """A tensor that stands for a Python number, and so takes the type of the array beside it."""
-
-    tensor: Value
-
-
-def plain(operand: Any) -> Any:
-    return operand.tensor if isinstance(operand, Weak) else operand
 
 
 def is_weak(operand: Any) -> bool:
     return isinstance(operand, Weak | Expr) or type(operand) in (bool, int, float)
 
 
-def _sample(operand: Any) -> Any:
-    """What stands for the operand in `common_type`."""
-    return operand.tensor.dtype.normalize(0) if isinstance(operand, Weak) else operand
-
-
 def _key(operand: Any) -> Key:
-    dtype = common_type(_sample(operand))
+    dtype = common_type(sample(operand))
     return type(dtype.normalize(0)) if is_weak(operand) and dtype is not BOOL else dtype.numpy
 
 
@@ -49,26 +38,6 @@ def narrowed(operand: Any, dtype: DType, wraps: bool = False) -> Any:
         fits = (x >= dtype.limits[0]) & (x <= dtype.limits[1])
         x = apply("checked", fits, x, status="OVERFLOW", message=f"an integer is out of bounds for {dtype}")
     return x.astype(dtype)
-
-
-def in_common_type(function: Any, operands: Sequence[Any]) -> list[Any]:
-    """The operands of `np.where`, `np.clip` or `np.concatenate`, with the weak tensors in the result's type."""
-    dtype = common_type(*(_sample(x) for x in operands if x is not None))
-    return [narrowed(x, dtype, function is not np.clip and not REJECTS_WIDE_INT[function]) for x in operands]
-
-
-def clip(x: Any, min: Any = None, max: Any = None) -> Any:
-    x = plain(x)
-
-    def reachable(bound: Any, tighter: str, end: int) -> Any:
-        if not isinstance(bound, Weak) or bound.tensor.dtype is not INDEX or end > INDEX.limits[1]:
-            return bound
-        return Weak(apply(tighter, bound.tensor, end))
-
-    if common_type(x).is_integer and not REJECTS_WIDE_INT[np.clip]:
-        low, high = common_type(x).limits
-        min, max = reachable(min, "max", low), reachable(max, "min", high)
-    return functions.clip(*in_common_type(np.clip, (x, min, max)))
 
 
 #: The rules for SciPy's ufuncs, by name.
@@ -85,21 +54,22 @@ def rule_for(ufunc: np.ufunc) -> Callable[..., Any] | None:
     return partial(promoted, "matmul") if ufunc is np.matmul else RULES.get(ufunc) or SPECIAL.get(ufunc.__name__)
 
 
-def apply_ufunc(ufunc: np.ufunc, *operands: Any, is_operator: bool = False) -> Any:
+def apply_ufunc(ufunc: np.ufunc, *operands: Any, is_operator: bool = False, dtype: Any = None) -> Any:
     """The operands are tensors, weak or not, arrays, numbers and sizes."""
     rule = rule_for(ufunc)
     assert rule is not None
-    if all(map(is_weak, operands)):
+    if dtype is None and all(map(is_weak, operands)):
         operands = tuple(np.asarray(x) if type(x) is float else plain(x) for x in operands)
-    if ufunc is np.matmul or ufunc in COMPARISONS and all(common_type(_sample(x)).is_integer for x in operands):
+    compares_integers = ufunc in COMPARISONS and all(common_type(sample(x)).is_integer for x in operands)
+    if compares_integers or ufunc is np.matmul and dtype is None:
         return rule(*map(plain, operands))
     keys = tuple(map(_key, operands))
     if any(getattr(x, "dtype", None) is DType.BFLOAT16 for x in operands):
         # NumPy would widen a type that is not its own to suit a Python number.
         keys = tuple(DType.BFLOAT16.numpy if is_weak(x) else key for x, key in zip(operands, keys))
-    types = [element_type(dtype) for dtype in loop_types(ufunc, keys)]
+    types = [element_type(own) for own in loop_types(ufunc, keys, None if dtype is None else np.dtype(dtype))]
     context = next((plain(x).context for x in operands if isinstance(plain(x), Value)), None)
-    tensors = [converted([narrowed(x, dtype)], dtype, context)[0] for x, dtype in zip(operands, types)]
+    tensors = [converted([narrowed(x, own)], own, context)[0] for x, own in zip(operands, types)]
     return _power(operands, keys, tensors, is_operator) if ufunc is np.power else rule(*tensors)
 
 
@@ -124,6 +94,8 @@ def _power(operands: Sequence[Any], keys: Sequence[Key], tensors: Sequence[Value
 
 def python_operator(ufunc: np.ufunc, *operands: Any) -> Any:
     """An operator on Python numbers alone. An int is exact, or raises OverflowError."""
+    if _may_round_an_int(ufunc, operands):
+        return call_as_loops(_EXACT[ufunc], *operands).tensor
     if ufunc not in (np.bitwise_and, np.bitwise_or, np.bitwise_xor):
         operands = tuple(narrowed(x, INDEX) if _key(x) == np.dtype(bool) else x for x in operands)
         operands = tuple(int(x) if type(x) is bool else x for x in operands)
@@ -148,3 +120,22 @@ _GROWING: dict[np.ufunc, Callable[..., Any]] = {
     **{f: RULES[f] for f in (np.add, np.subtract, np.multiply, np.floor_divide, np.power, np.negative, np.absolute)},
     np.left_shift: lambda a, b: a * apply("exp2", apply("min", b, 64)),
 }
+
+#: Python applies these to an int's exact value, where NumPy first rounds it to a float.
+_EXACT: dict[np.ufunc, Callable[..., Any]] = {
+    np.divide: operator.truediv,
+    **dict(zip(COMPARISONS, (operator.eq, operator.ne, operator.lt, operator.le, operator.gt, operator.ge))),
+}
+
+
+def _may_round_an_int(ufunc: np.ufunc, operands: Sequence[Any]) -> bool:
+    """Could it change the result if the ints among these Python numbers were converted to floats?"""
+    kinds = [type(sample(x)) for x in operands]
+    if ufunc not in _EXACT or int not in kinds:
+        return False
+    if ufunc is np.divide:
+        # A division by a power of two does not round a second time.
+        divisor = operands[1]
+        return float not in kinds and not (type(divisor) is int and divisor.bit_count() == 1 and abs(divisor) < 2**63)
+    # Floats hold every int up to 2**53, and rounding is monotone.
+    return float in kinds and all(isinstance(x, Weak) or 2**53 <= abs(x) < math.inf for x in operands)

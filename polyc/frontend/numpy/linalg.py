@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from polyc.frontend.python.library.registry import routine, unsupported
+from polyc.frontend.numpy.table import Group, routine, unsupported
 from polyc.graph.probes import MAX_NORM_OF_NOTHING_IS_ZERO
 
 #: The columns that LU factorizes before it updates the rest of the matrix.
@@ -29,7 +29,7 @@ def _working_copy(a: Any, dtype: Any) -> Any:
     return np.array(a, np.result_type(dtype, np.float64), order="C")
 
 
-@routine(np.linalg.cholesky)
+@routine(Group.LINEAR_ALGEBRA, "linalg.cholesky", loops=True)
 def cholesky(a: Any, /, *, upper: Any = False) -> Any:
     a = np.asarray(a)
     dtype = _inexact(a)
@@ -76,7 +76,7 @@ def _size(z: Any) -> Any:
     return abs(z.real) + abs(z.imag) if np.iscomplexobj(z) else abs(z)
 
 
-@routine(np.linalg.solve)
+@routine(Group.LINEAR_ALGEBRA, "linalg.solve", loops=True)
 def solve(a: Any, b: Any) -> Any:
     a, b = np.asarray(a), np.asarray(b)
     dtype = _inexact(a, b)
@@ -97,13 +97,13 @@ def solve(a: Any, b: Any) -> Any:
     return np.asarray(x, dtype)
 
 
-@routine(np.linalg.inv)
+@routine(Group.LINEAR_ALGEBRA, "linalg.inv", loops=True)
 def inv(a: Any) -> Any:
     a = np.asarray(a)
     return np.linalg.solve(a, np.eye(len(a), dtype=a.dtype))
 
 
-@routine(np.linalg.det)
+@routine(Group.LINEAR_ALGEBRA, "linalg.det", loops=True)
 def det(a: Any) -> Any:
     a = np.asarray(a)
     dtype = _inexact(a)
@@ -114,7 +114,7 @@ def det(a: Any) -> Any:
     return dtype.type(result)
 
 
-@routine(np.linalg.norm)
+@routine(Group.LINEAR_ALGEBRA, "linalg.norm")
 def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> Any:
     x = np.asarray(x)
     x = x if x.dtype.kind in "fc" else x.astype(np.float64)

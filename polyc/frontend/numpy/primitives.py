@@ -1,0 +1,20 @@
+"""The functions that the others are built from.
+
+To `jit` an array is memory, and to a graph it is a value, so these are where the two differ. Their handlers are in
+`polyc.frontend.python.library`, and their graph operators in `polyc.frontend.trace.primitives`.
+"""
+
+from polyc.frontend.numpy.table import SIZE_FROM_DATA, WRITES_IN_PLACE, Group, primitives
+
+primitives(Group.ELEMENTWISE, "where clip real imag")
+primitives(Group.CREATION, "empty zeros ones full empty_like zeros_like ones_like full_like ndarray")
+primitives(Group.CREATION, "array asarray asanyarray ascontiguousarray copy astype")
+primitives(Group.CREATION, "arange linspace indices mgrid ogrid")
+primitives(Group.VIEWS, "reshape ravel transpose permute_dims broadcast_to")
+primitives(Group.COPIES, "concatenate concat pad take diag")
+primitives(Group.IN_PLACE, "copyto fill_diagonal", untraceable=WRITES_IN_PLACE)
+primitives(Group.REDUCTIONS, "sum prod max min amax amin any all mean var count_nonzero cumsum cumprod")
+primitives(Group.SORTING, "argmax argmin")
+primitives(Group.SORTING, "nonzero flatnonzero", untraceable=SIZE_FROM_DATA)
+primitives(Group.PRODUCTS, "einsum")
+primitives(Group.TYPES, "shape ndim size dtype result_type promote_types issubdtype finfo iinfo iscomplexobj isscalar")
