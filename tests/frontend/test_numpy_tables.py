@@ -6,9 +6,11 @@ Where NumPy raises, polyc must raise or refuse. Where NumPy answers, polyc must 
 import ast
 import copy
 import re
+import runpy
 import sys
 import warnings
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -192,6 +194,12 @@ def test_the_front_ends_take_the_functions_of_the_table_and_no_others():
     own = {id(x) for x in handled if x.__module__.startswith("numpy")} | {id(np.mgrid), id(np.ogrid)}
     assert own == {id(entry.function) for entry in TABLE.values()}
     assert {id(x) for x in PRIMITIVES} <= {id(x.function) for x in TABLE.values() if x.form is Form.PRIMITIVE}
+
+
+def test_the_list_in_the_docs_is_current():
+    tool = runpy.run_path(Path(__file__).parents[2] / "tools" / "list_numpy_functions.py")
+    page = tool["PAGE"].read_text()
+    assert page == tool["updated"](page), "run tools/list_numpy_functions.py"
 
 
 def test_trace_takes_each_entry_unless_the_table_says_why_not():

@@ -13,7 +13,7 @@ import numpy as np
 
 from polyc.errors import UnsupportedError
 from polyc.frontend.numpy.table import SIZE_FROM_DATA
-from polyc.frontend.trace.operands import Weak, plain, sample
+from polyc.frontend.trace.operands import Weak, leaves, plain, sample
 from polyc.frontend.trace.ufuncs import narrowed
 from polyc.graph import shapes
 from polyc.graph.ops.lazy import computing_type
@@ -96,10 +96,21 @@ def _full_like(a: Any, fill_value: Any, dtype: Any = None) -> Any:
         return NotImplemented
     dtype = element_type(dtype or a.dtype)
     if isinstance(fill_value, Value | Weak):
-        return narrowed(fill_value, dtype, not REJECTS_WIDE_INT[np.full]).astype(dtype).broadcast_to(a.extents)
+        return _full(a.extents, fill_value, dtype)
     if np.ndim(fill_value):
         return a.context.constant(np.asarray(fill_value).astype(dtype.numpy)).broadcast_to(a.extents)
     return a.context.apply("full", shape=a.extents, value=np.full((), fill_value, dtype.numpy).item(), dtype=dtype)
+
+
+def _full(shape: Any, fill_value: Any, dtype: Any = None) -> Any:
+    if not isinstance(plain(fill_value), Value) or any(isinstance(plain(size), Value) for size in leaves(shape)):
+        return NotImplemented
+    dtype = element_type(dtype or plain(fill_value).dtype)
+    return _broadcast_to(narrowed(fill_value, dtype, not REJECTS_WIDE_INT[np.full]).astype(dtype), shape)
+
+
+def _broadcast_to(array: Value, shape: Any) -> Any:
+    return array.broadcast_to(shape if isinstance(shape, tuple | list | np.ndarray) else [shape])
 
 
 def _zeros_like(a: Value, dtype: Any = None) -> Any:
@@ -169,6 +180,7 @@ ADAPTING: dict[Any, Callable[..., Any]] = {
     np.where: where,
     np.clip: _clip,
     np.concatenate: _concatenate,
+    np.full: _full,
     np.full_like: _full_like,
     np.result_type: _result_type,
     np.ascontiguousarray: _ascontiguousarray,
@@ -187,7 +199,7 @@ PRIMITIVES: dict[Any, Callable[..., Any]] = {
     np.reshape: lambda a, shape: a.reshape(shape),
     np.ravel: lambda a: a.reshape(-1),
     np.transpose: lambda a, axes=None: a.transpose(axes),
-    np.broadcast_to: lambda array, shape: array.broadcast_to(shape if np.iterable(shape) else [shape]),
+    np.broadcast_to: _broadcast_to,
     np.pad: _pad,
     np.take: _take,
     **{getattr(np, name): partial(_reduce, name) for name in ("sum", "prod", "mean", "max", "min", "any", "all")},

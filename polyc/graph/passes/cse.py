@@ -1,4 +1,11 @@
-"""Common subexpressions: equal operators on equal operands are computed once."""
+"""Common subexpressions: equal operators on equal operands are computed once.
+
+before:  s = add(a, b)
+         t = add(b, a)
+         y = mul(s, t)
+after:   s = add(a, b)
+         y = mul(s, s)
+"""
 
 from collections.abc import Hashable
 from typing import Any
@@ -14,6 +21,14 @@ def rules() -> tuple[Rule, ...]:
     seen: dict[Hashable, Node] = {}
 
     def share(node: Node) -> Any:
+        """A node that equals an earlier one is replaced by it.
+
+        before:  s = exp(x)
+                 t = exp(x)
+                 y = add(s, t)
+        after:   s = exp(x)
+                 y = add(s, s)
+        """
         operands = [(tensor.node.position, tensor.index) for tensor in node.inputs]
         if node.op in _COMMUTATIVE:
             operands.sort()

@@ -2,6 +2,11 @@
 
 The rules work on primitives, so they do not depend on how the normalization was spelled. They keep a contraction
 followed by constants in the form `contraction + bias`.
+
+before:  c = conv(x, W)
+         y = batch_norm(c, scale, bias, mean, variance)
+after:   c = conv(x, W')
+         y = add(c, B')
 """
 
 from typing import Any
@@ -41,6 +46,14 @@ def _is_per_channel(array: np.ndarray | None, axis: int | None) -> bool:
 
 @rule("add", "sub", needs=FloatMode.DEFAULT)
 def fold_shift(node: Node) -> Any:
+    """Constant shifts of a contraction become one bias. Capitals are constants.
+
+    before:  p = matmul(x, W)
+             q = add(p, B)
+             y = sub(q, M)
+    after:   p = matmul(x, W)
+             y = add(p, constant(B - M))
+    """
     x, shift = node.inputs
     product, bias = _split_bias(x)
     axis = _channel_axis(product)
@@ -55,6 +68,14 @@ def fold_shift(node: Node) -> Any:
 
 @rule("mul", needs=FloatMode.DEFAULT)
 def fold_scale(node: Node) -> Any:
+    """A constant factor for each channel goes into the weights and the bias. Capitals are constants.
+
+    before:  p = matmul(x, W)
+             q = add(p, B)
+             y = mul(q, S)
+    after:   p = matmul(x, constant(W * S))
+             y = add(p, constant(B * S))
+    """
     x, factor = node.inputs
     product, bias = _split_bias(x)
     axis, scale = _channel_axis(product), factor.array
@@ -71,6 +92,11 @@ def fold_scale(node: Node) -> Any:
 
 @rule("batch_norm")
 def expand(node: Node) -> Any:
+    """With constant statistics, a normalization is spelled out for the other two rules.
+
+    before:  y = batch_norm(x, scale, bias, mean, variance)
+    after:   y = (x - mean) * (scale / sqrt(variance + epsilon)) + bias
+    """
     return decompose.expand.replace(node) if all(x.array is not None for x in node.inputs[1:]) else None
 
 

@@ -1,4 +1,9 @@
-"""What depends on constants and static shapes alone is computed at compile time."""
+"""What depends on constants and static shapes alone is computed at compile time.
+
+before:  c = mul(constant(2), constant(3))
+         y = add(x, c)
+after:   y = add(x, constant(6))
+"""
 
 from typing import Any
 
@@ -14,6 +19,11 @@ _LARGEST_GROWTH = 1 << 16
 
 @rule()
 def fold(node: Node) -> Any:
+    """A node whose operands are all constants is evaluated, unless its result is much larger than they are.
+
+    before:  y = sqrt(constant([4, 9]))
+    after:   y = constant([2, 3])
+    """
     if (
         node.kind is None
         or any(x.op != "constant" for x in node.inputs)
@@ -34,6 +44,11 @@ def fold(node: Node) -> Any:
 
 @rule("if")
 def take_branch(node: Node) -> Any:
+    """A branch on a constant is replaced by the graph of the arm that it takes.
+
+    before:  y = if(constant(True), x, then={exp}, otherwise={neg})
+    after:   y = exp(x)
+    """
     condition, *inputs = node.inputs
     if condition.array is None:
         return None

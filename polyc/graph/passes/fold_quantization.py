@@ -1,6 +1,9 @@
 """A product of dequantized tensors becomes a product of their integers, and one multiplication by both scales.
 
 This must see `dequantize` nodes whole, so it runs before composites are expanded and constants folded.
+
+before:  y = matmul(dequantize(a, s, 0), dequantize(b, t, 0))
+after:   y = float32(matmul(int32(a), int32(b))) * (s * t)
 """
 
 from __future__ import annotations
@@ -20,6 +23,12 @@ _DEEPEST = (1 << 31) // 255**2
 
 @rule("transpose")
 def dequantize_after_transpose(node: Node) -> Any:
+    """This brings a `dequantize` next to the product that reads it.
+
+    before:  w = dequantize(q, scale, zero)
+             y = transpose(w)
+    after:   y = dequantize(transpose(q), transpose(scale), transpose(zero))
+    """
     (x,) = node.inputs
     if x.op != "dequantize":
         return None
@@ -28,6 +37,11 @@ def dequantize_after_transpose(node: Node) -> Any:
 
 @rule("matmul", "conv", needs=FloatMode.DEFAULT)
 def integer_product(node: Node) -> Any:
+    """Scales that do not vary along the sum move out of it. The sum is then exact, in int32.
+
+    before:  y = matmul(dequantize(a, s, u), dequantize(b, t, v))
+    after:   y = float32(matmul(int32(a) - u, int32(b) - v)) * (s * t)
+    """
     if any(x.op != "dequantize" or x.dtype is not DType.FLOAT32 for x in node.inputs):
         return None
     (a, a_scale, a_zero), (b, b_scale, b_zero) = (x.node.inputs for x in node.inputs)

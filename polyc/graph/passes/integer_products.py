@@ -3,6 +3,9 @@
 Each operand is packed, two or four elements to an int32 word, and the contraction sums a dot product of words. It is
 then scheduled like any other. Any grouping of the terms gives the same sum, so word k holds the elements k, k + K/n,
 k + 2K/n, ... of an axis of K, and packing reads n contiguous runs.
+
+before:  y = matmul(int32(a[M, 64]), int32(B[64, N]))
+after:   y = contract(words(a)[M, 16], words(B)[16, N], product="dot4")
 """
 
 from __future__ import annotations
@@ -37,6 +40,11 @@ def rules(machine: Machine) -> tuple[Rule, ...]:
     words_of = cache(_words)
 
     def pack_operands(node: Node) -> Any:
+        """Bytes go four to a word if the processor can multiply them so; otherwise 16-bit values go two to a word.
+
+        before:  y = matmul(int32(a: int16[M, 64]), int32(b: int16[64, N]))
+        after:   y = contract(words(a)[M, 32], words(b)[32, N], product="dot2")
+        """
         a, b = node.inputs
         is_conv = node.op == "conv"
         if (

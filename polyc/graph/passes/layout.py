@@ -2,6 +2,11 @@
 
 The conversions are views, which `sink_views` moves through the operators that follow. Those between neighbours in the
 same layout cancel, so only the edges of a region are left.
+
+before:  y = conv(x, v)
+         z = conv(y, w)
+after:   y = nchw(contract(windows(nhwc(x)), v))
+         z = nchw(contract(windows(nhwc(y)), w))
 """
 
 from __future__ import annotations
@@ -26,6 +31,13 @@ def rules(machine: Machine, pinned: Mapping[str, str], strict: bool) -> tuple[Ru
     """`pinned` gives the layouts of some convolutions, by name. A layout orders the sum, so `strict` keeps the rest."""
 
     def assign(node: Node) -> Any:
+        """A convolution is spelled as a contraction in its layout. Here that is nhwc.
+
+        before:  y = conv(x[n, ci, h, w], k)
+        after:   t = windows(pad(transpose(x, (0, 2, 3, 1))))
+                 c = contract(t, transpose(k, (2, 3, 1, 0)))
+                 y = transpose(c, (0, 3, 1, 2))
+        """
         layout = next((pinned[name] for name in node.origins if name in pinned), None)
         layout = layout or ("nchw" if strict else _preferred(node, machine))
         x, w = node.inputs

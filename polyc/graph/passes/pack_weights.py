@@ -1,4 +1,8 @@
-"""Constant weights are stored, once, in the panels that register tiles read."""
+"""Constant weights are stored, once, in the panels that register tiles read.
+
+before:  y = matmul(x, W[64, 96])
+after:   y = matmul(x, from_panels(P[3, 64, 32]))
+"""
 
 from __future__ import annotations
 
@@ -18,6 +22,12 @@ def rules(machine: Machine) -> tuple[Rule, ...]:
     packed: dict[Tensor, Tensor] = {}
 
     def pack(node: Node) -> Any:
+        """A panel holds as many columns as a register tile, here 32, so that the tile reads consecutive memory.
+
+        before:  y = matmul(x, W[64, 96])
+        after:   w = from_panels(P[3, 64, 32])
+                 y = matmul(x, w)
+        """
         x, weights = node.inputs
         if weights.array is None or weights.ndim < 2 or not weights.array.size or not _has_columns(node):
             return None
@@ -30,6 +40,11 @@ def rules(machine: Machine) -> tuple[Rule, ...]:
         return rebuilt(node, x, packed[weights])
 
     def pack_codes(node: Node) -> Any:
+        """Quantized weights are expanded where they are read, so their codes and scales are what is packed.
+
+        before:  w = unpack_weights(Codes, Scales)
+        after:   w = unpack_weights(from_panels(Codes'), from_panels(Scales'))
+        """
         width, (_, columns) = machine.panel_width(computing_type(node.output.dtype).size), node.output.shape
         if any(x.array is None for x in node.inputs) or columns <= width:  # type: ignore[operator]
             return None

@@ -1,4 +1,10 @@
-"""Algebraic identities. The exact ones hold for every operand: NaN, infinities and both zeros included."""
+"""Algebraic identities. The exact ones hold for every operand: NaN, infinities and both zeros included.
+
+before:  y = mul(x, 1)
+         z = neg(neg(y))
+         w = pow(z, 2)
+after:   w = mul(x, x)
+"""
 
 import math
 from typing import Any
@@ -28,6 +34,12 @@ def _is_neutral(op: str, value: Any, dtype: DType) -> bool:
 
 @rule("add", "sub", "mul", "div", "truncdiv", "pow", "and", "or")
 def drop_neutral(node: Node) -> Any:
+    """An operand that changes nothing is dropped.
+
+    before:  y = mul(x, 1)
+             z = exp(y)
+    after:   z = exp(x)
+    """
     for x, other in either_order(node.inputs)[: 2 if node.op in ("add", "mul", "and", "or") else 1]:
         value = uniform_value(other)
         if value is not None and _is_neutral(node.op, value, x.dtype):
@@ -37,19 +49,36 @@ def drop_neutral(node: Node) -> Any:
 
 @rule("neg", "not")
 def drop_involution(node: Node) -> Any:
+    """These undo themselves.
+
+    before:  y = neg(neg(x))
+             z = exp(y)
+    after:   z = exp(x)
+    """
     (x,) = node.inputs
     return x.node.inputs[0] if x.op == node.op else None
 
 
 @rule("abs", "relu", "floor", "ceil", "trunc", "rint", "round")
 def drop_repetition(node: Node) -> Any:
+    """A second application changes nothing.
+
+    before:  y = relu(relu(x))
+    after:   y = relu(x)
+    """
     (x,) = node.inputs
     return x if x.op == node.op else None
 
 
 @rule("add", "sub")
 def cancel(node: Node) -> Any:
-    """(a + b) - b and (a - b) + b are a for integers, which wrap. Floats round, so for them it is not so."""
+    """(a + b) - b and (a - b) + b are a for integers, which wrap. Floats round, so for them it is not so.
+
+    before:  s = add(a, b)
+             y = sub(s, b)
+             z = mul(y, 3)
+    after:   z = mul(a, 3)
+    """
     if not node.output.dtype.is_integer:
         return None
     for first, second in either_order(node.inputs)[: 2 if node.op == "add" else 1]:
@@ -62,6 +91,12 @@ def cancel(node: Node) -> Any:
 
 @rule("where")
 def choose(node: Node) -> Any:
+    """A choice by a constant, or between equal arms, is no choice.
+
+    before:  y = where(constant(True), a, b)
+             z = exp(y)
+    after:   z = exp(a)
+    """
     condition, then, otherwise = node.inputs
     known = True if then is otherwise else uniform_value(condition)
     return None if known is None else _as_result(then if known else otherwise, node)
@@ -69,7 +104,12 @@ def choose(node: Node) -> Any:
 
 @rule("cast")
 def merge_casts(node: Node) -> Any:
-    """A cast that widens within one kind loses nothing."""
+    """A cast that widens within one kind loses nothing.
+
+    before:  y = int32(x: int8)
+             z = float32(y)
+    after:   z = float32(x)
+    """
     (x,) = node.inputs
     if x.op != "cast":
         return None
@@ -80,19 +120,34 @@ def merge_casts(node: Node) -> Any:
 
 @rule("pow")
 def square(node: Node) -> Any:
+    """One product rounds as the power does.
+
+    before:  y = pow(x, 2)
+    after:   y = mul(x, x)
+    """
     x, exponent = node.inputs
     return _as_result(x * x, node) if uniform_value(exponent) == 2 else None
 
 
 @rule("pow", needs=FloatMode.FAST)
 def cube(node: Node) -> Any:
+    """Two products round twice, so this needs fastmath.
+
+    before:  y = pow(x, 3)
+    after:   y = mul(mul(x, x), x)
+    """
     x, exponent = node.inputs
     return _as_result(x * x * x, node) if uniform_value(exponent) == 3 and not x.dtype.is_storage_only else None
 
 
 @rule("div", needs=FloatMode.FAST)
 def multiply_by_reciprocal(node: Node) -> Any:
-    """A divisor that is reused is inverted once, where its reciprocal is sure to be a normal number (or 0, ∞, NaN)."""
+    """A divisor that is reused is inverted once, where its reciprocal is sure to be a normal number (or 0, ∞, NaN).
+
+    before:  y = div(x[8, 64], sqrt(v[8, 1]))
+    after:   r = div(1, sqrt(v))
+             y = mul(x, r)
+    """
     x, divisor = node.inputs
     if x.dtype.is_storage_only or divisor.extents == node.output.extents or uniform_value(x) == 1:
         return None
@@ -116,7 +171,11 @@ def _is_softmax_total(total: Tensor) -> bool:
 
 @rule("reduce_sum", "reduce_max")
 def trim_window(node: Node) -> Any:
-    """The last taps of a window are dropped if they only ever read padding that leaves the result as it is."""
+    """The last taps of a window are dropped if they only ever read padding that leaves the result as it is.
+
+    before:  y = reduce_sum(windows(pad(x[2], (0, 3)), kernel=5))
+    after:   y = reduce_sum(windows(pad(x, (0, 0)), kernel=2))
+    """
     (taps,) = node.inputs
     if taps.op != "windows" or (padded := taps.node.inputs[0]).op != "pad":
         return None
@@ -138,7 +197,13 @@ def trim_window(node: Node) -> Any:
 
 @rule("matmul", needs=FloatMode.FAST)
 def scale_product(node: Node) -> Any:
-    """(c a) b = c (a b): the factor moves to the epilogue, and the operand need not be stored."""
+    """(c a) b = c (a b): the factor moves to the epilogue, and the operand need not be stored.
+
+    before:  k = mul(transpose(b), 0.125)
+             y = matmul(a, k)
+    after:   p = matmul(a, transpose(b))
+             y = mul(p, 0.125)
+    """
     if node.output.dtype not in (DType.FLOAT32, DType.FLOAT64):
         return None
     for position, operand in enumerate(node.inputs):

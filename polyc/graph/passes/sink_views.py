@@ -1,6 +1,11 @@
 """Transposes and reshapes move towards the outputs, where they meet and cancel.
 
 This is what carries a layout across the graph, and it clears the way between a contraction and its epilogue.
+
+before:  p = matmul(a, b)
+         y = transpose(relu(transpose(p)))
+after:   p = matmul(a, b)
+         y = relu(p)
 """
 
 from typing import Any
@@ -39,6 +44,13 @@ def _aligned(x: Tensor, rank: int) -> Extents:
 
 @rule(Kind.ELEMENTWISE)
 def transpose_after_elementwise(node: Node) -> Any:
+    """The other operands are transposed the opposite way.
+
+    before:  t = transpose(p, (1, 0))
+             y = add(t, b)
+    after:   s = add(p, transpose(b, (1, 0)))
+             y = transpose(s, (1, 0))
+    """
     leader = _leader(node, "transpose")
     if leader is None:
         return None
@@ -49,7 +61,13 @@ def transpose_after_elementwise(node: Node) -> Any:
 
 @rule("concat", "pad", "slice", "windows", *COMBINERS)
 def transpose_after_axes(node: Node) -> Any:
-    """Operators that name axes work as well on the axes before the transpose."""
+    """Operators that name axes work as well on the axes before the transpose.
+
+    before:  t = transpose(p, (1, 0))
+             y = pad(t, ((1, 1), (0, 0)))
+    after:   s = pad(p, ((0, 0), (1, 1)))
+             y = transpose(s, (1, 0))
+    """
     moved = [x for x in node.inputs if x.op == "transpose" and _is_computed(x)]
     if not moved or any(x not in moved and x.array is None for x in node.inputs):
         return None
@@ -74,7 +92,13 @@ def transpose_after_axes(node: Node) -> Any:
 
 @rule("reshape")
 def transpose_after_reshape(node: Node) -> Any:
-    """This can be done if the axes that the reshape merges were neighbours before the transpose."""
+    """This can be done if the axes that the reshape merges were neighbours before the transpose.
+
+    before:  t = transpose(p[2, 3, 4], (2, 0, 1))
+             y = reshape(t, (4, 6))
+    after:   r = reshape(p, (6, 4))
+             y = transpose(r, (1, 0))
+    """
     (x,), shape = node.inputs, node.output.extents
     if x.op != "transpose":
         return None
@@ -102,6 +126,13 @@ def _before_reshape(part: Extents, after: Extents, before: Extents) -> Extents |
 
 @rule(Kind.ELEMENTWISE)
 def reshape_after_elementwise(node: Node) -> Any:
+    """This can be done if each operand broadcasts as well to the shape before the reshape.
+
+    before:  r = reshape(p[6, 4], (2, 3, 4))
+             y = add(r, b[4])
+    after:   s = add(p, reshape(b, (1, 4)))
+             y = reshape(s, (2, 3, 4))
+    """
     leader = _leader(node, "reshape")
     if leader is None or leader.node.inputs[0].node.kind is Kind.VIEW:
         return None
@@ -114,6 +145,13 @@ def reshape_after_elementwise(node: Node) -> Any:
 
 @rule(*COMBINERS)
 def reshape_after_reduction(node: Node) -> Any:
+    """This can be done if the folded axes are whole axes before the reshape.
+
+    before:  r = reshape(p[6, 4], (2, 3, 4))
+             y = reduce_sum(r, axes=(2,))
+    after:   s = reduce_sum(p, axes=(1,), keepdims=True)
+             y = reshape(s, (2, 3))
+    """
     (x,) = node.inputs
     if x.op != "reshape" or x.node.inputs[0].node.kind in (None, Kind.VIEW):
         return None

@@ -1,4 +1,8 @@
-"""A product with a constant that is mostly zeros skips them, where the cost model says that this is faster."""
+"""A product with a constant that is mostly zeros skips them, where the cost model says that this is faster.
+
+before:  y = matmul(x, W)
+after:   y = sparse_matmul(x, Values, Rows, Starts)
+"""
 
 from __future__ import annotations
 
@@ -43,6 +47,12 @@ class Entries:
 
 def rules(costs: Costs, strict: bool) -> tuple[Rule, ...]:
     def skip_zeros(node: Node) -> Any:
+        """The constant may be either operand. A sparse one that is too full to gain becomes dense.
+
+        before:  y = matmul(x[2, 8, 64], W)
+        after:   s = sparse_matmul(reshape(x, (16, 64)), Values, Rows, Starts)
+                 y = reshape(s, (2, 8, N))
+        """
         for side in (1, 0):
             weights, x = node.inputs[side], node.inputs[1 - side]
             if weights.dtype not in (DType.FLOAT32, DType.FLOAT64) or x.ndim > 2 and side == 0:
