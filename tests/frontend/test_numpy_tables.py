@@ -19,7 +19,7 @@ import polyc
 from polyc.call.contract import Contract
 from polyc.call.invocation import Invoker
 from polyc.call.translating import translate_call
-from polyc.frontend.numpy import TABLE, Form
+from polyc.frontend.numpy import TABLE, Form, entry_of
 from polyc.frontend.numpy.table import SIZE_FROM_DATA
 from polyc.frontend.python.library.registry import HANDLERS
 from polyc.frontend.trace.primitives import PRIMITIVES
@@ -263,6 +263,9 @@ def test_a_compiled_graph_checks_a_python_int_and_rounds_a_running_sum():
 @pytest.mark.parametrize("case", CASES)
 def test_trace(case):
     real = [dtype for dtype in dtypes_for(case) if dtype.kind != "c"]
+    if any(entry.form is Form.LOOPS for entry in filter(None, map(entry_of, named_in(case)))):
+        # The node holds the loops that `test_jit` runs on every dtype.
+        real = [np.dtype("u1"), np.dtype("f4")]
     may_refuse = re.compile("needs an array's values") if NEED_A_VALUE.search(case) else UNTRACEABLE
     assert list(disagreements(case, traced, real, may_refuse.search)) == []
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -133,7 +133,7 @@ class GraphNamespace(Namespace):
 
     view = gather
 
-    def _elements(self, expr: Expr, iotas: dict[Var, Sequence[Expr]]) -> Any:
+    def _elements(self, expr: Expr, iotas: Mapping[Var, Sequence[Expr]]) -> Any:
         """An expression of the indices as a tensor. Each index is an `iota` of the shape given for it."""
         if isinstance(expr, Const):
             return self.context.constant(np.asarray(expr.value, expr.dtype.numpy))

@@ -110,7 +110,7 @@ def _full(shape: Any, fill_value: Any, dtype: Any = None) -> Any:
 
 
 def _broadcast_to(array: Value, shape: Any) -> Any:
-    return array.broadcast_to(shape if isinstance(shape, tuple | list | np.ndarray) else [shape])
+    return array.broadcast_to(list(shape) if isinstance(shape, tuple | list | np.ndarray) else [shape])
 
 
 def _zeros_like(a: Value, dtype: Any = None) -> Any:
