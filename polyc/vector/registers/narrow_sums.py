@@ -93,8 +93,8 @@ def _write_blocks(out: Emitter, loop: For, store: Store, term: Expr, rounds: Exp
             a, b, c, d = (out.let("terms", build.cast(_vector_at(loop, x, lanes).vector(term), narrow)) for x in starts)
             out.store(total, total + ((a + b) + (c + d)))
             if is_split:
-                a, b, c, d = (build.op("shr", x, half) for x in (a, b, c, d))
-                out.store(upper, upper + ((a + b) + (c + d)))
+                e, f, g, h = (build.op("shr", x, half) for x in (a, b, c, d))
+                out.store(upper, upper + ((e + f) + (g + h)))
 
         out.repeat(loop, block * per_block, build.minimum((block + 1) * per_block, rounds), write_round)
         exact = build.cast(total, wide)
