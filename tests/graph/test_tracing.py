@@ -32,6 +32,7 @@ FUNCTIONS = [
     lambda a, b: (B @ a.T, 2**a, a // b, a % b, np.arctan2(a, b), np.zeros_like(a, int), (a * 9).astype(int) << 2),
     lambda a, b: (sum(row for row in a) / len(a), np.ones(a.shape[1], a.dtype) - b, np.isfinite(a) & ~np.isnan(b)),
     lambda a, b: (np.einsum("ik,jk->ji", a, b), a.argmax(), np.argmin(a, 0), (a > b).cumsum(1), np.cumprod(a)),
+    lambda a, b: (np.concatenate(a), np.take(B, a.argmax(0), 1), np.full((2, 4), b[0]), np.array([a[0], b[1]])),
     updates,
 ]
 
@@ -82,6 +83,7 @@ def writes_to_array(a):
         (lambda a: (a + 1).sort(), "in place"),
         (lambda a: np.sum(a, 0, None, a[0] + 1), "in place"),
         (lambda a: np.asarray(a).__iadd__(1), "in place"),
+        (lambda a: np.ascontiguousarray(a.T * 2).__iadd__(1), "in place"),
         (lambda a: a * 1j, "complex"),
         (writes_to_argument, "in place"),
         (writes_under_a_view, "in place"),

@@ -1,6 +1,7 @@
 """NumPy hands most calls over to a traced argument, but not those that make an array, such as `np.asarray(x)`.
 
-A function that names one of them is therefore run with another `np`, in which they come to the tracer too.
+Nor does it hand over `np.take(table, x)`. A function that names one of them is therefore run with another `np`, in
+which they come to the tracer too.
 """
 
 from __future__ import annotations
@@ -15,7 +16,7 @@ import numpy as np
 
 from polyc.frontend.python.library import is_foreign
 
-_MAKERS = ("array", "asarray", "asanyarray", "ascontiguousarray", "full")
+_MAKERS = ("array", "asarray", "asanyarray", "ascontiguousarray", "full", "take")
 
 #: Takes a function of NumPy, and then its arguments.
 Dispatch = Callable[..., Any]

@@ -121,6 +121,8 @@ def _zeros_like(a: Value, dtype: Any = None) -> Any:
 
 
 def _concatenate(arrays: Sequence[Any], axis: int | None = 0) -> Any:
+    if isinstance(arrays, Value):
+        return NotImplemented
     parts = converted(*_adapted(np.concatenate, arrays))
     if axis is None:
         parts, axis = [_along(part, None)[0] for part in parts], 0

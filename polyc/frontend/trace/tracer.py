@@ -10,7 +10,7 @@ import numpy as np
 
 from polyc.errors import ShapeError, UnsupportedError
 from polyc.frontend.numpy import METHODS, REDUCTIONS, Form, Group, entry_of, name_of
-from polyc.frontend.numpy.table import SIZE_FROM_DATA, WRITES_IN_PLACE
+from polyc.frontend.numpy.table import SIZE_FROM_DATA, WRITES_IN_PLACE, unsupported
 from polyc.frontend.trace import namespace
 from polyc.frontend.trace.interception import intercepted
 from polyc.frontend.trace.loops import call_as_loops
@@ -140,8 +140,10 @@ class Tracer(np.lib.mixins.NDArrayOperatorsMixin):
             return lambda: Tracer(self.tensor.reshape(-1))
         if name in METHODS or name == "astype":
             return lambda *args, **keywords: getattr(np, name)(self, *args, **keywords)
-        cause = f": {WRITES_IN_PLACE}" if name in ("fill", "sort") else ""
-        raise UnsupportedError(f".{name} cannot be traced{cause}")
+        cause = f".{name} cannot be traced" + (f": {WRITES_IN_PLACE}" if name in ("fill", "sort") else "")
+        if callable(getattr(np.ndarray, name)):
+            return lambda *args, **keywords: unsupported(cause)
+        raise UnsupportedError(cause)
 
     def __array_function__(self, function: Any, types: Any, args: Any, keywords: Any) -> Any:
         return call(function, *args, **keywords)
@@ -210,9 +212,12 @@ def call(function: Any, /, *args: Any, **keywords: Any) -> Any:
             raise ShapeError(f"np.{entry.name} of no elements has no value")
     perform = call_as_loops if entry.form is Form.LOOPS else namespace.call
     result = perform(function, *_unwrapped(args), **_unwrapped(keywords))
-    if _may_return_its_argument(function, keywords) and result is first.tensor and not first.is_scalar:
-        return first
     is_view = entry.group is Group.VIEWS or function is np.diag or function is np.einsum and len(args) == 2
+    if _may_return_its_argument(function, keywords) and result is first.tensor and not first.is_scalar:
+        if function is not np.ascontiguousarray and "order" not in keywords:
+            return first
+        # Whether NumPy copies depends on a layout in memory, which a graph does not know.
+        is_view = True
     first.shared |= is_view
     if function in _KEEP_SCALARS:
         return _wrapped(result, is_view, is_array=not first.is_scalar)
