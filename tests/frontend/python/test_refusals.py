@@ -110,7 +110,7 @@ def test_an_inner_generator_that_is_never_called_does_no_harm():
     assert interpreted(define("def f(x):\n    def g():\n        yield x\n    return x + 1"), 1) == 2
 
 
-@pytest.mark.parametrize("body", ["pass", "...", '"""See the overload."""', "return None"])
+@pytest.mark.parametrize("body", ["pass", "...", '"""See the overload."""', "return None", "return NotImplemented"])
 def test_the_stub_of_a_numba_overload_is_refused(body):
     extending = needs_module("numba.extending", "numba")
     clear = define(f"def clear(x):\n    {body}", "clear", __name__=__name__)

@@ -89,7 +89,7 @@ def is_numba_stub(function: FunctionType, node: FunctionNode) -> bool:
 
 def _does_nothing(statement: ast.stmt) -> bool:
     match statement:
-        case ast.Pass() | ast.Expr(ast.Constant()) | ast.Return(None | ast.Constant(None)):
+        case ast.Pass() | ast.Expr(ast.Constant()) | ast.Return(None | ast.Constant(None) | ast.Name("NotImplemented")):
             return True
     return False
 
