@@ -14,7 +14,8 @@ from polyc.frontend.python import library
 from polyc.frontend.python.control.frames import Closure, Edge, Frame
 from polyc.frontend.python.control.merging import CASE, merge
 from polyc.frontend.python.control.sequences import items_of
-from polyc.frontend.python.operators import deferred, equals, operate, reduced
+from polyc.frontend.python.operators import INTEGER_OPERATIONS, deferred, equals, operate, reduced
+from polyc.frontend.python.optimize.wrapping import watch_operation
 from polyc.frontend.python.scalars.conversions import held, truth
 from polyc.frontend.python.scalars.ranges import exact_size, range_contains
 from polyc.frontend.python.source.generators import ITEMS, TEMPLATES, loop_form
@@ -254,7 +255,10 @@ class Evaluator(ABC):
         self.visit(node)
         if action is deferred and _first_tagged(operands):
             action = reduced  # A term cannot leave the path of its case.
-        return self.apply(stem, action, type(node.op), *operands)
+        result = self.apply(stem, action, type(node.op), *operands)
+        if isinstance(node.op, ast.Add | ast.Sub) and self.frame.lines is not None:
+            watch_operation(self.ws, INTEGER_OPERATIONS[type(node.op)], operands, result)
+        return result
 
     def visit(self, node: ast.stmt | ast.expr) -> None:
         """Make the node the subject of the guesses that follow."""

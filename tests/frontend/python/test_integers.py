@@ -356,3 +356,27 @@ def test_an_int64_array_made_of_indices_wraps(expression):
     jitted = polyc.jit(function)
     for j in (3, GREATEST - 2, LEAST + 2):
         np.testing.assert_array_equal(jitted(j), function(j), strict=True)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "return x[0, 0] + x[1, 1]",
+        "return s[0] - x[0, 0] - x[0, 1] if x[0, 0] > 1 else s[0]",
+        "s[1] += x[0, 0]\n    s[1] += x[0, 1]",
+        "for i in range(2):\n        for j in range(x.shape[1]):\n            s[i] += x[i, j]",
+    ],
+)
+@pytest.mark.parametrize("dtype", [np.uint8, np.int32])
+def test_a_sum_into_an_element_or_outside_loops_warns_if_it_wraps(body, dtype):
+    function = define(f"def f(x, s):\n    {body}")
+    jitted, small = polyc.jit(function), np.ones((2, 50), dtype)
+    large = small * (np.iinfo(dtype).max - 1)
+    want, got = np.zeros(2, dtype), np.zeros(2, dtype)
+    with pytest.warns(RuntimeWarning) as expected:
+        result = function(large, want)
+    with pytest.warns(RuntimeWarning, match=str(expected[0].message)):
+        assert jitted(large, got) == result
+    np.testing.assert_array_equal(got, want)
+    with warnings.catch_warnings(action="error"):
+        jitted(small, np.zeros(2, dtype))

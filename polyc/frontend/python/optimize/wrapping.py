@@ -11,37 +11,79 @@ tested once, where the loop is left. The low bits are NumPy's value.
 from __future__ import annotations
 
 import math
-from collections.abc import Container
+from collections.abc import Container, Sequence
+from typing import Any
 
 from polyc.frontend.interface import Overflow
-from polyc.frontend.python.state.draft import Items, Leave, Loop, Region, Repeat, Write, all_items
+from polyc.frontend.python.state.draft import Branch, Items, Leave, Loop, Region, Repeat, Write, all_items
+from polyc.frontend.python.state.hazards import memory_of
+from polyc.frontend.python.state.values import Number
 from polyc.frontend.python.state.workspace import Workspace
 from polyc.ir import INDEX, Buffer, Const, DType, Expr, Load, Op, build
-from polyc.ir.traversal import substitute
+from polyc.ir.analysis.bounds import value_range, within
+from polyc.ir.traversal import free_vars, is_pure, substitute
 from polyc.source import Location
+
+
+def watch_operation(ws: Workspace, name: str, operands: Sequence[Any], result: Any) -> None:
+    """Test one `add` or `sub` of scalars, if it is outside all loops."""
+    if ws.loop_depth or ws.location in ws.quiet or not all(isinstance(x, Number) for x in (*operands, result)):
+        return
+    if not _is_narrow(result.dtype):
+        return
+    exact = build.op(name, *(build.cast(x.expr, INDEX) for x in operands))
+    if not within(value_range(exact), result.dtype):
+        flag = _overflow(ws, ws.location, name).flag[()]
+        ws.emit(Write(ws.location, flag, flag | build.cast(build.ne(build.cast(result.expr, INDEX), exact), INDEX)))
 
 
 def watch_sums(ws: Workspace, items: Items, variables: Container[Buffer]) -> tuple[Overflow, ...]:
     """Change the draft in place. Returns the outputs that tell which sums have wrapped."""
-    overflows: dict[Location, Overflow] = {}
 
     def visit(siblings: Items) -> None:
         for item in list(siblings):
             if isinstance(item, Loop | Repeat):
-                for cell, step in _narrow_sums(ws, item.body, variables).items():
-                    if step.location not in overflows:
-                        name = "add" if isinstance(step.value, Op) and step.value.name == "add" else "subtract"
-                        message = f"overflow encountered in scalar {name}"
-                        overflows[step.location] = Overflow(
-                            ws.parameters.output("wrapped", INDEX), message, step.location
-                        )
-                    _widen(ws, siblings, item, cell[()], overflows[step.location])
+                for step in _narrow_sums(ws, item.body, variables).values():
+                    _widen(ws, siblings, item, step)
+            if isinstance(item, Loop) and (row_sum := _row_sum(ws, item)):
+                # The element need not exist unless the loop runs.
+                branch = Branch(item.location, build.lt(item.start, item.stop), [item])
+                siblings[siblings.index(item)] = branch
+                _widen(ws, branch.then, item, row_sum)
             for name in item.bodies:
                 visit(getattr(item, name))
 
     visit(items)
-    items[:0] = [Write(overflow.location, overflow.flag[()], build.ZERO) for overflow in overflows.values()]
-    return tuple(overflows.values())
+    overflows = tuple(ws.overflows.values())
+    items[:0] = [Write(overflow.location, overflow.flag[()], build.ZERO) for overflow in overflows]
+    return overflows
+
+
+def _overflow(ws: Workspace, location: Location, name: str) -> Overflow:
+    if (location, name) not in ws.overflows:
+        message = f"overflow encountered in scalar {'add' if name == 'add' else 'subtract'}"
+        ws.overflows[location, name] = Overflow(ws.parameters.output("wrapped", INDEX), message, location)
+    return ws.overflows[location, name]
+
+
+def _is_narrow(dtype: DType) -> bool:
+    return dtype.is_integer and dtype.bits < 64
+
+
+def _row_sum(ws: Workspace, loop: Loop) -> Write | None:
+    """The loop's only statement, if it adds a row of one array to an element of another: `s[i] += x[i, j]`.
+
+    Other sums into elements are left alone. A scalar would keep their loops from being interchanged and tiled.
+    """
+    write = loop.body[0] if len(loop.body) == 1 and loop.step > 0 else None
+    if not isinstance(write, Write) or write.extents or write.location in ws.quiet:
+        return None
+    target, term = write.target, _term(write)
+    if not (target.indices and _is_narrow(target.dtype) and isinstance(term, Load) and term.indices):
+        return None
+    is_fixed = all(map(is_pure, (loop.start, loop.stop, *target.indices))) and loop.counter not in free_vars(target)
+    is_row = all(map(is_pure, term.indices)) and loop.counter in free_vars(term.indices[-1])
+    return write if is_fixed and is_row and memory_of(term.buffer) != memory_of(target.buffer) else None
 
 
 def _narrow_sums(ws: Workspace, body: Items, variables: Container[Buffer]) -> dict[Buffer, Write]:
@@ -52,7 +94,7 @@ def _narrow_sums(ws: Workspace, body: Items, variables: Container[Buffer]) -> di
         cell: write
         for write in writes
         if (cell := write.target.buffer) in variables and cell not in others
-        if not cell.shape and cell.dtype.is_integer and cell.dtype.bits < 64
+        if not cell.shape and _is_narrow(cell.dtype)
     }
 
 
@@ -77,7 +119,9 @@ def _additions(items: Items, target: Load) -> float:
     return count
 
 
-def _widen(ws: Workspace, siblings: Items, loop: Loop | Repeat, narrow: Load, overflow: Overflow) -> None:
+def _widen(ws: Workspace, siblings: Items, loop: Loop | Repeat, step: Write) -> None:
+    assert isinstance(step.value, Op)
+    narrow, overflow = step.target, _overflow(ws, step.location, step.value.name)
     dtype = DType.INT32 if _additions([loop], narrow) < 1 << 31 >> narrow.dtype.bits else INDEX
     wide, flag, location = ws.buffer(narrow.buffer.label, dtype)[()], overflow.flag[()], overflow.location
     narrowed = build.cast(wide, narrow.dtype)

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple, NoReturn
 
 from polyc.errors import ShapeError
-from polyc.frontend.interface import Argument, Path
+from polyc.frontend.interface import Argument, Overflow, Path
 from polyc.frontend.parameters import Parameters
 from polyc.frontend.python.state.draft import (
     Declare,
@@ -85,6 +85,7 @@ class Workspace(Lowering):
         self.site: Hashable = None
         #: The statements that NumPy would not warn of, because of `np.errstate`.
         self.quiet: set[Location] = set()
+        self.overflows: dict[tuple[Location, str], Overflow] = {}
         self.items: Items = []
         self.facts: Facts = ()
         #: What to call the next temporary.
