@@ -24,6 +24,7 @@ from polyc.vector.analysis.loops import has_pure_bounds
 from polyc.vector.emitter import Emitter, Unvectorizable
 from polyc.vector.lanes.expressions import Lanes, Ramp
 from polyc.vector.lanes.masks import Mask
+from polyc.vector.lanes.stores import combine
 
 _UNSIGNED = {16: DType.UINT16, 32: DType.UINT32}
 #: The vectors that one round adds to each partial sum, and the fewest rounds that repay widening these afterwards.
@@ -90,11 +91,10 @@ def _write_blocks(out: Emitter, loop: For, store: Store, term: Expr, rounds: Exp
 
         def write_round(number: Expr) -> None:
             starts = (loop.start + (number * _VECTORS + vector) * lanes for vector in range(_VECTORS))
-            a, b, c, d = (out.let("terms", build.cast(_vector_at(loop, x, lanes).vector(term), narrow)) for x in starts)
-            out.store(total, total + ((a + b) + (c + d)))
+            terms = [out.let("terms", build.cast(_vector_at(loop, x, lanes).vector(term), narrow)) for x in starts]
+            out.store(total, total + combine("add", terms))
             if is_split:
-                e, f, g, h = (build.op("shr", x, half) for x in (a, b, c, d))
-                out.store(upper, upper + ((e + f) + (g + h)))
+                out.store(upper, upper + combine("add", [build.op("shr", x, half) for x in terms]))
 
         out.repeat(loop, block * per_block, build.minimum((block + 1) * per_block, rounds), write_round)
         exact = build.cast(total, wide)
