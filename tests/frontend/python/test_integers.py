@@ -238,7 +238,8 @@ def test_agrees_with_python(function, make_args, symbolic):
 def test_bytes_and_arrays_get_kernels_of_their_own():
     jitted = polyc.jit(lambda_of("a[0] + a[1]", "a"))
     for _ in range(3):
-        assert jitted(np.array([200, 100], np.uint8)) == 44
+        with pytest.warns(RuntimeWarning, match="overflow"):
+            assert jitted(np.array([200, 100], np.uint8)) == 44
         assert jitted(bytes([200, 100])) == jitted(bytearray([200, 100])) == 300
     jitted.check(bytes([200, 100]))
 
