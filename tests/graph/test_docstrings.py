@@ -1,9 +1,11 @@
-"""Operators and passes say what they do."""
+"""Operators and passes say what they do, and no pass is left out."""
 
+import pkgutil
 import sys
 
 from polyc import ops
-from polyc.graph.passes import PASSES, Settings
+from polyc.graph import passes
+from polyc.graph.passes import COMPILATION, PASSES, Settings
 
 
 def test_each_public_operator_has_a_docstring_of_its_own():
@@ -18,3 +20,9 @@ def test_each_pass_and_each_rule_shows_a_graph_before_and_after():
     assert [
         x.__name__ for x in documented if not all(word in (x.__doc__ or "") for word in ("before:", "after:"))
     ] == []
+
+
+def test_each_pass_is_listed_and_runs():
+    modules = {module.name for module in pkgutil.iter_modules(passes.__path__)} - {"engine"}
+    assert modules - PASSES.keys() == set(), "name these in PASSES"
+    assert modules - {name for sweep in COMPILATION for name in sweep} == set(), "give these a place in COMPILATION"

@@ -1,4 +1,8 @@
-"""The graph passes, and the order that they run in."""
+"""The graph passes, and the order that they run in.
+
+To add a rule to a pass, write it with `@rule` in the pass's module. To add a pass, write such a module, name it in
+`PASSES`, and give it a place in `COMPILATION`, and in `OPTIMIZATION` if it suits any machine.
+"""
 
 from __future__ import annotations
 
@@ -22,7 +26,7 @@ from polyc.graph.passes import (
     sink_views,
     sparsify,
 )
-from polyc.graph.passes.engine import Rule, rewrite
+from polyc.graph.passes.engine import Rule, rewrite, rules_in
 from polyc.graph.verifier import verify
 from polyc.hardware import Machine
 from polyc.ir import FloatMode
@@ -45,17 +49,17 @@ REGISTERED: list[Rule] = []
 #: Name -> the rules of the pass. Every sweep ends by dropping dead nodes, so that pass needs no rule.
 PASSES: dict[str, Callable[[Settings], Iterable[Rule]]] = {
     "registered": lambda _: REGISTERED,
-    "decompose": lambda _: decompose.RULES,
-    "canonicalize": lambda _: canonicalize.RULES,
-    "fold_constants": lambda _: fold_constants.RULES,
-    "simplify": lambda _: simplify.RULES,
+    "decompose": lambda _: rules_in(decompose),
+    "canonicalize": lambda _: rules_in(canonicalize),
+    "fold_constants": lambda _: rules_in(fold_constants),
+    "simplify": lambda _: rules_in(simplify),
     "cse": lambda _: cse.rules(),
     "dce": lambda _: (),
-    "fold_batch_norm": lambda _: fold_batch_norm.RULES,
-    "fold_quantization": lambda _: fold_quantization.RULES,
+    "fold_batch_norm": lambda _: rules_in(fold_batch_norm),
+    "fold_quantization": lambda _: rules_in(fold_quantization),
     "integer_products": lambda settings: integer_products.rules(settings.machine),
     "layout": lambda settings: layout.rules(settings.machine, settings.layouts, settings.mode.is_strict),
-    "sink_views": lambda _: sink_views.RULES,
+    "sink_views": lambda _: rules_in(sink_views),
     "sparsify": lambda settings: sparsify.rules(Costs(settings.machine), settings.mode.is_strict),
     "pack_weights": lambda settings: pack_weights.rules(settings.machine),
 }

@@ -167,17 +167,3 @@ def broadcast_implicitly(node: Node) -> Any:
     if any(stretched) and any(x.extents == node.output.extents for x, s in zip(node.inputs, stretched) if not s):
         return rebuilt(node, *(x.node.inputs[0] if s else x for x, s in zip(node.inputs, stretched)))
     return None
-
-
-RULES = (
-    drop_unchanged,
-    merge_reshapes,
-    merge_transposes,
-    transpose_in_place,
-    merge_slices,
-    merge_pads,
-    drop_empty_parts,
-    gather_as_slice,
-    constant_last,
-    broadcast_implicitly,
-)

@@ -20,6 +20,3 @@ def expand(node: Node) -> Any:
     after:   y = checked(ne(x, 0), x)
     """
     return lookup(node.op).define(*node.inputs, **node.attributes)
-
-
-RULES = (expand,)

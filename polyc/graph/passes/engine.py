@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from types import ModuleType
 from typing import Any, TypeVar
 
 import numpy as np
@@ -40,6 +41,11 @@ class Rule:
 
 def rule(*matches: str | Kind, needs: FloatMode = FloatMode.STRICT) -> Callable[[Callable[[Node], Any]], Rule]:
     return lambda replace: Rule(matches, replace, needs)
+
+
+def rules_in(module: ModuleType) -> list[Rule]:
+    """The rules that a module imports or defines, in that order. A node is offered to them in the same order."""
+    return [value for value in vars(module).values() if isinstance(value, Rule)]
 
 
 class Rewriter(Dag):

@@ -98,6 +98,3 @@ def expand(node: Node) -> Any:
     after:   y = (x - mean) * (scale / sqrt(variance + epsilon)) + bias
     """
     return decompose.expand.replace(node) if all(x.array is not None for x in node.inputs[1:]) else None
-
-
-RULES = (expand, fold_shift, fold_scale)

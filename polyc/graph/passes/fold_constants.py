@@ -17,6 +17,20 @@ from polyc.ir import Expr
 _LARGEST_GROWTH = 1 << 16
 
 
+@rule("if")
+def take_branch(node: Node) -> Any:
+    """A branch on a constant is replaced by the graph of the arm that it takes.
+
+    before:  y = if(constant(True), x, then={exp}, otherwise={neg})
+    after:   y = exp(x)
+    """
+    condition, *inputs = node.inputs
+    if condition.array is None:
+        return None
+    branch = node.attributes["then" if condition.array else "otherwise"]
+    return tuple(branch.run(condition.context, inputs, node.attributes["sizes"]))
+
+
 @rule()
 def fold(node: Node) -> Any:
     """A node whose operands are all constants is evaluated, unless its result is much larger than they are.
@@ -42,26 +56,9 @@ def fold(node: Node) -> Any:
     return tuple(frozen_constant(node.output.context, value.array) for value in values)
 
 
-@rule("if")
-def take_branch(node: Node) -> Any:
-    """A branch on a constant is replaced by the graph of the arm that it takes.
-
-    before:  y = if(constant(True), x, then={exp}, otherwise={neg})
-    after:   y = exp(x)
-    """
-    condition, *inputs = node.inputs
-    if condition.array is None:
-        return None
-    branch = node.attributes["then" if condition.array else "otherwise"]
-    return tuple(branch.run(condition.context, inputs, node.attributes["sizes"]))
-
-
 def _size(tensor: Tensor) -> Any:
     return shapes.static(shapes.volume(tensor.extents))
 
 
 def _is_symbolic(attribute: Any) -> bool:
     return isinstance(attribute, Expr) or isinstance(attribute, tuple) and any(map(_is_symbolic, attribute))
-
-
-RULES = (take_branch, fold)

@@ -63,6 +63,3 @@ def integer_product(node: Node) -> Any:
 
 def _of_rank(x: Tensor, rank: int) -> Tensor:
     return x if x.ndim == rank else x.reshape(*[1] * (rank - x.ndim), *x.extents)
-
-
-RULES = (dequantize_after_transpose, integer_product)

@@ -220,18 +220,3 @@ def scale_product(node: Node) -> Any:
                 with x.context.named(*node.origins, *operand.node.origins):
                     return apply("mul", rebuilt(node, *node.inputs[:position], x, *node.inputs[position + 1 :]), value)
     return None
-
-
-RULES = (
-    drop_neutral,
-    drop_involution,
-    drop_repetition,
-    cancel,
-    choose,
-    merge_casts,
-    square,
-    cube,
-    multiply_by_reciprocal,
-    scale_product,
-    trim_window,
-)

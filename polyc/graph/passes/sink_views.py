@@ -15,7 +15,9 @@ from polyc.graph.dag import Node, Tensor
 from polyc.graph.ops import Kind
 from polyc.graph.ops.reductions import COMBINERS
 from polyc.graph.ops.views import inverse, matching_runs, permuted
-from polyc.graph.passes.canonicalize import drop_unchanged, merge_reshapes, merge_transposes
+
+# These rules cancel the views that meet, so they belong to this pass too.
+from polyc.graph.passes.canonicalize import drop_unchanged, merge_reshapes, merge_transposes  # noqa: F401
 from polyc.graph.passes.engine import rebuilt, rule
 from polyc.graph.shapes import Extents
 from polyc.ir import build
@@ -162,15 +164,3 @@ def reshape_after_reduction(node: Node) -> Any:
         return None
     axes = [axis for axis, size in enumerate(source.extents) if size != target[axis]]
     return rebuilt(node, source, axes=axes, keepdims=True).reshape(node.output.extents)
-
-
-RULES = (
-    drop_unchanged,
-    merge_reshapes,
-    merge_transposes,
-    transpose_after_elementwise,
-    transpose_after_axes,
-    transpose_after_reshape,
-    reshape_after_elementwise,
-    reshape_after_reduction,
-)
