@@ -1,7 +1,10 @@
 """Each step gives the loops that it promises, and the same result."""
 
 import ast
+import inspect
+import pkgutil
 from dataclasses import replace
+from importlib import import_module
 
 import numpy as np
 import pytest
@@ -9,6 +12,8 @@ import pytest
 import polyc
 from polyc.ir import Allocate, For
 from polyc.ir.traversal import find
+from polyc.poly import steps
+from polyc.poly.plan import Step
 from polyc.poly.steps.fields import KINDS
 from tests.poly import kernels
 from tests.poly.harness import NARROW, WIDE, Case, loops_of
@@ -23,6 +28,13 @@ def allocations(schedule):
 
 def marks(schedule, machine=NARROW):
     return {loop.label: (loop.parallel, loop.lanes, loop.unroll) for loop in find(schedule.lower(machine).body, For)}
+
+
+def test_every_step_is_listed():
+    modules = [import_module(found.name) for found in pkgutil.iter_modules(steps.__path__, "polyc.poly.steps.")]
+    classes = {value for module in modules for _, value in inspect.getmembers(module, inspect.isclass)}
+    defined = {step for step in classes if issubclass(step, Step) and hasattr(step, "kind")}
+    assert defined == set(KINDS.values()), "import each step in polyc/poly/steps/__init__.py, under a kind of its own"
 
 
 def test_every_step_has_a_method():

@@ -1,4 +1,9 @@
-"""The schedule steps. Each is a frozen record that edits the tree, or the scop's statements and storage."""
+"""The schedule steps. Each is a frozen record that edits the tree, or the scop's statements and storage.
+
+Importing a step here gives it its place in schedule JSON.
+"""
+
+# ruff: noqa: F401
 
 from polyc.poly.steps.affine import Band, Interchange, Reorder, Reverse, Shift, Skew
 from polyc.poly.steps.expansion import Expand, Privatize
@@ -9,33 +14,3 @@ from polyc.poly.steps.recomputation import ComputeAt
 from polyc.poly.steps.rewriting import Detach, Inline, InPlace
 from polyc.poly.steps.storage import Contract, Pack
 from polyc.poly.steps.tiling import Diamond, RegisterTile, Tile
-
-__all__ = [
-    "Band",
-    "Collapse",
-    "ComputeAt",
-    "Contract",
-    "Diamond",
-    "Detach",
-    "Distribute",
-    "Expand",
-    "Fuse",
-    "InPlace",
-    "Inline",
-    "Interchange",
-    "Keep",
-    "Order",
-    "Pack",
-    "Parallel",
-    "Privatize",
-    "RegisterTile",
-    "Reorder",
-    "Reverse",
-    "Shift",
-    "Skew",
-    "Split",
-    "Tile",
-    "Unroll",
-    "Vectorize",
-    "Wavefront",
-]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import fields, replace
 from functools import cache
@@ -14,7 +15,7 @@ from polyc.poly import steps
 from polyc.poly.plan import Step
 
 #: Every class of step, by the name that its method and its JSON have.
-KINDS: dict[str, type[Step]] = {getattr(steps, name).kind: getattr(steps, name) for name in steps.__all__}
+KINDS: dict[str, type[Step]] = {step.kind: step for _, step in inspect.getmembers(steps, inspect.isclass)}
 
 _hints: Callable[[Any], dict[str, Any]] = cache(get_type_hints)
 
