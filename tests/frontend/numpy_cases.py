@@ -51,6 +51,7 @@ np.transpose(A) | np.permute_dims(A, (1, 0)) | np.swapaxes(A, 0, 1) | np.moveaxi
 np.expand_dims(v, 0) | np.squeeze(v[None]) | np.flip(A) | np.flipud(A) | np.fliplr(A) | np.broadcast_to(v, (2, len(v))) | np.atleast_1d(s) | np.atleast_2d(v)
 np.diagonal(A, 1) | np.diag(v, -1) | np.tril(A) | np.triu(A, 1) | np.tril(v) | np.lib.stride_tricks.sliding_window_view(v, 2)
 np.concatenate((v, p)) | np.concat((A, B), axis=None) | np.concatenate((v, n), axis=None) | np.stack((v, w)) | np.vstack((v, w)) | np.hstack((v, n)) | np.column_stack((v, w)) | np.split(A, 3, 1) | np.split(v, (1, -1))
+np.append(v, w) | np.append(A, n) | np.append(A, B, 1) | np.append(v, (1, 2)) | np.append(s, v) | np.append(v, (s, 2)) | np.append((), v) | np.append(A, v, 0) | np.append(v, s, 0)
 np.repeat(v, 2) | np.tile(v, 2) | np.roll(v, 1) | np.roll(A, (-1, 4), (0, 1)) | np.take(v, k) | np.take(k, p) | np.take_along_axis(v, k, 0) | np.nonzero(x) | np.flatnonzero(x)
 np.pad(v, 1) | np.pad(v, 1, constant_values=300) | np.pad(v, 1, constant_values=-1.5) | np.pad(v, 1, constant_values=np.nan) | np.pad(v, 1, "edge") | np.pad(v, 4, "reflect") | np.pad(v, 4, "wrap")
 np.max(v) | np.min(A, 0) | np.amax(A, 1) | np.amin(x) | np.max(v, initial=1) | np.min(A, 0, initial=n) | np.ptp(v) | np.any(x) | np.all(A, 0) | np.count_nonzero(x) | v[v != 1].max()

@@ -39,6 +39,11 @@ def nansum(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
     return np.sum(np.where(np.isnan(a), 0, a), axis, keepdims=keepdims)
 
 
+@routine(Group.COPIES, "append")
+def append(arr: Any, values: Any, axis: Any = None) -> Any:
+    return np.concatenate((np.asarray(arr), np.asarray(values)), axis)
+
+
 @routine(Group.ELEMENTWISE, "angle")
 def angle(z: Any) -> Any:
     return np.arctan2(np.imag(z) if np.iscomplexobj(z) else 0, np.real(z))
