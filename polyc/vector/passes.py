@@ -8,9 +8,9 @@ from functools import partial
 from typing import Any
 
 from polyc.hardware import Machine
-from polyc.ir import Allocate, Block, Body, Exit, For, Function, Stmt
+from polyc.ir import Allocate, Body, For, Function, Stmt
 from polyc.ir.traversal import map_body, map_children, substitute
-from polyc.vector.analysis.effects import has_loops, runs_in_lockstep, statements
+from polyc.vector.analysis.effects import has_loops, labels_left, runs_in_lockstep
 from polyc.vector.analysis.loops import has_pure_bounds, in_unit_steps, plain
 from polyc.vector.emitter import Emitter, Unvectorizable
 from polyc.vector.lanes.blocks import write_blocks
@@ -77,7 +77,7 @@ def _lower(out: Emitter, body: Body) -> Body:
 def _lower_loop(out: Emitter, loop: For, may_hoist: bool = True) -> Body | None:
     """Expand the outermost marked loop or register tile, and lower the result in turn. None if there is no change."""
     out.location = loop.location
-    if not {exit.label for exit in statements(loop, Exit)} <= {block.label for block in statements(loop, Block)}:
+    if labels_left(loop):
         return _lower(out, (plain(loop),)) if runs_in_lockstep(loop) else None
     if may_hoist and (runs_in_lockstep(loop) or not has_loops(loop.body)):
         if (result := hoist_invariants(out, loop, _plain_nest, partial(_lower_after_hoisting, out))) is not None:

@@ -8,6 +8,7 @@ from typing import TypeVar
 from polyc.ir import (
     INDEX,
     Allocate,
+    Block,
     Body,
     Buffer,
     Check,
@@ -16,6 +17,7 @@ from polyc.ir import (
     Expr,
     For,
     Guard,
+    If,
     Let,
     Load,
     Op,
@@ -98,6 +100,16 @@ def has_loops(tree: Stmt | Body) -> bool:
     return any(isinstance(statement, For | While) for statement in statements(tree, Stmt))
 
 
+def labels_left(tree: Stmt | Body) -> set[str]:
+    """The blocks around this code that it may jump to the end of."""
+    return {jump.label for jump in statements(tree, Exit)} - {block.label for block in statements(tree, Block)}
+
+
+def may_stop(tree: Tree) -> bool:
+    """May it fail or be left early, so that what comes later need not be valid?"""
+    return any(isinstance(node, Check | Guard | Exit) for node in walk(tree))
+
+
 def runs_in_lockstep(loop: For) -> bool:
     return loop.lanes * loop.unroll > 1
 
@@ -135,6 +147,20 @@ def unconditional_loads(expr: Expr) -> Iterator[Load | VectorLoad]:
             pending.extend(child for child in children(node) if isinstance(child, Expr))
 
 
+def always_loaded(body: Body) -> Iterator[Load]:
+    """Elements that every run of the body reads, before anything in it can fail or leave."""
+    for statement in body:
+        if isinstance(statement, Store | Let | If):
+            first = statement.condition if isinstance(statement, If) else statement.value
+            if may_stop(statement if isinstance(statement, Store) else first):
+                return
+            yield from (load for load in unconditional_loads(first) if isinstance(load, Load))
+        if isinstance(statement, Let | Allocate | Block):
+            yield from always_loaded(statement.body)
+        if may_stop(statement):
+            return
+
+
 class Region:
     """A piece of code, asked what stays the same throughout it."""
 
@@ -150,7 +176,7 @@ class Region:
     @property
     def may_stop(self) -> bool:
         """May it fail or be left early, so that what comes later in it need not be valid?"""
-        return any(isinstance(node, Check | Guard | Exit) for node in walk(self.tree))
+        return may_stop(self.tree)
 
     def changes(self, tree: Tree) -> bool:
         """May the region write something that `tree` reads?"""

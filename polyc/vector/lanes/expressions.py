@@ -79,6 +79,8 @@ class Lanes:
     private: Mapping[Buffer, tuple[Buffer, Mask]] = field(default_factory=dict)
     #: Elements that the scalar code reads anyway, and in which lanes.
     touched: Mapping[Load, Mask] = field(default_factory=dict)
+    #: For each block around this point, the register that says which lanes have not left it.
+    inside: Mapping[str, Load] = field(default_factory=dict)
     _known: dict[Expr, Value] = field(default_factory=dict, init=False)
 
     @property
@@ -88,7 +90,8 @@ class Lanes:
     @property
     def is_affine(self) -> bool:
         """Can any one lane be described by scalars, as `in_lane` does?"""
-        return self.mask.is_run and not self.private and len(self.in_lane(build.ZERO)) == len(self.values)
+        has_registers = self.private or self.inside
+        return self.mask.is_run and not has_registers and len(self.in_lane(build.ZERO)) == len(self.values)
 
     def in_lane(self, lane: Expr) -> dict[Var, Expr]:
         """The values in one lane of the variables that are uniform or ramps."""

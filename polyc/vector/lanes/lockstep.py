@@ -1,12 +1,12 @@
 """Scalar statements, run in lock step by a gang of vectors.
 
-A gang lists its vectors in the order of their iterations, and each has an active lane. Every statement is written for
-the whole gang before the next, so that inner loops are shared and their chains of dependences overlap.
+A gang lists its vectors in the order of their iterations. Every statement is written for the whole gang before the
+next, so that inner loops are shared and their chains of dependences overlap.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from itertools import groupby
@@ -14,10 +14,12 @@ from itertools import groupby
 from polyc.ir import (
     INDEX,
     Allocate,
+    Block,
     Body,
     Buffer,
     Check,
     Const,
+    Exit,
     Expr,
     For,
     If,
@@ -28,20 +30,29 @@ from polyc.ir import (
     Stmt,
     Store,
     Var,
+    While,
     build,
 )
 from polyc.ir.algebra import linear
 from polyc.ir.analysis.bounds import Scope
 from polyc.ir.traversal import find, is_pure, substitute
-from polyc.vector.analysis.effects import element, has_loops, mentions, size, statements, unconditional_loads
+from polyc.vector.analysis.effects import (
+    element,
+    has_loops,
+    labels_left,
+    mentions,
+    size,
+    statements,
+    unconditional_loads,
+)
 from polyc.vector.analysis.indices import constant, divisor_of, greatest, least, less
 from polyc.vector.analysis.loops import ascending, has_pure_bounds
 from polyc.vector.emitter import Emitter, Unvectorizable
+from polyc.vector.lanes import divergence
+from polyc.vector.lanes.divergence import Gang, any_active, known_active
 from polyc.vector.lanes.expressions import Lanes, Ramp, Value, is_uniform
 from polyc.vector.lanes.masks import Mask
 from polyc.vector.lanes.stores import is_blended, write_store
-
-Gang = Sequence[Lanes]
 
 #: A body of up to this many instructions is worth writing twice, if one copy then needs no mask.
 _SMALL_BODY = 24
@@ -54,9 +65,21 @@ def write_body(out: Emitter, body: Body, gang: Gang) -> None:
         y[j] = x[j]        if any(mask):
                                y[j:j+4] = x[j:j+4] under mask
     """
-    for statement in body:
+    for position, statement in enumerate(body):
         out.location = statement.location
         out.emit(*out.collect(partial(_write, out, statement, gang)))
+        if gang[0].inside and (rest := body[position + 1 :]) and (labels := labels_left(statement)):
+            out.emit(*out.collect(partial(_write_rest, out, rest, labels, gang)))
+            return
+
+
+def _write_rest(out: Emitter, rest: Body, labels: set[str], gang: Gang) -> None:
+    """What follows a jump, for the lanes that did not take it."""
+    gang = divergence.remaining(out, labels, gang)
+    if all(_is_blended(out, rest, lanes) for lanes in gang):
+        write_body(out, rest, gang)
+    else:
+        out.branch(any_active(gang), partial(write_body, out, rest, known_active(gang)))
 
 
 def _write(out: Emitter, statement: Stmt, gang: Gang) -> None:
@@ -73,7 +96,13 @@ def _write(out: Emitter, statement: Stmt, gang: Gang) -> None:
         case If():
             _write_if(out, statement, gang)
         case For():
-            _write_loop(out, statement, gang)
+            out.branch(any_active(gang), partial(_write_loop, out, statement, known_active(gang)))
+        case While():
+            divergence.write_while(out, statement, gang, write_body)
+        case Block():
+            divergence.write_block(out, statement, gang, write_body)
+        case Exit():
+            divergence.write_exit(out, statement, gang)
         case Prefetch():
             _write_prefetch(out, statement, gang)
         case _:
@@ -154,13 +183,17 @@ def _write_arm(out: Emitter, arm: Body, lanes: Lanes, mask: Mask) -> None:
         out.branch(mask.any(), under(mask.known_nonempty()))
 
     is_small = not has_loops(arm) and size(arm) <= _SMALL_BODY
-    blends = all(isinstance(statement, Store) and is_blended(out, statement, lanes) for statement in arm)
+    blends = _is_blended(out, arm, lanes)
     if blends and is_small and not mask.is_run:
         under(mask)()  # cheaper than a branch that depends on the data
     elif is_small and mask.is_run and not blends and not out.has_cheap_masked_stores:
         out.branch(mask.all(), under(Mask.full(lanes.count)), masked)
     else:
         masked()
+
+
+def _is_blended(out: Emitter, body: Body, lanes: Lanes) -> bool:
+    return all(isinstance(each, Exit) or isinstance(each, Store) and is_blended(out, each, lanes) for each in body)
 
 
 def _write_loop(out: Emitter, loop: For, gang: Gang) -> None:
@@ -174,6 +207,12 @@ def _write_loop(out: Emitter, loop: For, gang: Gang) -> None:
         return
     starts, stops = ({lanes.value(bound) for lanes in gang} for bound in (loop.start, loop.stop))
     same_start, same_stop = (len(values) == 1 and all(map(is_uniform, values)) for values in (starts, stops))
+    if labels_left(loop):
+        if same_start and same_stop:
+            divergence.write_search(out, loop, gang, write_body)
+        else:
+            _write(out, divergence.as_while(out, loop), gang)
+        return
     if not (same_start and same_stop):
         loop = ascending(loop)
         if loop.step != 1:

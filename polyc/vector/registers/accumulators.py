@@ -32,6 +32,7 @@ from polyc.vector.analysis.effects import (
     has_no_aliases,
     is_injective_in,
     is_isolated,
+    labels_left,
     mentions,
     runs_in_lockstep,
     statements,
@@ -140,6 +141,8 @@ def _updated_in_loops(body: Body) -> Iterator[Store]:
 
 
 def _promote_element(out: Emitter, body: Body, target: Load, counters: Sequence[tuple[Var, Region]]) -> Body | None:
+    if labels_left(body):  # a jump would pass over the store at the end
+        return None
     region = Region(body)
     shared = [counter for counter, scope in counters if target.buffer not in scope.local]
     if not (target.indices and shared and region.is_fixed(target) and has_no_aliases(target, body)) or not all(

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from polyc.ir import Allocate, Body, Const, Expr, For, If, Let, Load, Op, Stmt, Store, build
+from polyc.ir import Body, Const, Expr, For, Load, Op, Stmt, Store, build
 from polyc.ir.traversal import Tree, find, is_pure, rewrite, substitute, walk
-from polyc.vector.analysis.effects import Region, element, runs_in_lockstep, storage, unconditional_loads
+from polyc.vector.analysis.effects import Region, always_loaded, element, runs_in_lockstep, storage
 from polyc.vector.analysis.loops import has_pure_bounds, runs
 from polyc.vector.emitter import Emitter
 
@@ -32,17 +32,6 @@ _DISCONTINUOUS = (
 )
 
 
-def _always_evaluated(body: Body) -> Iterator[Expr]:
-    """Expressions that each iteration evaluates, if nothing fails or leaves."""
-    for statement in body:
-        if isinstance(statement, Store | Let):
-            yield statement.value
-        elif isinstance(statement, If):
-            yield statement.condition
-        if isinstance(statement, Let | Allocate):
-            yield from _always_evaluated(statement.body)
-
-
 def _invariant_loads(loop: For) -> list[Load]:
     """Elements that every iteration reads and none writes."""
     region = Region(loop)
@@ -54,8 +43,7 @@ def _invariant_loads(loop: For) -> list[Load]:
         apart = all(isinstance(store, Store) and store.isolated and element(store) != load for store in stores)
         return region.is_fixed(load) and (not stores or apart and runs_in_lockstep(loop))
 
-    loads = (load for expr in _always_evaluated(loop.body) for load in unconditional_loads(expr))
-    return [load for load in dict.fromkeys(loads) if isinstance(load, Load) and load.lanes == 1 and is_invariant(load)]
+    return [load for load in dict.fromkeys(always_loaded(loop.body)) if load.lanes == 1 and is_invariant(load)]
 
 
 def _inexact_quotients(tree: Tree) -> list[Op]:
