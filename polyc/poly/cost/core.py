@@ -8,9 +8,11 @@ from math import prod
 
 from polyc.hardware import Machine
 from polyc.ir import Expr, Load, Store
+from polyc.ir.traversal import free_vars
 from polyc.poly.analysis.dependences import between, is_zero
 from polyc.poly.analysis.legality import lanes_of
 from polyc.poly.cost.geometry import Geometry
+from polyc.poly.cost.opaque import opaque_cycles
 from polyc.poly.cost.streams import LINE, PAGE, Stream
 from polyc.poly.cost.work import latency, work
 from polyc.poly.model.scop import Scop
@@ -32,7 +34,7 @@ class Core:
     """A statement's innermost code, as a block: one vector for each unrolled copy of each loop."""
 
     def __init__(self, scop: Scop, tree: Tree, leaf: Leaf, shape: Geometry, machine: Machine) -> None:
-        self.scop, self.tree, self.leaf, self.shape = scop, tree, leaf, shape
+        self.scop, self.tree, self.leaf, self.shape, self.machine = scop, tree, leaf, shape, machine
         self.depths = [depth for depth in range(len(leaf.levels)) if shape.trip(depth) > 1]
         self.vector = next((depth for depth in reversed(self.depths) if leaf.levels[depth].loop.vector), None)
         self.lanes = 1 if self.vector is None else lanes_of(scop, tree.nest(leaf.statement, self.vector), machine)
@@ -51,6 +53,8 @@ class Core:
 
     def cycles(self, accesses: Sequence[Stream], packed: Mapping[Stream, Expr]) -> tuple[float, bool]:
         """For all instances; and whether a recurrence, rather than throughput, sets them."""
+        if self.scop.statements[self.leaf.statement].has_loops:
+            return self._vectors() * self._opaque() + self._overhead(), False
         unrolled = prod(self.copies.values())
         loads = sum(self._moves(s, s in packed) * s.distinct_loads(self._jammed) for s in accesses) / unrolled
         stores = sum(self._moves(s, s in packed) * self._stores(s) for s in accesses) / unrolled
@@ -61,13 +65,27 @@ class Core:
             issue *= self.scalar_cost
         issue *= max(1.0, self._crowding(accesses, packed) / self.uncrowded)
         chain = self._chain()
+        return self._vectors() * max(issue, chain) + self._overhead(), chain > issue
+
+    def _opaque(self) -> float:
+        statement = self.scop.statements[self.leaf.statement]
+        if self.vector is None:
+            return opaque_cycles(self.scop, statement.body, self.machine, None, 1, 1)
+        moving = free_vars(self.leaf.levels[self.vector].value)
+        counter = next((var for var in reversed(statement.iterators) if var in moving), None)
+        return opaque_cycles(
+            self.scop, statement.body, self.machine, counter, self.lanes, self.copies.get(self.vector, 1)
+        )
+
+    def _vectors(self) -> float:
+        """The vectors that all instances fill, counting ragged edges."""
         vectors = self.shape.instances / self.lanes
         for depth, size in enumerate(self.blocks):
             if depth == self.vector:
                 vectors *= self.shape.padding(depth, self.lanes)
             if depth in self.copies and depth != self.innermost:
                 vectors *= self.shape.padding(depth, size) ** 0.5
-        return vectors * max(issue, chain) + self._overhead(), chain > issue
+        return vectors
 
     def _lanes_at(self, depth: int) -> int:
         return self.lanes if depth == self.vector else 1

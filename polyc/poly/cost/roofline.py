@@ -8,19 +8,18 @@ from dataclasses import dataclass, replace
 from math import prod
 
 from polyc.hardware import Machine
-from polyc.ir import Buffer, Expr, For, Load, Stmt, While, build
+from polyc.ir import Buffer, Expr, Load, build
 from polyc.ir.traversal import find
 from polyc.poly.analysis.legality import carried_reductions
 from polyc.poly.analysis.lifetimes import private_depth, users_of_temporaries
 from polyc.poly.analysis.packing import operands
 from polyc.poly.cost.core import Core
 from polyc.poly.cost.geometry import geometry
-from polyc.poly.cost.sizes import UNKNOWN_SIZE, typical
 from polyc.poly.cost.streams import Stream, streams
 from polyc.poly.cost.traffic import Traffic, Use, fitting, scope, traffic
-from polyc.poly.cost.work import work
+from polyc.poly.cost.work import trips, work
 from polyc.poly.extraction.children import map_runs
-from polyc.poly.model.scop import Scop, is_private_axis
+from polyc.poly.model.scop import is_private_axis
 from polyc.poly.plan import Plan
 from polyc.poly.tree import Leaf, Nest
 
@@ -59,7 +58,7 @@ class Estimate:
 def estimate(plan: Plan, machine: Machine, fixed: int = 0) -> Estimate:
     """A focused plan may share its `fixed` outermost loops with statements that it leaves out.
 
-    An opaque statement is priced as scalar code until one of its children has steps. From then on, each child is
+    An opaque statement is priced by its body until one of its children has steps. From then on, each child is
     priced by its own plan, times the number of its runs, and the statement keeps the rest and the first touch of data.
     """
     parents = {child.parent for child in plan.children}
@@ -70,17 +69,9 @@ def estimate(plan: Plan, machine: Machine, fixed: int = 0) -> Estimate:
     for leaf, children in inner.items():
         own = replace(machine, cores=1) if any(level.loop.parallel for level in leaf.levels) else machine
         for child, child_plan in children.items():
-            runs = estimator.shapes[leaf.statement].instances * prod(_trips(each, plan.scop) for each in child.around)
+            runs = estimator.shapes[leaf.statement].instances * prod(trips(each, plan.scop) for each in child.around)
             total = _with_child(total, estimate(child_plan, own), runs, estimator.speedup(leaf))
     return total
-
-
-def _trips(statement: Stmt, scop: Scop) -> int:
-    """How often a statement runs its body. Where only data can tell, this is a guess."""
-    if not isinstance(statement, For | While):
-        return 1
-    known = typical((statement.stop - statement.start) // statement.step, scop) if isinstance(statement, For) else None
-    return UNKNOWN_SIZE // 10 if known is None else max(known, 0)
 
 
 def _with_child(parent: Estimate, child: Estimate, runs: float, speedup: float) -> Estimate:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from polyc.ir import INDEX, Expr, For, Load, Op, Select, Store, While
+from polyc.ir import INDEX, Expr, For, Load, Op, Select, Stmt, Store, While
 from polyc.ir.costs import COSTS, SIMPLE, SIMPLE_INTEGER, Cost
 from polyc.ir.node import Node
 from polyc.ir.traversal import children, is_pure
@@ -35,10 +35,18 @@ def latency(expr: Expr, start: Load, scop: Scop) -> float | None:
         return 0.0
     parts = children(expr) if isinstance(expr, Op | Select) else ()
     paths = [path for part in parts if isinstance(part, Expr) and (path := latency(part, start, scop)) is not None]
-    return max(paths) + (_cost(expr, scop).latency if isinstance(expr, Op) else 1.0) if paths else None
+    return max(paths) + (cost_of(expr, scop).latency if isinstance(expr, Op) else 1.0) if paths else None
 
 
-def _cost(op: Op, scop: Scop) -> Cost:
+def trips(statement: Stmt, scop: Scop) -> int:
+    """How often a statement runs its body. Where only data can tell, this is a guess."""
+    if not isinstance(statement, For | While):
+        return 1
+    known = typical((statement.stop - statement.start) // statement.step, scop) if isinstance(statement, For) else None
+    return UNKNOWN_SIZE // 10 if known is None else max(known, 0)
+
+
+def cost_of(op: Op, scop: Scop) -> Cost:
     if op.name == "div" and scop.mode.is_fast and is_pure(op.args[1]):
         return SIMPLE  # a multiplication by the reciprocal
     return COSTS.get(op.name, SIMPLE if op.dtype.is_float else SIMPLE_INTEGER)
@@ -50,8 +58,7 @@ def _count(node: Node, scop: Scop, seen: set[Expr]) -> Work:
     inner = [_count(part, scop, seen) for part in ([node.value] if isinstance(node, Store) else children(node))]
     operations, slots = sum(part.operations for part in inner), sum(part.slots for part in inner)
     if isinstance(node, For | While):
-        trip = typical((node.stop - node.start) // node.step, scop) if isinstance(node, For) else None
-        trip = UNKNOWN_SIZE // 10 if trip is None else max(trip, 0)
+        trip = trips(node, scop)
         return Work(operations * trip, (slots + 2) * trip)
     if not isinstance(node, Op):
         return Work(operations, slots + isinstance(node, Select))
@@ -60,4 +67,4 @@ def _count(node: Node, scop: Scop, seen: set[Expr]) -> Work:
     is_sum = node.name in ("add", "sub") and node.dtype.is_float
     is_fused = is_sum and any(isinstance(arg, Op) and arg.name in fusable for arg in node.args)
     is_data = node.name not in ("cast", "bitcast", "where") and (node.args[0].dtype is not INDEX or not is_pure(node))
-    return Work(operations + is_data, slots + (0.0 if is_fused else _cost(node, scop).slots))
+    return Work(operations + is_data, slots + (0.0 if is_fused else cost_of(node, scop).slots))

@@ -9,11 +9,28 @@ from typing import Any
 
 import islpy as isl
 
-from polyc.ir import Allocate, Body, Buffer, Expr, FloatMode, For, Guard, If, Let, Load, Select, Stmt, Store, Var, build
+from polyc.ir import (
+    Allocate,
+    Body,
+    Buffer,
+    Expr,
+    FloatMode,
+    For,
+    Guard,
+    If,
+    Let,
+    Load,
+    Select,
+    Stmt,
+    Store,
+    Var,
+    While,
+    build,
+)
 from polyc.ir.node import Node
 from polyc.ir.traversal import children, free_vars, names, rewrite, substitute
 from polyc.poly import sets
-from polyc.poly.model.control import conjuncts, is_affine, loop_conditions
+from polyc.poly.model.control import conjuncts, is_affine, loop_conditions, statements_in
 from polyc.poly.model.reductions import reduction_of
 from polyc.poly.tree import Leaf, Tree
 from polyc.source import Location
@@ -101,6 +118,10 @@ class Statement:
     @property
     def is_opaque(self) -> bool:
         return not isinstance(self.body, Store)
+
+    @cached_property
+    def has_loops(self) -> bool:
+        return any(isinstance(inner, For | While) for inner in statements_in(self.body))
 
     @cached_property
     def labels(self) -> tuple[str, ...]:

@@ -16,9 +16,10 @@ from dataclasses import replace
 from functools import reduce
 from math import inf
 
-from polyc.ir import Const, For, Var, While, build
+from polyc.ir import Const, Op, Var, build
 from polyc.ir.algebra import linear
-from polyc.ir.traversal import free_vars, is_pure
+from polyc.ir.costs import instructions
+from polyc.ir.traversal import find, free_vars, is_pure
 from polyc.poly.analysis.legality import carried_reductions, element_bytes
 from polyc.poly.auto.rules.fusion import is_free
 from polyc.poly.auto.rules.rows import iterator_of
@@ -27,7 +28,6 @@ from polyc.poly.cost.core import SHORT_LOOP
 from polyc.poly.cost.geometry import geometry
 from polyc.poly.cost.streams import LINE, Stream, streams
 from polyc.poly.cost.work import work
-from polyc.poly.model.control import statements_in
 from polyc.poly.plan import Plan
 from polyc.poly.steps import Collapse, Parallel, Reorder, Skew, Split, Tile, Unroll, Vectorize
 from polyc.poly.steps.arguments import write_index
@@ -37,6 +37,9 @@ from polyc.poly.tree import Leaf, Nest, nests_in
 _JAM = 4
 _MOST_STREAMS = 16
 _LARGEST_JAMMED_BODY = 16
+
+#: The instructions of all the vectors that run a loop on data together.
+_LARGEST_GANG = 400
 
 #: The statements of a body that is split at a pivot. Each becomes up to nine.
 _MOST_SPLIT = 3
@@ -52,7 +55,8 @@ def quickly(plan: Plan, scope: SearchScope) -> Plan:
     if not scope.lanes:
         return plan
     for nest in nests_in([_outer(plan, scope)]):
-        if _is_innermost(nest) and geometry(plan.scop, nest.leaves[0]).trip(nest.depth) >= 4:
+        is_simple = _is_innermost(nest) and not _has_own_loops(plan, nest)
+        if is_simple and geometry(plan.scop, nest.leaves[0]).trip(nest.depth) >= 4:
             plan = plan.attempt(Vectorize(nest.reference)) or plan
     return plan
 
@@ -67,7 +71,9 @@ def candidates(search: Search, plan: Plan, scope: SearchScope) -> Iterator[Candi
     if not free and (threads or _is_innermost(nest)) and (parts := _split_at_pivot(plan, scope)):
         yield f"{nest.name} split where it meets an outer loop", search.inner(parts, scope)
         return
-    if _is_innermost(nest):
+    if _is_innermost(nest) and _has_own_loops(plan, nest):
+        serial = [("scalar", plan), *_divergent(search, plan, scope)]
+    elif _is_innermost(nest):
         lanes = _vectorized(search, plan, scope)
         serial = [(f"{nest.name} in lanes", lanes) if lanes else ("scalar", plan)]
     else:
@@ -101,7 +107,7 @@ def _serial(search: Search, plan: Plan, scope: SearchScope, free: bool, inner_th
     plain = search.inner(plan, scope.inside(threads=inner_threads))
     yield f"{nest.name} outermost", plain
     leaf = heaviest(plain)
-    if not scope.lanes or len(leaf.levels) <= scope.depth + 1 or _has_own_loops(plain, leaf):
+    if not scope.lanes or len(leaf.levels) <= scope.depth + 1 or plain.scop.statements[leaf.statement].has_loops:
         return
     shape = geometry(plain.scop, leaf)
     accesses, last = streams(plain.scop, shape), len(leaf.levels) - 1
@@ -156,6 +162,27 @@ def _across(search: Search, plan: Plan, scope: SearchScope, vectors: float) -> I
         for count in (2, 4, 8):
             if count <= vectors and count * live <= search.machine.vector_registers * (1.5 if count < 8 else 0.5):
                 yield f"{nest.name} in {count} vectors", across.attempt(Unroll(nest.reference, count))
+
+
+def _divergent(search: Search, plan: Plan, scope: SearchScope) -> Iterator[tuple[str, Plan]]:
+    """Give each lane an iteration whose own loops end when its data say so. More vectors hide more latency.
+
+    for i in range(n):      ->   for i in range(0, n, 4):
+        while x[i] > 1:              while any(running := x[i : i + 4] > 1):
+            x[i] /= 2                    x[i : i + 4] /= 2  # where running
+    """
+    nest = _outer(plan, scope)
+    statements = [plan.scop.statements[name] for name in nest.statements]
+    vectors = geometry(plan.scop, heaviest(plan)).trip(scope.depth) / search.machine.lanes(element_bytes(statements))
+    across = plan.attempt(Vectorize(nest.reference)) if scope.lanes and vectors >= 1 else None
+    if across is None:
+        return
+    yield f"{nest.name} in lanes", across
+    size = sum(instructions(op.name) for statement in statements for op in find(statement.body, Op))
+    for count in (2, 4):
+        fits = count * size <= _LARGEST_GANG and 4 * count <= vectors
+        if fits and (unrolled := across.attempt(Unroll(nest.reference, count))):
+            yield f"{nest.name} in {count} vectors", unrolled
 
 
 def rows_in_flight(lanes: int) -> int:
@@ -221,8 +248,11 @@ def _threaded(search: Search, plan: Plan, scope: SearchScope, name: str) -> Plan
                 return plan.attempt(Collapse(nest.reference, inner.reference), Parallel(nest.reference))
         return plan.attempt(Parallel(nest.reference))
     block = nest.loop.unroll * (machine.lanes(element_bytes(statements)) if nest.loop.vector else 1)
-    block = block * max(1, 64 // block) if _is_innermost(nest) else block
-    tiled = plan.attempt(Tile(((name, even_size(trip, trip / _TASKS, block, machine.cores)),)))
+    if _has_own_loops(plan, nest):  # the work is uneven, so threads that finish early must find more
+        tasks = _TASKS * _TASKS * machine.cores
+    else:
+        tasks, block = _TASKS, block * max(1, 64 // block) if _is_innermost(nest) else block
+    tiled = plan.attempt(Tile(((name, even_size(trip, trip / tasks, block, machine.cores)),)))
     return tiled and tiled.attempt(Parallel(_outer(tiled, scope).reference))
 
 
@@ -283,8 +313,8 @@ def _split_at_pivot(plan: Plan, scope: SearchScope) -> Plan | None:
     return None
 
 
-def _has_own_loops(plan: Plan, leaf: Leaf) -> bool:
-    return any(isinstance(inner, For | While) for inner in statements_in(plan.scop.statements[leaf.statement].body))
+def _has_own_loops(plan: Plan, nest: Nest) -> bool:
+    return any(plan.scop.statements[name].has_loops for name in nest.statements)
 
 
 def _outer(plan: Plan, scope: SearchScope) -> Nest:
