@@ -2,25 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
 from pycparser import c_ast
 
 from polyc.errors import UnsupportedError
-from polyc.frontend.c.delinearization import delinearize, evaluate
 from polyc.frontend.c.lowering.drafts import Draft, substitute_hoisted
 from polyc.frontend.c.lowering.scalars import remove_dead_stores, with_plain_counters
 from polyc.frontend.c.lowering.views import View
 from polyc.frontend.c.syntax import parsing
 from polyc.frontend.c.syntax.datatypes import Array
-from polyc.ir import INDEX, Allocate, Body, Buffer, Const, Expr, Function, Load, Store, Var, build
-from polyc.ir.traversal import buffers_written, find, free_buffers, rewrite, substitute
+from polyc.ir import INDEX, Allocate, Body, Buffer, Const, Expr, For, Function, Load, Store, Var, build
+from polyc.ir.traversal import Tree, buffers_written, children, find, free_buffers, rewrite, substitute
+from polyc.poly.extraction.delinearization import Axes, delinearize
 from polyc.poly.extraction.footprints import accessed_ranges
 
 #: For each axis, the least subscript and one more than the greatest.
 Ranges = tuple[tuple[Expr, Expr], ...]
+#: Typical values of variables.
+Sample = Mapping[Var, Const]
 
 #: The extent of an axis that nothing bounds, and the largest size that the run-time tests can compute with.
 UNBOUNDED = 1 << 40
@@ -167,7 +169,7 @@ class _Shaper:
 
     def _recover_axes(self, buffers: list[Buffer]) -> None:
         for buffer in buffers:
-            if axes := delinearize(buffer, self._body, self._sample):
+            if axes := _likely_axes(buffer, self._body, self._sample):
                 new = replace(buffer, shape=(build.ONE,) * len(axes.strides), strides=axes.strides)
                 self._body = reindex(self._body, buffer, new, lambda old, axes=axes: axes.subscripts[old[0]])  # type: ignore[misc]
                 self._recovered[buffer] = new
@@ -287,6 +289,26 @@ class _Shaper:
         spelling = f"(long long)(sizeof {item} / sizeof({view.element.spelling}))"
         known = next((var for var, text in self._context.inputs.items() if text == spelling), None)
         return known or self._context.parameter(f"{view.root.name}_stride", spelling)
+
+
+def evaluate(expr: Expr, sample: Sample) -> int | None:
+    value = substitute(expr, sample)
+    return int(value.value) if isinstance(value, Const) else None
+
+
+def _likely_axes(buffer: Buffer, body: Body, sample: Sample) -> Axes | None:
+    points = dict(_subscripts(buffer, body, sample))
+    return delinearize(points, sample.__contains__, lambda whole, part: (evaluate(part, points[whole]) or 0) < 0)
+
+
+def _subscripts(buffer: Buffer, node: Tree, sample: Sample) -> Iterator[tuple[Expr, Sample]]:
+    """Each subscript of a flat buffer, with a point in the middle of the loops around it."""
+    if isinstance(node, Load | Store) and node.buffer == buffer:
+        yield node.indices[0], sample
+    if isinstance(node, For) and (middle := evaluate((node.start + node.stop) // 2, sample)) is not None:
+        sample = {**sample, node.var: Const(middle)}
+    for child in node if isinstance(node, tuple) else children(node):
+        yield from _subscripts(buffer, child, sample)
 
 
 def is_empty(ranges: Ranges) -> Expr:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from polyc.hardware import Machine
-from polyc.ir import Allocate, Body, Buffer, Expr, For, Let, Stmt, Store, Var
+from polyc.ir import Allocate, Block, Body, Buffer, Expr, For, Let, Stmt, Store, Var
 from polyc.ir.algebra import linear
 from polyc.ir.node import Node
 from polyc.ir.traversal import find, free_vars, fresh_name, rewrite, substitute
@@ -23,6 +23,8 @@ from polyc.poly.codegen.scanning import guarded, guarded_by, named, range_of, re
 from polyc.poly.codegen.temporaries import allocate
 from polyc.poly.codegen.threads import collapse, with_private_sums
 from polyc.poly.extraction.children import Child, map_runs
+from polyc.poly.extraction.flat_arrays import without_views
+from polyc.poly.model.control import escapes
 from polyc.poly.model.reductions import reduction_of, with_fusable_terms
 from polyc.poly.model.scop import Statement
 from polyc.poly.plan import Plan
@@ -31,7 +33,7 @@ from polyc.poly.tree import Leaf, Nest, leaves_of
 
 def generate(plan: Plan, machine: Machine, names: set[str]) -> Body:
     """The code for a plan. `names` are those in scope around it, and gains the names of the buffers made."""
-    return plan.scop.prologue + _Generator(plan, machine, names).run()
+    return plan.scop.prologue + without_views(_Generator(plan, machine, names).run(), plan.scop.views)
 
 
 class _Generator:
@@ -187,6 +189,8 @@ class _Generator:
             body = substitute(body, in_counters)
         else:
             body = self._with_facts(leaf, statement, with_fusable_terms(substitute(statement.body, in_counters)))
+        if isinstance(body, Block) and not any(map(escapes, body.body)):  # it only set its loops apart
+            return guarded_by(placement.image, insertion.context, body.body)
         return guarded_by(placement.image, insertion.context, (body,))
 
     def _child(self, parent: Statement, child: Child, plan: Plan, insertion: InsertionPoint) -> Body:

@@ -29,6 +29,8 @@ def accessed_ranges(function: Function) -> dict[Buffer, Ranges | None]:
 
 
 def _ranges(scop: Scop, buffer: Buffer) -> Ranges | None:
+    if buffer in scop.views.values():
+        return None
     subscripts, cells = subscript_vars(len(buffer.shape)), sets.EMPTY
     for statement in scop.statements.values():
         accesses = tuple(access for access in statement.accesses if access.buffer == buffer)

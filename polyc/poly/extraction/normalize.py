@@ -43,6 +43,8 @@ from polyc.ir import (
 )
 from polyc.ir.traversal import find, free_vars, is_pure, map_children, substitute, walk
 from polyc.poly import sets
+from polyc.poly.extraction import flat_subscripts
+from polyc.poly.extraction.flat_arrays import with_guessed_rows
 from polyc.poly.model.control import conjuncts, escapes, is_affine, is_affine_loop, loop_conditions, straight_runs
 
 #: A context that falls into more pieces than this costs more than it can prove.
@@ -51,7 +53,9 @@ _MOST_PIECES = 4
 
 def normalize(function: Function) -> Function:
     """The same function, with each affine check made once, before anything that it is sure to follow."""
-    return replace(function, body=_region(function.body, known_facts(function)))
+    known = known_facts(function)
+    body = with_guessed_rows(_region(function.body, known), known, dict(function.estimates), _region)
+    return replace(function, body=body)
 
 
 def simplified(statement: Stmt, known: isl.Set) -> Stmt:
@@ -105,7 +109,8 @@ class _Place:
         holds = sets.to_set(condition)
         if holds is None:
             return None
-        return True if self.known.is_subset(holds) else False if self.known.is_disjoint(holds) else None
+        verdict = True if self.known.is_subset(holds) else False if self.known.is_disjoint(holds) else None
+        return flat_subscripts.decide(condition, self.known, self.counters) if verdict is None else verdict
 
 
 def _region(body: Body, known: isl.Set) -> Body:
@@ -212,11 +217,17 @@ def _discharge(condition: Expr, fault: Fault, place: _Place) -> Expr:
         holds = sets.to_set(part)
         if holds is not None and place.known.is_subset(holds):
             continue
-        if holds is None or place.checks is None or not is_affine(part, place.counters):
+        if flat_subscripts.decide(part, place.known, place.counters):
+            continue
+        if holds is None or place.checks is None:
             remaining.append(part)
-        else:
+        elif is_affine(part, place.counters):
             fails = sets.project(place.known.subtract(holds), place.counters).gist(place.entry).coalesce()
             place.checks.append(Check(~sets.to_condition(fails), fault))
+        elif (always := flat_subscripts.for_all(part, place.known, place.counters, place.entry)) is not None:
+            place.checks.append(Check(always, fault))
+        else:
+            remaining.append(part)
     return build.all_of(remaining)
 
 
@@ -264,6 +275,8 @@ def _simplified_index(expr: Op, place: _Place) -> Expr:
     if expr.name in ("floordiv", "mod"):
         if place.decide(build.le(0, first) & build.lt(first, last)):
             return build.ZERO if expr.name == "floordiv" else first
+        if parts := flat_subscripts.divided(first, last, place.known, place.counters):
+            return parts[expr.name == "mod"]
         # A remainder that wraps once at most, as at a periodic boundary, is piecewise affine whatever the divisor.
         wraps_once = expr.name == "mod" and not (isinstance(last, Const) and last.value < 8)
         if wraps_once and place.decide(build.le(-last, first) & build.lt(first, last)):

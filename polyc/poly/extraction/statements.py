@@ -24,6 +24,7 @@ from polyc.ir import Allocate, Body, Buffer, Check, Expr, FloatMode, For, Functi
 from polyc.ir.traversal import fresh_name, names
 from polyc.limits import MOST_LOOP_DEPTH
 from polyc.poly import sets
+from polyc.poly.extraction.flat_arrays import with_views
 from polyc.poly.extraction.if_conversion import as_one_store, speculated
 from polyc.poly.extraction.normalize import assume, known_facts
 from polyc.poly.extraction.privatization import privatize_temporaries
@@ -52,11 +53,12 @@ def scop_of_run(
     params = within.params if isinstance(within, Function) and within.exact_shapes else ()
     readable = {param for param in params if isinstance(param, Buffer)}
     extraction = _Extraction(within.mode, frozenset().union(*map(names, body)), context, readable, numbered)
-    extraction.visit(body[len(prologue) :], _Surroundings())
+    body, views = with_views(body[len(prologue) :], context)
+    extraction.visit(body, _Surroundings())
     statements = {statement.name: statement for statement in extraction.statements}
     temporaries = frozenset(extraction.private_depth)
     scop = Scop(within.name, statements, prologue, context, temporaries, estimates, within.mode, within.location)
-    return with_updates_in_order(privatize_temporaries(scop, extraction.private_depth))
+    return with_updates_in_order(privatize_temporaries(replace(scop, views=views), extraction.private_depth))
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator
 
 from polyc.ir import BOOL, Block, Body, Exit, Expr, For, Op, Stmt, Var, build
-from polyc.ir.traversal import children, free_vars
+from polyc.ir.traversal import children, find, free_vars, fresh_name
 from polyc.poly import sets
 
 
@@ -52,6 +52,11 @@ def escapes(statement: Stmt) -> bool:
     inside = list(statements_in(statement))
     labels = {block.label for block in inside if isinstance(block, Block)}
     return any(isinstance(jump, Exit) and jump.label not in labels for jump in inside)
+
+
+def apart(body: Body) -> Block:
+    """The body as one opaque statement, so that its loops get a model and a schedule of their own."""
+    return Block(fresh_name("apart", {block.label for block in find(body, Block)}), body, body[0].location)
 
 
 def straight_runs(body: Body) -> Iterator[tuple[Body, Stmt | None]]:

@@ -181,7 +181,8 @@ class Scop:
     """A static control part: a run of code as statements, after a `prologue` of checks that establish the `context`.
 
     `temporaries` are the local buffers, each with a leading subscript for every loop that it is private to. They
-    have no size here: code generation gives them the storage that the schedule needs.
+    have no size here: code generation gives them the storage that the schedule needs. `views` gives the flat array
+    behind each buffer whose axes were recovered from its subscripts.
     """
 
     name: str
@@ -193,6 +194,7 @@ class Scop:
     mode: FloatMode
     location: Location
     folds: tuple[Fold, ...] = ()
+    views: Mapping[Buffer, Buffer] = field(default_factory=dict)
 
     def source_tree(self) -> Tree:
         return Tree.of(statement.source for statement in self.statements.values())

@@ -2,18 +2,18 @@
 
 Each subscript is a polynomial in the counters and the parameters. The coefficients of the counters suggest strides,
 and dividing by them, largest first, gives one subscript for each axis. The sum is preserved exactly. That each inner
-subscript stays below its stride is a guess, which the caller must test.
+subscript stays below its stride is a guess, which the caller must prove or test.
 """
 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 
-from polyc.ir import Body, Buffer, Const, Expr, For, Load, Op, Store, Var, build
+from polyc.ir import Expr, Op, Var, build
 from polyc.ir.algebra import linear
-from polyc.ir.traversal import Tree, children, find, is_pure, substitute
+from polyc.ir.traversal import find, is_pure
 
 #: A product of atoms, as a sorted tuple, and a sum of multiples of those.
 _Monomial = tuple[Expr, ...]
@@ -21,8 +21,6 @@ _Polynomial = dict[_Monomial, int]
 
 #: A constant coefficient below this is a step along one axis, not a row length.
 _SHORTEST_ROW = 8
-
-Sample = Mapping[Var, Const]
 
 
 @dataclass(frozen=True)
@@ -33,48 +31,47 @@ class Axes:
     subscripts: Mapping[Expr, tuple[Expr, ...]]
 
 
-def delinearize(buffer: Buffer, body: Body, sample: Sample) -> Axes | None:
-    """Axes for a flat buffer, if its subscripts suggest any. `sample` has typical values of all the parameters."""
-    accesses = dict(_accesses(buffer, body, sample))
+def delinearize(
+    subscripts: Collection[Expr],
+    is_size: Callable[[Var], bool],
+    is_negative: Callable[[Expr, Expr], bool],
+    keep_factors: bool = False,
+) -> Axes | None:
+    """Axes for the subscripts of one flat array, if they suggest any.
+
+    `is_negative(subscript, part)` tells whether a part of a subscript is negative where that subscript is used.
+    `2 * i * n + j` has the stride n, or 2 * n with `keep_factors`.
+    """
 
     def is_fixed(atom: Expr) -> bool:
-        return is_pure(atom) and all(var in sample for var in find(atom, Var))
+        return is_pure(atom) and all(map(is_size, find(atom, Var)))
 
-    polynomials = {subscript: _expand(subscript) for subscript in accesses}
+    polynomials = {subscript: _expand(subscript) for subscript in subscripts}
     candidates = [stride for polynomial in polynomials.values() for stride in _coefficients(polynomial, is_fixed)]
-    strides = _chain(candidates)
-    if not strides or not all(map(is_pure, accesses)):
+    strides = _chain(candidates, keep_factors)
+    if not strides or not all(map(is_pure, subscripts)):
         return None
-    subscripts = {}
+    recovered = {}
     for subscript, rest in polynomials.items():
         indices = []
         for stride in strides:
             quotient, rest = _divide(rest, stride)
-            # `i * n + n - 1` divides into (i + 1, -1). Borrow, so that a typical remainder is not negative.
-            if (value := evaluate(_expression(rest), accesses[subscript])) is not None and value < 0:
+            # `i * n + n - 1` divides into (i + 1, -1). Borrow, so that the remainder is not negative.
+            if is_negative(subscript, _expression(rest)):
                 quotient, rest = _add(quotient, {(): -1}), _add(rest, stride)
             indices.append(quotient)
         if any(
             len(monomial) > 1 and not all(map(is_fixed, monomial)) for index in (*indices, rest) for monomial in index
         ):
             return None
-        subscripts[subscript] = tuple(map(_expression, (*indices, rest)))
-    return Axes((*map(_expression, strides), build.ONE), subscripts)
+        recovered[subscript] = tuple(map(_expression, (*indices, rest)))
+    return Axes((*map(_expression, strides), build.ONE), recovered)
 
 
-def evaluate(expr: Expr, sample: Sample) -> int | None:
-    value = substitute(expr, sample)
-    return int(value.value) if isinstance(value, Const) else None
-
-
-def _accesses(buffer: Buffer, node: Tree, sample: Sample) -> Iterator[tuple[Expr, Sample]]:
-    """Each subscript of the buffer, with a point in the middle of the loops around it."""
-    if isinstance(node, Load | Store) and node.buffer == buffer:
-        yield node.indices[0], sample
-    if isinstance(node, For) and (middle := evaluate((node.start + node.stop) // 2, sample)) is not None:
-        sample = {**sample, node.var: Const(middle)}
-    for child in node if isinstance(node, tuple) else children(node):
-        yield from _accesses(buffer, child, sample)
+def exact_quotient(dividend: Expr, divisor: Expr) -> Expr | None:
+    """The quotient of two polynomials, if there is no remainder."""
+    quotient, rest = _divide(_expand(dividend), _expand(divisor))
+    return None if rest else _expression(quotient)
 
 
 def _coefficients(polynomial: _Polynomial, is_fixed: Callable[[Expr], bool]) -> list[_Polynomial]:
@@ -86,14 +83,14 @@ def _coefficients(polynomial: _Polynomial, is_fixed: Callable[[Expr], bool]) -> 
     return list(coefficients.values())
 
 
-def _chain(candidates: list[_Polynomial]) -> list[_Polynomial]:
+def _chain(candidates: list[_Polynomial], keep_factors: bool) -> list[_Polynomial]:
     """Strides, largest first: the simplest candidate of each degree, and constants that divide one another."""
     symbolic: dict[int, _Polynomial] = {}
     for candidate in sorted(candidates, key=lambda stride: (len(stride), abs(stride[_leading(stride)]))):
         leading = _leading(candidate)
         factor = candidate[leading]
-        # A common factor belongs to the subscript, as in `2 * i * n`.
-        divisor = factor if all(value % factor == 0 for value in candidate.values()) else (1 if factor > 0 else -1)
+        is_common = not keep_factors and all(value % factor == 0 for value in candidate.values())
+        divisor = factor if is_common else (1 if factor > 0 else -1)
         if leading:
             symbolic.setdefault(len(leading), {monomial: value // divisor for monomial, value in candidate.items()})
     if symbolic:
