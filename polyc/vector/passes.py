@@ -14,9 +14,10 @@ from polyc.vector.analysis.effects import has_loops, labels_left, runs_in_lockst
 from polyc.vector.analysis.loops import has_pure_bounds, in_unit_steps, plain
 from polyc.vector.emitter import Emitter, Unvectorizable
 from polyc.vector.lanes.blocks import write_blocks
+from polyc.vector.lanes.borders import peel_borders
 from polyc.vector.lanes.innermost import write_innermost
 from polyc.vector.lanes.jam import write_jammed
-from polyc.vector.lanes.splitting import peel_borders, split_at_conditions
+from polyc.vector.lanes.splitting import split_at_conditions
 from polyc.vector.registers.accumulators import promote_to_registers, reduced_element, write_reduction
 from polyc.vector.registers.coalescing import coalesce
 from polyc.vector.registers.narrow_sums import sum_in_narrow_lanes
@@ -101,8 +102,12 @@ def _expand(out: Emitter, loop: For) -> Body:
     if not has_pure_bounds(loop):
         return (out.with_pure_bounds(loop),)
     loop = in_unit_steps(loop)
-    if loop.lanes > 1 and not has_loops(loop.body) and (pieces := peel_borders(loop)):
+    if loop.lanes > 1 and (pieces := peel_borders(loop, out.around, partial(_written, out))):
         return pieces
+    return _written(out, loop)
+
+
+def _written(out: Emitter, loop: For) -> Body:
     ways: list[Callable[[Emitter, For], None]] = [
         write_blocks if has_loops(loop.body) or loop.aligned else write_innermost
     ]

@@ -23,6 +23,7 @@ from polyc.ir.traversal import find, free_vars, is_pure
 from polyc.poly.analysis.legality import carried_reductions, element_bytes
 from polyc.poly.auto.rules.fusion import is_free
 from polyc.poly.auto.rules.rows import iterator_of
+from polyc.poly.auto.rules.windows import rebase_windows
 from polyc.poly.auto.search import Candidate, Search, SearchScope, divides, even_size, heaviest, reference
 from polyc.poly.cost.core import SHORT_LOOP
 from polyc.poly.cost.geometry import geometry
@@ -155,7 +156,8 @@ def _across(search: Search, plan: Plan, scope: SearchScope, vectors: float) -> I
     """Put the outer loop's iterations in the lanes, each running the inner loops in step with the others."""
     nest = _outer(plan, scope)
     inner = search.inner(plan, scope.inside(threads=False, lanes=False)) if vectors >= 0.5 else None
-    across = inner and inner.attempt(Vectorize(nest.reference))
+    across = inner and rebase_windows(inner, scope.depth).attempt(Vectorize(nest.reference))
+    across = across or inner and inner.attempt(Vectorize(nest.reference))
     if across:
         yield f"{nest.name} in lanes", across
         live = len(frozenset().union(*(plan.scop.statements[name].written for name in nest.statements)))
