@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import MISSING, dataclass, field, fields, replace
 from typing import Any, ClassVar
 
 from polyc.errors import InternalError, ScheduleError
@@ -46,7 +46,7 @@ class Step:
         """As they would be written in a call: those with no default by position, the others by name if they differ."""
         values: list[tuple[Any, Any]] = [(each, getattr(self, each.name)) for each in fields(self)]
         return ", ".join(
-            repr(value) if not isinstance(each.default, int | str | tuple | None) else f"{each.name}={value!r}"
+            repr(value) if each.default is MISSING else f"{each.name}={value!r}"
             for each, value in values
             if value != each.default
         )

@@ -3,7 +3,7 @@
 import ast
 import inspect
 import pkgutil
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from importlib import import_module
 
 import numpy as np
@@ -14,7 +14,7 @@ from polyc.ir import Allocate, For
 from polyc.ir.traversal import find
 from polyc.poly import steps
 from polyc.poly.plan import Step
-from polyc.poly.steps.fields import KINDS
+from polyc.poly.steps.fields import KINDS, checked
 from tests.poly import kernels
 from tests.poly.harness import NARROW, WIDE, Case, loops_of
 
@@ -35,6 +35,21 @@ def test_every_step_is_listed():
     classes = {value for module in modules for _, value in inspect.getmembers(module, inspect.isclass)}
     defined = {step for step in classes if issubclass(step, Step) and hasattr(step, "kind")}
     assert defined == set(KINDS.values()), "import each step in polyc/poly/steps/__init__.py, under a kind of its own"
+
+
+@dataclass(frozen=True)
+class Tuned(Step):
+    kind = "tuned"
+    eager: bool = False
+    share: float = 0.5
+
+
+def test_a_new_step_may_have_flags_and_fractions():
+    assert str(checked(Tuned(True, 1))) == "tuned(eager=True, share=1.0)"
+    with pytest.raises(polyc.ScheduleError, match="`eager` must be a truth value, not 1"):
+        checked(Tuned(1))
+    with pytest.raises(polyc.ScheduleError, match="`share` must be a number, not True"):
+        checked(Tuned(share=True))
 
 
 def test_every_step_has_a_method():

@@ -6,7 +6,7 @@ import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import fields, replace
 from functools import cache
-from numbers import Integral
+from numbers import Integral, Real
 from types import NoneType, UnionType
 from typing import Any, get_args, get_origin, get_type_hints
 
@@ -47,6 +47,10 @@ def _converted(value: Any, hint: Any) -> Any:
         return value
     if isinstance(value, Integral) and not isinstance(value, bool) and int in options:
         return int(value)
+    if isinstance(value, bool) and bool in options:
+        return value
+    if isinstance(value, Real) and not isinstance(value, bool) and float in options:
+        return float(value)
     if get_origin(hint) is tuple:
         items = list(value.items()) if isinstance(value, Mapping) and _pair_in(hint) else value
         if isinstance(items, Sequence) and not isinstance(items, str | bytes):
@@ -63,5 +67,5 @@ def _describe(hint: Any, many: bool = False) -> str:
         return f"a dict from names to {_describe(pair[1], True)}"
     if get_origin(hint) is tuple:
         return f"{'lists' if many else 'a list'} of {_describe(get_args(hint)[0], True)}"
-    noun = "whole number" if hint is int else "string"
+    noun = {int: "whole number", float: "number", bool: "truth value", str: "string"}.get(hint, repr(hint))
     return f"{noun}s" if many else f"a {noun}"
