@@ -5,6 +5,7 @@ import sys
 
 from polyc import ops
 from polyc.graph import passes
+from polyc.graph.ops.table import OPERATORS, Kind
 from polyc.graph.passes import COMPILATION, PASSES, Settings
 
 
@@ -26,3 +27,8 @@ def test_each_pass_is_listed_and_runs():
     modules = {module.name for module in pkgutil.iter_modules(passes.__path__)} - {"engine"}
     assert modules - PASSES.keys() == set(), "name these in PASSES"
     assert modules - {name for sweep in COMPILATION for name in sweep} == set(), "give these a place in COMPILATION"
+
+
+def test_each_rule_names_operators_that_exist():
+    rules = [rule for name in PASSES.keys() - {"registered"} for rule in PASSES[name](Settings())]
+    assert {match for rule in rules for match in rule.matches} - {*OPERATORS, *Kind, "constant"} == set()
