@@ -1,17 +1,13 @@
 """Shuffles of vectors, and constant folding of masks and offsets lane by lane."""
 
-import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from polyc.backend.writer import Value
 from polyc.ir import Broadcast, Const, Expr, Iota, Op, Shuffle
+from polyc.ir.arithmetic import meaning
+from polyc.ir.traversal import children
 
-_FOLDS: dict[str, Callable[..., int]] = {
-    **{name: getattr(operator, name) for name in ("add", "sub", "mul", "neg", "eq", "ne", "lt", "le")},
-    "and": operator.and_,
-    "or": operator.or_,
-    "cast": lambda a: a,
-}
+_FOLDED = ("add", "sub", "mul", "neg", "eq", "ne", "lt", "le", "and", "or", "cast")
 
 
 def shuffle(sources: Sequence[Value], picks: Sequence[int]) -> Value:
@@ -44,14 +40,15 @@ def known_lanes(expr: Expr, depth: int = 8) -> list[int] | None:
     if isinstance(expr, Broadcast):
         value = known_lanes(expr.value, depth - 1)
         return value and value * expr.lanes
-    if not isinstance(expr, Shuffle) and not (isinstance(expr, Op) and expr.name in _FOLDS):
+    if not isinstance(expr, Shuffle) and not (isinstance(expr, Op) and expr.name in _FOLDED):
         return None
     operands = []
-    for operand in expr.sources if isinstance(expr, Shuffle) else expr.args:
+    for operand in children(expr):
         if (lanes := known_lanes(operand, depth - 1)) is None:
             return None
         operands.append(lanes)
     if isinstance(expr, Shuffle):
         joined = [number for lanes in operands for number in lanes]
         return [joined[pick] for pick in expr.picks]
-    return [int(expr.dtype.normalize(_FOLDS[expr.name](*numbers))) for numbers in zip(*operands)]
+    fold = meaning(expr.name, expr.args[0].dtype, expr.dtype)
+    return [int(fold(*numbers)) for numbers in zip(*operands)]

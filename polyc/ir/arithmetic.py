@@ -1,4 +1,4 @@
-"""The meaning of each element operation, on Python numbers."""
+"""The meaning of each element operation, on Python numbers and on NumPy arrays."""
 
 from __future__ import annotations
 
@@ -159,4 +159,53 @@ _FLOAT: dict[str, Meaning] = {
     "erfc": math.erfc,
     "tgamma": _total(math.gamma, _gamma_at_limits),
     "lgamma": _total(math.lgamma, lambda a: math.inf),
+}
+
+
+# On arrays
+
+
+def array_meaning(name: str) -> Any:
+    """The function of NumPy arrays that an operation stands for, or None if it has none."""
+    return _ON_ARRAYS.get(name) or getattr(np, name, None)
+
+
+def _array_power(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    if a.dtype.kind != "i":
+        # NumPy may take a root for the exponent 1/2, which differs from `pow` at -∞ and -0.
+        return np.power(np.where((b == 0.5) & (np.isinf(a) | (a == 0)), np.abs(a), a), b)
+    return np.where(b < 0, np.where(np.abs(a) == 1, np.power(a, b & 1), 0), np.power(a, np.maximum(b, 0)))
+
+
+def _array_round(x: np.ndarray) -> np.ndarray:
+    whole = np.trunc(x)
+    return np.where(np.abs(x - whole) >= 0.5, whole + np.sign(x), whole)
+
+
+_ON_ARRAYS: dict[str, Callable[..., Any]] = {
+    "sub": np.subtract,
+    "mul": np.multiply,
+    "div": np.divide,
+    "floordiv": np.floor_divide,
+    "truncdiv": lambda a, b: (a - np.fmod(a, b)) // b,
+    "rem": np.fmod,
+    "pow": _array_power,
+    "neg": np.negative,
+    "min": np.minimum,
+    "max": np.maximum,
+    "keep_min": lambda a, b: np.where(b < a, b, a),
+    "keep_max": lambda a, b: np.where(b > a, b, a),
+    "and": np.bitwise_and,
+    "or": np.bitwise_or,
+    "xor": np.bitwise_xor,
+    "not": np.invert,
+    "shl": np.left_shift,
+    "shr": np.right_shift,
+    "eq": np.equal,
+    "ne": np.not_equal,
+    "lt": np.less,
+    "le": np.less_equal,
+    "fma": lambda a, b, c: a.astype(np.longdouble) * b + c,
+    "round": _array_round,
+    **{name: np.vectorize(_FLOAT[name], otypes=[np.float64]) for name in ("erf", "erfc", "tgamma", "lgamma")},
 }

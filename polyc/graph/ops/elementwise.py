@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -14,6 +13,7 @@ from polyc.graph.ops.lazy import Lazy, Lowering, same_type, widened
 from polyc.graph.ops.table import Kind, composite, primitive
 from polyc.graph.values import Value, apply
 from polyc.ir import BOOL, DType, Expr, Fault, Op, Status, build
+from polyc.ir.arithmetic import array_meaning
 from polyc.ir.faults import exception_for
 from polyc.ir.operations import OPERATIONS
 
@@ -78,64 +78,6 @@ def _lower_operation(name: str, lowering: Lowering, *operands: Lazy) -> Lazy:
     return pointwise(lowering, result, lambda *xs: build.cast(build.op(name, *map(widened, xs)), result), *operands)
 
 
-def _from_math(function: Callable[[float], float], at_pole: Callable[[float], float] = abs) -> Callable[..., Any]:
-    """A function that NumPy lacks."""
-
-    def total(x: float) -> float:
-        try:
-            return function(x)
-        except OverflowError:
-            return math.copysign(math.inf, x) if abs(x) < 1 and function is math.gamma else math.inf
-        except ValueError:
-            return at_pole(x)
-
-    return np.vectorize(total, otypes=[np.float64])
-
-
-def _power(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    if a.dtype.kind != "i":
-        # NumPy may take a root for the exponent 1/2, which differs from `pow` at -∞ and -0.
-        return np.power(np.where((b == 0.5) & (np.isinf(a) | (a == 0)), np.abs(a), a), b)
-    return np.where(b < 0, np.where(np.abs(a) == 1, np.power(a, b & 1), 0), np.power(a, np.maximum(b, 0)))
-
-
-def _round_away(x: np.ndarray) -> np.ndarray:
-    whole = np.trunc(x)
-    return np.where(np.abs(x - whole) >= 0.5, whole + np.sign(x), whole)
-
-
-_REFERENCES: dict[str, Callable[..., Any]] = {
-    "sub": np.subtract,
-    "mul": np.multiply,
-    "div": np.divide,
-    "floordiv": np.floor_divide,
-    "truncdiv": lambda a, b: (a - np.fmod(a, b)) // b,
-    "rem": np.fmod,
-    "pow": _power,
-    "neg": np.negative,
-    "min": np.minimum,
-    "max": np.maximum,
-    "keep_min": lambda a, b: np.where(b < a, b, a),
-    "keep_max": lambda a, b: np.where(b > a, b, a),
-    "and": np.bitwise_and,
-    "or": np.bitwise_or,
-    "xor": np.bitwise_xor,
-    "not": np.invert,
-    "shl": np.left_shift,
-    "shr": np.right_shift,
-    "eq": np.equal,
-    "ne": np.not_equal,
-    "lt": np.less,
-    "le": np.less_equal,
-    "fma": lambda a, b, c: a.astype(np.longdouble) * b + c,
-    "round": _round_away,
-    "erf": _from_math(math.erf),
-    "erfc": _from_math(math.erfc),
-    "tgamma": _from_math(math.gamma, lambda x: math.nan if x else math.copysign(math.inf, x)),
-    "lgamma": _from_math(math.lgamma, lambda x: math.inf),
-}
-
 for _name in OPERATIONS:
-    _reference = _REFERENCES.get(_name) or getattr(np, _name, None)
-    if _reference is not None and _name not in ("cast", "bitcast", "where"):
+    if _name not in ("cast", "bitcast", "where") and (_reference := array_meaning(_name)):
         primitive(_name, Kind.ELEMENTWISE, _reference)(partial(_lower_operation, _name))

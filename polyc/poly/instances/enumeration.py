@@ -6,7 +6,7 @@ Instances are numbered statement by statement, and within one in the lexicograph
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any
@@ -15,6 +15,7 @@ import islpy as isl
 import numpy as np
 
 from polyc.ir import Const, Expr, Op, Select, Var, build
+from polyc.ir.arithmetic import array_meaning
 from polyc.ir.printer import to_text
 from polyc.ir.traversal import free_vars, substitute
 from polyc.limits import MOST_LOOP_DEPTH
@@ -40,28 +41,6 @@ _MOST_PAIRS = 4000
 
 #: The statements shown with an illegal pair: its own, and those that share the most loops with them.
 _MOST_NEIGHBOURS = 4
-
-_MEANINGS: dict[str, Callable[..., Any]] = {
-    "add": np.add,
-    "sub": np.subtract,
-    "mul": np.multiply,
-    "neg": np.negative,
-    "abs": np.abs,
-    "min": np.minimum,
-    "max": np.maximum,
-    "floordiv": np.floor_divide,
-    "mod": np.mod,
-    "truncdiv": lambda a, b: (a - np.fmod(a, b)) // b,
-    "rem": np.fmod,
-    "eq": np.equal,
-    "ne": np.not_equal,
-    "lt": np.less,
-    "le": np.less_equal,
-    "and": np.logical_and,
-    "or": np.logical_or,
-    "not": np.logical_not,
-    "where": np.where,
-}
 
 
 @dataclass(frozen=True)
@@ -330,6 +309,6 @@ def _evaluate(expr: Expr, columns: Mapping[Expr, np.ndarray], count: int) -> lis
             return columns[node]
         if node.name == "cast":
             return np.asarray(value(node.args[0])).astype(node.dtype.numpy)
-        return _MEANINGS[node.name](*map(value, node.args))
+        return array_meaning(node.name)(*map(value, node.args))
 
     return np.broadcast_to(value(expr), count).tolist()
