@@ -14,7 +14,7 @@ from polyc.frontend.trace import record
 from polyc.graph.arguments import input_arrays, results
 from polyc.graph.dag import Dag
 from polyc.graph.evaluation import evaluate
-from polyc.graph.passes import OPTIMIZATION, Settings, run_passes
+from polyc.graph.passes import OPTIMIZATION, Settings, one_by_one, run_passes
 from polyc.graph.passes.engine import Rule
 from polyc.graph.text import graph_text
 from polyc.graph.verifier import verify
@@ -82,5 +82,4 @@ def optimize(
     with compiling():
         if passes is None:
             return run_passes(graph, OPTIMIZATION, Settings(mode))
-        sweeps = [(item,) for item in ([passes] if isinstance(passes, str) else passes)]
-        return run_passes(graph, [*sweeps, ("dce",)], Settings(mode, detect(None)))
+        return run_passes(graph, [*one_by_one(passes), ("dce",)], Settings(mode, detect(None)))

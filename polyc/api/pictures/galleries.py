@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from polyc.api.pictures import graph_views, loop_views
-from polyc.api.pictures.subjects import gallery_of
+from polyc.api.pictures.loop_views import gallery_of
 from polyc.driver.lock import compiling
 from polyc.errors import IllegalScheduleError, PolycError
 from polyc.viz.picture import Picture, View, text_view

@@ -1,4 +1,4 @@
-"""The views of graphs and models."""
+"""The views of graphs and models. A `subject` is a graph, or a model that is one plan of kernels."""
 
 from __future__ import annotations
 
@@ -7,14 +7,13 @@ from dataclasses import replace
 from statistics import mode
 from typing import Any
 
-from polyc.api.pictures.subjects import PlannedModel
 from polyc.driver import calibration
 from polyc.driver.topology import detect
 from polyc.errors import PolycError
 from polyc.graph.cost import TYPICAL_SIZE, Costs
 from polyc.graph.dag import Dag
 from polyc.graph.kernels.plan import ExecutionPlan, make_plan
-from polyc.graph.passes import COMPILATION, Settings, run_passes
+from polyc.graph.passes import COMPILATION, Settings, one_by_one, run_passes
 from polyc.graph.passes.engine import Rule
 from polyc.ir import FloatMode
 from polyc.viz import networks
@@ -23,7 +22,7 @@ from polyc.viz.picture import View, text_view
 from polyc.viz.roofline import Entry, roofline_view
 
 
-def graph(subject: Dag | PlannedModel) -> View:
+def graph(subject: Any) -> View:
     return networks.graph_view(subject if isinstance(subject, Dag) else subject.plan.graph)
 
 
@@ -31,9 +30,9 @@ def passes(
     source: Dag, *, passes: Iterable[str | Rule] | None = None, strict: bool = False, fastmath: bool = False
 ) -> View:
     """The graph after each sweep that `compile` makes, or after each of the `passes` given."""
-    chosen = [passes] if isinstance(passes, str) else passes
+    sweeps = COMPILATION if passes is None else one_by_one(passes)
     stages, seen, settings = [("source", source)], set[str](), Settings(FloatMode.of(strict, fastmath), detect(None))
-    for sweep in COMPILATION if chosen is None else [(item,) for item in chosen]:
+    for sweep in sweeps:
         names = [item if isinstance(item, str) else "a rewrite" for item in sweep]
         # Sweeps repeat the passes that clean up. Each is known by those that are new.
         new = [name for name in names if name not in seen] or names
@@ -46,11 +45,11 @@ def parts(model: object) -> View:
     return text_view("Parts", str(model))
 
 
-def kernels(subject: Dag | PlannedModel) -> View:
+def kernels(subject: Any) -> View:
     return networks.kernels_view(_plan(subject))
 
 
-def memory(subject: Dag | PlannedModel, *, sizes: Mapping[str, int] | None = None) -> View:
+def memory(subject: Any, *, sizes: Mapping[str, int] | None = None) -> View:
     """Symbolic sizes are as given, or as last run."""
     plan, latest = _plan(subject), None if isinstance(subject, Dag) else subject._latest
     for name, size in (sizes or {}).items():
@@ -60,7 +59,7 @@ def memory(subject: Dag | PlannedModel, *, sizes: Mapping[str, int] | None = Non
     return memory_view(plan, {name: known.get(name, TYPICAL_SIZE) for name in plan.sizes})
 
 
-def roofline(model: PlannedModel, *, args: Sequence[Any] | None = None) -> View:
+def roofline(model: Any, *, args: Sequence[Any] | None = None) -> View:
     """With `args`, the model is profiled on them."""
     measured = [row.seconds for row in model.profile(*args)] if args is not None else [None] * len(model.plan.steps)
     # The threads are woken once for the whole model, and not for each kernel.
@@ -74,7 +73,7 @@ def roofline(model: PlannedModel, *, args: Sequence[Any] | None = None) -> View:
     return roofline_view(entries, machine, mode(widths))
 
 
-def _plan(subject: Dag | PlannedModel) -> ExecutionPlan:
+def _plan(subject: Any) -> ExecutionPlan:
     """A graph is planned as `compile` would plan it, with no code generated."""
     if not isinstance(subject, Dag):
         return subject.plan

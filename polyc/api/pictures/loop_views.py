@@ -1,4 +1,7 @@
-"""The views of programs and schedules: what `polyc.poly` knows, handed to `polyc.viz`."""
+"""The views of programs and schedules: what `polyc.poly` knows, handed to `polyc.viz`.
+
+The classes that are drawn import this module, so it cannot name them in annotations.
+"""
 
 from __future__ import annotations
 
@@ -7,7 +10,6 @@ from dataclasses import replace
 from itertools import accumulate
 from typing import Any
 
-from polyc.api.pictures.subjects import Program, Refusal, Schedule, gallery_of
 from polyc.hardware import Machine
 from polyc.ir.printer import to_text
 from polyc.poly.instances import enumeration
@@ -25,12 +27,17 @@ _MOST_STATEMENTS, _MOST_STEPS = 9, 8
 _LARGEST_SIZE, _LONGEST_TITLE = 64, 110
 
 
-def space(schedule: Schedule, **options: Any) -> View:
+def gallery_of(subject: Any) -> str | None:
+    """The set of views that an object has, which its class names in `_gallery`."""
+    return getattr(type(subject), "_gallery", None)
+
+
+def space(schedule: Any, **options: Any) -> View:
     """The schedule as it stands."""
     return _space("Iteration space", schedule, [schedule._plan], **options)
 
 
-def change(schedule: Schedule, **options: Any) -> View:
+def change(schedule: Any, **options: Any) -> View:
     """The source beside the schedule, with the steps between them if they are few."""
     if not schedule.steps:
         return space(schedule, **options)
@@ -39,12 +46,12 @@ def change(schedule: Schedule, **options: Any) -> View:
     return _space("Iteration space", schedule, plans, True, **options)
 
 
-def steps(schedule: Schedule, **options: Any) -> View:
+def steps(schedule: Any, **options: Any) -> View:
     """The source, and the schedule after each step."""
     return _space("Steps", schedule, _history(schedule), **options)
 
 
-def refusal(refused: Refusal, *, size: int | None = None, **options: Any) -> View:
+def refusal(refused: Any, *, size: int | None = None, **options: Any) -> View:
     before = refused.schedule._plan.holding(refused.error.witness[0].statement)
     illegal, violation = enumeration.refused_plan(before, refused.step)
     source = Plan.source_order(unsplit(illegal.scop))
@@ -65,11 +72,11 @@ def refusal(refused: Refusal, *, size: int | None = None, **options: Any) -> Vie
     )
 
 
-def tree(schedule: Schedule) -> View:
+def tree(schedule: Any) -> View:
     return loops.tree_view(schedule._plan)
 
 
-def dependences(program: Program) -> View:
+def dependences(program: Any) -> View:
     return loops.dependence_view(program.statements, program.dependences)
 
 
@@ -106,7 +113,7 @@ def roofline(
 
 def _space(
     title: str,
-    schedule: Schedule,
+    schedule: Any,
     plans: Sequence[Plan],
     only_ends: bool = False,
     /,
@@ -144,7 +151,7 @@ def _space(
     return View(title, drawn.html, lambda: paint_space(drawn, stills, code), drawn.text)
 
 
-def _history(schedule: Schedule) -> list[Plan]:
+def _history(schedule: Any) -> list[Plan]:
     return list(accumulate(schedule.steps, Plan.apply, initial=schedule.program.schedule()._plan))
 
 
@@ -155,7 +162,7 @@ def _title(plan: Plan, earlier: int) -> str:
     return f"{len(calls)} steps" if len(calls) > 1 and len(text) > _LONGEST_TITLE else text or "source order"
 
 
-def _code(schedule: Schedule, plan: Plan) -> str:
+def _code(schedule: Any, plan: Plan) -> str:
     job = schedule.program._job.branch(schedule._machine(None), given=plan)
     return to_text(job.output("loops").body)
 

@@ -87,6 +87,11 @@ COMPILATION: tuple[Sweep, ...] = (
 )
 
 
+def one_by_one(passes: Iterable[str | Rule]) -> list[Sweep]:
+    """A sweep for each pass that a user has named."""
+    return [(passes,)] if isinstance(passes, str) else [(item,) for item in passes]
+
+
 def run_passes(graph: G, sweeps: Iterable[Sweep], settings: Settings) -> G:
     for sweep in sweeps:
         if sweep != ("registered",) or REGISTERED:
