@@ -11,6 +11,7 @@ from polyc.api.importing import from_onnx
 from polyc.api.models.compilation import compile as compile_graph
 from polyc.errors import UnsupportedError
 from polyc.extras import require
+from polyc.graph.shapes import as_tuple
 
 _base = require("onnx.backend.base")
 
@@ -30,7 +31,7 @@ class Prepared(_base.BackendRep):  # type: ignore[name-defined]
             result = self.model(**inputs)
         else:
             result = self.model(*(inputs if isinstance(inputs, list | tuple) else [inputs]))
-        return self._outputs(*(result if isinstance(result, tuple) else (result,)))
+        return self._outputs(*as_tuple(result))
 
 
 def supports_device(device: str) -> bool:

@@ -24,10 +24,11 @@ class ToolError(PolycError):
 
 def c_compiler() -> list[str]:
     """$POLYC_CC, $CC or `cc`. `make CC="polyc cc"` passes that value on in $CC, so it is never taken at its word."""
-    for variable in () if os.environ.get(_NESTED) else ("POLYC_CC", "CC"):
-        words = shlex.split(os.environ.get(variable, ""))
-        if words and not any(Path(word).name == "polyc" for word in words):
-            return words
+    if not os.environ.get(_NESTED):
+        for variable in ("POLYC_CC", "CC"):
+            words = shlex.split(os.environ.get(variable, ""))
+            if words and not any(Path(word).name == "polyc" for word in words):
+                return words
     if len(os.environ.get(_NESTED, "")) > 1:
         raise ToolError("'cc' is polyc itself: set POLYC_CC to a real C compiler")
     return ["cc"]

@@ -26,6 +26,7 @@ from polyc.frontend.torch.importer import decompositions
 from polyc.frontend.torch.memory import as_array, new_tensor_array
 from polyc.frontend.torch.regions import Region, memory_order, size_array, split
 from polyc.graph.ops.views import inverse
+from polyc.graph.shapes import as_tuple
 
 #: After this many sets of weights, a region takes its weights as inputs.
 _MOST_FROZEN = 3
@@ -115,16 +116,15 @@ class CompiledRegion(torch.nn.Module):
 
     def forward(self, *args: Any) -> list[torch.Tensor]:
         with self.lock:
-            model, passed = self._scop([args[n] for n in self.weights])
+            model, passed = self._model_for([args[n] for n in self.weights])
         arrays = [as_array(args[n]).transpose(self.input_orders[n]) for n in passed]
         try:
             results = model(*arrays, *map(size_array, args[len(self.input_orders) :]))
         except ZeroDivisionError as error:
             raise RuntimeError("ZeroDivisionError") from error  # PyTorch's own type and words
-        results = results if isinstance(results, tuple) else (results,)
-        return [array.tensor.permute(order).detach() for array, order in zip(results, self.output_orders)]
+        return [array.tensor.permute(order).detach() for array, order in zip(as_tuple(results), self.output_orders)]
 
-    def _scop(self, weights: Sequence[torch.Tensor]) -> tuple[Model, Sequence[int]]:
+    def _model_for(self, weights: Sequence[torch.Tensor]) -> tuple[Model, Sequence[int]]:
         """The model for these weights, and the positions of the arguments that it takes."""
         key = tuple((x.data_ptr(), x.is_inference() or x._version) for x in weights)
         found = self.frozen.get(key)

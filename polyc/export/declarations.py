@@ -86,7 +86,9 @@ def evaluate(extent: Expr, sizes: Mapping[Var, Const]) -> int:
 def parse_signature(text: str) -> Signature:
     parts = [part.strip() for part in re.split(r",(?![^\[]*\])", text)]
     sizes: dict[Var, None] = {}
-    arguments = tuple(_declared(part, sizes) for part in (parts if parts[-1] else parts[:-1]))
+    if not parts[-1]:  # a trailing comma, or no arguments
+        parts.pop()
+    arguments = tuple(_declared(part, sizes) for part in parts)
     return Signature(arguments, tuple(sizes))
 
 

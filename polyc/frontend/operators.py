@@ -18,6 +18,7 @@ from polyc.graph import shapes
 from polyc.graph.evaluation import Evaluation
 from polyc.graph.ops import OPERATORS, Inference, Kind, Lazy, Lowering, composite, primitive
 from polyc.graph.ops.lazy import Indices
+from polyc.graph.shapes import as_tuple
 from polyc.graph.values import Value, apply, converted, element_type
 from polyc.ir import INDEX, Expr, Var, build
 from polyc.ir.traversal import fresh_name
@@ -81,7 +82,7 @@ class _Subscripted:
         self._element = element
 
     def __getitem__(self, key: Any) -> Value:
-        key = key if isinstance(key, tuple) else (key,)
+        key = as_tuple(key)
         if len(key) != self.ndim or any(
             isinstance(x, float | slice) or getattr(x, "dtype", INDEX).is_float for x in key
         ):

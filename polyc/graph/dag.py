@@ -12,7 +12,7 @@ import numpy as np
 from polyc.errors import ShapeError, UnsupportedError
 from polyc.graph import shapes
 from polyc.graph.ops import Inference, Kind, lookup
-from polyc.graph.shapes import Size
+from polyc.graph.shapes import Size, as_tuple
 from polyc.graph.values import Context, Value, element_type
 from polyc.ir import INDEX, Const, DType, Expr
 from polyc.source import Location
@@ -138,7 +138,7 @@ class Dag(Context):
             raise UnsupportedError(error.cause, Location(text=self._subject(op, name))) from None
         for condition, message in inference.conditions.items():
             self.conditions.setdefault(condition, f"{self._subject(op, name)}: {message}")
-        results = result if isinstance(result, tuple) else (result,)
+        results = as_tuple(result)
         node = self.append(op, inputs, attributes, [(value.dtype, value.extents) for value in results], name)
         return node.outputs if isinstance(result, tuple) else node.output
 
@@ -178,7 +178,7 @@ class Dag(Context):
                 values[node.output] = context.constant(node.output.array)
             elif node.op != "input":
                 result = context.apply(node.op, *(values[tensor] for tensor in node.inputs), **node.attributes)
-                values.update(zip(node.outputs, result if isinstance(result, tuple) else (result,)))
+                values.update(zip(node.outputs, as_tuple(result)))
         return [values[tensor] for tensor in self.outputs]
 
     def drop_dead_nodes(self) -> None:

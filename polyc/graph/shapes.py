@@ -83,10 +83,17 @@ def axes_in(axes: int | Iterable[int] | None, rank: int) -> tuple[int, ...]:
     """Distinct axes counted from the front, in the order given. None means all."""
     if axes is None:
         return tuple(range(rank))
-    result = tuple(axis_in(axis, rank) for axis in (axes if isinstance(axes, Iterable) else (axes,)))
+    if not isinstance(axes, Iterable):
+        axes = (axes,)
+    result = tuple(axis_in(axis, rank) for axis in axes)
     if len(set(result)) < len(result):
         raise ShapeError(f"an axis is repeated in {result}")
     return result
+
+
+def as_tuple(value: Any) -> tuple[Any, ...]:
+    """For results and subscripts, of which several come as a tuple and one comes bare."""
+    return value if isinstance(value, tuple) else (value,)
 
 
 def replaced(items: Sequence[Any], position: int, *new: Any) -> tuple[Any, ...]:

@@ -11,7 +11,7 @@ import numpy as np
 
 from polyc.errors import ShapeError, UnsupportedError
 from polyc.graph import shapes
-from polyc.graph.shapes import Extents, Size
+from polyc.graph.shapes import Extents, Size, as_tuple
 from polyc.ir import BOOL, DType, Expr, build
 from polyc.ir.operations import MATH_FUNCTIONS
 
@@ -140,7 +140,7 @@ class Value:
 
     def __getitem__(self, key: Any) -> Any:
         """Integers, slices, None and an ellipsis; or whole slices around one array of integers."""
-        items = _without_ellipsis(key if isinstance(key, tuple) else (key,), self.ndim)
+        items = _without_ellipsis(as_tuple(key), self.ndim)
         arrays = [axis for axis, item in enumerate(items) if isinstance(item, Value | np.ndarray | list | tuple)]
         if arrays:
             others = shapes.replaced(items, arrays[0])

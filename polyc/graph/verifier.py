@@ -8,6 +8,7 @@ from polyc.errors import InternalError
 from polyc.graph import shapes
 from polyc.graph.dag import Dag, Tensor
 from polyc.graph.ops import Inference
+from polyc.graph.shapes import as_tuple
 from polyc.graph.text import node_text
 from polyc.graph.values import Value
 
@@ -22,7 +23,7 @@ def verify(graph: Dag, infer: bool = False) -> None:
         if infer and node.kind is not None:
             inference = Inference()
             result = inference.lower(node.op, *map(inference.placeholder, node.inputs), **node.attributes)
-            if not same_types(node.outputs, result if isinstance(result, tuple) else (result,)):
+            if not same_types(node.outputs, as_tuple(result)):
                 raise InternalError(f"the type breaks the operator's rule: {node_text(node)}")
     if not defined.issuperset((*graph.inputs, *graph.outputs)):
         raise InternalError(f"an input or output of {graph.name} is not among its nodes")

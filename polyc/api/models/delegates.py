@@ -93,7 +93,12 @@ _NAMED: dict[str, tuple[Delegate, ...]] = {
 
 
 def resolve(delegates: Sequence[str | Delegate]) -> list[Delegate]:
+    engines = []
     for item in delegates:
-        if not isinstance(item, Delegate) and item not in _NAMED:
+        if isinstance(item, Delegate):
+            engines.append(item)
+        elif item in _NAMED:
+            engines += _NAMED[item]
+        else:
             raise ValueError(f"{item!r} is neither a polyc.Delegate nor one of {', '.join(map(repr, _NAMED))}")
-    return [each for item in delegates for each in ((item,) if isinstance(item, Delegate) else _NAMED[item])]
+    return engines

@@ -14,6 +14,7 @@ from polyc.graph.dag import Dag, Node, Tensor
 from polyc.graph.evaluation import Evaluation
 from polyc.graph.ops import Lazy, Lowering
 from polyc.graph.ops.lazy import Element, literal
+from polyc.graph.shapes import as_tuple
 from polyc.ir import INDEX, Const, DType, Expr, Op, Select, Var, build
 from polyc.ir.builder import Builder
 
@@ -145,12 +146,12 @@ def _fold_node(node: Node, operands: Sequence[Any]) -> Sequence[np.ndarray | Non
     if not _is_symbolic(tuple(node.attributes.values())) and all(x.dtype != object for x in operands):
         evaluation = Evaluation()
         result = evaluation.apply(node.op, *map(evaluation.constant, operands), **node.attributes)
-        return [value.array for value in (result if isinstance(result, tuple) else (result,))]
+        return [value.array for value in as_tuple(result)]
     try:
         unrolling = _Unrolling()
         inputs = [unrolling.elements(known, x.dtype) for known, x in zip(operands, node.inputs)]
         result = unrolling.lower(node.op, *inputs, **node.attributes)
-        return [_tabulated(value) for value in (result if isinstance(result, tuple) else (result,))]
+        return [_tabulated(value) for value in as_tuple(result)]
     except Undecided:
         return [None] * len(node.outputs)
 

@@ -15,6 +15,7 @@ from polyc.frontend.onnx.knowledge import Knowledge
 from polyc.graph import shapes
 from polyc.graph.dag import Dag, Tensor
 from polyc.graph.ops.lazy import computing_type
+from polyc.graph.shapes import as_tuple
 from polyc.ir import DType, Expr
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -98,7 +99,7 @@ class Converter:
         if narrow:
             inputs = [x if x is None else x.astype(computing_type(x.dtype)) for x in inputs]
         result = self.convert(call, *inputs, **attributes)
-        results = result if isinstance(result, tuple) else (result,)
+        results = as_tuple(result)
         return tuple(x.astype(narrow) if narrow and x.dtype is DType.FLOAT32 else x for x in results)
 
 

@@ -7,7 +7,7 @@ which they come to the tracer too.
 from __future__ import annotations
 
 import dis
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 from types import CodeType, FunctionType
 from typing import Any
@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from polyc.frontend.python.library import is_foreign
+from polyc.frontend.python.source.lookup import codes_in
 
 _MAKERS = ("array", "asarray", "asanyarray", "ascontiguousarray", "full", "take")
 
@@ -62,20 +63,12 @@ def _names_a_maker(function: Any, seen: set[FunctionType]) -> bool:
     if not isinstance(function, FunctionType) or function in seen or is_foreign(function):
         return False
     seen.add(function)
-    names = {name for code in _codes(function.__code__) for name in code.co_names}
+    names = {name for code in codes_in(function.__code__) for name in code.co_names}
     values = [function.__globals__.get(name) for name in names]
     return not names.isdisjoint(_MAKERS) or any(_is_maker(value) or _names_a_maker(value, seen) for value in values)
 
 
 def _assigns_a_global(code: CodeType) -> bool:
     """Such an assignment would not reach the module."""
-    operations = {instruction.opname for inner in _codes(code) for instruction in dis.get_instructions(inner)}
+    operations = {instruction.opname for inner in codes_in(code) for instruction in dis.get_instructions(inner)}
     return not operations.isdisjoint({"STORE_GLOBAL", "DELETE_GLOBAL"}) or "globals" in code.co_names
-
-
-def _codes(code: CodeType) -> Iterator[CodeType]:
-    """The code, and that of the functions defined in it."""
-    yield code
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _codes(constant)

@@ -12,6 +12,7 @@ from polyc.errors import ShapeError, UnsupportedError
 from polyc.frontend.numpy import Form, Namespace, entry_of, name_of
 from polyc.frontend.numpy.namespace import Formula, IndexMap
 from polyc.frontend.numpy.table import WRITES_IN_PLACE
+from polyc.frontend.python.state.values import axis_vars
 from polyc.frontend.trace.loops import call_as_loops
 from polyc.frontend.trace.operands import context_of, mapped, plain
 from polyc.frontend.trace.primitives import ADAPTING, PRIMITIVES, as_arrays
@@ -118,12 +119,12 @@ class GraphNamespace(Namespace):
         return a.reshape([*shape, *extents]) if key else a
 
     def define(self, shape: Sequence[Expr], element: Formula) -> Any:
-        axes = _axis_vars(len(shape))
+        axes = axis_vars(len(shape))
         result = self._elements(element(axes), dict.fromkeys(axes, shape))
         return result if result.extents == tuple(shape) else result.broadcast_to(shape)
 
     def gather(self, a: Any, shape: Sequence[Expr], source: IndexMap) -> Any:
-        axes = _axis_vars(len(shape))
+        axes = axis_vars(len(shape))
         # Each index varies along its own axis alone, so the constants that these fold to are small.
         vectors = {axis: shapes.replaced([build.ONE] * len(shape), n, shape[n]) for n, axis in enumerate(axes)}
         if build.ZERO in shape:
@@ -169,10 +170,6 @@ class GraphNamespace(Namespace):
         if out is not None:
             raise UnsupportedError(f"out= cannot be traced: {WRITES_IN_PLACE}")
         return result
-
-
-def _axis_vars(rank: int) -> tuple[Var, ...]:
-    return tuple(Var(f"@{axis}") for axis in range(rank))
 
 
 def objection(function: Callable[..., Any], /, *args: Any, **keywords: Any) -> TypeError | None:

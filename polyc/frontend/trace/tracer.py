@@ -18,7 +18,7 @@ from polyc.frontend.trace.operands import Weak, context_of, leaves, mapped, plai
 from polyc.frontend.trace.primitives import where
 from polyc.frontend.trace.ufuncs import apply_ufunc, is_weak, narrowed, python_operator, rule_for
 from polyc.graph.dag import Tensor
-from polyc.graph.shapes import axes_in
+from polyc.graph.shapes import as_tuple, axes_in
 from polyc.graph.values import Value, converted
 from polyc.ir import BOOL
 
@@ -112,7 +112,7 @@ class Tracer(np.lib.mixins.NDArrayOperatorsMixin):
         return (self[row] for row in range(len(self)))
 
     def __getitem__(self, key: Any) -> Tracer:
-        items = _tensors(key if isinstance(key, tuple) else (key,))
+        items = _tensors(as_tuple(key))
         if any(isinstance(item, Value) and item.dtype is BOOL for item in items):
             raise UnsupportedError(f"a traced subscript must be integers, not a mask: {SIZE_FROM_DATA}")
         self.shared = True

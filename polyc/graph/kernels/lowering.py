@@ -16,6 +16,7 @@ from polyc.graph.kernels.groups import Group
 from polyc.graph.kernels.nests import KernelLowering, Nest
 from polyc.graph.kernels.stages import Stage, is_literal, storage_of
 from polyc.graph.ops import Kind, Lazy
+from polyc.graph.shapes import as_tuple
 from polyc.ir import Allocate, Body, Buffer, Expr, FloatMode, Function, Var, build
 from polyc.ir.builder import Builder
 from polyc.ir.traversal import find, free_buffers, free_vars, is_pure, rewrite, substitute
@@ -96,7 +97,7 @@ class _GroupLowering(KernelLowering):
         if root.kind is not Kind.OPAQUE:
             return Nest(self, stage, given).emit(self.stored[root.output], fixed)
         results = self.lower(root.op, *(given[x] for x in root.inputs), **root.attributes)
-        for tensor, value in zip(root.outputs, results if isinstance(results, tuple) else (results,)):
+        for tensor, value in zip(root.outputs, as_tuple(results)):
             if self._can_adopt(value.buffer, self.buffers.get(tensor)):
                 self.adopted[value.buffer] = self.buffers[tensor]
             elif tensor in self.stored:

@@ -17,6 +17,7 @@ import numpy as np
 from polyc.errors import PolycError, ShapeError
 from polyc.graph.dag import Dag, Node, Tensor
 from polyc.graph.ops import Kind
+from polyc.graph.shapes import as_tuple
 from polyc.graph.text import node_text
 from polyc.graph.verifier import same_types
 from polyc.ir import FloatMode
@@ -79,7 +80,7 @@ class Rewriter(Dag):
             for candidate in self._rules_of[node.op]:
                 result = candidate.replace(node)
                 if result is not None:
-                    return self._checked(node, result if isinstance(result, tuple) else (result,), candidate)
+                    return self._checked(node, as_tuple(result), candidate)
             return node.outputs
         finally:
             self._depth -= 1

@@ -11,6 +11,7 @@ from polyc.graph import shapes
 from polyc.graph.dag import Node, Tensor
 from polyc.graph.evaluation import Evaluation
 from polyc.graph.passes.engine import frozen_constant, rule
+from polyc.graph.shapes import as_tuple
 from polyc.ir import Expr
 
 #: A result with more elements than this, and than its operands, is cheaper to compute than to store and load.
@@ -52,8 +53,7 @@ def fold(node: Node) -> Any:
         result = context.apply(node.op, *(context.constant(x.array) for x in node.inputs), **node.attributes)
     except (IndexError, ZeroDivisionError):
         return None  # the call will raise it
-    values = result if isinstance(result, tuple) else (result,)
-    return tuple(frozen_constant(node.output.context, value.array) for value in values)
+    return tuple(frozen_constant(node.output.context, value.array) for value in as_tuple(result))
 
 
 def _size(tensor: Tensor) -> Any:

@@ -29,6 +29,7 @@ from polyc.frontend.python.state.values import (
     refuse,
 )
 from polyc.frontend.python.state.workspace import Workspace
+from polyc.graph.shapes import as_tuple
 from polyc.graph.ufuncs import COMPARISONS, ORDERINGS, RULES, Key, loop_types
 from polyc.ir import Const, build
 from polyc.ir.costs import LIBRARY_FUNCTION
@@ -86,7 +87,7 @@ def pointwise(ws: Workspace, rule: Callable[..., Any], operands: Sequence[Any], 
     return from_parts(
         [
             ws.value_of(part if part.extents == shape else ws.lazy(part.dtype, shape, part.broadcast_at), c_order)
-            for part in (result if isinstance(result, tuple) else (result,))
+            for part in as_tuple(result)
         ]
     )
 

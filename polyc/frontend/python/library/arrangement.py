@@ -42,7 +42,7 @@ from polyc.frontend.python.state.values import (
 from polyc.frontend.python.state.workspace import Workspace
 from polyc.graph import shapes
 from polyc.graph.probes import pad_value
-from polyc.graph.shapes import replaced
+from polyc.graph.shapes import as_tuple, replaced
 from polyc.ir import Status, build
 
 _ZERO = literal(0)
@@ -76,7 +76,7 @@ def reshape(ws: Workspace, a: Any, /, shape: Any, order: Any = "C") -> Any:
     a = array(ws, a)
     if order != "C":
         refuse("reshaping is supported only in C order")
-    target = [ws.size(extent, "an extent") for extent in (shape if isinstance(shape, tuple) else (shape,))]
+    target = [ws.size(extent, "an extent") for extent in as_tuple(shape)]
     unknown = [axis for axis, extent in enumerate(target) if ws.holds(-extent - 1)]
     if len(unknown) == 1:
         others = replaced(target, unknown[0])

@@ -23,6 +23,7 @@ from polyc.frontend.python.state.values import (
 )
 from polyc.frontend.python.state.workspace import Workspace
 from polyc.graph.ops.lazy import widened
+from polyc.graph.shapes import as_tuple
 from polyc.ir import INDEX, DType, Expr, Status, build
 
 _ZERO, _ONE = literal(0), literal(1)
@@ -110,7 +111,7 @@ def _linspace(ws: Workspace, start: Any, stop: Any, num: Any = None, endpoint: A
 
 def grid(ws: Workspace, key: Any, is_sparse: bool) -> Any:
     """`np.mgrid[key]` or `np.ogrid[key]`. An imaginary step is a number of points, with the stop among them."""
-    items = key if isinstance(key, tuple) else (key,)
+    items = as_tuple(key)
     if not all(isinstance(item, slice) for item in items):
         refuse("a grid takes only slices")
     if not isinstance(key, tuple) and not isinstance(key.step, Complex):

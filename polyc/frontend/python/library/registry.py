@@ -27,6 +27,7 @@ from polyc.frontend.python.state.values import (
 from polyc.frontend.python.state.workspace import Workspace
 from polyc.graph import shapes
 from polyc.graph.probes import REJECTS_WIDE_INT
+from polyc.graph.shapes import as_tuple
 from polyc.ir import DType, Expr, Status, build
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -101,7 +102,7 @@ def wrapped_by(function: Any, value: Any, dtype: np.dtype) -> Any:
 
 
 def shape_argument(ws: Workspace, shape: Any) -> tuple[Expr, ...]:
-    extents = tuple(ws.size(extent, "an extent") for extent in (shape if isinstance(shape, tuple) else (shape,)))
+    extents = tuple(ws.size(extent, "an extent") for extent in as_tuple(shape))
     for extent in extents:
         ws.check(build.le(0, extent), Status.VALUE, "negative dimensions are not allowed")
     return extents
@@ -116,9 +117,7 @@ def axes_argument(ws: Workspace, axes: Any, rank: int) -> tuple[int, ...]:
     """None means all."""
     if axes is None:
         return tuple(range(rank))
-    return shapes.axes_in(
-        [axis_argument(ws, axis, rank) for axis in (axes if isinstance(axes, tuple) else (axes,))], rank
-    )
+    return shapes.axes_in([axis_argument(ws, axis, rank) for axis in as_tuple(axes)], rank)
 
 
 def flag_argument(ws: Workspace, flag: Any) -> bool:

@@ -20,6 +20,7 @@ from polyc.frontend.python.optimize.splitting import Axis, split_divided
 from polyc.frontend.python.state import draft
 from polyc.frontend.python.state.draft import Fold, Item, Items, Place, Write, places
 from polyc.frontend.python.state.values import axis_vars
+from polyc.graph.shapes import as_tuple
 from polyc.ir import (
     Allocate,
     Block,
@@ -57,7 +58,7 @@ class _Assembly:
             trees = [getattr(item, name) for name in item.expressions]
             trees += [item.var] if isinstance(item, draft.Name) else []
             self._names.update([item.counter.name] if isinstance(item, draft.Loop) else [])
-            for node in walk(tuple(x for tree in trees for x in (tree if isinstance(tree, tuple) else (tree,)))):
+            for node in walk(tuple(x for tree in trees for x in as_tuple(tree))):
                 if isinstance(node, Buffer | Var):
                     first.setdefault(node, place)
                     last[node] = place

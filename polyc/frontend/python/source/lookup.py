@@ -77,7 +77,7 @@ def definition_in(text: str, code: CodeType) -> FunctionNode | None:
 
 def vouch(text: str, code: CodeType) -> None:
     """Record that this text is the source of the code, and of the code inside it."""
-    _vouched.update(dict.fromkeys(_codes_in(code), text))
+    _vouched.update(dict.fromkeys(codes_in(code), text))
 
 
 def is_numba_stub(function: FunctionType, node: FunctionNode) -> bool:
@@ -123,12 +123,12 @@ def _compiled(text: str, statement: ast.stmt | None, flags: int) -> list[CodeTyp
 def _compile(module: ast.Module, flags: int = 0) -> list[CodeType]:
     try:
         with warnings.catch_warnings(action="ignore"):
-            return _codes_in(compile(module, "", "exec", flags | ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True))
+            return codes_in(compile(module, "", "exec", flags | ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True))
     except (SyntaxError, RecursionError):
         return []
 
 
-def _codes_in(outermost: CodeType) -> list[CodeType]:
+def codes_in(outermost: CodeType) -> list[CodeType]:
     codes = [outermost]
     for code in codes:
         codes += [constant for constant in code.co_consts if isinstance(constant, CodeType)]
@@ -148,7 +148,7 @@ def _is_cached_from(text: str, code: CodeType) -> bool:
         else:
             stamp = struct.pack("<II", int(status.st_mtime) % 2**32, status.st_size % 2**32)
             is_current = data[8:16] == stamp and status.st_mtime_ns <= cached.stat().st_mtime_ns
-        if not is_current or code not in _codes_in(marshal.loads(data[16:])):
+        if not is_current or code not in codes_in(marshal.loads(data[16:])):
             return False
     except (OSError, ValueError, EOFError, SyntaxError):
         return False
@@ -160,7 +160,7 @@ def _is_cached_from(text: str, code: CodeType) -> bool:
 def _words(code: CodeType) -> set[Any]:
     """The names, numbers and operators in the code, which do not depend on how a compiler has laid it out."""
     words: set[Any] = set()
-    for part in _codes_in(code):
+    for part in codes_in(code):
         words.update(part.co_names, part.co_varnames, part.co_freevars)
         for instruction in dis.get_instructions(part):
             if instruction.opname in _OPERATORS:
