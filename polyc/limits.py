@@ -1,6 +1,6 @@
 """The sizes of program past which polyc refuses at once, rather than run out of time, stack or memory.
 
-`driver.limits` tests them on the loop IR. A front end tests some as it goes, before it has built too much.
+`driver.size_check` tests them on the loop IR. A front end tests some as it goes, before it has built too much.
 """
 
 #: Loops around one statement, counting those of inlined calls and those that whole-array operations stand for.

@@ -10,9 +10,9 @@ from pathlib import Path
 from polyc.backend.target import CPUS, architecture
 from polyc.driver.lock import compiling
 from polyc.errors import InternalError, PolycError, UnsupportedError
-from polyc.export.bounds import is_large
 from polyc.export.llvm.host import feature_mask
 from polyc.export.objects import Destination, kernel_object, runtime_object
+from polyc.export.resources import is_large
 from polyc.export.text.splicing import Linkage, splice
 from polyc.frontend.c.outlining import Version, outline
 from polyc.frontend.c.syntax.preprocessing import inspect_compiler

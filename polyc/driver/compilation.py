@@ -17,8 +17,8 @@ from polyc.driver import tuning_records
 from polyc.driver.choice import Choice
 from polyc.driver.fingerprint import compiler_version, digest
 from polyc.driver.images import start_runtime
-from polyc.driver.limits import check_limits
 from polyc.driver.lock import compiling
+from polyc.driver.size_check import check_limits
 from polyc.driver.topology import detect
 from polyc.errors import UnsupportedError
 from polyc.hardware import Machine

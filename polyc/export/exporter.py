@@ -12,8 +12,8 @@ from polyc import toolchain
 from polyc.backend import codegen, target
 from polyc.call.translating import python_function
 from polyc.driver import pipeline
-from polyc.driver.limits import check_limits
 from polyc.driver.lock import compiling, interruptibly
+from polyc.driver.size_check import check_limits
 from polyc.driver.topology import detect
 from polyc.errors import PolycError
 from polyc.export import provenance, publishing, routines

@@ -8,8 +8,8 @@ from polyc.backend import codegen, target
 from polyc.deferred import deferred
 from polyc.driver import cache, calibration, compilation
 from polyc.driver.fingerprint import digest
-from polyc.driver.limits import check_limits
 from polyc.driver.lock import compiling
+from polyc.driver.size_check import check_limits
 from polyc.driver.topology import detect
 from polyc.export.llvm import host
 from polyc.hardware import Machine

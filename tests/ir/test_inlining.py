@@ -6,7 +6,7 @@ import pytest
 import polyc
 from polyc.hardware import Machine
 from polyc.ir import Allocate, Buffer, DType, Op, Store, Var, build
-from polyc.ir.inlining import MAX_COPIES, Producer, Use, inlining_pays, repeats, summarize, weigh
+from polyc.ir.analysis.inlining import MAX_COPIES, Producer, Use, inlining_pays, repeats, summarize, weigh
 from polyc.ir.printer import to_text
 from polyc.ir.traversal import find
 

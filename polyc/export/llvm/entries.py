@@ -13,7 +13,7 @@ from itertools import accumulate
 from polyc.backend.emit import emit
 from polyc.backend.module import STATUS_BITS
 from polyc.backend.runtime import SCRATCH_DEPTH
-from polyc.export import argument_checks, bounds
+from polyc.export import argument_checks, resources
 from polyc.export.interface import ALIGNMENT, ARENA, CONSTANTS, Parameter, Routine
 from polyc.export.llvm.host import feature_mask, for_any_cpu
 from polyc.hardware import Machine
@@ -77,12 +77,12 @@ def _helpers(routine: Routine, lowered: Sequence[Function]) -> dict[str, Functio
 
     everything = [parameter.var for parameter in routine.parameters]
     is_large = build.any_of(
-        in_callers_terms(bounds.is_large(call.function), k, call.function)
+        in_callers_terms(resources.is_large(call.function), k, call.function)
         for k, call in enumerate(routine.calls)
         if not call.is_marginal
     )
     needs = (
-        in_callers_terms(bounds.scratch_bytes(function, _THREADS), k, function) for k, function in enumerate(lowered)
+        in_callers_terms(resources.scratch_bytes(function, _THREADS), k, function) for k, function in enumerate(lowered)
     )
     scratch = dict.fromkeys(build.select(call.condition, need, 0) for call, need in zip(routine.calls, needs))
     # The runtime rounds a block up by a quarter when it grows.

@@ -10,7 +10,7 @@ from polyc.graph.ops import Inference, Kind
 from polyc.graph.shapes import Extents
 from polyc.ir import Buffer, Expr, For, Guard, Load, Select, Var, build
 from polyc.ir.algebra import linear
-from polyc.ir.inlining import Summary, repeats, summarize
+from polyc.ir.analysis.inlining import Summary, repeats, summarize
 from polyc.ir.traversal import find, walk
 
 #: For each axis of a tensor, the axis of another whose index it always has, or None. Axes of extent 1 have None.

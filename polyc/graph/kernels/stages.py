@@ -6,8 +6,8 @@
                                          for j: y[i, j] = e[j] / s * 2
 
 Nodes are visited from the outputs back, and each joins the stage that reads it, if there is just one. There it is
-inlined if `polyc.ir.inlining` says that this pays, as the division is above. Otherwise it is a *site*, as `e` and `s`
-are: it is computed into a small local, inside the leading loops that all its readers share with it. The accumulator
+inlined if `ir.analysis.inlining` says that this pays, as the division is above. Otherwise it is a *site*, as `e` and
+`s` are: it is computed into a small local, inside the leading loops that all its readers share with it. The accumulator
 of a contraction is a site inside all the loops, so what follows it is its epilogue. An affine view costs nothing, and
 joins every stage that reads it.
 """
@@ -24,7 +24,7 @@ from polyc.graph.kernels.access import Access, Ties, identity_ties, patterns
 from polyc.graph.ops import Kind
 from polyc.graph.shapes import Extents
 from polyc.ir import build
-from polyc.ir.inlining import MAX_COPIES, MAX_DEPTH, Producer, Use, inlining_pays, weigh
+from polyc.ir.analysis.inlining import MAX_COPIES, MAX_DEPTH, Producer, Use, inlining_pays, weigh
 
 #: This bounds the size of a kernel, and so the time to compile it.
 _MOST_SITES = 8

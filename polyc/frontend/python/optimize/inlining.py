@@ -3,7 +3,7 @@
     t[:] = a[:] * b[:]
     c[:] = t[:] + 1          ->      c[:] = a[:] * b[:] + 1
 
-`polyc.ir.inlining` says whether that pays. This pass finds the uses of each temporary, and checks that inlining is
+`ir.analysis.inlining` says whether that pays. This pass finds the uses of each temporary, and checks that inlining is
 safe: a temporary stays if something that it reads is overwritten too soon, or if it might fail at an element that
 nobody reads.
 """
@@ -23,7 +23,7 @@ from polyc.frontend.python.state.hazards import Hazards, loops_between, memory_o
 from polyc.frontend.python.state.values import at_indices, axis_vars
 from polyc.frontend.python.state.workspace import Workspace
 from polyc.ir import INDEX, Buffer, Expr, Load, Op, build
-from polyc.ir.inlining import MAX_DEPTH, Producer, Use, inlining_pays, repeats, summarize, weigh
+from polyc.ir.analysis.inlining import MAX_DEPTH, Producer, Use, inlining_pays, repeats, summarize, weigh
 from polyc.ir.traversal import is_pure, map_children
 
 
