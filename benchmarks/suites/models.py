@@ -34,7 +34,7 @@ def measure(network: str, *shape: int, options: Options) -> dict[str, float]:
         "ONNX Runtime ms": peer_seconds * 1e3,
         "vs ONNX Runtime": peer_seconds / seconds,
         "error": error,
-        "kernels": len(model.plan.steps),
+        "kernels": len(model.plan.launches),
         "arena MB": model.arena_bytes / 1e6,
         "over live": model.arena_bytes / model.live_bytes,
     }

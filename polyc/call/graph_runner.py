@@ -1,4 +1,4 @@
-"""Running a graph's plan: the machine code of its steps, and the memory that one call works in."""
+"""Running a graph's plan: the machine code of its launches, and the memory that one call works in."""
 
 from __future__ import annotations
 
@@ -27,28 +27,28 @@ tqdm = deferred("tqdm")  # most runs never need it
 _PATIENCE = 1.5
 
 
-def specialized(step: Launch, plan: ExecutionPlan, sizes: Mapping[str, int]) -> Launch:
-    """The step with numbers in place of its size parameters."""
-    pairs = list(zip(step.function.params, step.operands))
+def specialized(launch: Launch, plan: ExecutionPlan, sizes: Mapping[str, int]) -> Launch:
+    """The launch with numbers in place of its size parameters."""
+    pairs = list(zip(launch.function.params, launch.operands))
     values = {param: Const(sizes[plan.sizes[operand.number]]) for param, operand in pairs if isinstance(param, Var)}
     if not values:
-        return step
+        return launch
     arrays = [(param, operand) for param, operand in pairs if isinstance(param, Buffer)]
-    function = substitute(replace(step.function, params=tuple(param for param, _ in arrays), estimates=()), values)
+    function = substitute(replace(launch.function, params=tuple(param for param, _ in arrays), estimates=()), values)
     function = replace(function, assumptions=tuple(a for a in function.assumptions if a != build.TRUE))
-    return replace(step, function=function, operands=tuple(operand for _, operand in arrays))
+    return replace(launch, function=function, operands=tuple(operand for _, operand in arrays))
 
 
 class Code:
-    """The steps of a plan, compiled and loaded. Equal functions with equal schedules share their code."""
+    """The launches of a plan, compiled and loaded. Equal functions with equal schedules share their code."""
 
-    def __init__(self, steps: Sequence[Launch], schedules: Mapping[int, str], **options: Any) -> None:
-        """`schedules` are JSON, by the step's number. `options` are those of `compile_function`."""
-        self.steps = steps
-        keys = [(step.function, schedules.get(n)) for n, step in enumerate(steps)]
+    def __init__(self, launches: Sequence[Launch], schedules: Mapping[int, str], **options: Any) -> None:
+        """`schedules` are JSON, by the launch's number. `options` are those of `compile_function`."""
+        self.launches = launches
+        keys = [(launch.function, schedules.get(n)) for n, launch in enumerate(launches)]
         first = {key: number for number, key in reversed(list(enumerate(keys)))}
         compiled = {
-            keys[n]: compile_function(steps[n].function, schedules.get(n), **options)
+            keys[n]: compile_function(launches[n].function, schedules.get(n), **options)
             for n in _with_progress(sorted(first.values()))
         }
         natives = {key: kernel.load() for key, kernel in compiled.items()}
@@ -88,7 +88,7 @@ class Frame:
         """Fill in everything but the addresses of the inputs and outputs."""
         if binding is self.binding:
             return
-        self.binding, plan, steps = None, self.plan, binding.code.steps
+        self.binding, plan, launches = None, self.plan, binding.code.launches
         if self.memory.size < binding.arena.size:
             self.memory = aligned_empty((binding.arena.size,), np.uint8)
         known = {
@@ -96,14 +96,14 @@ class Frame:
             "constant": [array.ctypes.data for array in plan.constants],
             "arena": [self.memory.ctypes.data + offset for offset in binding.arena.offsets],
         }
-        operands = [operand for step in steps for operand in step.operands]
+        operands = [operand for launch in launches for operand in launch.operands]
         self._slots = np.array([known[x.space][x.number] if x.space in known else 0 for x in operands], np.uint64)
         first = {"input": 0, "output": len(plan.graph.inputs)}
         self._open_slots = np.array([n for n, x in enumerate(operands) if x.space in first], np.intp)
         self._open_arrays = np.array([first[x.space] + x.number for x in operands if x.space in first], np.intp)
-        starts = self._slots.ctypes.data + 8 * np.cumsum([0, *(len(step.operands) for step in steps)])
+        starts = self._slots.ctypes.data + 8 * np.cumsum([0, *(len(launch.operands) for launch in launches)])
         self._calls = [(native.entry, int(start)) for native, start in zip(binding.code.natives, starts)]
-        self._waves = [list(wave) for _, wave in groupby(range(len(steps)), lambda number: steps[number].wave)]
+        self._waves = [list(wave) for _, wave in groupby(range(len(launches)), lambda number: launches[number].wave)]
         self._branches = {n: _table([self._calls[k] for k in wave]) for n, wave in enumerate(self._waves) if wave[1:]}
         together = loader.runtime_address("polyc_concurrently")
         self._table = _table(
@@ -126,8 +126,8 @@ class Frame:
     def point_at(self, arrays: Sequence[np.ndarray]) -> None:
         self._slots[self._open_slots] = np.array([array.ctypes.data for array in arrays], np.uint64)[self._open_arrays]
 
-    def run_step(self, number: int, threads: int) -> float:
-        """Run one step, and return the seconds that it took."""
+    def run_launch(self, number: int, threads: int) -> float:
+        """Run one launch, and return the seconds that it took."""
         start = time.perf_counter()
         result = loader.call(*self._calls[number], threads)
         seconds = time.perf_counter() - start
@@ -135,11 +135,11 @@ class Frame:
             self._fail(number, result)
         return seconds
 
-    def arguments(self, step: Launch, arrays: Sequence[np.ndarray]) -> tuple[Any, ...]:
-        """Copies of what a step is about to be given. What it only writes is zero."""
+    def arguments(self, launch: Launch, arrays: Sequence[np.ndarray]) -> tuple[Any, ...]:
+        """Copies of what a launch is about to be given. What it only writes is zero."""
         assert self.binding is not None
         binding, inputs = self.binding, len(self.plan.graph.inputs)
-        pairs = list(zip(step.function.params, step.operands))
+        pairs = list(zip(launch.function.params, launch.operands))
         sizes = {p.name: binding.sizes[self.plan.sizes[x.number]] for p, x in pairs if isinstance(p, Var)}
         stored = {"input": arrays[:inputs], "output": arrays[inputs:], "constant": self.plan.constants}
         stored["arena"] = [self.memory[offset:] for offset in binding.arena.offsets]
@@ -158,7 +158,7 @@ class Frame:
         try:
             loader.raise_for(result, code.natives[number].faults)
         except Exception as error:
-            error.add_note(f"in the kernel of {', '.join(code.steps[number].origins)}")
+            error.add_note(f"in the kernel of {', '.join(code.launches[number].origins)}")
             raise
 
 

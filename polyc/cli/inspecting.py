@@ -151,7 +151,7 @@ def _compiled(item: ModelInput, options: Namespace, **settings: Any) -> Any:
 
 def _show_model(item: ModelInput, options: Namespace) -> None:
     model = _compiled(item, options, machine=polyc.machine())
-    groups = [list(step.origins) for step in model.plan.steps]
+    groups = [list(launch.origins) for launch in model.plan.launches]
     if options.output:
         _write_page(item.graph, options.output)
     if options.json:

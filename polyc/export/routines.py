@@ -345,7 +345,9 @@ def model_routine(plan: ExecutionPlan, stacking: Sequence[tuple[int, Sequence[in
         "constant": [constants.add(array) for array in plan.constants],
         "arena": [ARENA + offsets[number] for number in range(len(plan.intermediates))],
     }
-    calls = tuple(Call(step.function, tuple(spaces[x.space][x.number] for x in step.operands)) for step in plan.steps)
+    calls = tuple(
+        Call(launch.function, tuple(spaces[x.space][x.number] for x in launch.operands)) for launch in plan.launches
+    )
     checks = tuple(Check(condition, Fault(Status.SHAPE, message)) for condition, message in graph.conditions.items())
     parameters = _named([*sizes, *inputs, *outputs])
     return Routine(

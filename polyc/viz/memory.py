@@ -36,7 +36,7 @@ def memory_view(plan: ExecutionPlan, sizes: Mapping[str, int]) -> View:
     def paint() -> Any:
         figure, patches = new_figure(9.5, 4.6), matplotlib("patches")
         axes, below = figure.subplots(2, sharex=True, height_ratios=(4, 1))
-        kernels = max(len(plan.steps), 1)
+        kernels = max(len(plan.launches), 1)
         unit, scale = next(pair for pair in (("MB", 1e6), ("kB", 1e3), ("bytes", 1)) if max(arena.size, 1) >= pair[1])
         top = max(arena.size, 1) / scale
         for number, block in enumerate(blocks):
@@ -70,10 +70,10 @@ def memory_view(plan: ExecutionPlan, sizes: Mapping[str, int]) -> View:
 def blocks_of(plan: ExecutionPlan, sizes: Mapping[str, int]) -> list[Block]:
     names: dict[int, str] = {}
     kernels_of_wave: dict[int, list[int]] = {}
-    for number, step in enumerate(plan.steps):
-        kernels_of_wave.setdefault(step.wave, []).append(number)
-        for operand in (operand for operand in step.operands if operand.space == "arena"):
-            names.setdefault(operand.number, step.origins[0])
+    for number, launch in enumerate(plan.launches):
+        kernels_of_wave.setdefault(launch.wave, []).append(number)
+        for operand in (operand for operand in launch.operands if operand.space == "arena"):
+            names.setdefault(operand.number, launch.origins[0])
     places = zip(plan.lifetimes, plan.arena(sizes).offsets, shapes.resolve(plan.intermediates, sizes))
     return [
         Block(names[number], kernels_of_wave[first][0], kernels_of_wave[last][-1], offset, size)

@@ -63,22 +63,22 @@ def kernels_view(plan: ExecutionPlan) -> View:
     boxes = [_node_box(tensor.node) for tensor in graph.inputs]
     makers = {tensor: box.key for tensor, box in zip(graph.inputs, boxes)}
     links, text = [], []
-    for number, step in enumerate(plan.steps):
-        key, inside = f"kernel {number}", set(step.nodes)
-        reads = (storage_of(x) for node in step.nodes for x in node.inputs if x.node not in inside)
+    for number, launch in enumerate(plan.launches):
+        key, inside = f"kernel {number}", set(launch.nodes)
+        reads = (storage_of(x) for node in launch.nodes for x in node.inputs if x.node not in inside)
         links += [Link(maker, key) for maker in dict.fromkeys(makers[x] for x in reads if x in makers)]
-        makers |= {tensor: key for node in step.nodes for tensor in node.outputs if tensor not in makers}
-        operators = " ".join(node.op for node in step.nodes if node.kind is not Kind.VIEW) or step.nodes[-1].op
+        makers |= {tensor: key for node in launch.nodes for tensor in node.outputs if tensor not in makers}
+        operators = " ".join(node.op for node in launch.nodes if node.kind is not Kind.VIEW) or launch.nodes[-1].op
         lines = (
-            clipped(f"kernel {number}: {step.origins[0]}", _COLUMNS),
+            clipped(f"kernel {number}: {launch.origins[0]}", _COLUMNS),
             *textwrap.wrap(operators, _COLUMNS, max_lines=2, placeholder=" …"),
-            clipped(_type(step.nodes[-1].output), _COLUMNS + 8),
-            *_layouts(step.nodes),
+            clipped(_type(launch.nodes[-1].output), _COLUMNS + 8),
+            *_layouts(launch.nodes),
         )
-        text.append(f"kernel {number}: {', '.join(step.origins)}")
-        colour = _COLOURS[next((kind for kind in _PRECEDENCE if any(n.kind is kind for n in step.nodes)), None)]
+        text.append(f"kernel {number}: {', '.join(launch.origins)}")
+        colour = _COLOURS[next((kind for kind in _PRECEDENCE if any(n.kind is kind for n in launch.nodes)), None)]
         boxes.append(
-            Box(key, lines, colour, "\n".join([text[-1], *(f"{n.op} {n.output.type_text}" for n in step.nodes)]))
+            Box(key, lines, colour, "\n".join([text[-1], *(f"{n.op} {n.output.type_text}" for n in launch.nodes)]))
         )
     results = [(name, makers[storage_of(tensor)]) for name, tensor in zip(graph.output_names, graph.outputs)]
     note = "Each box is one fused group, in the order that they run. Hover for all its operators."

@@ -140,14 +140,14 @@ def interpreted(plan, arguments):
     outputs = [np.empty(shapes.resolve(x.extents, sizes), x.dtype.numpy) for x in plan.graph.outputs]
     stored = {"input": arguments, "output": outputs, "constant": plan.constants}
     stored["arena"] = [memory[offset:] for offset in arena.offsets]
-    for step in plan.steps:
-        pairs = list(zip(step.function.params, step.operands))
+    for launch in plan.launches:
+        pairs = list(zip(launch.function.params, launch.operands))
         numbers = {p.name: sizes[plan.sizes[x.number]] for p, x in pairs if isinstance(p, Var)}
         arrays = [
             np.ndarray(shapes.resolve(p.shape, numbers), p.dtype.numpy, stored[x.space][x.number])
             for p, x in pairs[len(numbers) :]
         ]
-        interpret(verify(step.function), [*numbers.values(), *arrays])
+        interpret(verify(launch.function), [*numbers.values(), *arrays])
     return tuple(outputs)
 
 

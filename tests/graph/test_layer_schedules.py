@@ -14,8 +14,8 @@ MACHINE = Machine(cores=2)
 
 def scheduled(function, *shapes):
     graph = polyc.trace(function, *(np.ones(shape, "float32") for shape in shapes))
-    (step,) = polyc.compile(graph, machine=MACHINE).plan.steps
-    return Job(step.function, MACHINE).output("loops").body
+    (launch,) = polyc.compile(graph, machine=MACHINE).plan.launches
+    return Job(launch.function, MACHINE).output("loops").body
 
 
 def register_tiles(body):

@@ -29,7 +29,7 @@ def planned(function, *shapes, **options):
 
 
 def groups(plan):
-    return [step.origins for step in plan.steps]
+    return [launch.origins for launch in plan.launches]
 
 
 def loops(step):
@@ -46,7 +46,7 @@ def test_a_product_takes_its_epilogue_and_a_normalization_stands_alone():
     w = rng.normal(size=(6, 6))
     plan = planned(lambda x: ops.layer_norm(ops.gelu(x @ w + w[0]) + x), (2, 3, 6))
     assert groups(plan) == [("matmul", "add", "gelu", "add_2"), ("layer_norm",)]
-    assert loops(plan.steps[0]) == ["i", "j", "k"]  # the batch and the rows are one loop
+    assert loops(plan.launches[0]) == ["i", "j", "k"]  # the batch and the rows are one loop
 
 
 def test_attention_is_one_kernel_however_it_is_spelled():
@@ -56,13 +56,13 @@ def test_attention_is_one_kernel_however_it_is_spelled():
         return weights / weights.sum(-1, keepdims=True) @ v
 
     one, many = (planned(f, *[(2, 3, 4)] * 3) for f in (lambda q, k, v: ops.attention(q, k, v, scale=0.5), spelled))
-    assert len(one.steps) == len(many.steps) == 1
-    assert one.steps[0].function == many.steps[0].function
+    assert len(one.launches) == len(many.launches) == 1
+    assert one.launches[0].function == many.launches[0].function
 
 
 def test_costly_work_is_not_repeated():
-    assert len(planned(lambda a, b: np.exp(a) @ b, (4, 4), (4, 4)).steps) == 2
-    assert len(planned(lambda a, b: a.T[::2] @ b, (4, 4), (4, 4)).steps) == 1
+    assert len(planned(lambda a, b: np.exp(a) @ b, (4, 4), (4, 4)).launches) == 2
+    assert len(planned(lambda a, b: a.T[::2] @ b, (4, 4), (4, 4)).launches) == 1
 
 
 def test_repeated_blocks_share_one_function():
@@ -72,7 +72,7 @@ def test_repeated_blocks_share_one_function():
         return x
 
     plan = planned(layers, (3, 5))
-    assert len(plan.steps) == 4 and len({step.function for step in plan.steps}) == 1
+    assert len(plan.launches) == 4 and len({launch.function for launch in plan.launches}) == 1
     assert plan.arena({}).size == 2 * 128
 
 
@@ -82,7 +82,7 @@ def test_an_expression_that_doubles_does_not_explode():
             x = np.tanh(x * x + x)
         return x
 
-    assert len(planned(squares, (2, 2)).steps) < 12
+    assert len(planned(squares, (2, 2)).launches) < 12
 
 
 def test_a_group_can_be_pinned():
@@ -103,8 +103,8 @@ def test_a_dying_input_is_updated_in_place():
 def test_independent_small_kernels_share_a_wave():
     x = np.ones((40, 40), "f")
     graph = polyc.trace(lambda a, b: (a @ a) @ (b @ b), x, x)
-    assert [step.wave for step in polyc.compile(graph, machine=Machine(cores=2)).plan.steps] == [0, 0, 1]
-    assert [step.wave for step in polyc.compile(graph, machine=Machine(cores=1)).plan.steps] == [0, 1, 2]
+    assert [launch.wave for launch in polyc.compile(graph, machine=Machine(cores=2)).plan.launches] == [0, 0, 1]
+    assert [launch.wave for launch in polyc.compile(graph, machine=Machine(cores=1)).plan.launches] == [0, 1, 2]
     np.testing.assert_array_equal(polyc.compile(graph, threads=2)(x, 2 * x), np.full_like(x, 4 * 40**3))
 
 

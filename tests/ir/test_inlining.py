@@ -62,7 +62,7 @@ def jitted(function, x):
 
 
 def traced(function, x):
-    return [step.function for step in polyc.compile(polyc.trace(function, x), machine=Machine()).plan.steps]
+    return [launch.function for launch in polyc.compile(polyc.trace(function, x), machine=Machine()).plan.launches]
 
 
 def chain(x):

@@ -26,10 +26,12 @@ class ModelKernel(Kernel):
 
     _pickled_attributes = ("nodes", "number")
 
-    def __init__(self, step: Launch, number: int, compiled: Compiled, threads: int | None, is_automatic: bool) -> None:
-        self._prepare(positional(step.function), threads, is_automatic=is_automatic)
+    def __init__(
+        self, launch: Launch, number: int, compiled: Compiled, threads: int | None, is_automatic: bool
+    ) -> None:
+        self._prepare(positional(launch.function), threads, is_automatic=is_automatic)
         self._load(compiled)
-        self.nodes = step.origins
+        self.nodes = launch.origins
         self.number = number
 
 

@@ -83,7 +83,7 @@ class PlannedModel(Model):
 
     @property
     def parts(self) -> tuple[Part, ...]:
-        nodes = dict.fromkeys(name for step in self.plan.steps for name in step.origins)
+        nodes = dict.fromkeys(name for launch in self.plan.launches for name in launch.origins)
         return (Part("polyc", tuple(nodes), self),)
 
     @property
@@ -91,8 +91,8 @@ class PlannedModel(Model):
         code = self._latest.code if self._latest else self._code(None if self.plan.sizes else ())
         if code not in self._kernels:
             self._kernels[code] = tuple(
-                ModelKernel(step, number, compiled, self.options.threads, number not in self.options.schedules)
-                for number, (step, compiled) in enumerate(zip(code.steps, code.compiled))
+                ModelKernel(launch, number, compiled, self.options.threads, number not in self.options.schedules)
+                for number, (launch, compiled) in enumerate(zip(code.launches, code.compiled))
             )
         return self._kernels[code]
 
@@ -113,10 +113,10 @@ class PlannedModel(Model):
         with self._prepared(args, named) as (frame, arrays):
             frame.point_at(arrays)
             for earlier in range(number):
-                frame.run_step(earlier, self.threads)
-            is_symbolic = kernel.translation.function == self.plan.steps[number].function
-            step = self.plan.steps[number]
-            return frame.arguments(step if is_symbolic else specialized(step, self.plan, frame.sizes), arrays)
+                frame.run_launch(earlier, self.threads)
+            is_symbolic = kernel.translation.function == self.plan.launches[number].function
+            launch = self.plan.launches[number]
+            return frame.arguments(launch if is_symbolic else specialized(launch, self.plan, frame.sizes), arrays)
 
     def with_schedule(self, kernel: ModelKernel, schedule: Schedule) -> Model:
         number = self._number_of(kernel)
@@ -150,7 +150,7 @@ class PlannedModel(Model):
             frame.point_at(arrays)
             runs: list[list[float]] = []
             while len(runs) < 4 or len(runs) < 200 and sum(map(sum, runs)) < 0.5:
-                runs.append([frame.run_step(number, self.threads) for number in range(len(self.plan.steps))])
+                runs.append([frame.run_launch(number, self.threads) for number in range(len(self.plan.launches))])
             costs = Costs(calibration.machine(self.threads), frame.sizes)
         return profile_of(self.plan, [statistics.median(times) for times in zip(*runs[1:])], costs)
 
@@ -160,7 +160,7 @@ class PlannedModel(Model):
         return exporter.export_model(item, options.machine, directory, name, cpu, options.threads)
 
     def __repr__(self) -> str:
-        return f"<Model {self.graph.name}: {len(self.plan.steps)} kernels>"
+        return f"<Model {self.graph.name}: {len(self.plan.launches)} kernels>"
 
     def __reduce__(self) -> tuple[Any, ...]:
         return planned, (self.graph, self.options)
@@ -197,13 +197,15 @@ class PlannedModel(Model):
     def _code(self, values: tuple[int, ...] | None) -> Code:
         with compiling():
             if values not in self._codes:
-                steps, sizes = self.plan.steps, dict(zip(self.plan.sizes, values or ()))
-                steps = tuple(specialized(step, self.plan, sizes) for step in steps) if sizes else steps
+                launches, sizes = self.plan.launches, dict(zip(self.plan.sizes, values or ()))
+                launches = tuple(specialized(launch, self.plan, sizes) for launch in launches) if sizes else launches
                 costs = Costs(self.options.machine, sizes)
-                seconds = sum(costs.flops(node) for step in steps for node in step.nodes) / costs.machine.core_flops
-                awake = len(steps) > 1 and seconds > 4 * costs.machine.wake_seconds
+                seconds = (
+                    sum(costs.flops(node) for launch in launches for node in launch.nodes) / costs.machine.core_flops
+                )
+                awake = len(launches) > 1 and seconds > 4 * costs.machine.wake_seconds
                 schedules, cache = self.options.schedules, self.options.cache
-                self._codes[values] = Code(steps, schedules, threads=self.threads, cache=cache, awake=awake)
+                self._codes[values] = Code(launches, schedules, threads=self.threads, cache=cache, awake=awake)
             return self._codes[values]
 
     def _rescheduled(self, schedules: Mapping[int, str]) -> Model:
@@ -215,11 +217,11 @@ class PlannedModel(Model):
     def _kernel_keys(self) -> list[tuple[tuple[str, ...], int]]:
         """What names a kernel in saved schedules: its nodes, and its place among the kernels of just those nodes."""
         parts: defaultdict[tuple[str, ...], Iterator[int]] = defaultdict(count)
-        return [(step.origins, next(parts[step.origins])) for step in self.plan.steps]
+        return [(launch.origins, next(parts[launch.origins])) for launch in self.plan.launches]
 
     def _number_of(self, kernel: ModelKernel) -> int:
-        number = getattr(kernel, "number", len(self.plan.steps))
-        if number >= len(self.plan.steps) or self.plan.steps[number].origins != kernel.nodes:
+        number = getattr(kernel, "number", len(self.plan.launches))
+        if number >= len(self.plan.launches) or self.plan.launches[number].origins != kernel.nodes:
             raise ValueError("this kernel is not one of the model's")
         return number
 

@@ -65,7 +65,7 @@ class Profile:
 
 
 def profile_of(plan: ExecutionPlan, seconds: Sequence[float], costs: Costs) -> Profile:
-    return Profile(tuple(_row(plan, step, taken, costs) for step, taken in zip(plan.steps, seconds)))
+    return Profile(tuple(_row(plan, launch, taken, costs) for launch, taken in zip(plan.launches, seconds)))
 
 
 def delegate_row(engine: str, nodes: tuple[str, ...], piece: Piece, seconds: float, costs: Costs) -> KernelProfile:
@@ -81,16 +81,16 @@ def ones(graph: Dag, input_shapes: Sequence[tuple[int, ...]] | None) -> tuple[np
     return tuple(np.ones(shape, x.dtype.numpy) for shape, x in zip(input_shapes, graph.inputs))
 
 
-def _row(plan: ExecutionPlan, step: Launch, seconds: float, costs: Costs) -> KernelProfile:
-    pairs = list(zip(step.function.params, step.operands))
+def _row(plan: ExecutionPlan, launch: Launch, seconds: float, costs: Costs) -> KernelProfile:
+    pairs = list(zip(launch.function.params, launch.operands))
     sizes = {param.name: costs.sizes[plan.sizes[x.number]] for param, x in pairs if isinstance(param, Var)}
     own = Costs(costs.machine, sizes)
     traffic = sum(own.elements(param.shape) * param.dtype.size for param, _ in pairs if isinstance(param, Buffer))
     # A gather reads no more of its table than it yields.
-    traffic -= sum(max(0, costs.bytes(n.inputs[0]) - costs.bytes(n.output)) for n in step.nodes if n.op == "gather")
-    main = max(step.nodes, key=costs.flops)
-    names = tuple(dict.fromkeys(main.origins + step.origins))
-    return _rated(step.function.name, names, step.nodes, seconds, traffic, costs)
+    traffic -= sum(max(0, costs.bytes(n.inputs[0]) - costs.bytes(n.output)) for n in launch.nodes if n.op == "gather")
+    main = max(launch.nodes, key=costs.flops)
+    names = tuple(dict.fromkeys(main.origins + launch.origins))
+    return _rated(launch.function.name, names, launch.nodes, seconds, traffic, costs)
 
 
 def _rated(

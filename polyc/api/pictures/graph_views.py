@@ -61,7 +61,7 @@ def memory(subject: Any, *, sizes: Mapping[str, int] | None = None) -> View:
 
 def roofline(model: Any, *, args: Sequence[Any] | None = None) -> View:
     """With `args`, the model is profiled on them."""
-    measured = [row.seconds for row in model.profile(*args)] if args is not None else [None] * len(model.plan.steps)
+    measured = [row.seconds for row in model.profile(*args)] if args is not None else [None] * len(model.plan.launches)
     # The threads are woken once for the whole model, and not for each kernel.
     machine, entries, widths = replace(calibration.machine(model.threads), wake_seconds=0.0), [], []
     for kernel, seconds in zip(model.kernels, measured):

@@ -8,7 +8,7 @@ from itertools import accumulate
 
 from polyc.graph.storage import ALIGNMENT
 
-#: The first and the last step at which a tensor is live.
+#: The first and the last launch at which a tensor is live.
 Lifetime = tuple[int, int]
 
 

@@ -36,7 +36,7 @@ class Operand:
 
 @dataclass(frozen=True)
 class Launch:
-    """One run of a kernel, with an operand for each parameter. Steps of one `wave` may run side by side."""
+    """One run of a kernel, with an operand for each parameter. Launches of one `wave` may run side by side."""
 
     function: Function
     operands: tuple[Operand, ...]
@@ -56,7 +56,7 @@ class ExecutionPlan:
     #: The size in bytes of each intermediate, and the waves during which it is live.
     intermediates: tuple[Expr, ...]
     lifetimes: tuple[Lifetime, ...]
-    steps: tuple[Launch, ...]
+    launches: tuple[Launch, ...]
 
     def arena(self, sizes: Mapping[str, int]) -> Arena:
         return place(self.lifetimes, shapes.resolve(self.intermediates, sizes))
@@ -100,7 +100,7 @@ def make_plan(
 
     # A node is credited to the kernel that does its arithmetic, not to those that only move its operands.
     computed = {name for node in graph.nodes if node.kind not in (None, Kind.VIEW) for name in node.origins}
-    steps, functions = [], dict[Function, Function]()
+    launches, functions = [], dict[Function, Function]()
     for group, wave in zip(groups, waves):
         dying = [x for x in group.inputs if last_use[storage_of(x)] == wave and storage_of(x).node.kind is not None]
         dying = [x for x in dying if homes[storage_of(x)].space == "arena" and wave not in crowded]
@@ -118,8 +118,8 @@ def make_plan(
         nodes = tuple(group.nodes)
         names = [name for node in nodes for name in node.origins if node.kind is not Kind.VIEW or name not in computed]
         origins = tuple(dict.fromkeys(names or nodes[-1].origins))
-        steps.append(Launch(function, tuple(map(operand, lowered.operands)), nodes, origins, wave))
-    return ExecutionPlan(graph, sizes, tuple(constants), tuple(intermediates), tuple(lifetimes), tuple(steps))
+        launches.append(Launch(function, tuple(map(operand, lowered.operands)), nodes, origins, wave))
+    return ExecutionPlan(graph, sizes, tuple(constants), tuple(intermediates), tuple(lifetimes), tuple(launches))
 
 
 def _with_stored_results(source: Dag) -> Dag:
