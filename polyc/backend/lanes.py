@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from polyc.backend.writer import Value
 from polyc.ir import Broadcast, Const, Expr, Iota, Op, Shuffle
 from polyc.ir.arithmetic import meaning
-from polyc.ir.traversal import children
 
 _FOLDED = ("add", "sub", "mul", "neg", "eq", "ne", "lt", "le", "and", "or", "cast")
 
@@ -42,8 +41,9 @@ def known_lanes(expr: Expr, depth: int = 8) -> list[int] | None:
         return value and value * expr.lanes
     if not isinstance(expr, Shuffle) and not (isinstance(expr, Op) and expr.name in _FOLDED):
         return None
+    inputs = expr.sources if isinstance(expr, Shuffle) else expr.args
     operands = []
-    for operand in children(expr):
+    for operand in inputs:
         if (lanes := known_lanes(operand, depth - 1)) is None:
             return None
         operands.append(lanes)

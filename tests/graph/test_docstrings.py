@@ -4,7 +4,7 @@ import pkgutil
 import sys
 
 from polyc import ops
-from polyc.graph import passes
+from polyc.graph import control, passes  # noqa: F401 - control declares "if"
 from polyc.graph.ops.table import OPERATORS, Kind
 from polyc.graph.passes import COMPILATION, PASSES, Settings
 
@@ -31,4 +31,4 @@ def test_each_pass_is_listed_and_runs():
 
 def test_each_rule_names_operators_that_exist():
     rules = [rule for name in PASSES.keys() - {"registered"} for rule in PASSES[name](Settings())]
-    assert {match for rule in rules for match in rule.matches} - {*OPERATORS, *Kind, "constant"} == set()
+    assert {match for rule in rules for match in rule.matches} - {*OPERATORS, *Kind} == set()

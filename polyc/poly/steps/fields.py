@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import fields, replace
 from functools import cache
@@ -15,7 +14,7 @@ from polyc.poly import steps
 from polyc.poly.plan import Step
 
 #: Every class of step, by the name that its method and its JSON have.
-KINDS: dict[str, type[Step]] = {step.kind: step for _, step in inspect.getmembers(steps, inspect.isclass)}
+KINDS: dict[str, type[Step]] = {step.kind: step for step in vars(steps).values() if hasattr(step, "kind")}
 
 _hints: Callable[[Any], dict[str, Any]] = cache(get_type_hints)
 
