@@ -156,8 +156,8 @@ class Kernel(Entry):
             compiled = compilation.compile_function(translation.function, steps, threads=self.threads)
         self._load(compiled)
 
-    #: Attributes that others set on a kernel, and that are pickled with it.
-    _pickled_attributes: tuple[str, ...] = ("nodes",)
+    #: The attributes of a subclass that are pickled with the kernel.
+    _pickled_attributes: tuple[str, ...] = ()
 
     @cached_property
     def _job(self) -> pipeline.Job:

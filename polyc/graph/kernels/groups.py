@@ -82,7 +82,7 @@ def _leaves(stage: Stage) -> list[Tensor]:
 def _preparations(stage: Stage, private: Mapping[Tensor, Stage]) -> list[Stage]:
     """The stages that only pad an operand for this one. They are the first loops of its kernel."""
     feeders = dict.fromkeys(private[x] for x in map(storage_of, stage.reads) if x in private)
-    return [s for s in feeders if s.root.op == "pad" and stage.sites and all(n.kind is Kind.VIEW for n in s.nodes)]
+    return [s for s in feeders if s.root.op == "pad" and stage.locals and all(n.kind is Kind.VIEW for n in s.nodes)]
 
 
 def _batched_chain(last: Stage, private: Mapping[Tensor, Stage], costs: Costs) -> Group | None:
@@ -97,7 +97,7 @@ def _batched_chain(last: Stage, private: Mapping[Tensor, Stage], costs: Costs) -
         return None
     if min(x.ndim for x in product.inputs) < 3:
         return None
-    batch = [tie for tie in last.sites[product.output].ties[:-2] if tie is not None]
+    batch = [tie for tie in last.locals[product.output].ties[:-2] if tie is not None]
     group, stage, tensor = Group([last], {last: tuple(batch)}), last, product.inputs[0]
     while batch and tensor in private:
         ties, earlier = common_ties(stage.reads[tensor]), private[tensor]
@@ -124,7 +124,7 @@ def _can_share(stage: Stage, axes: tuple[int, ...]) -> bool:
     if stage.root.kind is Kind.OPAQUE or stage.root.op in ("pad", "concat"):
         return False
     if stage.contraction is not None:
-        ties = stage.sites[stage.contraction.output].ties
+        ties = stage.locals[stage.contraction.output].ties
         return stage.contraction.op == "matmul" and {*axes} <= {*ties[:-2]}
     leading = [axis for axis, size in enumerate(stage.core.extents) if size != build.ONE][: len(axes)]
-    return sorted(axes) == leading and all(site.depth > leading[-1] for site in stage.sites.values())
+    return sorted(axes) == leading and all(location.depth > leading[-1] for location in stage.locals.values())

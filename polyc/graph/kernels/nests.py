@@ -46,7 +46,7 @@ class Nest:
 
     def __init__(self, lowering: KernelLowering, stage: Stage, given: Mapping[Tensor, Lazy]) -> None:
         self.lowering, self.stage, self.values = lowering, stage, dict(given)
-        #: For each site, how to compute its elements, and where they are once that has been emitted.
+        #: For each local, how to compute its elements, and where they are once that has been emitted.
         self.recipes: dict[Tensor, Lazy] = {}
         self.results: dict[Tensor, Lazy] = {}
         for node in reversed(stage.nodes):
@@ -55,16 +55,16 @@ class Nest:
 
     def emit(self, target: Lazy, fixed: Mapping[int, Expr]) -> None:
         """Store the root in `target`. The loops over the `fixed` axes are open already."""
-        if self.stage.root.op == "concat" and not self.stage.sites:
+        if self.stage.root.op == "concat" and not self.stage.locals:
             return self._parts(target)
         corner = self._border(target) if self.stage.core is not self.stage.root.output else ()
         core, at = self.values[self.stage.core], dict(fixed)
         labels = core.labels or [f"ax{axis}" for axis in range(core.ndim)]
         with ExitStack() as stack:
             for depth in range(core.ndim + 1):
-                for tensor, site in reversed(self.stage.sites.items()):
-                    if site.depth == depth:
-                        self._site(tensor, site, at)
+                for tensor, location in reversed(self.stage.locals.items()):
+                    if location.depth == depth:
+                        self._compute_local(tensor, location, at)
                 if depth < core.ndim and depth not in at:
                     (at[depth],) = stack.enter_context(self.lowering.loops([core.extents[depth]], [labels[depth]]))
             self.lowering.write(target, core, [at[axis] for axis in range(core.ndim)], corner)
@@ -72,14 +72,14 @@ class Nest:
     def _define(self, node: Node) -> None:
         lowering, result = self.lowering, node.output
         value = lowering.lower(node.op, *(self.values[x] for x in node.inputs), **node.attributes)
-        if result in self.stage.sites:
+        if result in self.stage.locals:
             self.recipes[result] = value
             value = lowering.lazy(value.dtype, value.extents, lambda at: self.results[result].at(at), value.labels)
         self.values[result] = lowering.settled(value)
 
-    def _site(self, tensor: Tensor, site: ComputeLocation, at: Mapping[int, Expr]) -> None:
+    def _compute_local(self, tensor: Tensor, location: ComputeLocation, at: Mapping[int, Expr]) -> None:
         lowering, recipe = self.lowering, self.recipes[tensor]
-        tied = {axis: at[tie] for axis, tie in enumerate(site.ties) if tie is not None}
+        tied = {axis: at[tie] for axis, tie in enumerate(location.ties) if tie is not None}
         extents = [build.ONE if axis in tied else size for axis, size in enumerate(tensor.extents)]
         if recipe.emits and all(size == build.ONE for size in extents):
             total = recipe.at([tied.get(axis, build.ZERO) for axis in range(tensor.ndim)])

@@ -175,7 +175,9 @@ def _overwritable(group: Group, dying: Sequence[Tensor]) -> Tensor | None:
     for tensor in dying:
         alone = sum(storage_of(other) is storage_of(tensor) for other in group.inputs) == 1
         if alone and (tensor.dtype, tensor.extents) == (result.dtype, result.extents):
-            depths = [stage.sites[r.reader].depth if r.reader in stage.sites else len(own) for r in stage.reads[tensor]]
+            depths = [
+                stage.locals[r.reader].depth if r.reader in stage.locals else len(own) for r in stage.reads[tensor]
+            ]
             if all(read.ties[:depth] == own[:depth] for read, depth in zip(stage.reads[tensor], depths)):
                 return tensor
     return None

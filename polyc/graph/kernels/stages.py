@@ -6,9 +6,9 @@
                                          for j: y[i, j] = e[j] / s * 2
 
 Nodes are visited from the outputs back, and each joins the stage that reads it, if there is just one. There it is
-inlined if `ir.analysis.inlining` says that this pays, as the division is above. Otherwise it is a *site*, as `e` and
-`s` are: it is computed into a small local, inside the leading loops that all its readers share with it. The accumulator
-of a contraction is a site inside all the loops, so what follows it is its epilogue. An affine view costs nothing, and
+inlined if `ir.analysis.inlining` says that this pays, as the division is above. Otherwise it is a *local*, as `e` and
+`s` are: it is computed into a small array, inside the leading loops that all its readers share with it. The accumulator
+of a contraction is a local inside all the loops, so what follows it is its epilogue. An affine view costs nothing, and
 joins every stage that reads it.
 """
 
@@ -27,14 +27,14 @@ from polyc.ir import build
 from polyc.ir.analysis.inlining import MAX_COPIES, MAX_DEPTH, Producer, Use, inlining_pays, weigh
 
 #: This bounds the size of a kernel, and so the time to compile it.
-_MOST_SITES = 8
+_MOST_LOCALS = 8
 
 
 @dataclass(frozen=True)
 class Read:
     """One way in which a stage reads a tensor. `ties` lead to the axes of the stage's loops."""
 
-    #: The site or root whose loops make the read, and the views that it goes through.
+    #: The local or root whose loops make the read, and the views that it goes through.
     reader: Tensor
     route: tuple[Node, ...]
     ties: Ties
@@ -59,7 +59,7 @@ class Stage:
     core: Tensor
     #: In reverse order, the root first.
     nodes: list[Node] = field(default_factory=list)
-    sites: dict[Tensor, ComputeLocation] = field(default_factory=dict)
+    locals: dict[Tensor, ComputeLocation] = field(default_factory=dict)
     contraction: Node | None = None
     #: How it reads the tensors that it does not compute.
     reads: dict[Tensor, list[Read]] = field(default_factory=dict)
@@ -172,10 +172,10 @@ class _Cutter:
         if any(read.hot for read in reads) and not (node.op == "cast" and node.inputs[0].node.kind is None):
             return False
         whole = len(reads) == 1 and all(read.reader is stage.core and stage.is_whole(read) for read in reads)
-        if result in self.epilogues and not (whole and not stage.sites and sum(reads.values()) <= MAX_COPIES):
+        if result in self.epilogues and not (whole and not stage.locals and sum(reads.values()) <= MAX_COPIES):
             return False
         if not self._inlines(node, stage, reads):
-            return self._add_site(node, stage, list(reads))
+            return self._add_local(node, stage, list(reads))
         self._add(node, stage, reads)
         return True
 
@@ -184,15 +184,15 @@ class _Cutter:
         return view.op == "transpose" and view.output in self.epilogues and len(self.reads[view.output]) > 1
 
     def _inlines(self, node: Node, stage: Stage, reads: Mapping[Read, int]) -> bool:
-        """The price to beat is that of a site. Padding keeps a reader from using whole vectors, so it is done once."""
+        """The price to beat is that of a local. Padding keeps a reader from using whole vectors, so it is done once."""
         if node.op == "pad" and (len(reads) > 1 or any(read.repeated for read in reads)):
             return False
         uses = [Use(stage, read.repeated, copies) for read, copies in reads.items()]
         return inlining_pays(self.producers[node.output], uses, in_cache=True)
 
-    def _add_site(self, node: Node, stage: Stage, reads: list[Read]) -> bool:
+    def _add_local(self, node: Node, stage: Stage, reads: list[Read]) -> bool:
         result, ties, shape = node.output, common_ties(reads), stage.core.extents
-        if stage.contraction is not None or len(stage.sites) >= _MOST_SITES:
+        if stage.contraction is not None or len(stage.locals) >= _MOST_LOCALS:
             return False
         depth = next((axis for axis, size in enumerate(shape) if size != build.ONE and axis not in ties), len(shape))
         ties = tuple(tie if tie is not None and tie < depth else None for tie in ties)
@@ -206,10 +206,10 @@ class _Cutter:
             not is_nested
             and self.costs.elements(result.extents) > 1
             and node.kind is not Kind.REDUCTION
-            and not stage.sites
+            and not stage.locals
         ):
             return False  # every thread would wait for it
-        stage.sites[result] = ComputeLocation(depth, ties)
+        stage.locals[result] = ComputeLocation(depth, ties)
         stage.contraction = node if node.kind is Kind.CONTRACTION else None
         self._add(node, stage, {Read(result, (), ties): 1})
         return True
@@ -222,7 +222,7 @@ class _Cutter:
             stage.nodes.append(node)
             self.reads[stage.core][stage] = {read: 1}
         elif node.kind in (Kind.REDUCTION, Kind.CONTRACTION):
-            stage.sites[stage.core] = ComputeLocation(stage.core.ndim, read.ties)
+            stage.locals[stage.core] = ComputeLocation(stage.core.ndim, read.ties)
             stage.contraction = node if node.kind is Kind.CONTRACTION else None
             self._add(node, stage, {read: 1})
         else:
