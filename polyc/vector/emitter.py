@@ -24,6 +24,7 @@ class Emitter(Builder):
         super().__init__(function.location)
         self.machine = machine
         self.mode = function.mode
+        self.exact_shapes = function.exact_shapes
         self.parameters = set(function.params)
         #: For each scalar of a reduction, its vectors of partial results, by their lanes and position in a block.
         self.partials: dict[Buffer, dict[tuple[int, int], Buffer]] = {}

@@ -27,6 +27,8 @@ from polyc.vector.registers.tiles import is_tiled, write_tiles
 from polyc.vector.scalar.invariants import hoist_invariants, multiply_by_reciprocals
 from polyc.vector.scalar.short_loops import unroll_short_loops
 from polyc.vector.scalar.simplify import simplify
+from polyc.vector.searches.saturation import stop_when_settled
+from polyc.vector.searches.skipping import skip_idle_blocks
 
 
 def vectorize(function: Function, machine: Machine) -> Function:
@@ -40,7 +42,9 @@ def vectorize(function: Function, machine: Machine) -> Function:
     body = _each_loop(body, coalesce)
     body = prefetch_for_tiles(out, body)
     body = _each_loop(body, partial(sum_in_narrow_lanes, out))
+    body = _each_loop(body, partial(stop_when_settled, out))
     body = _lower(out, body)
+    body = _each_loop(body, partial(skip_idle_blocks, out))
     body = _each_innermost(body, partial(reuse_across_iterations, out))
     body = _each_innermost(body, lambda loop: (prefetch_long_strides(out, loop),))
     return replace(function, body=_rename_copied_buffers(out, body))
