@@ -123,6 +123,54 @@ def test_scalars_passed_between_statements_stay_scalars():
     assert scratch_bytes(scheduled("nbody")) < 1024
 
 
+def nearest(data, queries, best, which):
+    for q in range(len(queries)):
+        for i in range(len(data)):
+            d = 0.0
+            for c in range(data.shape[1]):
+                d += (data[i, c] - queries[q, c]) ** 2
+            if d < best[q]:
+                best[q], which[q] = d, i
+
+
+def smoothed_wave(x, out):
+    state = 0.0
+    for i in range(len(x)):
+        wave = np.sin(x[i])
+        state = 0.5 * state + wave
+        out[i] = state
+
+
+def closest(x, out):
+    best = np.inf
+    for i in range(len(x)):
+        gap = abs(x[i] - 0.5)
+        if gap < best:
+            best, out[0] = gap, i
+
+
+@pytest.mark.parametrize(("points", "queries"), [(10**6, 200), (10**5, 10**5)])
+def test_distances_are_kept_for_one_strip_at_a_time(points, queries):
+    arrays = np.empty((points, 8)), np.empty((queries, 8)), np.empty(queries), np.empty(queries, int)
+    schedule = polyc.program(nearest, *arrays).autoschedule(machine=AVX2)
+    assert scratch_bytes(schedule) < 16 << 20 and register_tiles(schedule)
+
+
+def test_strips_of_an_inner_loop_keep_the_first_of_equal_distances():
+    rng = np.random.default_rng(0)
+    data, queries = rng.integers(0, 3, (20011, 6)) * 1.0, rng.integers(0, 3, (131, 6)) * 1.0
+    best, which = np.full(131, np.inf), np.zeros(131, int)
+    schedule = polyc.program(nearest, data, queries, best, which).autoschedule(machine=replace(polyc.machine(), cores=1))
+    assert scratch_bytes(schedule) < 1 << 20
+    schedule.compile()(data, queries, best, which)
+    assert list(which) == [np.argmin(((data - query) ** 2).sum(axis=1)) for query in queries]
+
+
+@pytest.mark.parametrize(("function", "most"), [(smoothed_wave, AVX2.private_cache.size), (closest, 64)])
+def test_the_terms_of_a_recurrence_stay_in_cache(function, most):
+    assert scratch_bytes(polyc.program(function, np.empty(10**6), np.empty(10**6)).autoschedule(machine=AVX2)) < most
+
+
 def test_a_pipeline_keeps_only_tiles_of_its_stages():
     schedule = scheduled("harris", size=(1080, 1920))
     assert "compute_at" in kinds(schedule) and scratch_bytes(schedule) < AVX2.caches[1].size

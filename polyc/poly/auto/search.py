@@ -87,11 +87,14 @@ class Search:
         )
 
     def best(self, plan: Plan, scope: SearchScope, candidates: Iterable[Candidate]) -> Plan:
-        """The cheapest candidate, or `plan` itself if there is none."""
+        """The cheapest candidate that keeps to the scratch limit, or `plan` itself if there is none."""
         found = list(self._in_time(candidates))
         if len(found) < 2:
             return found[0][1] if found else plan
-        costs = [self._cost(candidate, scope) for _, candidate in found]
+        prices = [self._price(candidate, scope) for _, candidate in found]
+        allowed = max(self.scratch_limit, min(scratch for _, scratch in prices))
+        found = [each for each, (_, scratch) in zip(found, prices) if scratch <= allowed]
+        costs = [cost for cost, scratch in prices if scratch <= allowed]
         winner = 0
         for position, cost in enumerate(costs):
             winner = position if cost < costs[winner] * _MARGIN else winner
@@ -125,11 +128,10 @@ class Search:
                 if self.is_late():
                     return
 
-    def _cost(self, plan: Plan, scope: SearchScope) -> float:
-        if self.cost:
-            return self.cost(plan)
+    def _price(self, plan: Plan, scope: SearchScope) -> tuple[float, float]:
+        """A candidate's cost, and its bytes of scratch memory."""
         result = estimate(plan, self.machine, scope.depth)
-        return result.seconds * (1 if result.scratch <= self.scratch_limit else 1 + result.scratch / self.scratch_limit)
+        return self.cost(plan) if self.cost else result.seconds, result.scratch
 
 
 def rough_work(scop: Scop, leaves: Iterable[Leaf]) -> float:

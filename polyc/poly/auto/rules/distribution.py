@@ -24,13 +24,14 @@ from polyc.poly.analysis.statement_order import components
 from polyc.poly.auto.rules.fusion import is_free
 from polyc.poly.auto.rules.locality import in_memory_order
 from polyc.poly.auto.rules.products import product_of
-from polyc.poly.auto.search import Search, SearchScope, even_size, heaviest
+from polyc.poly.auto.search import Search, SearchScope, even_size, heaviest, reference
 from polyc.poly.cost.geometry import geometry
 from polyc.poly.cost.sizes import typical_shape
 from polyc.poly.cost.streams import LINE, Stream, footprint, streams
+from polyc.poly.cost.work import work
 from polyc.poly.model.scop import Scop, is_private_axis
 from polyc.poly.plan import Plan
-from polyc.poly.steps import Distribute, Tile
+from polyc.poly.steps import Distribute, Reorder, Tile
 from polyc.poly.tree import Leaf, Nest, Tree, nests_at
 
 #: Bytes of an expanded temporary that cost nothing to speak of.
@@ -41,6 +42,9 @@ _WIDENING = 2.5
 
 #: A loop of so few iterations, such as one over the coordinates of a point, is part of the body around it.
 _FEW = 4
+
+#: The issue slots that a core has to spare in one step of a recurrence.
+_LIGHT = 8
 
 #: Strips hold whole register tiles, whether of rows or of columns.
 _STRIP_UNIT = 192
@@ -54,13 +58,19 @@ def taken_apart(search: Search, plan: Plan, nest: Nest, scope: SearchScope) -> P
     part = plan.focus(nest.statements)
     links = [] if is_innermost else list(_scalar_links(plan.scop, nest))
     pieces = components(plan.scop, nest.leaves, scope.depth, links)
-    if len(pieces) > 1 and not is_innermost and (expanded := _expansions(plan.scop, nest, pieces)):
-        if not is_free(plan.scop, nest):
-            pieces = components(plan.scop, nest.leaves, scope.depth, [*links, *_round_links(plan.scop, nest, expanded)])
-        elif (size := sum(expanded.values())) > search.scratch_limit and (
-            strips := _in_strips(search, part, size, scope)
-        ):
+    expanded = _expansions(plan.scop, nest, pieces) if len(pieces) > 1 else {}
+    if expanded and not is_free(plan.scop, nest):
+        links += (_light_links if is_innermost else _round_links)(plan.scop, nest, expanded)
+        pieces = components(plan.scop, nest.leaves, scope.depth, links)
+        expanded = _expansions(plan.scop, nest, pieces)
+    # The pieces of an innermost loop gain nothing from cells that have left the cache.
+    size = sum(expanded.values())
+    if size > (search.machine.private_cache.size if is_innermost else search.scratch_limit):
+        if strips := _in_strips(search, part, size, scope):
             return plan.merge(nest.statements, strips)
+    if size > search.scratch_limit:
+        links += [link for buffer in expanded for link in _user_links(plan.scop, nest, buffer)]
+        pieces = components(plan.scop, nest.leaves, scope.depth, links)
     if len(pieces) > 1:
         groups = tuple(tuple(leaf.statement for leaf in leaves) for leaves in pieces)
         part = part.attempt(Distribute(nest.reference, groups)) or part
@@ -117,18 +127,43 @@ def _round_links(scop: Scop, nest: Nest, expanded: Mapping[Buffer, float]) -> It
     )
     for buffer, size in expanded.items():
         if size > results * (1 if results <= each_round else _WIDENING):
-            statements = (scop.statements[name] for name in nest.statements)
-            yield from pairwise(n for n, statement in enumerate(statements) if buffer.name in statement.touched)
+            yield from _user_links(scop, nest, buffer)
+
+
+def _light_links(scop: Scop, nest: Nest, expanded: Mapping[Buffer, float]) -> Iterator[tuple[int, int]]:
+    """A little arithmetic is done while a recurrence waits for itself, and is not worth a store and a load."""
+    statements = [scop.statements[name] for name in nest.statements]
+    for buffer in expanded:
+        if sum(work(scop, user).slots for user in statements if buffer.name in user.touched) <= _LIGHT:
+            yield from _user_links(scop, nest, buffer)
+
+
+def _user_links(scop: Scop, nest: Nest, buffer: Buffer) -> Iterator[tuple[int, int]]:
+    return pairwise(n for n, name in enumerate(nest.statements) if buffer.name in scop.statements[name].touched)
 
 
 def _in_strips(search: Search, plan: Plan, size: float, scope: SearchScope) -> Plan | None:
-    """Cut the loop into strips whose temporaries, `size` bytes for the whole loop, fit in a cache once expanded."""
-    nest, machine = plan.tree.nest(plan.tree.leaves[0].statement, scope.depth), search.machine
-    trip = geometry(plan.scop, heaviest(plan)).trip(scope.depth)
-    capacity = machine.private_cache.size / 4
-    length = even_size(trip, trip * capacity / size, _STRIP_UNIT, machine.cores)
-    is_plain = isinstance(nest.leaves[0].levels[scope.depth].value, Var)
-    return plan.attempt(Tile(((nest.reference, length),))) if is_plain and length < trip / 2 else None
+    """Cut the loop into strips whose temporaries, `size` bytes for the whole loop, fit in a cache once expanded.
+
+    If it is too short for that, the loop inside it is cut, and the strips go outermost:
+
+        for q in range(100):            for strip in range(0, n, 192):
+            for i in range(n):     ->       for q in range(100):
+                S(q, i)                         for i in range(strip, strip + 192):
+                                                    S(q, i)
+    """
+    leaf, machine = heaviest(plan), search.machine
+    shared = min(len(leaf.levels), *(leaf.shared_depth(other) for other in plan.tree.leaves))
+    for depth in range(scope.depth, min(scope.depth + 2, shared)):
+        trip = geometry(plan.scop, leaf).trip(depth)
+        length = even_size(trip, trip * machine.private_cache.size / 4 / size, _STRIP_UNIT, machine.cores)
+        if isinstance(leaf.levels[depth].value, Var) and length < trip / 2:
+            tiled = plan.attempt(Tile(((reference(leaf, depth), length),)))
+            if tiled is None or depth == scope.depth:
+                return tiled
+            strips = reference(tiled.tree.leaf(leaf.statement), depth)
+            return tiled.attempt(Reorder((strips, reference(leaf, scope.depth))))
+    return None
 
 
 def _bytes(scop: Scop, leaf: Leaf, depth: int, wanted: Callable[[Stream], bool]) -> float:

@@ -205,6 +205,8 @@ def _diagonals(plan: Plan, scope: SearchScope, lanes: int) -> Iterator[Candidate
     inner = nest.children[0]
     if len(nest.children) > 1 or not isinstance(inner, Nest):
         return
+    if free_vars(nest.leaves[0].levels[nest.depth].value) == free_vars(nest.leaves[0].levels[inner.depth].value):
+        return  # Strips of one loop follow one another, and no lag lets them overlap.
     for factor in (1, 2, 3):
         skewed = plan.attempt(Skew(inner.reference, nest.reference, factor))
         if skewed and (
