@@ -160,7 +160,9 @@ def test_strips_of_an_inner_loop_keep_the_first_of_equal_distances():
     rng = np.random.default_rng(0)
     data, queries = rng.integers(0, 3, (20011, 6)) * 1.0, rng.integers(0, 3, (131, 6)) * 1.0
     best, which = np.full(131, np.inf), np.zeros(131, int)
-    schedule = polyc.program(nearest, data, queries, best, which).autoschedule(machine=replace(polyc.machine(), cores=1))
+    schedule = polyc.program(nearest, data, queries, best, which).autoschedule(
+        machine=replace(polyc.machine(), cores=1)
+    )
     assert scratch_bytes(schedule) < 1 << 20
     schedule.compile()(data, queries, best, which)
     assert list(which) == [np.argmin(((data - query) ** 2).sum(axis=1)) for query in queries]
