@@ -14,9 +14,6 @@ from polyc.hardware import Machine
 from polyc.ir import Expr, Var
 from polyc.ir.traversal import find
 
-#: What a symbolic size is taken to be while its value is unknown.
-TYPICAL_SIZE = 128
-
 
 @dataclass(frozen=True)
 class Costs:
@@ -29,7 +26,9 @@ class Costs:
         known = shapes.static(size)
         if known is not None:
             return known
-        return shapes.resolve(size, {var.name: self.sizes.get(var.name, TYPICAL_SIZE) for var in find(size, Var)})
+        return shapes.resolve(
+            size, {var.name: self.sizes.get(var.name, shapes.TYPICAL_SIZE) for var in find(size, Var)}
+        )
 
     def elements(self, shape: shapes.Extents) -> int:
         return math.prod(map(self.extent, shape))

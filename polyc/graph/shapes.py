@@ -18,6 +18,9 @@ Extents = tuple[Expr, ...]
 #: An extent as users write it. A string names a symbolic size.
 Size = int | str | Expr
 
+#: What a symbolic size is taken to be while its value is unknown.
+TYPICAL_SIZE = 128
+
 _INFIX = {"add": "+", "sub": "-", "mul": "*", "floordiv": "//", "mod": "%", "eq": "==", "le": "<=", "lt": "<"}
 
 

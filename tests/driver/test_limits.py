@@ -7,7 +7,7 @@ import pytest
 import polyc
 from polyc import ir, limits
 from polyc.driver.compilation import compile_function
-from polyc.graph.cost import TYPICAL_SIZE
+from polyc.graph.shapes import TYPICAL_SIZE
 from polyc.source import Location
 from tests.driver.support import ROOT, run_script
 

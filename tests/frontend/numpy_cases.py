@@ -73,7 +73,7 @@ e ** 0.5 | np.power(e, 0.5) | x ** np.float32(0.5) | x ** c | np.power(x, c) | e
 np.angle(x) | np.sinc(v) | np.sinc(0 * p) | np.hypot(x, n)
 np.sum(v) | np.sum(A, 0) | np.sum(p, dtype="i1") | np.sum(v, dtype="f4") | np.sum(A, 0, out=np.zeros(3)) | np.prod(v) | np.prod(A, 1) | np.add.reduce(A) | np.multiply.reduce(v) | np.nansum(v) | np.trace(A)
 np.mean(v) | np.mean(A, 0) | np.mean(v, dtype="f4") | np.var(v) | np.var(A, 1, ddof=1) | np.var(v, ddof=4) | np.var(p, dtype="f4") | np.std(A, 0) | np.std(v) | v[v != 1].mean() | np.cov(A) + T.type(0) | np.cov(v) | np.cov(A, rowvar=False) + T.type(0)
-A @ B | np.matmul(v, A) | np.dot(v, w) | np.dot(A, v) | np.vdot(v, w) | np.inner(A, B) | np.tensordot(A, B) | np.linalg.tensordot(A, v, axes=1) | np.einsum("ij,ij->i", A, B) | np.einsum("ij->j", A) | np.einsum("i,i,i", v, w, v)
+A @ B | np.matmul(v, A) | np.dot(v, w) | np.dot(A, v) | np.vdot(v, w) | np.inner(A, B) | np.tensordot(A, B) | np.linalg.tensordot(A, v, axes=1) | np.einsum("ij,ij->i", A, B) | np.einsum("ij->j", A) | np.einsum("i,i,i", v, w, v) | np.linalg.multi_dot([S, S, p]) | np.linalg.multi_dot([A, v])
 np.convolve(v, w) | np.convolve(v, p[:2], "same") | np.convolve(v, w, "valid")
 np.linalg.norm(v) | np.linalg.norm(A, axis=0) | np.linalg.norm(A, "fro") | np.linalg.norm(v, np.inf) | np.linalg.norm(v, -np.inf) | np.linalg.norm(v, 0) | np.linalg.norm(v, 1) | np.linalg.norm(v, 3)
 np.linalg.cholesky(S) | np.linalg.solve(S, v) | np.linalg.inv(S) | np.linalg.det(S)

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import math
+from itertools import pairwise
+from string import ascii_letters
 from typing import Any
 
 import numpy as np
 
 from polyc.frontend.numpy.namespace import Namespace
 from polyc.frontend.numpy.table import Group, macro, unsupported
-from polyc.ir import BOOL, Const
+from polyc.ir import BOOL, Const, build
 
 #: No float holds ten to this power.
 _OVERFLOWING_DIGITS = 309
@@ -62,6 +64,26 @@ def tensordot(xp: Namespace, a: Any, b: Any, axes: Any = 2) -> Any:
     first, second = xp.axes(pair[0], xp.ndim(a)), xp.axes(pair[1], xp.ndim(b))
     xp.require(Const(len(first) == len(second), BOOL), f"cannot sum {len(first)} axes against {len(second)}")
     return xp.array(xp.contract(a, b, first, second))
+
+
+@macro(Group.PRODUCTS, "linalg.multi_dot")
+def multi_dot(xp: Namespace, arrays: Any, *, out: Any = None) -> Any:
+    """A chain of matrices, multiplied in the cheapest order. The first and the last may be vectors."""
+    factors = [xp.array(x) for x in xp.items(arrays)]
+    xp.require(Const(len(factors) > 1, BOOL), "np.linalg.multi_dot needs at least two arrays")
+    if len(factors) == 2:
+        return dot(xp, factors[0], factors[1], out)
+    if len(factors) >= len(ascii_letters):
+        unsupported(f"np.linalg.multi_dot takes fewer than {len(ascii_letters)} arrays")
+    labels = [ascii_letters[n : n + 2] for n in range(len(factors))]
+    labels[0] = labels[0][1:] if xp.ndim(factors[0]) == 1 else labels[0]
+    labels[-1] = labels[-1][:1] if xp.ndim(factors[-1]) == 1 else labels[-1]
+    are_matrices = all(xp.ndim(x) == len(names) for x, names in zip(factors, labels))
+    xp.require(Const(are_matrices, BOOL), "the arrays of np.linalg.multi_dot must have two dimensions")
+    for left, right in pairwise(factors):
+        xp.require(build.eq(xp.shape(left)[-1], xp.shape(right)[0]), "the shapes of a matrix product do not match")
+    equation = f"{','.join(labels)}->{labels[0][:-1]}{labels[-1][1:]}"
+    return xp.into(out, xp.call(np.einsum, equation, *factors, optimize="optimal"))
 
 
 @macro(Group.ELEMENTWISE, "round", "around", masks=True)

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from polyc.graph import shapes
-from polyc.graph.cost import TYPICAL_SIZE
 from polyc.graph.dag import Tensor
 from polyc.graph.kernels.coalescing import coalesce
 from polyc.graph.kernels.groups import Group
@@ -152,6 +151,6 @@ def _with_plain_sizes(function: Function, sizes: Sequence[Var]) -> Function:
     """The names of a graph's sizes are any text, so the function numbers them."""
     function = substitute(function, {size: Var(f"size{number}") for number, size in enumerate(sizes)})
     # Of several sizes the first is usually a batch, and small.
-    typical = [_TYPICAL_BATCH if number == 0 and sizes[1:] else TYPICAL_SIZE for number in range(len(sizes))]
+    typical = [_TYPICAL_BATCH if number == 0 and sizes[1:] else shapes.TYPICAL_SIZE for number in range(len(sizes))]
     estimates = tuple((f"size{number}", value) for number, value in enumerate(typical))
     return replace(function, estimates=estimates)

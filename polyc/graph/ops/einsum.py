@@ -9,6 +9,7 @@ from typing import Any
 
 from polyc.errors import ShapeError
 from polyc.graph import shapes
+from polyc.graph.contraction_order import contract_in_order
 from polyc.graph.ops.table import composite
 from polyc.graph.values import Value, apply
 from polyc.ir import Expr, build
@@ -19,7 +20,7 @@ Term = tuple[Any, list[str]]
 
 @composite("einsum")
 def einsum(*operands: Value, equation: str) -> Any:
-    """`np.einsum`. The operands are contracted from left to right."""
+    """`np.einsum`. The operands are contracted in pairs, in the cheapest order."""
     inputs, output = _parse(equation, [x.ndim for x in operands])
     sizes: dict[str, Expr] = {}
     for x, labels in zip(operands, inputs):
@@ -27,10 +28,15 @@ def einsum(*operands: Value, equation: str) -> Any:
             if sizes.get(label, build.ONE) == build.ONE:
                 sizes[label] = size
     terms = [_diagonal(x, labels, sizes) for x, labels in zip(operands, inputs)]
-    result = terms[0]
-    for n, term in enumerate(terms[1:], 2):
-        result = _contract(result, term, {*output, *(label for later in inputs[n:] for label in later)}, sizes)
-    x, labels = _summed(result, set(output))
+
+    def contract(factors: list[Term], kept: list[str]) -> Term:
+        result = factors[0]
+        for n, factor in enumerate(factors[1:], 2):
+            result = _contract(result, factor, {*kept, *(label for _, later in factors[n:] for label in later)}, sizes)
+        return _summed(result, set(kept))
+
+    typical = {label: shapes.static(size) or shapes.TYPICAL_SIZE for label, size in sizes.items()}
+    x, labels = contract_in_order(terms, output, typical, contract)
     return x.transpose([labels.index(label) for label in output])
 
 

@@ -15,6 +15,8 @@ from polyc.frontend.python.arrays.masks import compressed
 from polyc.frontend.python.scalars.conversions import as_type
 from polyc.frontend.python.state.values import Complex, Number, axis_vars, dtype_of, from_parts, refuse
 from polyc.frontend.python.state.workspace import Workspace
+from polyc.graph import shapes
+from polyc.graph.contraction_order import contract_in_order
 from polyc.graph.ops import Lazy
 from polyc.graph.ops.lazy import computing_type
 from polyc.graph.values import apply
@@ -49,15 +51,17 @@ def matmul(ws: Workspace, first: Any, second: Any) -> Any:
 
 
 def contract(
-    ws: Workspace, operands: Sequence[Any], labels: Sequence[Sequence[Hashable]], output: Sequence[Hashable]
+    ws: Workspace,
+    operands: Sequence[Any],
+    labels: Sequence[Sequence[Hashable]],
+    output: Sequence[Hashable],
+    dtype: np.dtype[Any] | None = None,
 ) -> Any:
     """Multiply the operands, matching axes with equal labels, and sum over the labels that the output lacks."""
-    extents: dict[Hashable, Expr] = {}
-    for operand, names in zip(operands, labels):
-        for name, extent in zip(names, operand.shape):
-            (extents[name],) = ws.broadcast([extents.get(name, build.ONE)], [extent])
+    extents = _extents(ws, operands, labels)
     order = [*output, *(name for name in extents if name not in output)]
-    shape, dtype = [extents[name] for name in order], np.result_type(*map(dtype_of, operands))
+    shape = [extents[name] for name in order]
+    dtype = np.result_type(*map(dtype_of, operands)) if dtype is None else dtype
 
     def spread(tensor: Lazy, names: Sequence[Hashable]) -> Lazy:
         return ws.lazy(tensor.dtype, shape, lambda at: tensor.broadcast_at([at[order.index(name)] for name in names]))
@@ -72,6 +76,28 @@ def contract(
     reduction = "reduce_any" if real is BOOL else "reduce_sum"
     totals = [apply(reduction, part, axes=summed) if summed else part for part in reduce(times, factors)]
     return from_parts([ws.value_of(total.astype(real), c_order=False) for total in totals])
+
+
+def contract_cheaply(
+    ws: Workspace, operands: Sequence[Any], labels: Sequence[Sequence[Hashable]], output: Sequence[Hashable]
+) -> Any:
+    """Like `contract`, by way of the partial products that take the fewest operations. It rounds differently."""
+    dtype = np.result_type(*map(dtype_of, operands))
+    examples = {name: ws.parameters.example(extent) for name, extent in _extents(ws, operands, labels).items()}
+    sizes = {name: shapes.TYPICAL_SIZE if size is None else size for name, size in examples.items()}
+
+    def step(terms: list[tuple[Any, list[Hashable]]], kept: list[Hashable]) -> tuple[Any, list[Hashable]]:
+        return contract(ws, [x for x, _ in terms], [names for _, names in terms], kept, dtype), kept
+
+    return contract_in_order(list(zip(operands, map(list, labels))), list(output), sizes, step)[0]
+
+
+def _extents(ws: Workspace, operands: Sequence[Any], labels: Sequence[Sequence[Hashable]]) -> dict[Hashable, Expr]:
+    extents: dict[Hashable, Expr] = {}
+    for operand, names in zip(operands, labels):
+        for name, extent in zip(names, operand.shape):
+            (extents[name],) = ws.broadcast([extents.get(name, build.ONE)], [extent])
+    return extents
 
 
 def parse_subscripts(subscripts: str, ranks: Sequence[int]) -> tuple[list[list[Hashable]], list[Hashable]]:

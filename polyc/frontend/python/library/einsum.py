@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from polyc.frontend.python.arrays.contractions import contract, parse_subscripts
+from polyc.frontend.python.arrays.contractions import contract, contract_cheaply, parse_subscripts
 from polyc.frontend.python.library.elementwise import into
 from polyc.frontend.python.library.registry import handles, tensor
 from polyc.frontend.python.state.values import axis_vars, each_part, refuse
@@ -26,4 +26,5 @@ def _einsum(ws: Workspace, subscripts: Any, first: Any, /, *others: Any, out: An
             ws.same(extents[name], extent, "the extents of a diagonal differ")
         at = [axis_vars(len(output))[output.index(name)] for name in labels[0]]
         return into(ws, out, each_part(operands[0], lambda part: part.view([extents[name] for name in output], at)))
-    return into(ws, out, contract(ws, operands, labels, output))
+    multiply = contract_cheaply if ws.static(optimize, "optimize") or ws.mode.is_fast else contract
+    return into(ws, out, multiply(ws, operands, labels, output))
