@@ -15,11 +15,11 @@ from functools import partial
 
 import islpy as isl
 
-from polyc.ir import Allocate, Body, Buffer, Const, Expr, For, Guard, If, Load, Op, Stmt, Store, Var, build
-from polyc.ir.traversal import find, free_vars, map_body, substitute, walk
+from polyc.ir import Allocate, Body, Buffer, Expr, For, Guard, If, Load, Op, Stmt, Store, Var, build
+from polyc.ir.traversal import find, map_body, substitute, walk
 from polyc.poly import sets
 from polyc.poly.extraction.flat_subscripts import Rows, is_flat, place_of, possible_rows, proved_rows
-from polyc.poly.model.control import apart, conjuncts, is_affine, is_affine_loop, loop_conditions
+from polyc.poly.model.control import apart, conjuncts, is_affine, is_affine_loop, is_typical, loop_conditions
 from polyc.poly.model.scop import redirect
 
 
@@ -68,7 +68,7 @@ def with_guessed_rows(
         uses = list(_uses((statement,), known, ()))
         lengths = {old: new for use in uses for old, new in _row_lengths(use)}
         guesses = [*map(build.eq, lengths, lengths.values()), *(c for use in uses for c in _fits(use))]
-        likely = [guess for guess in dict.fromkeys(guesses) if _is_typical(guess, estimates)]
+        likely = [guess for guess in dict.fromkeys(guesses) if is_typical(guess, estimates)]
         if not likely:
             return statement
         renamed = {old: new for old, new in lengths.items() if build.eq(old, new) in likely}
@@ -188,8 +188,3 @@ def _fits(use: _Use) -> Iterator[Expr]:
             runs = sets.project(use.points, use.counters)
             if not leaves.is_empty():
                 yield sets.to_condition(runs.subtract(leaves).gist(runs).coalesce())
-
-
-def _is_typical(condition: Expr, estimates: Mapping[str, int]) -> bool:
-    sizes = {var: Const(estimates[var.name]) for var in free_vars(condition) if var.name in estimates}
-    return substitute(condition, sizes) == build.TRUE

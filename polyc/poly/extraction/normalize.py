@@ -45,6 +45,8 @@ from polyc.ir.traversal import find, free_vars, is_pure, map_children, substitut
 from polyc.poly import sets
 from polyc.poly.extraction import flat_subscripts
 from polyc.poly.extraction.flat_arrays import with_guessed_rows
+from polyc.poly.extraction.index_tables import without_index_tables
+from polyc.poly.extraction.masking import with_masked_products
 from polyc.poly.model.control import conjuncts, escapes, is_affine, is_affine_loop, loop_conditions, straight_runs
 
 #: A context that falls into more pieces than this costs more than it can prove.
@@ -54,8 +56,11 @@ _MOST_PIECES = 4
 def normalize(function: Function) -> Function:
     """The same function, with each affine check made once, before anything that it is sure to follow."""
     known = known_facts(function)
-    body = with_guessed_rows(_region(function.body, known), known, dict(function.estimates), _region)
-    return replace(function, body=body)
+    body = _region(function.body, known)
+    if (inlined := without_index_tables(body)) != body:
+        body = _region(inlined, known)
+    body = with_guessed_rows(body, known, dict(function.estimates), _region)
+    return with_masked_products(replace(function, body=body))
 
 
 def simplified(statement: Stmt, known: isl.Set) -> Stmt:

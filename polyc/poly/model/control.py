@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 
 from polyc.ir import BOOL, Block, Body, Exit, Expr, For, Op, Stmt, Var, build
-from polyc.ir.traversal import children, find, free_vars, fresh_name
+from polyc.ir.traversal import children, find, free_vars, fresh_name, substitute
 from polyc.poly import sets
 
 
@@ -19,6 +19,12 @@ def is_affine(expr: Expr, counters: Collection[Var]) -> bool:
 
 def is_affine_loop(loop: For, counters: Collection[Var]) -> bool:
     return is_affine(loop.start, counters) and is_affine(loop.stop, counters) and not escapes(loop)
+
+
+def is_typical(condition: Expr, estimates: Mapping[str, int]) -> bool:
+    """Does a condition on the sizes hold at their estimates?"""
+    sizes = {var: build.const(estimates[var.name], var.dtype) for var in free_vars(condition) if var.name in estimates}
+    return substitute(condition, sizes) == build.TRUE
 
 
 def loop_conditions(loop: For) -> tuple[Expr, ...]:
