@@ -10,11 +10,12 @@ from typing import Any
 from polyc.driver import calibration
 from polyc.driver.topology import detect
 from polyc.errors import PolycError
-from polyc.graph.cost import TYPICAL_SIZE, Costs
+from polyc.graph.cost import Costs
 from polyc.graph.dag import Dag
 from polyc.graph.kernels.plan import ExecutionPlan, make_plan
 from polyc.graph.passes import COMPILATION, Settings, one_by_one, run_passes
 from polyc.graph.passes.engine import Rule
+from polyc.graph.shapes import TYPICAL_SIZE
 from polyc.ir import FloatMode
 from polyc.viz import networks
 from polyc.viz.memory import memory_view
