@@ -10,7 +10,7 @@ from polyc.backend.libm import call_libm
 from polyc.backend.target import architecture
 from polyc.backend.vector_math import approximate
 from polyc.backend.writer import UNSIGNED, Value
-from polyc.ir import FloatMode
+from polyc.ir import DType, FloatMode
 from polyc.ir.operations import DOT_PRODUCTS
 
 
@@ -38,6 +38,8 @@ def contractible(name: str, a: Value, b: Value) -> Value:
 
 def reduce_lanes(name: str, value: Value, mode: FloatMode) -> Value:
     """Combine the two halves of the vector until one lane is left. An odd lane out joins at the end."""
+    if value.dtype is DType.BOOL and name in ("and", "or"):
+        return value.all() if name == "and" else value.any()
     odd_ones = []
     while value.lanes > 1:
         half = value.lanes // 2
