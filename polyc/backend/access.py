@@ -12,6 +12,9 @@ from polyc.ir import BOOL, INDEX, DType
 #: Up to this constant step, loading whole vectors and shuffling beats loading lane by lane.
 _WIDEST_SHUFFLED_STEP = 4
 
+#: So it does for narrow elements up to this many bytes apart, of which one shuffle of 16 bytes picks several.
+_WIDEST_SHUFFLED_BYTES, _SHUFFLE_BYTES = 8, 16
+
 
 @dataclass(frozen=True)
 class Pointer:
@@ -86,7 +89,7 @@ def load_vector(pointer: Pointer, step: Value, lanes: int, mask: Mask | None) ->
         return mask.value.choose(element.broadcast(lanes), 0)
     if stride == 0:
         return pointer.load().broadcast(lanes)
-    if stride is not None and abs(stride) <= min(_WIDEST_SHUFFLED_STEP, lanes // 2):
+    if stride is not None and _shuffles_pay(abs(stride), lanes, pointer.dtype):
         if mask:
             return pointer.writer.either(
                 mask.value.all(),
@@ -175,13 +178,19 @@ def _store_masked(pointer: Pointer, value: Value, mask: Mask) -> None:
         writer.either(mask.value.all(), lambda: pointer.store(value), store_some)
 
 
+def _shuffles_pay(stride: int, lanes: int, dtype: DType) -> bool:
+    is_close = lanes >= 4 and stride * dtype.size <= _WIDEST_SHUFFLED_BYTES
+    return is_close or stride <= min(_WIDEST_SHUFFLED_STEP, lanes // 2)
+
+
 def _load_and_shuffle(pointer: Pointer, stride: int, lanes: int) -> Value:
     """Cover the span with whole vectors. The last overlaps the one before, so nothing past the last lane is read."""
     lowest, span = min(0, stride * (lanes - 1)), abs(stride) * (lanes - 1) + 1
-    starts = [min(start, span - lanes) for start in range(0, span, lanes)]
+    width = max(lanes, min(_SHUFFLE_BYTES // pointer.dtype.size, 1 << span.bit_length() - 1))
+    starts = [min(start, span - width) for start in range(0, span, width)]
     positions = [stride * lane - lowest for lane in range(lanes)]
-    picks = [position // lanes * lanes + position - starts[position // lanes] for position in positions]
-    return shuffle([(pointer + (lowest + start)).load(lanes) for start in starts], picks)
+    picks = [position // width * width + position - starts[position // width] for position in positions]
+    return shuffle([(pointer + (lowest + start)).load(width) for start in starts], picks)
 
 
 def _lane_pointers(pointer: Pointer, step: Value, lanes: int) -> list[Pointer]:

@@ -20,6 +20,7 @@ from polyc.vector.lanes.jam import write_jammed
 from polyc.vector.lanes.splitting import split_at_conditions
 from polyc.vector.registers.accumulators import promote_to_registers, reduced_element, write_reduction
 from polyc.vector.registers.coalescing import coalesce
+from polyc.vector.registers.interleaving import interleave_stores
 from polyc.vector.registers.narrow_sums import sum_in_narrow_lanes
 from polyc.vector.registers.prefetch import prefetch_for_tiles, prefetch_long_strides
 from polyc.vector.registers.recurrences import reuse_across_iterations
@@ -47,7 +48,7 @@ def vectorize(function: Function, machine: Machine) -> Function:
     body = _each_loop(body, partial(skip_idle_blocks, out))
     body = _each_innermost(body, partial(reuse_across_iterations, out))
     body = _each_innermost(body, lambda loop: (prefetch_long_strides(out, loop),))
-    return replace(function, body=_rename_copied_buffers(out, body))
+    return replace(function, body=_rename_copied_buffers(out, interleave_stores(body)))
 
 
 def _each_loop(body: Body, change: Callable[[For], Body | None]) -> Body:

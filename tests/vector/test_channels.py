@@ -1,0 +1,55 @@
+"""Interleaved channels are loaded and stored as whole vectors."""
+
+import numpy as np
+import pytest
+
+import polyc
+from polyc.ir import Function, VectorStore, build
+from polyc.ir.traversal import find
+from tests.vector.harness import AVX2, AVX512, array, check, j, loop, n, put
+
+
+def steps(function):
+    return {store.step for store in find(function, VectorStore) if store.mask is None}
+
+
+@pytest.mark.parametrize("machine", [AVX2, AVX512])
+@pytest.mark.parametrize("unroll", [1, 2])
+@pytest.mark.parametrize("order", [(1, 0), (0, 1, 2), (3, 1, 0, 2), (0, 1, 2, 3, 4, 5)])
+def test_all_channels_are_one_store(machine, unroll, order):
+    x, y = array("x", n), array("y", n, len(order))
+    body = loop(j, 0, n, *(put(y[j, c], x[j] + c) for c in order), lanes=4, unroll=unroll)
+    for size in (0, 3, 13):
+        assert steps(check(Function("kernel", (n, x, y), (body,)), machine, n=size)) == {build.ONE}
+
+
+x, y = array("x", n), array("y", n, 3)
+
+
+@pytest.mark.parametrize(
+    "stores",
+    [
+        [put(y[j, 0], x[j]), put(y[j, 2], x[j])],
+        [put(y[j, 0], x[j]), put(y[j, 1], y[j, 0] + 1), put(y[j, 2], y[j, 1] + 1)],
+        [put(y[j, 0], x[j]), put(y[j, 1], x[j]), put(y[j, 0], -x[j])],
+    ],
+    ids=["a gap", "one reads another", "one twice"],
+)
+def test_other_stores_stay_apart(stores):
+    assert steps(check(Function("kernel", (n, x, y), (loop(j, 0, n, *stores, lanes=4),)), n=13)) == {build.const(3)}
+
+
+def mix(image, out):
+    for at in range(len(out)):
+        out[at, 0] = 0.5 * image[at, 0] + 0.25 * image[at, -1]
+        out[at, 1] = image[len(out) - 1 - at, 1]
+        out[at, 2] = image[at, 1] // 2
+
+
+@pytest.mark.parametrize(("dtype", "channels"), [(np.uint8, 3), (np.uint8, 6), (np.int16, 4), (np.float32, 2)])
+def test_channels_in_machine_code(dtype, channels):
+    image = np.random.default_rng(0).integers(0, 256, (1003, channels)).astype(dtype)
+    expected, actual = np.zeros((1003, 3), dtype), np.zeros((1003, 3), dtype)
+    mix(image, expected)
+    polyc.jit(mix)(image, actual)
+    np.testing.assert_array_equal(actual, expected)
