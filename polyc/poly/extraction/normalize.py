@@ -47,6 +47,7 @@ from polyc.poly.extraction import flat_subscripts
 from polyc.poly.extraction.flat_arrays import with_guessed_rows
 from polyc.poly.extraction.index_tables import without_index_tables
 from polyc.poly.extraction.masking import with_masked_products
+from polyc.poly.extraction.narrowing import narrow
 from polyc.poly.model.control import conjuncts, escapes, is_affine, is_affine_loop, loop_conditions, straight_runs
 
 #: A context that falls into more pieces than this costs more than it can prove.
@@ -60,7 +61,7 @@ def normalize(function: Function) -> Function:
     if (inlined := without_index_tables(body)) != body:
         body = _region(inlined, known)
     body = with_guessed_rows(body, known, dict(function.estimates), _region)
-    return with_masked_products(replace(function, body=body))
+    return with_masked_products(replace(function, body=narrow(body)))
 
 
 def simplified(statement: Stmt, known: isl.Set) -> Stmt:
