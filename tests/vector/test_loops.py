@@ -261,3 +261,14 @@ def test_a_blend_is_not_compiled_to_a_masked_store(dtype):
     clip = If(build.lt(a[i], b[i]), (put(b[i], a[i] + 1),))
     function = kernel(loop(i, 0, 64, clip, put(a[i], build.maximum(a[i], b[i])), lanes=8), params=(a, b))
     assert "maskmov" not in assembly_text(vectorize(function, AVX2), AVX2)
+
+
+@pytest.mark.parametrize("machine", MACHINES)
+def test_lanes_share_one_flag(machine):
+    flag = array("flag", dtype=INDEX)
+    raised = put(Load(flag), Load(flag) | build.cast(build.eq(x[i], 0), INDEX), reduction="or")
+    function = kernel(loop(i, 0, n, raised, lanes=4, unroll=2), params=(n, x, flag))
+    for zero in range(12):
+        values = np.arange(11.0) - zero
+        result = check(function, machine, [11, values, np.array(4)])
+        assert all(allocation.buffer.lanes == 1 for allocation in find(result, Allocate))

@@ -9,6 +9,7 @@ import islpy as isl
 
 from polyc.hardware import Machine
 from polyc.ir import Buffer, Expr, Load, Store, build
+from polyc.ir.analysis.flags import flag_test
 from polyc.ir.traversal import children, walk
 from polyc.poly import sets
 from polyc.poly.analysis.dependences import (
@@ -127,7 +128,8 @@ def element_bytes(statements: Collection[Statement]) -> int:
 def _element_bytes(statement: Statement) -> int:
     if "element bytes" not in statement.memo:
         stores = [node for node in walk(statement.body) if isinstance(node, Store)]
-        sizes, pending, seen = {store.buffer.dtype.size for store in stores}, [store.value for store in stores], set()
+        sizes = {1 if flag_test(store) else store.buffer.dtype.size for store in stores}
+        pending, seen = [flag_test(store) or store.value for store in stores], set()
         while pending:
             expr = pending.pop()
             if isinstance(expr, Load) or expr.dtype.is_float:

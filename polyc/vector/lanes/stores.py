@@ -7,6 +7,7 @@ from functools import partial, reduce
 from itertools import groupby
 
 from polyc.ir import Buffer, Const, Expr, Load, Reduce, Shuffle, Store, VectorLoad, VectorStore, build
+from polyc.ir.analysis.flags import flag_test
 from polyc.ir.operations import identity
 from polyc.ir.traversal import substitute
 from polyc.vector.analysis.effects import element
@@ -60,6 +61,10 @@ def _write_private(out: Emitter, store: Store, lanes: Lanes) -> None:
 
 
 def _write_shared(out: Emitter, store: Store, gang: Sequence[Lanes]) -> None:
+    if store.buffer in out.partials and (test := flag_test(store)):
+        is_raised = build.any_of((lanes.mask & lanes.condition(test)).any() for lanes in gang)
+        out.store(element(store), element(store) | build.cast(is_raised, store.buffer.dtype))
+        return
     if store.buffer in out.partials:
         for lanes in gang:
             _accumulate(out, store, lanes)
