@@ -76,7 +76,7 @@ class Program(Drawable):
     ) -> Schedule:
         """What `jit` would choose, made of ordinary steps.
 
-        The search minimizes `cost` on `machine`, and hurries once it has run for `budget` seconds. A tuning record is
+        The search minimizes `cost` on `machine`, and hurries after `budget` nominal seconds. A tuning record is
         taken if there is one, unless `records` is False or, by default, a cost or a machine is given.
 
         With `scheduler="isl"`, ISL's scheduler picks the order, under `options` such as `serialize_sccs=True`. A
@@ -135,7 +135,7 @@ class Program(Drawable):
         job = self._job.branch(machine, use_records=with_records, cost=start._on_plans(cost, machine), budget=budget)
         chosen = job.output("schedule")
         seconds = {**start.stats.seconds, "search": job.seconds["schedule"]}
-        stats = Stats(seconds, chosen.ran_out_of_time, chosen.from_record)
+        stats = Stats(seconds, chosen.out_of_budget, chosen.from_record)
         return Schedule(self, chosen.plan, stats, Origin(machine, chosen.decisions))
 
     def _recall(self, choice: Choice, machine: Machine) -> Schedule:

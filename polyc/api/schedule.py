@@ -244,7 +244,7 @@ class Schedule(Drawable):
         with compiling():
             outcome = completion.complete(self._plan, machine, self._on_plans(cost, machine), checked_budget(budget))
         origin = Origin(machine, (*self._origin.decisions, *outcome.decisions), self._origin.note)
-        return Schedule(self.program, outcome.plan, self.stats.after("search", began, outcome.ran_out_of_time), origin)
+        return Schedule(self.program, outcome.plan, self.stats.after("search", began, outcome.out_of_budget), origin)
 
     # Steps as values
 

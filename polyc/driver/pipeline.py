@@ -33,8 +33,8 @@ from polyc.poly.schedule import serialization
 from polyc.poly.schedule.marked_loops import requested_plan
 from polyc.vector import vectorize
 
-#: Seconds of ISL's work in one stage, after which a job that may give up does. The search has a budget of its own.
-_STAGE_BUDGET = 15.0
+#: ISL's operations in one stage, after which a job that may give up does. The search has a budget of its own.
+_STAGE_BUDGET = 15_000_000
 
 #: What is shown for the model and the schedule of a function that has neither.
 AS_WRITTEN = "none: the loops are compiled as they are written"
@@ -63,7 +63,7 @@ def choose_plan(job: Job) -> Chosen:
         outcome = auto.schedule_children(start, machine)
     else:
         outcome = auto.autoschedule(scop, machine, job.cost, job.budget)
-    return Chosen(outcome.plan, outcome.decisions, outcome.ran_out_of_time, from_record=recorded is not None)
+    return Chosen(outcome.plan, outcome.decisions, outcome.out_of_budget, from_record=recorded is not None)
 
 
 def _recorded_plan(job: Job) -> Plan | None:
@@ -154,7 +154,7 @@ class Job:
             return Choice()
         with compiling():
             steps = serialization.to_json(self.output("model"), (self.given or chosen.plan).steps)
-        return Choice(steps, tuple(map(astuple, chosen.decisions)), chosen.ran_out_of_time, chosen.from_record)
+        return Choice(steps, tuple(map(astuple, chosen.decisions)), chosen.out_of_budget, chosen.from_record)
 
     def branch(self, machine: Machine, **fields: Any) -> Job:
         """A job for another schedule of the same model."""
@@ -176,7 +176,7 @@ class Job:
         except sets.OutOfBudget:
             if not self.may_give_up:
                 raise
-            cause = f"{self.function.name} is too intricate to analyse in time"
+            cause = f"{self.function.name} is too intricate to analyse"
             warnings.warn(f"{cause}, so its loops are compiled as they are written", RuntimeWarning, stacklevel=2)
             self.leave_as_written()
         else:

@@ -28,8 +28,6 @@ EMPTY = isl.Set("{ : false }")
 #: Held around work that sets ISL's options or its budget, which all threads share.
 LOCK = threading.RLock()
 
-_OPERATIONS_PER_SECOND = 1e6
-
 #: ISL's integers are unbounded and the machine's wrap. Past this, a coefficient is taken for data that may wrap.
 _LARGEST_COEFFICIENT = 1 << 40
 
@@ -42,13 +40,13 @@ class OutOfBudget(Exception):
 
 
 @contextmanager
-def budget(seconds: float | None) -> Iterator[None]:
-    """Let ISL work for roughly this long. It counts operations, so the same input always runs out at the same place."""
+def budget(operations: float) -> Iterator[None]:
+    """Let ISL do this many of its elementary operations, about a million of which take a second. `inf` is no limit."""
     context = isl.DEFAULT_CONTEXT
     with LOCK:
         outer = context.get_max_operations()
         context.reset_operations()
-        context.set_max_operations(0 if seconds is None else int(min(seconds * _OPERATIONS_PER_SECOND, 1 << 60)) + 1)
+        context.set_max_operations(int(min(operations, 1 << 60)) + 1)
         try:
             yield
         except isl.Error as error:

@@ -1,5 +1,7 @@
 """The automatic scheduler: the schedules that it finds, and that they compute the right thing."""
 
+import itertools
+import time
 from dataclasses import replace
 
 import numpy as np
@@ -14,7 +16,7 @@ from polyc.driver import compilation, pipeline
 from polyc.hardware import Cache, Machine
 from polyc.ir import Allocate, Const, For, Store
 from polyc.ir.traversal import find
-from polyc.poly import auto, sets
+from polyc.poly import auto
 
 AVX2 = Machine(cores=2)
 AVX512 = replace(AVX2, vector_bits=512, vector_registers=32)
@@ -202,13 +204,29 @@ def test_automatic_schedules_replay_at_other_sizes():
 def test_when_isl_runs_out_of_budget_the_source_order_is_kept(monkeypatch):
     arguments = KERNELS["cholesky"].arguments((300,))
     scop = polyc.program(KERNELS["cholesky"].function, *arguments)._scop
-    monkeypatch.setattr(sets, "_OPERATIONS_PER_SECOND", 500)
+    monkeypatch.setattr(auto.driver, "_OPERATIONS_PER_SECOND", 500)
+    monkeypatch.setattr(auto.driver, "_GRACE", 1000)
     outcome = auto.autoschedule(scop, AVX2)
-    assert outcome.ran_out_of_time and {step.kind for step in outcome.plan.steps} <= {"vectorize"}
+    assert outcome.out_of_budget and {step.kind for step in outcome.plan.steps} <= {"vectorize"}
+
+
+@pytest.mark.parametrize("budget, runs_out", [(0.01, True), (auto.driver.DEFAULT_BUDGET / 4, False)])
+def test_no_clock_sways_a_schedule(monkeypatch, budget, runs_out):
+    def search(seconds_per_reading):
+        readings = itertools.count(step=seconds_per_reading)
+        program = polyc.program(KERNELS["gemver"].function, *KERNELS["gemver"].arguments((300,)))
+        with monkeypatch.context() as patch:
+            for clock in ("time", "monotonic", "perf_counter", "process_time", "thread_time"):
+                patch.setattr(time, clock, lambda: next(readings))
+            schedule = program.autoschedule(machine=AVX2, budget=budget)
+        return schedule.to_json(), schedule.stats.out_of_budget
+
+    stopped, racing = search(0.0), search(1000.0)
+    assert stopped == racing and racing[1] == runs_out
 
 
 def test_a_function_too_intricate_to_model_is_compiled_as_written(monkeypatch):
-    monkeypatch.setattr(pipeline, "_STAGE_BUDGET", 1e-5)
+    monkeypatch.setattr(pipeline, "_STAGE_BUDGET", 10)
     arguments = KERNELS["trmm"].arguments((11, 17))
     with pytest.warns(RuntimeWarning, match="too intricate"):
         kernel = polyc.jit(KERNELS["trmm"].function, cache=False).kernel(*arguments)

@@ -21,6 +21,9 @@ from polyc.source import Location
 
 Conditions = tuple[Expr, ...]
 
+#: Among so few statements, it is quickest to try every pair.
+_FEW_STATEMENTS = 16
+
 
 @dataclass(frozen=True, eq=False)
 class Dependence:
@@ -107,8 +110,38 @@ def between(scop: Scop, source: Statement, sink: Statement) -> tuple[Dependence,
 
 
 def among(scop: Scop, names: Iterable[str]) -> Iterator[Dependence]:
+    for source, sinks in partners(scop, list(names)).items():
+        for sink in sinks:
+            yield from between(scop, scop.statements[source], scop.statements[sink])
+
+
+def partners(scop: Scop, names: Sequence[str]) -> dict[str, Sequence[str]]:
+    """For each of these statements, those that may have a dependence with it in either direction, in the same order.
+
+    Accesses are sorted into buckets by array, and by the subscripts that are constant in every access to that array.
+    A long body such as `c[1, i] += c[0, i]; c[2, i] += c[1, i]; ...` then has linearly many pairs.
+    """
+    if len(names) <= _FEW_STATEMENTS or scop.folds:
+        return dict.fromkeys(names, names)
     statements = [scop.statements[name] for name in names]
-    return (dependence for source in statements for sink in statements for dependence in between(scop, source, sink))
+    accesses = [(number, access) for number, statement in enumerate(statements) for access in statement.accesses]
+    constant_axes: dict[str, set[int]] = {}
+    for _, access in accesses:
+        axes = {axis for axis in range(len(access.subscripts)) if isinstance(access.indices[axis], Const)}
+        constant_axes[access.memory] = constant_axes.get(access.memory, axes) & axes
+    buckets: dict[tuple[str, tuple[Expr, ...]], tuple[set[int], set[int]]] = {}
+    for number, access in accesses:
+        key = access.memory, tuple(access.indices[axis] for axis in sorted(constant_axes[access.memory]))
+        readers, writers = buckets.setdefault(key, (set(), set()))
+        (writers if access.writes else readers).add(number)
+    checks = {number for number, statement in enumerate(statements) if isinstance(statement.body, Check)}
+    found: list[set[int]] = [set() for _ in names]
+    for readers, writers in (*buckets.values(), (set(range(len(names))), checks)):  # a check protects them all
+        for number in readers:
+            found[number] |= writers
+        for number in writers:
+            found[number] |= readers | writers
+    return {name: [names[number] for number in sorted(numbers)] for name, numbers in zip(names, found)}
 
 
 def may_depend(a: Statement, b: Statement) -> bool:

@@ -22,6 +22,7 @@ from polyc.poly.analysis.dependences import (
     is_positive,
     is_zero,
     may_depend,
+    partners,
     same_cell,
     same_iteration,
 )
@@ -49,9 +50,10 @@ def violations(scop: Scop, tree: Tree, changed: Collection[str] | None = None) -
     """What is wrong with an order. `changed` lists the statements in which it differs from a legal one."""
     moved = [leaf for leaf in tree.leaves if changed is None or leaf.statement in changed]
     seen: set[str] = set()
+    others = partners(scop, [leaf.statement for leaf in tree.leaves])
     for leaf in moved:
         statement = scop.statements[leaf.statement]
-        for other in tree.leaves:
+        for other in map(tree.leaf, others[leaf.statement]):
             partner = scop.statements[other.statement]
             if other.statement in seen or not (may_depend(statement, partner) or may_depend(partner, statement)):
                 continue

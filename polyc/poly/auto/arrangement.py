@@ -10,11 +10,12 @@ from collections.abc import Iterator
 from polyc.poly.auto.rules import blocking, loops, pipelines, products, rebasing, recurrences, stencils
 from polyc.poly.auto.rules.distribution import taken_apart
 from polyc.poly.auto.rules.fusion import fuse_siblings, same_shape
+from polyc.poly.auto.rules.locality import reordered_if_perfect
 from polyc.poly.auto.search import Candidate, Search, SearchScope
 from polyc.poly.plan import Plan
 from polyc.poly.tree import Nest, nests_at
 
-#: The dependences of a loop are quadratic in its statements. A larger one is left whole, to keep compile time linear.
+#: Distribution and fusion take time quadratic in the statements of a loop. Those of a larger one stay together.
 MOST_STATEMENTS = 40
 
 
@@ -22,8 +23,13 @@ def arrange(search: Search, plan: Plan, scope: SearchScope) -> Plan:
     """Schedule the loops at `scope.depth`, for statements that share all loops outside them."""
     apart = plan
     for nest in nests_at(plan.tree.leaves, scope.depth):
-        if len(nest.leaves) <= MOST_STATEMENTS and not search.is_late():
+        if search.is_late():
+            break
+        search.charge(plan.focus(nest.statements))
+        if len(nest.leaves) <= MOST_STATEMENTS:
             apart = taken_apart(search, apart, nest, scope)
+        else:
+            apart = reordered_if_perfect(apart, nest, scope)
     together = fuse_siblings(search, apart, scope)
     plan = plan if same_shape(together.tree, plan.tree) else together
     remaining = nests_at(plan.tree.leaves, scope.depth)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -23,11 +22,14 @@ from polyc.poly.schedule.marked_loops import requested_plan
 from polyc.poly.steps import Keep, Vectorize
 from polyc.poly.tree import Leaf
 
-#: Seconds of searching, after which the remaining nests get a simple schedule.
+#: Nominal seconds of searching, after which the remaining nests get a simple schedule.
 DEFAULT_BUDGET = 8.0
 
-#: Seconds more for ISL to finish that simple schedule in, and as many again for the source order if it cannot.
-_GRACE = 2.0
+#: What a nominal second buys, on any machine: trials of the search, and operations of ISL.
+_TRIALS_PER_SECOND, _OPERATIONS_PER_SECOND = 500, 1_000_000
+
+#: More operations for ISL to finish that simple schedule with, and as many again for the source order if it cannot.
+_GRACE = 2_000_000
 
 #: Scratch memory may be as large as the program's own arrays, and this much more for each thread.
 _SCRATCH_PER_THREAD = 16 << 20
@@ -37,7 +39,7 @@ _SCRATCH_PER_THREAD = 16 << 20
 class Outcome:
     plan: Plan
     decisions: tuple[Decision, ...] = ()
-    ran_out_of_time: bool = False
+    out_of_budget: bool = False
 
 
 #: Decides the loops of one plan, and leaves its children alone.
@@ -90,7 +92,7 @@ def with_children(
             outcome = Outcome(
                 outcome.plan.with_child(child, inner.plan),
                 outcome.decisions + inner.decisions,
-                outcome.ran_out_of_time or inner.ran_out_of_time,
+                outcome.out_of_budget or inner.out_of_budget,
             )
     return outcome
 
@@ -142,13 +144,13 @@ def search_tree(
     if not plan.tree.nests:
         return Outcome(plan)
     try:
-        with sets.budget(None if budget is None else budget + _GRACE):
+        with sets.budget(inf if budget is None else budget * _OPERATIONS_PER_SECOND + _GRACE):
             search = new_search(plan, machine, arrange, cost, budget, overrides)
             found = arrange(search, prepare(search, plan), SearchScope())
             found.verify()
             return Outcome(found, search.decisions(found), search.ran_out)
     except sets.OutOfBudget:
-        return Outcome(_vectorized(plan), ran_out_of_time=True)
+        return Outcome(_vectorized(plan), out_of_budget=True)
 
 
 def _vectorized(plan: Plan) -> Plan:
@@ -168,9 +170,9 @@ def new_search(
     budget: float | None,
     overrides: Mapping[str, str] | None = None,
 ) -> Search:
-    deadline = inf if budget is None else time.thread_time() + budget
+    trials = inf if budget is None else budget * _TRIALS_PER_SECOND
     limit = _own_bytes(plan.scop) + _SCRATCH_PER_THREAD * machine.cores
-    return Search(machine, rough_work(plan.scop, plan.tree.leaves), limit, strategy, cost, overrides or {}, deadline)
+    return Search(machine, rough_work(plan.scop, plan.tree.leaves), limit, strategy, cost, overrides or {}, trials)
 
 
 def _own_bytes(scop: Scop) -> int:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from math import inf
@@ -56,7 +55,10 @@ class SearchScope:
 
 @dataclass
 class Search:
-    """`overrides` forces the candidate for a subject. Past the `deadline`, in thread time, choices are the quickest."""
+    """`overrides` forces the candidate for a subject. Once the `trials` are used up, choices are the quickest.
+
+    A trial is one statement in one candidate. No clock is read, so the load on the machine cannot change a schedule.
+    """
 
     machine: Machine
     total_work: float
@@ -64,13 +66,17 @@ class Search:
     arrange: Callable[[Search, Plan, SearchScope], Plan]
     cost: CostFunction | None = None
     overrides: Mapping[str, str] = field(default_factory=dict)
-    deadline: float = inf
+    trials: float = inf
     ran_out: bool = False
     _decisions: list[tuple[Step | None, Decision]] = field(default_factory=list)
 
     def is_late(self) -> bool:
-        self.ran_out = self.ran_out or time.thread_time() > self.deadline
+        self.ran_out = self.ran_out or self.trials <= 0
         return self.ran_out
+
+    def charge(self, plan: Plan) -> None:
+        """Count a try at arranging these statements."""
+        self.trials -= len(plan.tree.leaves)
 
     def is_negligible(self, plan: Plan, share: float = _NEGLIGIBLE_SHARE) -> bool:
         return rough_work(plan.scop, plan.tree.leaves) < max(share * self.total_work, _NEGLIGIBLE_CYCLES)
@@ -88,7 +94,7 @@ class Search:
 
     def best(self, plan: Plan, scope: SearchScope, candidates: Iterable[Candidate]) -> Plan:
         """The cheapest candidate that keeps to the scratch limit, or `plan` itself if there is none."""
-        found = list(self._in_time(candidates))
+        found = list(self._within_budget(candidates))
         if len(found) < 2:
             return found[0][1] if found else plan
         prices = [self._price(candidate, scope) for _, candidate in found]
@@ -121,9 +127,10 @@ class Search:
     def inner(self, plan: Plan, scope: SearchScope) -> Plan:
         return self.within(plan, list(plan.tree.positions), scope)
 
-    def _in_time(self, candidates: Iterable[Candidate]) -> Iterator[tuple[str, Plan]]:
+    def _within_budget(self, candidates: Iterable[Candidate]) -> Iterator[tuple[str, Plan]]:
         for label, candidate in candidates:
             if candidate is not None:
+                self.charge(candidate)
                 yield label, candidate
                 if self.is_late():
                     return

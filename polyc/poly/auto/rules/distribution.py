@@ -22,7 +22,7 @@ from polyc.ir import Buffer, Var
 from polyc.poly.analysis.lifetimes import private_depth, users_of_temporaries
 from polyc.poly.analysis.statement_order import components
 from polyc.poly.auto.rules.fusion import is_free
-from polyc.poly.auto.rules.locality import in_memory_order
+from polyc.poly.auto.rules.locality import reordered_if_perfect
 from polyc.poly.auto.rules.products import product_of
 from polyc.poly.auto.search import Search, SearchScope, even_size, heaviest, reference
 from polyc.poly.cost.geometry import geometry
@@ -75,11 +75,7 @@ def taken_apart(search: Search, plan: Plan, nest: Nest, scope: SearchScope) -> P
         groups = tuple(tuple(leaf.statement for leaf in leaves) for leaves in pieces)
         part = part.attempt(Distribute(nest.reference, groups)) or part
     for piece in nests_at(part.tree.leaves, scope.depth):
-        if all(
-            leaf.shared_depth(piece.leaves[0]) == len(leaf.levels) == len(piece.leaves[0].levels)
-            for leaf in piece.leaves
-        ):
-            part = part.merge(piece.statements, in_memory_order(part.focus(piece.statements), scope))
+        part = reordered_if_perfect(part, piece, scope)
     return plan.merge(nest.statements, part)
 
 

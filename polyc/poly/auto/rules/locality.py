@@ -25,12 +25,21 @@ from polyc.poly.cost.sizes import slopes, stride
 from polyc.poly.model.scop import Scop, Statement, is_private_axis
 from polyc.poly.plan import Plan
 from polyc.poly.steps import Reorder
+from polyc.poly.tree import Nest
 
 #: Only the innermost loops are permuted freely.
 _PERMUTED = 4
 
 #: The source order is kept unless another is better by this factor.
 _WORTHWHILE = 0.8
+
+
+def reordered_if_perfect(plan: Plan, nest: Nest, scope: SearchScope) -> Plan:
+    """The plan with one of its nests in memory order, if all statements of that nest are in all of its loops."""
+    first = nest.leaves[0]
+    if not all(leaf.shared_depth(first) == len(leaf.levels) == len(first.levels) for leaf in nest.leaves):
+        return plan
+    return plan.merge(nest.statements, in_memory_order(plan.focus(nest.statements), scope))
 
 
 def in_memory_order(plan: Plan, scope: SearchScope) -> Plan:
