@@ -162,6 +162,24 @@ def test_saved_schedules_stay_readable(model):
     assert_right(changed, data(40))
 
 
+def normalized(x):
+    centred = x @ W1 - (x @ W1).mean(-1, keepdims=True)
+    return centred / np.sqrt((centred**2).mean(-1, keepdims=True))
+
+
+def test_schedules_saved_for_a_quotient_that_was_a_product():
+    """Version 1 saved them for every kernel, where a division by a root had become a product with a reciprocal."""
+    saved, x = (Path(__file__).parent / "quotient_schedules_v1.json").read_text(), data(16)
+    graph = polyc.trace(normalized, x)
+    fast = polyc.compile(graph, fastmath=True).with_schedules(saved)
+    assert len(fast.options.schedules) == len(fast.kernels) == 2
+    with pytest.warns(UserWarning, match="fastmath=True"):
+        default = polyc.compile(graph).with_schedules(saved)
+    assert list(default.options.schedules) == [0]
+    for result in (fast, default):
+        np.testing.assert_allclose(result(x), normalized(x), atol=1e-5)
+
+
 def test_a_schedule_for_something_else_is_refused(model):
     first, second = model.kernels
     with pytest.raises(polyc.ScheduleError, match="another program"):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import statistics
+import warnings
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -34,9 +35,13 @@ from polyc.ir import FloatMode
 
 if TYPE_CHECKING:
     from polyc.api.schedule import Schedule
+    from polyc.driver import pipeline
     from polyc.export import exporter
+    from polyc.poly.schedule import serialization
 else:  # a model from the cache needs no ISL
     exporter = deferred("polyc.export.exporter")
+    pipeline = deferred("polyc.driver.pipeline")
+    serialization = deferred("polyc.poly.schedule.serialization")
 
 #: The first sets of sizes get code of their own. All later ones share code in which the sizes are symbolic.
 _SPECIALIZATIONS = 2
@@ -139,9 +144,20 @@ class PlannedModel(Model):
         except (json.JSONDecodeError, KeyError, TypeError) as error:
             raise ScheduleError(f"this is not what schedules_to_json writes: {error!r}") from None
         numbers = {key: number for number, key in enumerate(self._kernel_keys())}
-        for nodes, _ in chosen.keys() - numbers.keys():
-            raise ScheduleError(f"the model has no kernel of the nodes {', '.join(nodes)}")
-        return self._rescheduled({**self.options.schedules, **{numbers[k]: text for k, text in chosen.items()}})
+        known, schedules = {node for nodes, _ in numbers for node in nodes}, dict(self.options.schedules)
+        for key, schedule in chosen.items():
+            nodes = ", ".join(key[0])
+            if not known.issuperset(key[0]):
+                raise ScheduleError(f"the model has no kernel of the nodes {nodes}")
+            if key in numbers and self._has_statements_of(numbers[key], schedule):
+                schedules[numbers[key]] = schedule
+            else:
+                warnings.warn(
+                    f"the nodes {nodes} are computed by other statements than those that were scheduled, so polyc "
+                    "schedules them; the saved schedule may fit the model under fastmath=True or strict=True",
+                    stacklevel=2,
+                )
+        return self._rescheduled(schedules)
 
     def profile(self, /, *args: Any, **named: Any) -> Profile:
         if not args and not named:
@@ -213,6 +229,10 @@ class PlannedModel(Model):
         if self.plan.sizes and self._latest is not None:
             model._latest = model._binding(self._latest.input_shapes)
         return model
+
+    def _has_statements_of(self, number: int, schedule: str) -> bool:
+        """The floating-point mode decides some rewrites, and with them a kernel's statements."""
+        return serialization.is_for(pipeline.Job(self.plan.launches[number].function).output("model"), schedule)
 
     def _kernel_keys(self) -> list[tuple[tuple[str, ...], int]]:
         """What names a kernel in saved schedules: its nodes, and its place among the kernels of just those nodes."""

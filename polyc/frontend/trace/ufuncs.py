@@ -89,6 +89,8 @@ def _power(operands: Sequence[Any], keys: Sequence[Key], tensors: Sequence[Value
     if base.dtype.is_signed and (known is None or known < 0) and 0 not in base.shape:
         message = "integers to negative integer powers are not allowed"
         exponent = apply("checked", exponent >= 0, exponent, status="VALUE", message=message)
+    if known == 2 and base.dtype is not BOOL:  # a pass makes it a product; the node's name is part of saved schedules
+        return apply("pow", base, exponent)
     return ufuncs.power(base, exponent, known, shortcuts)
 
 

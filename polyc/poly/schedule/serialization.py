@@ -46,6 +46,11 @@ def replay(source: Scop, text: str | bytes) -> Plan:
     return plan
 
 
+def is_for(source: Scop, text: str | bytes) -> bool:
+    """Was the schedule saved for a program with these statements?"""
+    return _difference(_document(text)["statements"], _outline(source)) is None
+
+
 def _document(text: Any) -> dict[str, Any]:
     if not isinstance(text, str | bytes | bytearray):
         raise ScheduleError(f"a schedule is read from the text that to_json() gave, not from {text!r:.80}")
