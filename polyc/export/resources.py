@@ -9,23 +9,30 @@ from polyc.ir.traversal import nested
 
 #: Waking the workers costs about as much as running this many statements.
 _WORTH_THREADS = 1 << 17
+#: No count of statements needs to be told from this one.
+_ENDLESS = 1 << 62
 #: Room for the runtime to align a block, and to round its size up.
 _BLOCK_SLACK = 8192
 
 
 def is_large(function: Function) -> Expr:
     """Could a call do enough work to be worth more than one thread? Give it the function before it is scheduled."""
+    work = work_bound(function)
+    return build.TRUE if work is None else build.le(_WORTH_THREADS, work)
+
+
+def work_bound(function: Function) -> Expr | None:
+    """The most statements that a call runs. It is a float, since a product of sizes may overflow."""
     work = most_work(function)
     if work is None:
-        return build.TRUE
-    # In floating point, since a product of sizes may overflow.
-    total: Expr = build.const(min(work.pop((), 0), _WORTH_THREADS), DType.FLOAT64)
+        return None
+    total: Expr = build.const(min(work.pop((), 0), _ENDLESS), DType.FLOAT64)
     for factors, count in work.items():
-        term: Expr = build.const(min(count, _WORTH_THREADS), DType.FLOAT64)
+        term: Expr = build.const(min(count, _ENDLESS), DType.FLOAT64)
         for factor in factors:
             term *= build.cast(factor, DType.FLOAT64)
         total += term
-    return build.le(_WORTH_THREADS, total)
+    return total
 
 
 def scratch_bytes(function: Function, threads: Expr) -> Expr:

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from importlib.resources import files
 
 from polyc.call.footprints import Footprint
+from polyc.export.resources import work_bound
 from polyc.export.text.c_syntax import BUILTIN_TYPES, CPrinter, plain_text
 from polyc.frontend.c.arrays import Layout, extreme_offsets, is_empty
 from polyc.frontend.c.outlining import Version
@@ -20,9 +21,14 @@ from polyc.frontend.c.syntax.regions import CLOSING, OPENING, Region
 from polyc.frontend.c.syntax.scopes import Declaration
 from polyc.frontend.c.syntax.unit import Unit
 from polyc.ir import Buffer, DType, Expr, Var, build
+from polyc.ir.traversal import substitute
+from polyc.poly.extraction.footprints import ROW
 
 #: Marks what follows as a system header, so that the user's warning options do not apply to it.
 _GENERATED = '\n# 1 "<polyc>" 3\n'
+
+#: Scattered rows are copied if the region may run this many statements for each element that is copied.
+_WORTH_COPYING = 32
 
 
 @dataclass(frozen=True)
@@ -116,6 +122,10 @@ class _Launcher:
         self.arguments: list[str] = []
         self._lines: list[str] = []
         self._spans = 0
+        self._work = work_bound(version.function)
+        #: The matrices whose rows are copied into one block if they turn out to be scattered.
+        separate = (layout for layout in version.layouts if not layout.buffer.overlap)
+        self._copied = [layout for layout in separate if layout.columns and self._work is not None]
 
     def definition(self, name: str) -> str:
         version, printer, lines = self._version, self._printer, self._lines
@@ -139,10 +149,14 @@ class _Launcher:
             size = f"sizeof({_type(variable)})"
             self._span(f"(polyc_address){address}", size, "0", size, is_written, is_scalar=True)
         lines.append(f"if (polyc_any_conflict(polyc_spans, {self._spans})) return 0;")
+        if self._copied:
+            self._copy_in()
         lines += [f"polyc_slots[{k}].{_slot(param)}{printer.name(param)};" for k, param in enumerate(params)]
         place = plain_text(str(self._region.location))
         threads = f"{printer.expression(self._linkage.is_large, operand=True)} ? {self._linkage.most_threads or 0} : 1"
         lines.append(f'polyc_launch({self._linkage.symbol}, polyc_slots, {threads}, "{place}");')
+        if self._copied:
+            lines.append("polyc_copy_out(polyc_rows, polyc_row_count);")
         lines += printer.statements(version.epilogue, references=version.references)
         head = [
             f"extern int {self._linkage.symbol}(void *, void *);",
@@ -179,6 +193,8 @@ class _Launcher:
             least, greatest = extreme_offsets(ranges, strides)
             first, last = extreme_offsets(ranges[1:], strides[1:])
             length = build.select(is_empty(ranges), 0, (greatest - least + 1) * size)
+            if layout in self._copied:  # scattered rows are tested one by one
+                length = build.select(self._is_scattered(layout), 0, length)
             pitch, width = build.op("abs", strides[0]) * size, (last - first + 1) * size
             self._span(
                 f"{name} + {text(least * size, operand=True)}",
@@ -198,21 +214,76 @@ class _Launcher:
         self._spans += 1
 
     def _rows(self, layout: Layout) -> None:
-        """Rows behind pointers must be evenly spaced and must not meet. Then they form an array with strides."""
+        """Rows behind pointers form an array with strides if they are evenly spaced and do not meet, or are copied."""
         assert layout.ranges is not None
         buffer, depth, text = layout.buffer, layout.view.tables, self._printer.expression
         name, strides = self._printer.name(buffer), build.strides(buffer)
         lows, highs, steps = (f"polyc_{name}_{part}" for part in ("lows", "highs", "steps"))
         for end, array in enumerate((lows, highs)):
             self._lines.append(f"long long {array}[] = {{{', '.join(text(x[end]) for x in layout.ranges[:depth])}}};")
-        self._lines += [
-            f"long long {steps}[{depth}];",
-            f"if (!polyc_regular_rows(&{name}, {depth}, {lows}, {highs}, {steps}, {buffer.dtype.size})) return 0;",
-            *(f"long long {text(stride)} = {steps}[{axis}];" for axis, stride in enumerate(strides[:depth])),
-        ]
+        self._lines.append(f"long long {steps}[{depth}];")
+        is_regular = f"polyc_regular_rows(&{name}, {depth}, {lows}, {highs}, {steps}, {buffer.dtype.size})"
+        if layout in self._copied:
+            (top, _), (left, right) = layout.ranges
+            corner = (top * (right - left) + left) * buffer.dtype.size
+            scattered = text(self._is_scattered(layout))
+            self._lines += [
+                f"polyc_address polyc_{name}_table = {name};",
+                f"int {scattered} = !{is_regular};",
+                f"if ({scattered}) {steps}[0] = {text(right - left)}, {name} = {text(-corner)};",
+            ]
+        else:
+            self._lines.append(f"if (!{is_regular}) return 0;")
+        self._lines += [f"long long {text(stride)} = {steps}[{axis}];" for axis, stride in enumerate(strides[:depth])]
         for axis, (low, high) in enumerate(layout.ranges[:depth]):
             first, last = extreme_offsets(layout.ranges[axis + 1 :], strides[axis + 1 :])
             self._require(build.le(high - low, 1) | build.lt(last - first, build.op("abs", strides[axis])))
+
+    def _is_scattered(self, layout: Layout) -> Var:
+        return Var(f"{layout.buffer.name} is scattered", DType.BOOL)
+
+    def _copy_in(self) -> None:
+        """List the touched part of each scattered row, and copy them to a block that follows the list in memory.
+
+        Until then, the address of a scattered matrix counts from its first element in the block.
+        """
+        assert self._work is not None
+        text, lines, row = self._printer.expression, self._lines, Var("scattered row")
+        rows, cells, places = build.index(0), build.index(0), []
+        for layout in self._copied:
+            assert layout.ranges is not None
+            (top, bottom), (left, right) = layout.ranges
+            places.append(cells)
+            rows += build.select(self._is_scattered(layout), bottom - top, 0)
+            cells += build.select(self._is_scattered(layout), (bottom - top) * (right - left), 0)
+        size = max(layout.buffer.dtype.size for layout in self._copied)
+        pays = build.le(build.cast(cells, DType.FLOAT64) * _WORTH_COPYING, self._work)
+        lines += [
+            "struct polyc_row *polyc_rows = 0;",
+            "long long polyc_row_count = 0;",
+            f"if ({text(build.any_of(map(self._is_scattered, self._copied)))}) {{",
+            f"if (!({text(pays)})) return 0;",
+            f"polyc_address polyc_block = polyc_allocate_rows(&polyc_rows, {text(rows)}, {text(cells * size)});",
+            "if (!polyc_rows) return 0;",
+        ]
+        for layout, place in zip(self._copied, places):
+            assert layout.ranges is not None and layout.columns is not None
+            name, item = self._printer.name(layout.buffer), layout.buffer.dtype.size
+            (top, bottom), (left, right) = layout.ranges
+            first, stop = substitute(layout.columns, {ROW: row})
+            offset = place * size + ((row - top) * (right - left) + first - left) * item
+            lines += [
+                f"if ({text(self._is_scattered(layout))}) {{",
+                f"long long {text(row)};",
+                f"for ({text(row)} = {text(top)}; {text(row)} < {text(bottom, operand=True)}; {text(row)}++)",
+                f"if ({text(build.lt(first, stop))}) polyc_note_row(&polyc_rows[polyc_row_count++],",
+                f"polyc_entry(polyc_{name}_table, {text(row)}) + {text(first * item, operand=True)},",
+                f"{text((stop - first) * item)}, {int(layout.is_written)},",
+                f"polyc_block + {text(offset, operand=True)});",
+                f"{name} += polyc_block + {text(place * size, operand=True)};",
+                "}",
+            ]
+        lines += [f"if (!polyc_copy_in(polyc_rows, polyc_row_count, polyc_spans, {self._spans})) return 0;", "}"]
 
 
 def _slot(param: Buffer | Var) -> str:

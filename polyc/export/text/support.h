@@ -99,6 +99,86 @@ static __inline__ int polyc_regular_rows(polyc_address *table, int depth, const 
     return 1;
 }
 
+/* The touched part of a row that lies anywhere, and the place of its copy. */
+struct polyc_row {
+    struct polyc_span span;
+    polyc_address copy;
+};
+
+/* Makes a list of `count` rows, and after it a block of `bytes` that starts a cache line. Returns the block. */
+static __inline__ polyc_address polyc_allocate_rows(struct polyc_row **rows, long long count, long long bytes) {
+    *rows = (struct polyc_row *)__builtin_malloc(count * sizeof **rows + 64 + bytes);
+    return ((polyc_address)*rows + count * sizeof **rows + 63) / 64 * 64;
+}
+
+static __inline__ void polyc_note_row(struct polyc_row *row, polyc_address start, polyc_address length,
+                                      int is_written, polyc_address copy) {
+    polyc_note(&row->span, start, length, 0, length, is_written ? polyc_written : 0);
+    row->copy = copy;
+}
+
+/* Shell sort, by address. */
+static __inline__ void polyc_sort_rows(struct polyc_row *rows, long long count) {
+    long long gap = count, next, at;
+    while (gap > 1) {
+        gap = gap / 3 + 1;
+        for (next = gap; next < count; next++) {
+            struct polyc_row row = rows[next];
+            for (at = next; at >= gap && rows[at - gap].span.start > row.span.start; at -= gap)
+                rows[at] = rows[at - gap];
+            rows[at] = row;
+        }
+    }
+}
+
+/* Does a row meet another, or one of the spans, where either is written? The rows are sorted. */
+static __inline__ int polyc_rows_conflict(const struct polyc_row *rows, long long count,
+                                          const struct polyc_span *spans, int span_count) {
+    polyc_address end_of_any = 0, end_of_written = 0;
+    long long index;
+    int other;
+    for (index = 0; index < count; index++) {
+        const struct polyc_span *row = &rows[index].span;
+        polyc_address end = row->start + row->length;
+        if (row->start < (row->flags & polyc_written ? end_of_any : end_of_written))
+            return 1;
+        if (end > end_of_any)
+            end_of_any = end;
+        if (row->flags & polyc_written)
+            end_of_written = end;
+        for (other = 0; other < span_count; other++)
+            if (polyc_conflict(row, &spans[other]))
+                return 1;
+    }
+    return 0;
+}
+
+/* If the rows conflict, this frees them and returns 0. */
+static __inline__ int polyc_copy_in(struct polyc_row *rows, long long count, const struct polyc_span *spans,
+                                    int span_count) {
+    long long index;
+    polyc_sort_rows(rows, count);
+    if (polyc_rows_conflict(rows, count, spans, span_count)) {
+        __builtin_free(rows);
+        return 0;
+    }
+    for (index = 0; index < count; index++)
+        __builtin_memcpy((void *)rows[index].copy, (const void *)rows[index].span.start, rows[index].span.length);
+    return 1;
+}
+
+/* A row that has not changed is not written, since it may be read-only. Frees the rows. */
+static __inline__ void polyc_copy_out(struct polyc_row *rows, long long count) {
+    long long index;
+    for (index = 0; index < count; index++) {
+        const struct polyc_span *row = &rows[index].span;
+        const void *copy = (const void *)rows[index].copy;
+        if ((row->flags & polyc_written) && __builtin_memcmp((const void *)row->start, copy, row->length))
+            __builtin_memcpy((void *)row->start, copy, row->length);
+    }
+    __builtin_free(rows);
+}
+
 /* A limit of 0 is no limit. */
 static __inline__ void polyc_launch(int (*kernel)(void *, void *), void *slots, int limit, const char *place) {
     int threads = limit == 1 ? 1 : polyc_threads();

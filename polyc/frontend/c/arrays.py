@@ -17,7 +17,7 @@ from polyc.frontend.c.syntax.datatypes import Array
 from polyc.ir import INDEX, Allocate, Body, Buffer, Const, Expr, For, Function, Load, Store, Var, build
 from polyc.ir.traversal import Tree, buffers_written, children, find, free_buffers, rewrite, substitute
 from polyc.poly.extraction.delinearization import Axes, delinearize
-from polyc.poly.extraction.footprints import accessed_ranges
+from polyc.poly.extraction.footprints import accessed_ranges, row_ranges
 
 #: For each axis, the least subscript and one more than the greatest.
 Ranges = tuple[tuple[Expr, Expr], ...]
@@ -51,6 +51,8 @@ class Layout:
     origins: tuple[Expr, ...]
     declared: tuple[Expr | None, ...]
     rows: tuple[Expr | None, ...]
+    #: For a matrix behind row pointers that may be copied, the range of columns that is touched in each row.
+    columns: tuple[Expr, Expr] | None = None
 
 
 @dataclass(frozen=True)
@@ -108,7 +110,9 @@ class _Shaper:
         for probe in self._probes:
             self._test_probe(probe, ranges)
         arithmetic = [condition for condition in self._conditions if condition != build.TRUE]
-        layouts = [self._lay_out(buffer, ranges) for buffer in self._views]
+        matrices = [old for old, view in self._views.items() if _is_matrix_of_rows(view) and ranges[old]]
+        columns = row_ranges(self._function(), matrices) if matrices else {}
+        layouts = [replace(self._lay_out(buffer, ranges), columns=columns.get(buffer)) for buffer in self._views]
         body = with_plain_counters(remove_dead_stores(self._body, self._draft.references)[0], self._context.inputs)
         for var, value in self._derived.items():
             known = evaluate(value, {name: Const(size) for name, size in self._estimates.items()})
@@ -175,8 +179,11 @@ class _Shaper:
                 self._recovered[buffer] = new
 
     def _ranges(self) -> dict[Buffer, Ranges | None]:
+        return accessed_ranges(self._function())
+
+    def _function(self) -> Function:
         body = substitute_hoisted(self._context, self._body)
-        return accessed_ranges(Function("region", (*self._context.inputs, *free_buffers(body)), body))
+        return Function("region", (*self._context.inputs, *free_buffers(body)), body)
 
     def _is_plausible(self, buffer: Buffer, ranges: Ranges | None) -> bool:
         """May the recovered rows be real? A constant stride needs good evidence, since it is affine as it stands."""
@@ -294,6 +301,10 @@ class _Shaper:
 def evaluate(expr: Expr, sample: Sample) -> int | None:
     value = substitute(expr, sample)
     return int(value.value) if isinstance(value, Const) else None
+
+
+def _is_matrix_of_rows(view: View) -> bool:
+    return view.tables == 1 and len(view.axes) == 2 and not view.has_members
 
 
 def _likely_axes(buffer: Buffer, body: Body, sample: Sample) -> Axes | None:

@@ -28,6 +28,12 @@ def outputs(folder, source, *flags):
     return plain.stdout.splitlines(), ours.stdout.splitlines(), ran
 
 
+def marks(source):
+    """What the comment after each region's pragma says that it runs."""
+    lines = enumerate(source.read_text().splitlines(), 1)
+    return {number: mark[1] for number, line in lines if (mark := re.match(r"#pragma scop /\* (\w+)", line))}
+
+
 @pytest.fixture
 def in_source_order(monkeypatch, tmp_path):
     """Skip the search for a schedule, which has tests of its own."""
@@ -39,8 +45,14 @@ def in_source_order(monkeypatch, tmp_path):
 def test_every_style_of_region_means_what_c_means(tmp_path):
     expected, found, ran = outputs(tmp_path, REGIONS, "-O1")
     assert found == expected
-    lines = enumerate(REGIONS.read_text().splitlines(), 1)
-    assert ran == {number: mark[1] for number, line in lines if (mark := re.match(r"#pragma scop /\* (\w+)", line))}
+    assert ran == marks(REGIONS)
+
+
+def test_scattered_rows_are_copied_where_that_is_safe_and_pays(tmp_path):
+    source = REGIONS.with_name("scattered.c")
+    expected, found, ran = outputs(tmp_path, source, "-O1")
+    assert found == expected
+    assert ran == marks(source)
 
 
 TYPES = ["signed char", "unsigned char", "short", "unsigned short", "int", "unsigned", "long", "unsigned long", "_Bool"]
