@@ -75,8 +75,8 @@ def with_guessed_rows(
         # A size in the layout of a buffer must stay, since a buffer is known by all its fields.
         special = substitute(statement, {**{buffer: buffer for buffer in find(statement, Buffer)}, **renamed})
         guess = build.all_of(likely)
-        versions = normalized((special,), known & sets.where(guess)), (statement,)
-        return If(guess, *((apart(version),) for version in versions), statement.location)
+        fast = apart(normalized((special,), known & sets.where(guess)))
+        return If(guess, (fast,), (apart((statement,)),), statement.location)
 
     return map_body(body, versioned)
 
