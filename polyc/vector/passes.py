@@ -28,6 +28,7 @@ from polyc.vector.registers.tiles import is_tiled, write_tiles
 from polyc.vector.scalar.invariants import hoist_invariants, multiply_by_reciprocals
 from polyc.vector.scalar.short_loops import unroll_short_loops
 from polyc.vector.scalar.simplify import simplify
+from polyc.vector.scalar.subscripts import shorten_subscript_checks, version_rows
 from polyc.vector.searches.saturation import stop_when_settled
 from polyc.vector.searches.skipping import skip_idle_blocks
 
@@ -37,6 +38,7 @@ def vectorize(function: Function, machine: Machine) -> Function:
     out = Emitter(function, machine)
     body = simplify(out, function.body)
     body = multiply_by_reciprocals(body) if function.mode.is_fast else body
+    body = version_rows(body, _plain_nest)
     body = split_at_conditions(body)
     body = promote_to_registers(out, body)
     body = unroll_short_loops(body)
@@ -48,7 +50,9 @@ def vectorize(function: Function, machine: Machine) -> Function:
     body = _each_loop(body, partial(skip_idle_blocks, out))
     body = _each_innermost(body, partial(reuse_across_iterations, out))
     body = _each_innermost(body, lambda loop: (prefetch_long_strides(out, loop),))
-    return replace(function, body=_rename_copied_buffers(out, interleave_stores(body)))
+    body = interleave_stores(body)
+    body = shorten_subscript_checks(body)
+    return replace(function, body=_rename_copied_buffers(out, body))
 
 
 def _each_loop(body: Body, change: Callable[[For], Body | None]) -> Body:

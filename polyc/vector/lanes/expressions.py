@@ -34,6 +34,7 @@ from polyc.vector.analysis.references import Reference
 from polyc.vector.emitter import Unvectorizable
 from polyc.vector.lanes.borders import interior_load
 from polyc.vector.lanes.masks import Mask, lanes_below, splat
+from polyc.vector.scalar.subscripts import plain_subscript
 
 
 @dataclass(frozen=True)
@@ -241,7 +242,11 @@ class Lanes:
         safe, value = self.holds(guard.condition), self.value(guard.value)
         if isinstance(value, Ramp) and is_pure(value.stride):
             return Ramp(build.guard(safe, value.first, guard.fault), value.stride)
-        return build.guard(safe, value if isinstance(value, Expr) else self.spread(value), guard.fault)
+        checked = build.guard(safe, value if isinstance(value, Expr) else self.spread(value), guard.fault)
+        if checked.lanes > 1 and (plain := plain_subscript(guard)):
+            position, is_plain = plain
+            return build.select(self.holds(is_plain), self.vector(position), checked)
+        return checked
 
     def _operation(self, op: Op) -> Value:
         values = [self.value(arg) for arg in op.args]
