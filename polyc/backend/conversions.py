@@ -1,7 +1,9 @@
 """Casts between element types. None gives poison, and none needs a compiler's support library."""
 
+from functools import partial
+
 from polyc.backend.target import architecture
-from polyc.backend.writer import Value, type_name
+from polyc.backend.writer import LIKELY, Value, type_name
 from polyc.ir import BOOL, DType
 
 _F32, _F64, _U32 = DType.FLOAT32, DType.FLOAT64, DType.UINT32
@@ -21,13 +23,32 @@ def cast(value: Value, dtype: DType) -> Value:
         return value.ne(0)
     if source.is_float and dtype.is_float:
         return value.convert("fpext" if dtype is _F64 else "fptrunc", dtype)
-    if source.is_float:
-        wide = dtype if dtype.bits >= 32 else DType.INT32
-        converted = value.convert("fptosi" if wide.is_signed else "fptoui", wide)
-        return converted.derive(f"freeze {converted}").resize(dtype)
+    if not (source.is_float or dtype.is_float):
+        return value.resize(dtype)
+    if DType.INT64 in (source, dtype) and _converts_int64_lane_by_lane(value):
+        fits = abs(value) < 2.0**31 if source.is_float else (value + (1 << 31)).compare("ult", 1 << 32)
+        narrow = partial(_through_int32, value, dtype)
+        return value.writer.either(fits.all(), narrow, partial(_between_kinds, value, dtype), LIKELY)
+    return _between_kinds(value, dtype)
+
+
+def _between_kinds(value: Value, dtype: DType) -> Value:
+    """From a float to an integer, or back."""
     if dtype.is_float:
-        return value.convert("sitofp" if source.is_signed else "uitofp", dtype)
-    return value.resize(dtype)
+        return value.convert("sitofp" if value.dtype.is_signed else "uitofp", dtype)
+    wide = dtype if dtype.bits >= 32 else DType.INT32
+    converted = value.convert("fptosi" if wide.is_signed else "fptoui", wide)
+    return converted.derive(f"freeze {converted}").resize(dtype)
+
+
+def _through_int32(value: Value, dtype: DType) -> Value:
+    return cast(cast(value, DType.INT32), dtype)
+
+
+def _converts_int64_lane_by_lane(value: Value) -> bool:
+    """Before AVX-512, x86 converts whole vectors only to and from 32-bit integers."""
+    features = value.writer.machine.features
+    return value.lanes >= 4 and "avx" in features and "avx512dq" not in features
 
 
 def _from_bfloat16(value: Value) -> Value:

@@ -9,12 +9,11 @@ from functools import partial
 from math import inf, prod
 
 from polyc.hardware import Machine
-from polyc.ir.traversal import free_vars
 from polyc.poly import sets
 from polyc.poly.auto.arrangement import arrange
 from polyc.poly.auto.rules.preparation import prepare
 from polyc.poly.auto.search import CostFunction, Decision, Search, SearchScope, rough_work
-from polyc.poly.cost.sizes import typical_shape
+from polyc.poly.cost.sizes import has_known_sizes, typical_shape
 from polyc.poly.extraction.children import Child
 from polyc.poly.model.scop import Scop, is_private_axis
 from polyc.poly.plan import Plan
@@ -84,7 +83,7 @@ def with_children(
             in_parent = cost and partial(_cost_in_parent, cost, outcome.plan, child)
             if plan.is_open:
                 # Loops whose length comes from data may be far too short to be worth waking the workers.
-                may_thread = is_awake or _has_known_sizes(child.scop)
+                may_thread = is_awake or has_known_sizes(child.scop)
                 inner = _decided(child, plan, own if may_thread else replace(own, cores=1), in_parent, for_open)
             else:
                 inner = for_others(plan, own, in_parent) if for_others else Outcome(plan)
@@ -113,16 +112,6 @@ def _decided(
     if outcome.plan.is_open:
         return replace(outcome, plan=outcome.plan.apply(Keep(outcome.plan.tree.nests[0].reference)))
     return outcome
-
-
-def _has_known_sizes(scop: Scop) -> bool:
-    """Does no loop bound come from data? The context bounds the counters of the affine loops around a child."""
-    known = {*scop.estimates, *sets.names(scop.context)}
-    return all(
-        var in statement.iterators or var.name in known
-        for statement in scop.statements.values()
-        for var in free_vars(statement.conditions)
-    )
 
 
 def _cost_in_parent(cost: CostFunction, parent: Plan, child: Child, candidate: Plan) -> float:

@@ -29,7 +29,7 @@ _MISPREDICTION, _MISPREDICTED_SHARE = 16.0, 0.2
 _LOAD_LATENCY, _BLEND_LATENCY = 5.0, 4.0
 
 #: Slots to move one lane on its own: its address, its bit of the mask, the access, and the insertion.
-_LANE_SLOTS = 4.0
+LANE_SLOTS = 4.0
 
 #: The rounds of the slowest lane, against those of an average one.
 _DIVERGENCE = 1.3
@@ -117,7 +117,7 @@ class _Walk:
         if is_even and stride(access.buffer, access.indices, self.counter, self.scop) <= 1:
             is_masked_store = isinstance(access, Store) and "avx512f" not in self.machine.features
             return 4.0 if is_masked_store else 1.0
-        return _LANE_SLOTS * self.lanes
+        return LANE_SLOTS * self.lanes
 
     def _is_element(self, access: Load | Store) -> bool:
         """Is it in memory? A scalar temporary is a register, whatever loops it has a cell for."""

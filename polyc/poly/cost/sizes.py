@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from polyc.ir import Buffer, Const, Expr, Guard, Op, Select, Var, build
 from polyc.ir.algebra import linear
 from polyc.ir.traversal import free_vars, substitute
+from polyc.poly import sets
 from polyc.poly.model.scop import Scop, is_private_axis
 
 #: Stands for a size, or a number of iterations, that nothing is known about.
@@ -26,6 +27,16 @@ def typical(expr: Expr, scop: Scop) -> int | None:
         }
         expr = substitute(expr, known)
     return int(expr.value) if isinstance(expr, Const) else None
+
+
+def has_known_sizes(scop: Scop) -> bool:
+    """Does no loop bound come from data? The context bounds the counters of the affine loops around a child."""
+    known = {*scop.estimates, *sets.names(scop.context)}
+    return all(
+        var in statement.iterators or var.name in known
+        for statement in scop.statements.values()
+        for var in free_vars(statement.conditions)
+    )
 
 
 def typical_shape(buffer: Buffer, scop: Scop) -> list[int]:

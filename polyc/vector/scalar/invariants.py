@@ -4,13 +4,43 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 import numpy as np
 
-from polyc.ir import Body, Const, Expr, For, Load, Op, Stmt, Store, build
-from polyc.ir.traversal import Tree, find, is_pure, rewrite, substitute, walk
-from polyc.vector.analysis.effects import Region, always_loaded, element, runs_in_lockstep, storage
+from polyc.ir import (
+    Body,
+    Buffer,
+    Check,
+    Const,
+    Exit,
+    Expr,
+    For,
+    Guard,
+    Let,
+    Load,
+    Op,
+    Select,
+    Stmt,
+    Store,
+    Var,
+    While,
+    build,
+)
+from polyc.ir.traversal import (
+    Tree,
+    buffers_read,
+    find,
+    free_vars,
+    is_pure,
+    map_body,
+    map_children,
+    rewrite,
+    substitute,
+    walk,
+)
+from polyc.vector.analysis.effects import Region, always_loaded, element, runs_in_lockstep, statements, storage
 from polyc.vector.analysis.loops import has_pure_bounds, runs
 from polyc.vector.emitter import Emitter
 
@@ -44,6 +74,57 @@ def _invariant_loads(loop: For) -> list[Load]:
         return region.is_fixed(load) and (not stores or apart and runs_in_lockstep(loop))
 
     return [load for load in dict.fromkeys(always_loaded(loop.body)) if load.lanes == 1 and is_invariant(load)]
+
+
+def hoist_checked_values(out: Emitter, loop: For) -> Body | None:
+    """Take conversions, subscripts and checks that may fail out of the loops inside a vector loop, if they surely run.
+
+        for c in range(3):               =>   k = checked(int(t))
+            k = checked(int(t))               at = checked(k, 0 <= k < n)
+            y[j, c] = x[checked(k), c]        for c in range(3):
+                                                  y[j, c] = x[at, c]
+
+    In lanes each of these is a branch, past which LLVM would neither move nor share them.
+    """
+
+    def rule(inner: Any) -> Body | None:
+        if not isinstance(inner, For) or runs(inner) != build.TRUE or runs_in_lockstep(inner):
+            return None
+        if not find(inner, Guard) or any(isinstance(each, Exit | While) for each in statements(inner, Stmt)):
+            return None
+        return out.collect(lambda: out.emit(replace(inner, body=_without_checked_values(out, inner.body, {inner.var}))))
+
+    return (replace(loop, body=rewrite(loop.body, rule)),) if loop.lanes > 1 else None
+
+
+def _without_checked_values(out: Emitter, body: Body, varying: set[Var]) -> Body:
+    """Emit what reads no memory and none of the `varying` variables, and return the rest of the body."""
+
+    def is_fixed(expr: Expr) -> bool:
+        return not buffers_read(expr) and varying.isdisjoint(free_vars(expr))
+
+    @cache
+    def named(expr: Any) -> Any:
+        if isinstance(expr, Guard) and is_fixed(expr):
+            return out.let("checked", expr)
+        return expr if isinstance(expr, Select | Guard | Buffer) else map_children(expr, named)
+
+    def rest(statement: Stmt) -> Body:
+        out.location = statement.location
+        match statement:
+            case Let(var, value, inside) if is_fixed(value):
+                return map_body(substitute(inside, {var: out.let(var.name, value)}), rest)
+            case Let(var, value, inside):
+                varying.add(var)
+                return (replace(statement, value=named(value), body=map_body(inside, rest)),)
+            case Check(condition) if is_fixed(condition):
+                out.emit(statement)
+                return ()
+            case Store():
+                return (map_children(statement, named),)
+        return (statement,)
+
+    return map_body(body, rest)
 
 
 def _inexact_quotients(tree: Tree) -> list[Op]:

@@ -27,12 +27,14 @@ from polyc.poly.auto.rules.windows import rebase_windows
 from polyc.poly.auto.search import Candidate, Search, SearchScope, divides, even_size, heaviest, reference
 from polyc.poly.cost.core import SHORT_LOOP
 from polyc.poly.cost.geometry import geometry
+from polyc.poly.cost.opaque import LANE_SLOTS
+from polyc.poly.cost.sizes import IRREGULAR, has_known_sizes
 from polyc.poly.cost.streams import LINE, Stream, streams
 from polyc.poly.cost.work import work
 from polyc.poly.plan import Plan
 from polyc.poly.steps import Collapse, Parallel, Reorder, Skew, Split, Tile, Unroll, Vectorize
 from polyc.poly.steps.arguments import write_index
-from polyc.poly.tree import Leaf, Nest, nests_in
+from polyc.poly.tree import Leaf, Nest, is_inner, nests_in
 
 #: Iterations jammed to share loads, or to hide the latency of a recurrence.
 _JAM = 4
@@ -56,7 +58,7 @@ def quickly(plan: Plan, scope: SearchScope) -> Plan:
     if not scope.lanes:
         return plan
     for nest in nests_in([_outer(plan, scope)]):
-        is_simple = _is_innermost(nest) and not _has_own_loops(plan, nest)
+        is_simple = _is_innermost(nest) and not _has_own_loops(plan, nest) and not _is_sparse_row(plan, nest)
         if is_simple and geometry(plan.scop, nest.leaves[0]).trip(nest.depth) >= 4:
             plan = plan.attempt(Vectorize(nest.reference)) or plan
     return plan
@@ -75,7 +77,7 @@ def candidates(search: Search, plan: Plan, scope: SearchScope) -> Iterator[Candi
     if _is_innermost(nest) and _has_own_loops(plan, nest):
         serial = [("scalar", plan), *_divergent(search, plan, scope)]
     elif _is_innermost(nest):
-        lanes = _vectorized(search, plan, scope)
+        lanes = None if _is_sparse_row(plan, nest) else _vectorized(search, plan, scope)
         serial = [(f"{nest.name} in lanes", lanes) if lanes else ("scalar", plan)]
     else:
         serial = [(label, each) for label, each in _serial(search, plan, scope, free, threads and not free) if each]
@@ -315,6 +317,20 @@ def _split_at_pivot(plan: Plan, scope: SearchScope) -> Plan | None:
                             *(Split(s.name, tuple(write_index(t, s) for t in tests)) for s in statements)
                         )
     return None
+
+
+def _is_sparse_row(plan: Plan, nest: Nest) -> bool:
+    """Is its length read from memory, and does it do little but gather? Such a loop tends to be short, and what lanes
+    save in arithmetic does not repay their masked end and their sum across the vector.
+    """
+    if not is_inner(nest.statements[0]) or has_known_sizes(plan.scop):
+        return False
+    gathers, slots = 0, 0.0
+    for leaf in nest.leaves:
+        slots += work(plan.scop, plan.scop.statements[leaf.statement]).slots
+        accesses = streams(plan.scop, geometry(plan.scop, leaf))
+        gathers += sum(s.steps[nest.depth] >= IRREGULAR for s in accesses)
+    return slots < LANE_SLOTS * gathers
 
 
 def _has_own_loops(plan: Plan, nest: Nest) -> bool:
