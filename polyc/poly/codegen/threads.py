@@ -5,16 +5,22 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from polyc.ir import Allocate, Body, Buffer, Expr, For, Let, Load, Store, Var, build
+from polyc.ir import Allocate, Body, Buffer, Const, Expr, For, Let, Load, Store, Var, build
 from polyc.ir.node import Node
 from polyc.ir.operations import identity
 from polyc.ir.traversal import free_vars, rewrite, substitute
 from polyc.poly.codegen.insertion_point import InsertionPoint
 from polyc.poly.codegen.scanning import bounding_box, named
-from polyc.poly.model.scop import label_of, redirect, subscript_vars
+from polyc.poly.model.scop import is_private_axis, label_of, redirect, subscript_vars
 from polyc.poly.tree import Nest
 
 _SHARE = Var("#share")
+
+#: Shares for each thread where the work is uneven, so that one that finishes early can take over some of another's.
+_UNEVEN_SHARES = 16
+
+#: The most elements in an accumulator that is copied for that many shares.
+_SMALL_SUM = 64
 
 
 def collapse(outer: For, names: set[str]) -> For:
@@ -37,10 +43,10 @@ def collapse(outer: For, names: set[str]) -> For:
 def with_private_sums(
     insertion: InsertionPoint, nest: Nest, loop: For, reductions: Sequence[tuple[Buffer, str]]
 ) -> Body:
-    """Cut a parallel loop into one fixed share for each thread, with accumulators of its own, and combine them in
-    order. The result then depends on the number of threads, but not on their timing.
+    """Cut a parallel loop into fixed shares, each with accumulators of its own, and combine them in order. The result
+    then depends on the number of threads, but not on their timing.
     """
-    shares = insertion.machine.cores
+    shares = insertion.machine.cores * (_UNEVEN_SHARES if _is_worth_balancing(insertion, nest, reductions) else 1)
     block = loop.lanes * loop.unroll
     length = (build.maximum((loop.stop - loop.start) * loop.step, 0) + shares * block - 1) // (shares * block) * block
     start = loop.start + _SHARE * length * loop.step
@@ -49,7 +55,7 @@ def with_private_sums(
     partials: list[Buffer] = []
     combine: Body = ()
     for buffer, operation in reductions:
-        partial, work, addition = _private_sum(insertion, nest, buffer, operation, work)
+        partial, work, addition = _private_sum(insertion, nest, buffer, operation, work, shares)
         partials.append(partial)
         combine += addition
     each = For(_SHARE, build.ZERO, build.const(shares), work, location=loop.location, parallel=True)
@@ -61,13 +67,20 @@ def with_private_sums(
     return body
 
 
+def _is_worth_balancing(insertion: InsertionPoint, nest: Nest, reductions: Sequence[tuple[Buffer, str]]) -> bool:
+    """Do data decide how long an iteration takes, and are the accumulators small enough to have many of?"""
+    sizes = (build.product(e for e in buffer.shape if not is_private_axis(e)) for buffer, _ in reductions)
+    is_small = all(isinstance(size, Const) and size.value <= _SMALL_SUM for size in sizes)
+    return is_small and any(insertion.scop.statements[name].has_loops for name in nest.statements)
+
+
 def _is_only_summed(insertion: InsertionPoint, nest: Nest, buffer: Buffer, operation: str) -> bool:
     """Does a loop do nothing with an array but accumulate? Then any code for it can work on partial results."""
     return all(access.reduction == operation for _, access in insertion.accesses(nest.leaves, buffer))
 
 
 def _private_sum(
-    insertion: InsertionPoint, nest: Nest, buffer: Buffer, operation: str, work: Body
+    insertion: InsertionPoint, nest: Nest, buffer: Buffer, operation: str, work: Body, shares: int
 ) -> tuple[Buffer, Body, Body]:
     """The partial results for one array, a share's work on them, and the code that adds a share to the array."""
     subscripts = subscript_vars(len(buffer.shape))
@@ -75,9 +88,7 @@ def _private_sum(
     box = bounding_box(cells, subscripts, insertion.context)
     shape = [size for _, size in box] or [build.ONE]
     shape[-1] += insertion.machine.caches[0].line // buffer.dtype.size  # keeps the threads off one another's lines
-    partial = insertion.buffer(
-        f"{label_of(buffer)}_partial", buffer.dtype, [build.const(insertion.machine.cores), *shape]
-    )
+    partial = insertion.buffer(f"{label_of(buffer)}_partial", buffer.dtype, [build.const(shares), *shape])
 
     def own(indices: tuple[Expr, ...]) -> Load:
         return partial[(_SHARE, *([position - offset for position, (offset, _) in zip(indices, box)] or [build.ZERO]))]
