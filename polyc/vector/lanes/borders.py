@@ -11,9 +11,9 @@ from polyc.ir import BOOL, INDEX, Body, Buffer, Const, Expr, For, Guard, Let, Lo
 from polyc.ir.analysis.bounds import Scope, constant_upper_bound
 from polyc.ir.traversal import free_vars, map_body, map_children, names, walk
 from polyc.vector.analysis.effects import has_loops, statements
-from polyc.vector.analysis.indices import constant, greatest, least
+from polyc.vector.analysis.indices import conjuncts, constant, greatest, least
 from polyc.vector.analysis.loops import plain
-from polyc.vector.lanes.splitting import conjuncts, excess_of, taken_arm, threshold
+from polyc.vector.lanes.splitting import excess_of, taken_arm, threshold
 
 #: A border of fewer iterations than this is thin, in a loop of at least so many vectors.
 _THIN, _LONG = 32, 16

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -10,7 +9,7 @@ from polyc.ir import BOOL, INDEX, Body, Const, Expr, For, If, Op, Stmt, Var, bui
 from polyc.ir.algebra import linear
 from polyc.ir.traversal import find, map_body, map_children, rewrite, substitute
 from polyc.vector.analysis.effects import Region, has_loops, mentions, runs_in_lockstep, statements
-from polyc.vector.analysis.indices import divisor_of, is_moderate
+from polyc.vector.analysis.indices import conjuncts, divisor_of, is_moderate
 from polyc.vector.analysis.loops import has_pure_bounds
 
 
@@ -62,14 +61,6 @@ def _pieces(loop: For, gang: Region) -> Body | None:
 
 def _count_loops(body: Body) -> int:
     return len(list(statements(body, For)))
-
-
-def conjuncts(condition: Expr) -> Iterator[Expr]:
-    if isinstance(condition, Op) and condition.name == "and":
-        for part in condition.args:
-            yield from conjuncts(part)
-    else:
-        yield condition
 
 
 def excess_of(test: Expr) -> Expr | None:
