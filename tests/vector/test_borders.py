@@ -106,3 +106,24 @@ def test_sliding_windows(function, dtype, width):
 def test_a_window_in_lanes_runs_over_offsets():
     image = np.zeros((64, 2000), np.uint8)
     assert "factor=-1" in str(polyc.program(dilate, image, image.copy()).autoschedule().steps)
+
+
+def life(cells, after):
+    rows, columns = cells.shape
+    for row in range(rows):
+        for at in range(columns):
+            block = 0
+            for a in range(-1, 2):
+                for b in range(-1, 2):
+                    block += int(cells[(row + a) % rows, (at + b) % columns])
+            after[row, at] = block == 3 or (block == 4 and cells[row, at] == 1)
+
+
+def test_a_torus_of_bytes_needs_no_masks():
+    cells = np.random.default_rng(0).integers(0, 2, (5, 514), dtype=np.uint8)
+    expected, actual = np.zeros_like(cells), np.zeros_like(cells)
+    life(cells, expected)
+    kernel = polyc.jit(life).kernel(cells, actual)
+    kernel(cells, actual)
+    np.testing.assert_array_equal(actual, expected)
+    assert "uint16x" in kernel.stages["vectors"] and "mask=" not in kernel.stages["vectors"]

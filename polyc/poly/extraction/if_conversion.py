@@ -20,8 +20,9 @@ import islpy as isl
 from polyc.ir import BOOL, Body, Buffer, Expr, Guard, If, Load, Op, Select, Stmt, Store, build
 from polyc.ir.costs import slots
 from polyc.ir.node import Node
-from polyc.ir.traversal import is_pure, map_children, walk
+from polyc.ir.traversal import find, is_pure, map_children, walk
 from polyc.poly import sets
+from polyc.poly.model.scop import is_private_axis
 
 
 def as_one_store(statement: Stmt) -> Stmt:
@@ -60,9 +61,14 @@ def speculated(store: Store, readable: Collection[Buffer], known: Callable[[], i
     Their loads then need no masks, and can be kept in registers or transposed like any others.
     """
 
+    def is_scalar(load: Load) -> bool:
+        return bool(load.indices) and all(map(is_private_axis, load.buffer.shape))
+
     def is_harmless(node: Node) -> bool:
         if not isinstance(node, Load):
             return not isinstance(node, Guard | Select) and not (isinstance(node, Op) and slots(node.name) > 1)
+        if is_scalar(node):
+            return node.buffer != store.buffer
         if node.buffer not in readable or not all(map(is_pure, node.indices)):
             return False
         limits = (
@@ -76,7 +82,9 @@ def speculated(store: Store, readable: Collection[Buffer], known: Callable[[], i
         """Subscripts stay as they are, so that a load still matches the store of the same element."""
         expr = expr if isinstance(expr, Load) else map_children(expr, eagerly)
         if isinstance(expr, Select) and not is_pure(expr.condition):
-            if all(map(is_harmless, walk((expr.then, expr.otherwise)))):
+            arms = expr.then, expr.otherwise
+            has_only_scalars = set(map(is_scalar, find(arms, Load))) == {True}  # they need no mask
+            if not has_only_scalars and all(map(is_harmless, walk(arms))):
                 return build.where(expr.condition, expr.then, expr.otherwise)
         return expr
 
