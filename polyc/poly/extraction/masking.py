@@ -166,10 +166,12 @@ def _versioned(product: _Product, taken: set[str]) -> Stmt:
     outer, location = product.outer, product.store.location
     count = _local("count", INDEX, (), taken)
     counting = Store(count, (), count[()] + build.cast(product.condition, INDEX), location)
+    # A schedule that names the user's loop must not get the counting loop in its place.
+    tally = [replace(loop, label=f"{loop.label or loop.var.name}_count") for loop in outer]
     pairs = build.product(loop.stop - loop.start for loop in outer)
     masked = If(build.le(pairs, _TILE_SPEEDUP * count[()]), (_masked(product, taken),), (outer[0],), location)
     choice = If(build.eq(count[()], pairs), (_nest(outer, product.inner),), (masked,), location)
-    return Allocate(count, (Store(count, (), build.ZERO, location), _nest(outer, counting), choice), location)
+    return Allocate(count, (Store(count, (), build.ZERO, location), _nest(tally, counting), choice), location)
 
 
 def _masked(product: _Product, taken: set[str]) -> Stmt:
