@@ -24,22 +24,23 @@ from polyc.poly.auto.driver import DEFAULT_BUDGET
 from polyc.poly.interop import foreign, openscop, views
 from polyc.poly.model.scop import Scop
 from polyc.poly.plan import Plan
-from polyc.poly.schedule.serialization import replay
+from polyc.poly.schedule.serialization import as_text, is_for, replay
 
 
 class Program(Drawable):
     """Statements, their instances and the dependences between them. `polyc.program` and `polyc.from_c` make one.
 
     `kernel_type` is what its schedules compile to. A `Kernel` has a program, so it is passed in, and not imported.
+    With a `saved` schedule, the statements are in the form that it names.
     """
 
     _gallery = "program"
 
-    def __init__(self, translation: Translation, kernel_type: Callable[..., Any]) -> None:
+    def __init__(self, translation: Translation, kernel_type: Callable[..., Any], saved: str | None = None) -> None:
         self.translation = translation
         self.name = translation.function.name
         self._kernel_type = kernel_type
-        self._job = pipeline.Job(translation.function)
+        self._job = pipeline.Job(translation.function, given=saved, use_records=False)
 
     @cached_property
     def statements(self) -> tuple[views.StatementView, ...]:
@@ -118,7 +119,8 @@ class Program(Drawable):
         """The schedule that `Schedule.to_json` wrote. Every step is checked again."""
         stats, began = self.schedule().stats, time.perf_counter()
         with compiling():
-            return Schedule(self, replay(self._scop, text), stats.after("steps", began))
+            program = self if is_for(self._scop, text) else Program(self.translation, self._kernel_type, as_text(text))
+            return Schedule(program, replay(program._scop, text), stats.after("steps", began))
 
     def __str__(self) -> str:
         return to_text(self.translation.function)
@@ -145,7 +147,7 @@ class Program(Drawable):
         replayed = self.replay(choice.steps)
         stats = Stats(replayed.stats.seconds, choice.out_of_budget, choice.from_record)
         decisions = tuple(auto.Decision(subject, tuple(map(tuple, options))) for subject, options in choice.decisions)
-        return Schedule(self, replayed._plan, stats, Origin(machine, decisions))
+        return Schedule(replayed.program, replayed._plan, stats, Origin(machine, decisions))
 
     @property
     def _scop(self) -> Scop:

@@ -359,4 +359,5 @@ def checked_budget(budget: Any) -> float | None:
 
 
 def _restore(program: Schedulable, text: str, stats: Stats, origin: Origin) -> Schedule:
-    return Schedule(program, program.replay(text)._plan, stats, origin)
+    replayed = program.replay(text)
+    return Schedule(replayed.program, replayed._plan, stats, origin)

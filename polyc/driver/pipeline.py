@@ -8,7 +8,7 @@ from __future__ import annotations
 import time
 import warnings
 from collections.abc import Callable
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from dataclasses import astuple, dataclass, field
 from typing import Any
 
@@ -24,7 +24,7 @@ from polyc.ir.printer import to_text
 from polyc.ir.verifier import verify
 from polyc.poly import auto, lowering, sets
 from polyc.poly.auto.driver import DEFAULT_BUDGET
-from polyc.poly.extraction.normalize import normalize
+from polyc.poly.extraction.normalize import respell, simplify
 from polyc.poly.extraction.statements import scop_of
 from polyc.poly.interop import isl_trees, views
 from polyc.poly.model.scop import Scop
@@ -45,6 +45,21 @@ class Chosen(auto.Outcome):
     """The output of the stage "schedule"."""
 
     from_record: bool = False
+
+
+def normalized(job: Job) -> Function:
+    """The normal form; or the statements as they are written, for a saved schedule that names just those."""
+    written = simplify(job.output("source"))
+    respelled = respell(written)
+    saved = (
+        job.given if job.given is not None or not job.use_records else tuning_records.read(job.function, job.machine)
+    )
+    if respelled == written or not isinstance(saved, str):
+        return respelled
+    with suppress(ScheduleError):  # a damaged schedule is reported when it is replayed
+        if not serialization.is_for(scop_of(respelled), saved) and serialization.is_for(scop_of(written), saved):
+            return written
+    return respelled
 
 
 def choose_plan(job: Job) -> Chosen:
@@ -82,7 +97,7 @@ def _machine_code(job: Job) -> codegen.ObjectCode:
 
 STAGES: tuple[tuple[str, Callable[[Job], Any]], ...] = (
     ("source", lambda job: job.function),
-    ("normalize", lambda job: normalize(job.output("source"))),
+    ("normalize", normalized),
     ("model", lambda job: scop_of(job.output("normalize"))),
     ("schedule", choose_plan),
     ("loops", lambda job: lowering.lower(job.function, job.output("schedule").plan, job.machine)),

@@ -1,11 +1,13 @@
 """Schedule JSON."""
 
 import json
+import pickle
 from pathlib import Path
 
 import pytest
 
 import polyc
+from polyc.driver import tuning_records
 from tests.poly import kernels
 from tests.poly.harness import Case
 
@@ -80,3 +82,33 @@ def test_replay_checks_each_step_again():
     with pytest.raises(polyc.IllegalScheduleError, match="step 1 of the schedule: cannot reverse k") as caught:
         Case(*kernels.MATMUL, strict=True).program.replay(text)
     assert caught.value.array == "C"
+
+
+SKIPPING = """
+def f(A, B, C):
+    for i in range(A.shape[0]):
+        for k in range(A.shape[1]):
+            if A[i, k] > 0.7:
+                for j in range(B.shape[1]):
+                    C[i, j] += A[i, k] * B[k, j]
+"""
+
+
+def test_a_schedule_for_statements_that_are_now_respelled_still_replays():
+    """The sample names the loops of a product under a condition, which normalization gives several versions."""
+    saved = (Path(__file__).parent / "samples" / "schedule_as_written.json").read_text()
+    case = Case(SKIPPING, (40, 36), (36, 64), (40, 64), strict=False)
+    assert json.loads(case.start.to_json())["statements"] != json.loads(saved)["statements"]
+    schedule = case.check(case.program.replay(saved), compiled=True)
+    for same in (
+        schedule,
+        pickle.loads(pickle.dumps(schedule)),
+        pickle.loads(pickle.dumps(schedule.compile())).schedule,
+    ):
+        assert same.to_json() == saved and "parallel" in str(same)
+    function = case.program.translation.function
+    tuning_records.write(function, polyc.machine(), saved, 1e-3)
+    try:
+        assert polyc.jit(case.function).kernel(*case.arguments()).schedule.steps[:2] == schedule.steps
+    finally:
+        tuning_records.path(function, polyc.machine()).unlink()

@@ -232,7 +232,8 @@ class PlannedModel(Model):
 
     def _has_statements_of(self, number: int, schedule: str) -> bool:
         """The floating-point mode decides some rewrites, and with them a kernel's statements."""
-        return serialization.is_for(pipeline.Job(self.plan.launches[number].function).output("model"), schedule)
+        job = pipeline.Job(self.plan.launches[number].function, given=schedule)
+        return serialization.is_for(job.output("model"), schedule)
 
     def _kernel_keys(self) -> list[tuple[tuple[str, ...], int]]:
         """What names a kernel in saved schedules: its nodes, and its place among the kernels of just those nodes."""

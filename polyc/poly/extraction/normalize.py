@@ -55,9 +55,18 @@ _MOST_PIECES = 4
 
 
 def normalize(function: Function) -> Function:
-    """The same function, with each affine check made once, before anything that it is sure to follow."""
-    known = known_facts(function)
-    body = _region(function.body, known)
+    """The same function, in the form that the scheduler knows best."""
+    return respell(simplify(function))
+
+
+def simplify(function: Function) -> Function:
+    """The same statements, with each affine check made once, before anything that it is sure to follow."""
+    return replace(function, body=_region(function.body, known_facts(function)))
+
+
+def respell(function: Function) -> Function:
+    """A simplified function, in which statements may have been removed, or given several versions."""
+    known, body = known_facts(function), function.body
     if (inlined := without_index_tables(body)) != body:
         body = _region(inlined, known)
     body = with_guessed_rows(body, known, dict(function.estimates), _region)

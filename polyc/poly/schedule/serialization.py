@@ -51,6 +51,10 @@ def is_for(source: Scop, text: str | bytes) -> bool:
     return _difference(_document(text)["statements"], _outline(source)) is None
 
 
+def as_text(text: str | bytes) -> str:
+    return json.dumps(_document(text))
+
+
 def _document(text: Any) -> dict[str, Any]:
     if not isinstance(text, str | bytes | bytearray):
         raise ScheduleError(f"a schedule is read from the text that to_json() gave, not from {text!r:.80}")
