@@ -19,7 +19,7 @@ from polyc.vector.analysis.loops import has_pure_bounds
 from polyc.vector.emitter import Emitter
 
 #: The blocks of `lanes * unroll` iterations between two looks at the result, and the fewest that repay one.
-_STRIP, _FEWEST_BLOCKS = 128, 16
+_STRIP, _FEWEST_BLOCKS = 128, 64
 
 
 def stop_when_settled(out: Emitter, loop: For) -> Body | None:
