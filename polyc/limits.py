@@ -15,3 +15,8 @@ MOST_DEPTH = 1500
 MOST_SYNTAX_DEPTH = 250
 #: Python calls being inlined at once.
 MOST_CALL_DEPTH = 32
+
+#: Scratch memory may be as large as the program's own arrays, and this much more for each thread.
+SCRATCH_PER_THREAD = 16 << 20
+#: The elements of an array that each thread may copy to scatter a sum into, however short the loop.
+MOST_BINS = 1 << 16

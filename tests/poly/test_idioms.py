@@ -8,7 +8,7 @@ import pytest
 import polyc
 from polyc.backend import target
 from polyc.driver import compilation
-from polyc.ir import Op, Select
+from polyc.ir import For, If, Op, Select
 from polyc.ir.traversal import find
 from tests.poly.test_auto import _TINY_CACHES, AVX2, nests, register_tiles, scratch_bytes
 
@@ -166,6 +166,53 @@ def test_a_scattered_sum_is_gathered():
 
 def test_a_histogram_is_shared_among_threads():
     assert any(loop.parallel for _, loops in nests(scheduled(histogram, 3000)) for loop in loops)
+
+
+def deposit(position, grid):
+    for p in range(len(position)):
+        cell = int(position[p])
+        share = position[p] - cell
+        grid[cell] += 1 - share
+        grid[cell + 1] += share
+
+
+def test_bins_of_a_symbolic_size_are_shared_among_threads_if_they_are_few():
+    schedule = polyc.program(deposit, np.zeros(10**6), np.zeros(50), symbolic=True).autoschedule(machine=AVX2)
+    (choice,) = (branch for branch in find(schedule.lower(AVX2).body, If) if branch.otherwise)
+    assert [any(loop.parallel for loop in find(arm, For)) for arm in (choice.then, choice.otherwise)] == [True, False]
+    kernel = schedule.compile(threads=3)
+    for points, cells in ((0, 2), (1003, 7), (11, 900)):
+        kernel.check(np.random.default_rng(0).integers(0, 4 * cells - 4, points) / 4, np.ones(cells))
+    with pytest.raises(IndexError):
+        kernel(np.full(1003, 6.5), np.ones(7))
+
+
+def feedback_filter(a, y):
+    for i in range(len(y)):
+        for k in range(1, min(i + 1, len(a))):
+            y[i] -= a[k] * y[i - k]
+
+
+def back_substitution(a, y):
+    for i in range(len(y) - len(a), -1, -1):
+        total = 0.0
+        for k in range(1, len(a)):
+            total += a[k] * y[i + k]
+        y[i] -= total
+
+
+def oldest_first(a, y):
+    for i in range(len(a), len(y)):
+        for k in range(len(a)):
+            y[i] -= a[k] * y[i - len(a) + k]
+
+
+@pytest.mark.parametrize("function", [feedback_filter, back_substitution, oldest_first])
+def test_a_short_sum_in_a_recurrence_takes_its_newest_term_last(function):
+    inputs = np.linspace(0.1, 0.01, 9), np.random.default_rng(0).random(5003)
+    schedule = polyc.program(function, *inputs).autoschedule(machine=AVX2)
+    assert any(step.kind == "reverse" for step in schedule.steps) == (function is not oldest_first)
+    schedule.compile().check(*inputs)
 
 
 @pytest.mark.parametrize("function, n", [(smoothing, 5000), (forces, 3000), (blur_colours, 600)])

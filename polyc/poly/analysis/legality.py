@@ -10,7 +10,7 @@ import islpy as isl
 from polyc.hardware import Machine
 from polyc.ir import Buffer, Expr, Load, Store, build
 from polyc.ir.analysis.flags import flag_test
-from polyc.ir.traversal import children, walk
+from polyc.ir.traversal import children, is_pure, walk
 from polyc.poly import sets
 from polyc.poly.analysis.dependences import (
     Conditions,
@@ -82,6 +82,13 @@ def carried_by(scop: Scop, nest: Nest) -> Iterator[tuple[Dependence, isl.Set]]:
 def carried_reductions(scop: Scop, nest: Nest) -> dict[Buffer, str]:
     """The arrays that different iterations accumulate into, each with one of the operations that do so."""
     return dict(_carried_sums(scop, nest))
+
+
+def scattered_sums(scop: Scop, nest: Nest) -> set[Buffer]:
+    """The arrays that a loop sums into, at elements that data choose."""
+    accesses = (access for name in nest.statements for access in scop.statements[name].accesses)
+    chosen = {access.buffer for access in accesses if access.writes and not all(map(is_pure, access.indices))}
+    return chosen and chosen.intersection(carried_reductions(scop, nest))
 
 
 def shared_sums(scop: Scop, nest: Nest) -> list[tuple[Buffer, str]]:

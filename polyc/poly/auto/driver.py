@@ -9,6 +9,7 @@ from functools import partial
 from math import inf, prod
 
 from polyc.hardware import Machine
+from polyc.limits import SCRATCH_PER_THREAD
 from polyc.poly import sets
 from polyc.poly.auto.arrangement import arrange
 from polyc.poly.auto.rules.preparation import prepare
@@ -29,9 +30,6 @@ _TRIALS_PER_SECOND, _OPERATIONS_PER_SECOND = 500, 1_000_000
 
 #: More operations for ISL to finish that simple schedule with, and as many again for the source order if it cannot.
 _GRACE = 2_000_000
-
-#: Scratch memory may be as large as the program's own arrays, and this much more for each thread.
-_SCRATCH_PER_THREAD = 16 << 20
 
 
 @dataclass(frozen=True)
@@ -160,7 +158,7 @@ def new_search(
     overrides: Mapping[str, str] | None = None,
 ) -> Search:
     trials = inf if budget is None else budget * _TRIALS_PER_SECOND
-    limit = _own_bytes(plan.scop) + _SCRATCH_PER_THREAD * machine.cores
+    limit = _own_bytes(plan.scop) + SCRATCH_PER_THREAD * machine.cores
     return Search(machine, rough_work(plan.scop, plan.tree.leaves), limit, strategy, cost, overrides or {}, trials)
 
 

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from polyc.ir import Allocate, Body, Buffer, Const, Expr, For, Let, Load, Store, Var, build
+from polyc.ir import Allocate, Body, Buffer, Const, Expr, For, If, Let, Load, Store, Var, build
 from polyc.ir.node import Node
 from polyc.ir.operations import identity
-from polyc.ir.traversal import free_vars, rewrite, substitute
+from polyc.ir.traversal import find, free_vars, rewrite, substitute
+from polyc.limits import MOST_BINS, SCRATCH_PER_THREAD
+from polyc.poly.analysis.legality import scattered_sums
 from polyc.poly.codegen.insertion_point import InsertionPoint
 from polyc.poly.codegen.scanning import bounding_box, named
 from polyc.poly.model.scop import is_private_axis, label_of, redirect, subscript_vars
@@ -21,6 +23,9 @@ _UNEVEN_SHARES = 16
 
 #: The most elements in an accumulator that is copied for that many shares.
 _SMALL_SUM = 64
+
+#: The terms that repay clearing one private bin, and adding it to the result.
+_TERMS_PER_BIN = 4
 
 
 def collapse(outer: For, names: set[str]) -> For:
@@ -64,7 +69,23 @@ def with_private_sums(
     )
     for partial in partials:
         body = (Allocate(partial, body),)
-    return body
+    scattered = scattered_sums(insertion.scop, nest)
+    fits = _bins_fit(loop, [buffer for buffer, _ in reductions if buffer in scattered], shares)
+    return body if fits == build.TRUE else (If(fits, body, (replace(loop, parallel=False),), loop.location),)
+
+
+def _bins_fit(loop: For, scattered: Iterable[Buffer], shares: int) -> Expr:
+    """A scatter copies whole arrays. Where only the call knows their sizes, they must prove small beside the loop."""
+    bins = size = build.index(0)
+    for buffer in scattered:
+        count = build.product(extent for extent in buffer.shape if not is_private_axis(extent))
+        bins, size = bins + count, size + count * buffer.dtype.size
+    if isinstance(bins, Const):
+        return build.TRUE
+    are_few = build.le(_TERMS_PER_BIN * shares * bins, (loop.stop - loop.start) // loop.step)
+    if find(loop.body, For):  # Each iteration may add many terms.
+        are_few |= build.le(bins, MOST_BINS)
+    return are_few & build.le(size, SCRATCH_PER_THREAD)
 
 
 def _is_worth_balancing(insertion: InsertionPoint, nest: Nest, reductions: Sequence[tuple[Buffer, str]]) -> bool:

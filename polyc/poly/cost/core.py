@@ -8,7 +8,7 @@ from math import prod
 
 from polyc.hardware import Machine
 from polyc.ir import Expr, Load, Store
-from polyc.ir.traversal import free_vars
+from polyc.ir.traversal import free_vars, is_pure
 from polyc.poly.analysis.dependences import between, is_zero
 from polyc.poly.analysis.legality import lanes_of
 from polyc.poly.cost.geometry import Geometry
@@ -138,6 +138,9 @@ class Core:
         depth, leaf, statement = self.innermost, self.leaf, self.scop.statements[self.leaf.statement]
         if depth is None or not isinstance(statement.body, Store):
             return 0.0
+        chosen = tuple(index for index in statement.body.indices if not is_pure(index))
+        if statement.body.reduction and set(free_vars(chosen)).intersection(free_vars(leaf.levels[depth].value)):
+            return 0.0  # Neighbouring terms of a scatter seldom meet.
         nest, longest = self.tree.nest(leaf.statement, depth), 0.0
         for other in nest.leaves if len(nest.leaves) <= 16 else (leaf,):
             for dependence in between(self.scop, self.scop.statements[other.statement], statement):

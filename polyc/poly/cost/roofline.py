@@ -9,8 +9,8 @@ from math import prod
 
 from polyc.hardware import Machine
 from polyc.ir import Buffer, Expr, Load, build
-from polyc.ir.traversal import find
-from polyc.poly.analysis.legality import carried_reductions
+from polyc.ir.traversal import find, free_vars
+from polyc.poly.analysis.legality import carried_reductions, scattered_sums
 from polyc.poly.analysis.lifetimes import private_depth, users_of_temporaries
 from polyc.poly.analysis.packing import operands
 from polyc.poly.cost.core import Core
@@ -231,7 +231,9 @@ class _Estimator:
         runs = max(self.shapes[name].runs(nest.depth) for name in nest.statements)
         shared = [use.footprint(nest.depth)[0] for use in uses if use.start <= nest.depth]
         handed = 0.1 * min(sum(shared), machine.private_cache.size) / machine.core_memory_bandwidth
-        summed = carried_reductions(self.scop, nest)
+        # Bins of a symbolic size are copied only where the call shows that this is cheap.
+        tested = {buffer for buffer in scattered_sums(self.scop, nest) if free_vars(buffer)}
+        summed = set(carried_reductions(self.scop, nest)) - tested
         sums = max((use.footprint(nest.depth)[0] for use in uses if use.stream.buffer in summed), default=0.0)
         return runs * (2 * machine.dispatch_seconds + handed + 3 * machine.cores * sums / machine.core_memory_bandwidth)
 

@@ -19,8 +19,10 @@ from math import inf
 from polyc.ir import Const, Op, Var, build
 from polyc.ir.algebra import linear
 from polyc.ir.costs import instructions
-from polyc.ir.traversal import find, free_vars, is_pure
-from polyc.poly.analysis.legality import carried_reductions, element_bytes
+from polyc.ir.traversal import find, free_vars
+from polyc.limits import MOST_BINS
+from polyc.poly.analysis.legality import carried_reductions, element_bytes, scattered_sums
+from polyc.poly.auto.rules.feedback import newest_term_last
 from polyc.poly.auto.rules.fusion import is_free
 from polyc.poly.auto.rules.rows import iterator_of
 from polyc.poly.auto.rules.windows import rebase_windows
@@ -46,8 +48,6 @@ _LARGEST_GANG = 400
 
 #: The statements of a body that is split at a pivot. Each becomes up to nine.
 _MOST_SPLIT = 3
-
-_MOST_BINS = 1 << 16
 
 #: Tasks for each thread, so that a slow one does not hold up the rest.
 _TASKS = 8
@@ -77,8 +77,7 @@ def candidates(search: Search, plan: Plan, scope: SearchScope) -> Iterator[Candi
     if _is_innermost(nest) and _has_own_loops(plan, nest):
         serial = [("scalar", plan), *_divergent(search, plan, scope)]
     elif _is_innermost(nest):
-        lanes = None if _is_sparse_row(plan, nest) else _vectorized(search, plan, scope)
-        serial = [(f"{nest.name} in lanes", lanes) if lanes else ("scalar", plan)]
+        serial = list(_innermost(search, plan, scope))
     else:
         serial = [(label, each) for label, each in _serial(search, plan, scope, free, threads and not free) if each]
     for label, each in serial:
@@ -102,6 +101,19 @@ def uses_the_machine(search: Search, plan: Plan, scope: SearchScope) -> bool:
     if vector is None or shape.trip(vector) < SHORT_LOOP or any(s.steps[vector] > 1 for s in streams(plan.scop, shape)):
         return False
     return any(loop.parallel for loop in loops) or not search.could_use_threads(plan, scope.inside())
+
+
+def _innermost(search: Search, plan: Plan, scope: SearchScope) -> Iterator[tuple[str, Plan]]:
+    """Lanes where they are legal. A scatter updates memory lane by lane, so scalar code may do as well."""
+    nest = _outer(plan, scope)
+    if ordered := newest_term_last(plan, nest):
+        yield "scalar, with the newest term last", ordered
+        return
+    lanes = None if _is_sparse_row(plan, nest) else _vectorized(search, plan, scope)
+    if lanes is None or scattered_sums(plan.scop, nest):
+        yield "scalar", plan
+    if lanes:
+        yield f"{nest.name} in lanes", lanes
 
 
 def _serial(search: Search, plan: Plan, scope: SearchScope, free: bool, inner_threads: bool) -> Iterator[Candidate]:
@@ -129,7 +141,7 @@ def _serial(search: Search, plan: Plan, scope: SearchScope, free: bool, inner_th
         walks_rows = any(s.steps[scope.depth] * s.buffer.dtype.size >= LINE and s.varies[last] for s in accesses)
         most = rows_in_flight(lanes) if walks_rows else inf
         yield from _across(search, plan, scope, min(shape.trip(scope.depth), most) / lanes)
-    if not free and vector is None and is_next_to_last:
+    if not free and vector is None and is_next_to_last and shape.trip(last) > SHORT_LOOP:
         yield from _diagonals(plan, scope, lanes)
     is_transposing = any(s.steps[last] * s.buffer.dtype.size >= LINE and s.steps[scope.depth] == 1 for s in accesses)
     if free and is_transposing and is_next_to_last and not scope.tiled and len(nest.children) == 1:
@@ -240,10 +252,9 @@ def _threaded(search: Search, plan: Plan, scope: SearchScope, name: str) -> Plan
     sums = carried_reductions(plan.scop, nest)
     statements = [plan.scop.statements[each] for each in nest.statements]
     # A sum into elements that data choose needs a copy of the whole array for each thread.
-    scattered = {
-        a.buffer for s in statements for a in s.accesses if a.buffer in sums and not all(map(is_pure, a.indices))
-    }
-    if not all(isinstance(size := build.product(b.shape), Const) and size.value <= _MOST_BINS for b in scattered):
+    # Symbolic sizes are tested at the call.
+    bins = (build.product(buffer.shape) for buffer in scattered_sums(plan.scop, nest))
+    if any(isinstance(count, Const) and count.value > MOST_BINS for count in bins):
         return None
     trip = geometry(plan.scop, heaviest(plan)).trip(scope.depth)
     if not nest.loop.lock_step or sums:
