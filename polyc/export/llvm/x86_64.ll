@@ -1,18 +1,31 @@
 ; The words of CPUID that report instruction sets. A vector set counts only if the system also saves its registers.
+; A virtual machine traps each CPUID, which takes tens of microseconds, so no leaf is read twice or in vain.
 
 define internal i64 @read_cpu_features() cold nounwind {
 entry:
-  %highest = call i32 @cpuid(i32 0, i32 0, i32 0)
+  %vendor = call { i32, i32, i32, i32 } @cpuid(i32 0, i32 0)
+  %highest = extractvalue { i32, i32, i32, i32 } %vendor, 0
   %has_seven = icmp uge i32 %highest, 7
   %seven.valid = sext i1 %has_seven to i32
-  %basic = call i32 @cpuid(i32 1, i32 0, i32 2)
-  %extended = call i32 @cpuid(i32 u0x80000001, i32 0, i32 2)
-  %b = call i32 @cpuid(i32 7, i32 0, i32 1)
-  %c = call i32 @cpuid(i32 7, i32 0, i32 2)
-  %one = call i32 @cpuid(i32 7, i32 1, i32 0)
+  %basic.words = call { i32, i32, i32, i32 } @cpuid(i32 1, i32 0)
+  %basic = extractvalue { i32, i32, i32, i32 } %basic.words, 2
+  %extended.words = call { i32, i32, i32, i32 } @cpuid(i32 u0x80000001, i32 0)
+  %extended = extractvalue { i32, i32, i32, i32 } %extended.words, 2
+  %seven = call { i32, i32, i32, i32 } @cpuid(i32 7, i32 0)
+  %a = extractvalue { i32, i32, i32, i32 } %seven, 0
+  %b = extractvalue { i32, i32, i32, i32 } %seven, 1
+  %c = extractvalue { i32, i32, i32, i32 } %seven, 2
+  %last.subleaf = and i32 %a, %seven.valid
   %seven.b = and i32 %b, %seven.valid
   %seven.c = and i32 %c, %seven.valid
-  %seven.one = and i32 %one, %seven.valid
+  %has_subleaf = icmp ne i32 %last.subleaf, 0
+  br i1 %has_subleaf, label %subleaf, label %system
+subleaf:
+  %one.words = call { i32, i32, i32, i32 } @cpuid(i32 7, i32 1)
+  %one = extractvalue { i32, i32, i32, i32 } %one.words, 0
+  br label %system
+system:
+  %seven.one = phi i32 [0, %entry], [%one, %subleaf]
   %osxsave = and i32 %basic, u0x8000000
   %can_ask = icmp ne i32 %osxsave, 0
   br i1 %can_ask, label %ask, label %gather
@@ -21,7 +34,7 @@ ask:
   %enabled = extractvalue { i32, i32 } %answer, 0
   br label %gather
 gather:
-  %saved = phi i32 [0, %entry], [%enabled, %ask]
+  %saved = phi i32 [0, %system], [%enabled, %ask]
   %saved.avx = and i32 %saved, u0x6
   %saved.512 = and i32 %saved, u0xE6
   %has.avx = icmp eq i32 %saved.avx, u0x6
@@ -34,15 +47,8 @@ gather:
   ; FEATURES
 }
 
-; EAX, EBX or ECX, for 0, 1 or 2.
-define internal i32 @cpuid(i32 %leaf, i32 %subleaf, i32 %register) nounwind {
+; EAX, EBX, ECX and EDX.
+define internal { i32, i32, i32, i32 } @cpuid(i32 %leaf, i32 %subleaf) nounwind {
   %words = call { i32, i32, i32, i32 } asm sideeffect "cpuid", "={ax},={bx},={cx},={dx},{ax},{cx}"(i32 %leaf, i32 %subleaf)
-  %a = extractvalue { i32, i32, i32, i32 } %words, 0
-  %b = extractvalue { i32, i32, i32, i32 } %words, 1
-  %c = extractvalue { i32, i32, i32, i32 } %words, 2
-  %is_a = icmp eq i32 %register, 0
-  %is_b = icmp eq i32 %register, 1
-  %other = select i1 %is_b, i32 %b, i32 %c
-  %word = select i1 %is_a, i32 %a, i32 %other
-  ret i32 %word
+  ret { i32, i32, i32, i32 } %words
 }
