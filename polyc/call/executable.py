@@ -10,10 +10,11 @@ from typing import Any
 from polyc.backend import loader
 from polyc.call.contract import Contract
 from polyc.call.invocation import Invoker
-from polyc.call.short_calls import BRIEF, TINY, runs_at_most
+from polyc.call.short_calls import BRIEF, runs_at_most
 from polyc.driver.compilation import Compiled
 from polyc.frontend.interface import Translation
-from polyc.ir import Var
+from polyc.ir import Const, Var, build
+from polyc.ir.analysis.work import is_large
 from polyc.ir.interpreter import evaluator
 
 _numbers = count()
@@ -31,7 +32,10 @@ class Executable:
         self.contract = Contract(translation)
         self.invoker = Invoker(self.contract)
         self.native = compiled.load()
-        self.is_tiny, self.is_brief = (runs_at_most(translation.function, most) for most in (TINY, BRIEF))
+        self.is_brief = runs_at_most(translation.function, BRIEF)
+        large = is_large(translation.function, compiled.machine)
+        # What the tuner has measured at fixed sizes counts for more than this guess.
+        self.is_tiny = build.FALSE if compiled.choice.from_record and isinstance(large, Const) else ~large
         self._is_tiny = evaluator(self.is_tiny)
         #: Raises the exception for a result other than 0. Whoever holds it keeps the code loaded.
         self.raise_for = partial(_raise_for, self.native)

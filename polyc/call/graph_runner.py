@@ -6,6 +6,7 @@ import sys
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import groupby
 from typing import Any
 
@@ -18,7 +19,9 @@ from polyc.graph import shapes
 from polyc.graph.kernels.arena import Arena
 from polyc.graph.kernels.plan import ExecutionPlan, Launch
 from polyc.graph.storage import aligned_empty
-from polyc.ir import Buffer, Const, Var, build
+from polyc.ir import Buffer, Const, Expr, Var, build
+from polyc.ir.analysis.work import most_operations
+from polyc.ir.interpreter import evaluate
 from polyc.ir.traversal import substitute
 
 tqdm = deferred("tqdm")  # most runs never need it
@@ -55,6 +58,18 @@ class Code:
         self.compiled: list[Compiled] = [compiled[key] for key in keys]
         self.natives = [natives[key] for key in keys]
 
+    def operations(self, sizes: Sequence[int]) -> int:
+        """A bound on the work of a call. `sizes` are in the order of the plan's."""
+        total = 0
+        for launch, work in zip(self.launches, self._work):
+            pairs = zip(launch.function.params, launch.operands)
+            total += int(evaluate(work, {p.name: sizes[x.number] for p, x in pairs if isinstance(p, Var)}))
+        return total
+
+    @cached_property
+    def _work(self) -> list[Expr]:
+        return [most_operations(launch.function) for launch in self.launches]
+
 
 @dataclass(frozen=True)
 class Binding:
@@ -65,6 +80,8 @@ class Binding:
     input_shapes: tuple[tuple[int, ...], ...]
     output_shapes: tuple[tuple[int, ...], ...]
     arena: Arena
+    #: Whether the call is too small for the threads that code for any sizes has.
+    is_tiny: bool = False
 
     @staticmethod
     def of(plan: ExecutionPlan, code: Code, sizes: Mapping[str, int]) -> Binding:
@@ -118,7 +135,7 @@ class Frame:
     def run(self, arrays: Sequence[np.ndarray], threads: int) -> None:
         """The whole model in one native call. `arrays` are the inputs, then the outputs."""
         self.point_at(arrays)
-        result = loader.call(*self._sequence, threads)
+        result = loader.call(*self._sequence, self._threads(threads))
         if result:
             wave = min(int(self._table[1]), len(self._waves) - 1)
             self._fail(self._waves[wave][int(self._branches[wave][1]) if wave in self._branches else 0], result)
@@ -129,7 +146,7 @@ class Frame:
     def run_launch(self, number: int, threads: int) -> float:
         """Run one launch, and return the seconds that it took."""
         start = time.perf_counter()
-        result = loader.call(*self._calls[number], threads)
+        result = loader.call(*self._calls[number], self._threads(threads))
         seconds = time.perf_counter() - start
         if result:
             self._fail(number, result)
@@ -151,6 +168,9 @@ class Frame:
             return result
 
         return tuple(sizes[p.name] if isinstance(p, Var) else copied(p, stored[x.space][x.number]) for p, x in pairs)
+
+    def _threads(self, most: int) -> int:
+        return 1 if self.binding and self.binding.is_tiny else most
 
     def _fail(self, number: int, result: int) -> None:
         assert self.binding is not None

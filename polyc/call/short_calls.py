@@ -1,4 +1,4 @@
-"""Which calls are so short that they should keep the GIL and stay on one thread."""
+"""Which calls are so short that they should keep the GIL."""
 
 from __future__ import annotations
 
@@ -9,9 +9,8 @@ from polyc.ir.analysis.bounds import Range, value_range
 from polyc.ir.analysis.work import Work, most_work
 from polyc.ir.traversal import find
 
-#: Statements run. A call of so few cannot gain from threads.
-TINY = 1 << 11
-#: Giving up the GIL and watching for Ctrl-C take three system calls, which is a tenth of the time of this many.
+#: Giving up the GIL and watching for Ctrl-C take three system calls, which is a tenth of the time of this many
+#: statements.
 BRIEF = 1 << 16
 
 

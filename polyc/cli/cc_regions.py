@@ -12,7 +12,6 @@ from polyc.driver.lock import compiling
 from polyc.errors import InternalError, PolycError, UnsupportedError
 from polyc.export.llvm.host import feature_mask
 from polyc.export.objects import Destination, kernel_object, runtime_object
-from polyc.export.resources import is_large
 from polyc.export.text.splicing import Linkage, splice
 from polyc.frontend.c.outlining import Version, outline
 from polyc.frontend.c.syntax.preprocessing import inspect_compiler
@@ -20,6 +19,7 @@ from polyc.frontend.c.syntax.regions import Region, find_regions
 from polyc.frontend.c.syntax.unit import Unit
 from polyc.hardware import Machine
 from polyc.ir import FloatMode
+from polyc.ir.analysis.work import is_large
 from polyc.source import Location
 
 _COVERAGE = ("--coverage", "-coverage", "-ftest-coverage")
@@ -49,9 +49,10 @@ def compile_regions(
             destination = _destination(flags, triple, options)
             kernels = [kernel_object(version.function, destination) for version in versions]
             images |= {**dict(kernels), "runtime": runtime_object(destination)}
-            mask = feature_mask(destination.described())
+            machine = destination.described()
             for version, (symbol, _) in zip(versions, kernels):
-                compiled.append((version, Linkage(symbol, mask, is_large(version.function), options.polyc_threads)))
+                large = is_large(version.function, machine)
+                compiled.append((version, Linkage(symbol, feature_mask(machine), large, options.polyc_threads)))
             if options.polyc_verbose:
                 _say(region.location, "note", "compiled " + " and ".join(map(_sizes, versions)))
         except (UnsupportedError, InternalError) as error:

@@ -85,7 +85,7 @@ def compile_function(
         machine = machine or calibration.machine(threads)
         machine = _awake(machine) if awake else machine
         if schedule is None or isinstance(schedule, str):
-            job = pipeline.Job(function, machine, given=schedule, may_give_up=schedule is None)
+            job = pipeline.Job(function, machine, given=schedule, may_give_up=schedule is None, threads_by_size=True)
         else:
             job = schedule._job(machine)
         compiled = Compiled(key, job.output("asm"), job.choice(), machine)

@@ -9,7 +9,7 @@ import time
 import warnings
 from collections.abc import Callable
 from contextlib import nullcontext, suppress
-from dataclasses import astuple, dataclass, field
+from dataclasses import astuple, dataclass, field, replace
 from typing import Any
 
 from polyc.backend import codegen
@@ -24,6 +24,7 @@ from polyc.ir.printer import to_text
 from polyc.ir.verifier import verify
 from polyc.poly import auto, lowering, sets
 from polyc.poly.auto.driver import DEFAULT_BUDGET
+from polyc.poly.auto.large_sizes import has_threads, larger_estimates
 from polyc.poly.extraction.normalize import respell, simplify
 from polyc.poly.extraction.statements import scop_of
 from polyc.poly.interop import isl_trees, views
@@ -77,8 +78,20 @@ def choose_plan(job: Job) -> Chosen:
     if start := recorded or requested_plan(job.function.body, scop):
         outcome = auto.schedule_children(start, machine)
     else:
-        outcome = auto.autoschedule(scop, machine, job.cost, job.budget)
+        outcome = _searched(job)
     return Chosen(outcome.plan, outcome.decisions, outcome.out_of_budget, from_record=recorded is not None)
+
+
+def _searched(job: Job) -> auto.Outcome:
+    """The search's result at the example sizes; or at larger ones, if only those bring threads."""
+    scop, machine = job.output("model"), job.machine
+    outcome = auto.autoschedule(scop, machine, job.cost, job.budget)
+    if job.threads_by_size and (estimates := larger_estimates(job.function, outcome.plan, machine)):
+        larger = scop_of(replace(job.output("normalize"), estimates=tuple(estimates.items())))
+        other = auto.autoschedule(larger, machine, job.cost, job.budget)
+        if has_threads(other.plan) and (plan := Plan.source_order(scop).attempt(*other.plan.steps)):
+            return replace(other, plan=plan)
+    return outcome
 
 
 def _recorded_plan(job: Job) -> Plan | None:
@@ -124,6 +137,8 @@ class Job:
     budget: float | None = DEFAULT_BUDGET
     #: Whether loops that are too intricate for ISL are compiled as they are written, with a warning.
     may_give_up: bool = False
+    #: Whether each call will choose its threads by its sizes, so that small examples need not rule threads out.
+    threads_by_size: bool = False
     symbol: str = codegen.ENTRY
     #: The time of each stage that this job has run.
     seconds: dict[str, float] = field(default_factory=dict, init=False)

@@ -133,7 +133,9 @@ class Export:
         """Calls of equal functions with equal schedules share one."""
         if (call.function, steps) not in self._known_jobs:
             check_limits(call.function)
-            job = pipeline.Job(call.function, self._machine, given=steps, may_give_up=steps is None)
+            job = pipeline.Job(
+                call.function, self._machine, given=steps, may_give_up=steps is None, threads_by_size=True
+            )
             if call.is_marginal and steps is None:
                 job.leave_as_written()
             self._known_jobs[call.function, steps] = job

@@ -55,7 +55,8 @@ def kernel_object(function: Function, destination: Destination) -> tuple[str, by
 
     def build() -> bytes:
         machine = destination.measured()
-        text = pipeline.Job(function, machine, may_give_up=True, symbol=symbol).output("llvm").text
+        job = pipeline.Job(function, machine, may_give_up=True, threads_by_size=True, symbol=symbol)
+        text = job.output("llvm").text
         return codegen.compile_text([host.shared_among_objects(text)], machine, [symbol])
 
     with compiling():

@@ -7,18 +7,10 @@ from polyc.ir.analysis.bounds import Scope
 from polyc.ir.analysis.work import most_work
 from polyc.ir.traversal import nested
 
-#: Waking the workers costs about as much as running this many statements.
-_WORTH_THREADS = 1 << 17
 #: No count of statements needs to be told from this one.
 _ENDLESS = 1 << 62
 #: Room for the runtime to align a block, and to round its size up.
 _BLOCK_SLACK = 8192
-
-
-def is_large(function: Function) -> Expr:
-    """Could a call do enough work to be worth more than one thread? Give it the function before it is scheduled."""
-    work = work_bound(function)
-    return build.TRUE if work is None else build.le(_WORTH_THREADS, work)
 
 
 def work_bound(function: Function) -> Expr | None:

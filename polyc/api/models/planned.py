@@ -32,6 +32,7 @@ from polyc.graph.kernels.plan import ExecutionPlan, make_plan
 from polyc.graph.storage import aligned_empty, in_c_order
 from polyc.hardware import Machine
 from polyc.ir import FloatMode
+from polyc.ir.analysis.work import operations_worth_threads
 
 if TYPE_CHECKING:
     from polyc.api.schedule import Schedule
@@ -205,6 +206,9 @@ class PlannedModel(Model):
                 values = tuple(sizes[name] for name in self.plan.sizes)
                 is_special = values in self._codes or len(self._codes.keys() - {None}) < _SPECIALIZATIONS
                 binding = Binding.of(self.plan, self._code(values if is_special else None), sizes)
+                if not is_special:
+                    is_tiny = binding.code.operations(values) < operations_worth_threads(self.options.machine)
+                    binding = replace(binding, is_tiny=is_tiny)
                 if len(self._bindings) >= _MOST_BINDINGS:
                     del self._bindings[next(iter(self._bindings))]
                 self._bindings[given] = binding

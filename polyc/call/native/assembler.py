@@ -11,6 +11,7 @@ from polyc.backend.dispatcher import Bytecode, Opcode
 from polyc.call.native.c_api import address_of
 from polyc.ir import BOOL, INDEX, Const, DType, Expr, Op, Select, Var, build
 from polyc.ir.analysis.bounds import value_range
+from polyc.ir.traversal import free_vars
 
 Operand = Expr | int
 
@@ -156,3 +157,15 @@ class Assembler:
                 quotient = self.emit(Opcode.FLOORDIV, first, last)
                 return quotient if expr.name == "floordiv" else first - quotient * last
         raise NotExpressible
+
+
+def is_expressible(expr: Expr) -> bool:
+    """Can the dispatcher compute this from its variables?"""
+    trial = Assembler()
+    try:
+        for var in free_vars(expr):
+            trial.define(var, trial.count)
+        trial.finish(expr)
+    except NotExpressible:
+        return False
+    return True

@@ -22,7 +22,7 @@ from polyc.call.executable import Executable
 from polyc.call.footprints import PassedArray
 from polyc.call.invocation import warn_of
 from polyc.call.native import c_api
-from polyc.call.native.assembler import Assembler, NotExpressible
+from polyc.call.native.assembler import Assembler, NotExpressible, is_expressible
 from polyc.call.native.c_api import ALIGNED, C_ORDER, F_ORDER, WRITABLE, ArrayFields, DTypeFields, address_of
 from polyc.call.operands import ARRAY_TYPES, overlap
 from polyc.call.preconditions import Precondition
@@ -278,7 +278,10 @@ class _Writer:
                 slots.append(param)
             else:
                 slots.append(self._output(param) if source.kind == "output" else self._arrays[source.path].address)
-        threads = build.where(executable.is_tiny, executable.threads_when_tiny, executable.threads)
+        choices = executable.threads_when_tiny, executable.threads
+        threads = build.where(
+            executable.is_tiny if is_expressible(executable.is_tiny) else executable.is_brief, *choices
+        )
         call, entry = loader.runtime_address("polyc_call"), executable.native.entry
         status = code.emit(Opcode.CALL, call, entry, code.memory(slots), threads, executable.is_brief)
         code.emit(Opcode.CHECK, status, code.reference(executable.raise_for), into=0)

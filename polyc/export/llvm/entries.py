@@ -18,6 +18,7 @@ from polyc.export.interface import ALIGNMENT, ARENA, CONSTANTS, Parameter, Routi
 from polyc.export.llvm.host import feature_mask, for_any_cpu
 from polyc.hardware import Machine
 from polyc.ir import BOOL, INDEX, Body, Buffer, DType, Expr, Function, Let, Op, Status, Stmt, Store, Var, build
+from polyc.ir.analysis import work
 from polyc.ir.traversal import substitute
 
 _DECLARATIONS = """
@@ -51,7 +52,7 @@ def routine_texts(
     """The modules of one routine. `lowered` has the final form of each call's function."""
     stem = f"polyc.{routine.name}"
     symbols = {function: f"{stem}.{number}" for number, function in enumerate(dict.fromkeys(lowered))}
-    helpers = {f"{stem}.{name}": function for name, function in _helpers(routine, lowered).items()}
+    helpers = {f"{stem}.{name}": function for name, function in _helpers(routine, lowered, machine).items()}
     modules = [emit(function, machine, symbol).text for function, symbol in symbols.items()]
     modules += [emit(function, machine, symbol).text for symbol, function in helpers.items()]
     text = [
@@ -63,7 +64,7 @@ def routine_texts(
     return [*modules, for_any_cpu("\n".join(text), machine)]
 
 
-def _helpers(routine: Routine, lowered: Sequence[Function]) -> dict[str, Function]:
+def _helpers(routine: Routine, lowered: Sequence[Function], machine: Machine) -> dict[str, Function]:
     def helper(name: str, inputs: Sequence[Var], checks: Sequence[Stmt], results: Sequence[Expr]) -> Function:
         answers = Buffer("polyc_answers", INDEX, (build.const(len(results)),))
         body: Body = tuple(Store(answers, (build.const(k),), _bits(result)) for k, result in enumerate(results))
@@ -77,7 +78,7 @@ def _helpers(routine: Routine, lowered: Sequence[Function]) -> dict[str, Functio
 
     everything = [parameter.var for parameter in routine.parameters]
     is_large = build.any_of(
-        in_callers_terms(resources.is_large(call.function), k, call.function)
+        in_callers_terms(work.is_large(call.function, machine), k, call.function)
         for k, call in enumerate(routine.calls)
         if not call.is_marginal
     )
