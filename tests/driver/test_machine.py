@@ -34,7 +34,7 @@ def limited(group, cpus):
 @pytest.fixture(scope="module")
 def exported_quota():
     """The function that exported libraries call."""
-    text = resources.files("polyc.backend.export").joinpath("quota.ll").read_text()
+    text = resources.files("polyc.export.llvm").joinpath("quota.ll").read_text()
     text = text.replace("define internal i64 @cpu_quota", "define i64 @cpu_quota")
     library = link(compile_text([text], target.host(), ["cpu_quota"]), ["cpu_quota"])
     yield ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_char_p, ctypes.c_char_p)(library["cpu_quota"])
