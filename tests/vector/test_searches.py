@@ -42,6 +42,12 @@ def test_argmax_and_argmin(dtype):
         assert kernel(x) == both_extremes(x)
 
 
+def test_argmax_of_a_type_that_is_only_stored():
+    jitted = polyc.jit(both_extremes)
+    for x in samples(np.float16, 1003, np.random.default_rng(0)):
+        assert jitted(x) == both_extremes(x)
+
+
 def test_the_first_true_ends_the_search():
     kernel = polyc.jit(lambda mask: np.argmax(mask)).kernel(np.zeros(1003, bool))
     assert "leave('unbeatable')" in kernel.stages["vectors"]

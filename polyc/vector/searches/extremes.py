@@ -57,7 +57,9 @@ def running_extremes(loop: For, path: IdlePath) -> list[Extreme]:
 
 def _comparisons(best: Load, term: Expr) -> dict[Expr, str]:
     """The ways to say that a term beats the best so far. A NaN never does, or else the first beats all, as in NumPy."""
-    found = {}
+    found: dict[Expr, str] = {}
+    if best.dtype.is_storage_only:
+        return found
     for name, logical, (low, high) in (("min", "and", (term, best)), ("max", "or", (best, term))):
         exact = logical if best.dtype is BOOL else name
         skipping = f"keep_{name}" if best.dtype.is_float else exact

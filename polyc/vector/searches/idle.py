@@ -91,6 +91,8 @@ class IdlePath:
                 return node.value
             case Select() if node.otherwise == build.FALSE:
                 return node.condition & node.then
+            case Select() if node.dtype.is_storage_only:
+                raise Unvectorizable
             case Select():
                 return build.where(node.condition, node.then, node.otherwise)
         return node
