@@ -41,7 +41,7 @@ class OutOfBudget(Exception):
 
 @contextmanager
 def budget(operations: float) -> Iterator[None]:
-    """Let ISL do this many of its elementary operations, about a million of which take a second. `inf` is no limit."""
+    """Let ISL do this many of its elementary operations. `inf` is no limit."""
     context = isl.DEFAULT_CONTEXT
     with LOCK:
         outer = context.get_max_operations()

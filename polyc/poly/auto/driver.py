@@ -25,8 +25,9 @@ from polyc.poly.tree import Leaf
 #: Nominal seconds of searching, after which the remaining nests get a simple schedule.
 DEFAULT_BUDGET = 8.0
 
-#: What a nominal second buys, on any machine: trials of the search, and operations of ISL.
-_TRIALS_PER_SECOND, _OPERATIONS_PER_SECOND = 500, 1_000_000
+#: What a nominal second buys, on any machine: trials of the search, and operations of ISL. A trial takes up to
+#: about 5,000 operations, so the trials run out first, and the nests that are done by then keep their schedules.
+_TRIALS_PER_SECOND, _OPERATIONS_PER_SECOND = 300, 2_000_000
 
 #: More operations for ISL to finish that simple schedule with, and as many again for the source order if it cannot.
 _GRACE = 2_000_000

@@ -28,6 +28,9 @@ _MARGIN = 0.98
 #: A nest with less than this share of the work, or fewer cycles than this, is not worth compile time.
 _NEGLIGIBLE_SHARE, _NEGLIGIBLE_CYCLES = 0.0004, 1500
 
+#: A longer body has few candidates, and must not use up the trials by its length alone.
+_MOST_CHARGED = 64
+
 
 @dataclass(frozen=True)
 class Decision:
@@ -76,7 +79,7 @@ class Search:
 
     def charge(self, plan: Plan) -> None:
         """Count a try at arranging these statements."""
-        self.trials -= len(plan.tree.leaves)
+        self.trials -= min(len(plan.tree.leaves), _MOST_CHARGED)
 
     def is_negligible(self, plan: Plan, share: float = _NEGLIGIBLE_SHARE) -> bool:
         return rough_work(plan.scop, plan.tree.leaves) < max(share * self.total_work, _NEGLIGIBLE_CYCLES)
