@@ -27,6 +27,7 @@ def is_contiguous(function):
 TAPS = {
     "clamped": loop(k, -9, 10, add(y[j], x[clamp(j + k, n)])),
     "mirrored taps": loop(k, 0, 3, add(y[j], x[clamp(j - 2 * k + 1, n)])),
+    "reflected": loop(k, -2, 3, add(y[j], x[clamp(n - 1 - build.op("abs", n - 1 - build.op("abs", j + k)), n)])),
     "wrapped": loop(k, -9, 10, add(y[j], x[(j + k) % n])),
     "tested": loop(k, -9, 10, If(build.le(0, j + k) & build.lt(j + k, n), (add(y[j], x[j + k]),))),
     "skipped": loop(k, -9, 10, If(build.lt(j + k, 0) | build.le(n, j + k), (), (add(y[j], x[j + k]),))),
@@ -103,9 +104,36 @@ def test_sliding_windows(function, dtype, width):
     np.testing.assert_array_equal(actual, expected)
 
 
-def test_a_window_in_lanes_runs_over_offsets():
-    image = np.zeros((64, 2000), np.uint8)
-    assert "factor=-1" in str(polyc.program(dilate, image, image.copy()).autoschedule().steps)
+def dilate_colors(image, out):
+    for row in range(len(image)):
+        for at in range(image.shape[1]):
+            for c in range(3):
+                out[row, at, c] = image[max(row - 1, 0) : row + 2, max(at - 1, 0) : at + 2, c].max()
+
+
+def box_sum(image, out):
+    h, w = image.shape
+    for row in range(h):
+        for at in range(w):
+            total = 0.0
+            for u in range(max(row - 2, 0), min(row + 3, h)):
+                for v in range(max(at - 2, 0), min(at + 3, w)):
+                    total += image[u, v]
+            out[row, at] = total
+
+
+@pytest.mark.parametrize(
+    ("function", "dtype", "shape"),
+    [(dilate, np.uint8, (17, 1001)), (dilate_colors, np.uint8, (17, 301, 3)), (box_sum, np.float64, (17, 301))],
+)
+def test_windows_in_lanes_are_contiguous(function, dtype, shape):
+    image = np.random.default_rng(0).integers(0, 256, shape).astype(dtype)
+    expected, actual = np.ones_like(image), np.ones_like(image)
+    function(image, expected)
+    kernel = polyc.jit(function, threads=1).kernel(image, actual)
+    kernel(image, actual)
+    np.testing.assert_array_equal(actual, expected)
+    assert "lanes(image[" in kernel.stages["vectors"] and "step=" not in kernel.stages["vectors"]
 
 
 def life(cells, after):

@@ -98,6 +98,8 @@ def _cases(op: Op) -> list[tuple[Expr, Expr]]:
             return [(first, build.le(first, last)), (last, build.le(last, first))]
         case "max":
             return [(first, build.le(last, first)), (last, build.le(first, last))]
+        case "abs":
+            return [(first, build.le(0, first)), (-first, build.le(first, 0))]
         case "lt" | "le":
             return [(build.TRUE, op), (build.FALSE, ~op)]
         case "eq" | "ne":

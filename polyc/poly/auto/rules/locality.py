@@ -65,7 +65,7 @@ def _better_orders(plan: Plan, depths: tuple[int, ...]) -> list[tuple[int, ...]]
     scop, shape = plan.scop, geometry(plan.scop, plan.tree.leaves[0])
     extents = {depth: shape.extent(depths[0], depth) for depth in depths}
     long = list(depths)
-    while len(long) > 1 and extents[long[-1]] <= SHORT_LOOP < max(extents.values()):
+    while len(long) > 1 and min(extents[long[-1]], shape.trip(long[-1])) <= SHORT_LOOP < max(extents.values()):
         long.pop()
     fixed, free, short = long[:-_PERMUTED], long[-_PERMUTED:], depths[len(long) :]
     scores = dict.fromkeys(((*fixed, *order, *short) for order in permutations(free)), 0.0)

@@ -13,8 +13,10 @@ from collections.abc import Iterator
 
 from polyc.ir import Var
 from polyc.ir.algebra import linear
+from polyc.ir.traversal import substitute
 from polyc.poly.auto.rules import loops
 from polyc.poly.auto.rules.rows import banded, iterator_of
+from polyc.poly.auto.rules.windows import rebase_windows, sliding
 from polyc.poly.auto.search import Candidate, Search, SearchScope, heaviest
 from polyc.poly.cost.core import SHORT_LOOP
 from polyc.poly.cost.geometry import geometry
@@ -70,17 +72,20 @@ def _with_channels(plan: Plan, scope: SearchScope) -> Plan | None:
     private = {a.memory for s in inside for a in s.accesses if any(map(is_private_axis, a.buffer.shape))}
     if len(counts) > 1 or any(private & other.touched for other in scop.statements.values() if other not in inside):
         return None
-    return banded(plan, scope.depth, [f"{heaviest(plan).levels[scope.depth].name}_channels"], [row])
+    name = f"{heaviest(plan).levels[scope.depth].name}_channels"
+    return banded(rebase_windows(plan, scope.depth), scope.depth, [name], [row])
 
 
 def _channels(scop: Scop, leaf: Leaf, depth: int, pixel: Var) -> tuple[Var, int] | None:
     """An inner iterator with n values, such that a step of `pixel` is n of its steps in every array; and n."""
     shape = geometry(scop, leaf)
     accesses = [a for a in scop.statements[leaf.statement].accesses if not all(map(is_private_axis, a.buffer.shape))]
+    windows = sliding(scop, leaf, depth)
+    elements = [(access.buffer, substitute(access.indices, windows)) for access in accesses]
     for inner in range(depth + 1, len(leaf.levels)):
         channel, count = iterator_of(scop, leaf, inner), round(shape.extent(depth, inner))
         if channel and 1 < count < SHORT_LOOP <= shape.extent(depth, depth):
-            steps = {tuple(stride(a.buffer, a.indices, var, scop) for var in (pixel, channel)) for a in accesses}
+            steps = {tuple(stride(*element, var, scop) for var in (pixel, channel)) for element in elements}
             if steps <= {(count, 1), (0, 0)}:
                 return channel, count
     return None

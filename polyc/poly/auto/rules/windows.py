@@ -9,7 +9,7 @@ With x in lanes, all lanes then make the same few steps, and each step loads one
 
 from __future__ import annotations
 
-from polyc.ir import Op
+from polyc.ir import Expr, Op
 from polyc.ir.algebra import Linear, linear
 from polyc.ir.analysis.bounds import split_extremum
 from polyc.ir.traversal import free_vars
@@ -27,6 +27,12 @@ def rebase_windows(plan: Plan, depth: int) -> Plan:
         if speed := _speed(plan.scop, inner.leaves[0], depth, inner.depth):
             plan = plan.attempt(Skew(inner.reference, outer.reference, -speed)) or plan
     return plan
+
+
+def sliding(scop: Scop, leaf: Leaf, depth: int) -> dict[Expr, Expr]:
+    """v + s x for the counter v of each window. In subscripts, that shows how they move with the loop at this depth."""
+    speeds = ((leaf.levels[d].value, _speed(scop, leaf, depth, d)) for d in range(depth + 1, len(leaf.levels)))
+    return {counter: counter + speed * leaf.levels[depth].value for counter, speed in speeds if speed}
 
 
 def _speed(scop: Scop, leaf: Leaf, outer: int, inner: int) -> int | None:
