@@ -61,7 +61,7 @@ def narrow(body: Body) -> Body:
         if buffer not in fixed and ranges.has_small_data(Load(buffer))
         if (dtype := _narrowest(ranges.of(Load(buffer)), buffer.dtype))
     }
-    originals = {Load(new): Load(old) for old, new in scalars.items()}
+    originals: dict[Expr, Expr] = {Load(new): Load(old) for old, new in scalars.items()}
 
     def bounds(expr: Expr) -> Range:
         return value_range(expr, lambda part: ranges.look_up(originals.get(part, part)))

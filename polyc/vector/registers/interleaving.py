@@ -10,8 +10,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import groupby, pairwise
 
-from polyc.ir import Body, If, Shuffle, Stmt, VectorStore, build
-from polyc.ir.traversal import nested
+from polyc.ir import Allocate, Block, Body, For, If, Let, Shuffle, Stmt, VectorStore, While, build
 from polyc.vector.analysis.effects import Region
 from polyc.vector.analysis.indices import constant
 from polyc.vector.analysis.references import Reference
@@ -34,7 +33,9 @@ def _inside(statement: Stmt) -> Stmt:
     if isinstance(statement, If):
         then, otherwise = map(interleave_stores, (statement.then, statement.otherwise))
         return replace(statement, then=then, otherwise=otherwise)
-    return replace(statement, body=interleave_stores(nested(statement))) if nested(statement) else statement
+    if isinstance(statement, For | While | Block | Let | Allocate):
+        return replace(statement, body=interleave_stores(statement.body))
+    return statement
 
 
 def _pattern(store: Stmt) -> tuple[str, int, int] | None:
