@@ -3,11 +3,16 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from math import prod
 from typing import Literal
 
-#: Python loops, NumPy expressions, a C region, or a traced graph.
-Kind = Literal["loops", "numpy", "c", "graph"]
-KINDS: tuple[Kind, ...] = ("loops", "numpy", "c", "graph")
+#: Python loops, those that data steer, NumPy expressions, a C region, or a traced graph.
+Kind = Literal["loops", "irregular", "numpy", "c", "graph"]
+KINDS: tuple[Kind, ...] = ("loops", "irregular", "numpy", "c", "graph")
+LOOP_KINDS: tuple[Kind, ...] = ("loops", "irregular", "c")
+
+#: Extreme values are the ends of an integer type, floats that are zero or not finite, and positions from the end.
+Values = Literal["usual", "extreme", "ascending"]
 
 #: An axis of an array is named for its size, or is a digit: a number of channels, which has no halo.
 SIZE_NAMES = "nmp"
@@ -18,7 +23,7 @@ class Array:
     """An argument. Each axis is longer than its size by the case's `halo`.
 
     One that `shares` the memory of another starts `shift` elements after it. An `index` array holds positions along
-    an axis of that size.
+    an axis of that size. A `flat` one has all its axes in one.
     """
 
     name: str
@@ -28,6 +33,8 @@ class Array:
     shares: str | None = None
     shift: int = 0
     index: str | None = None
+    values: Values = "usual"
+    flat: bool = False
 
 
 @dataclass(frozen=True)
@@ -57,7 +64,7 @@ class Case:
 
     @property
     def size_arguments(self) -> dict[str, int]:
-        return dict(zip(SIZE_NAMES, self.sizes)) if self.kind in ("loops", "c") else {}
+        return dict(zip(SIZE_NAMES, self.sizes)) if self.kind in LOOP_KINDS else {}
 
     @property
     def source(self) -> str:
@@ -68,4 +75,5 @@ class Case:
         return int(name) if name.isdigit() else self.sizes[SIZE_NAMES.index(name)]
 
     def shape(self, array: Array) -> tuple[int, ...]:
-        return tuple(self.size(axis) + self.halo * axis.isalpha() for axis in array.axes)
+        extents = tuple(self.size(axis) + self.halo * axis.isalpha() for axis in array.axes)
+        return (prod(extents),) if array.flat else extents

@@ -49,7 +49,8 @@ def guarded(count: int, dtype: np.dtype, at_end: bool) -> np.ndarray:
 
 def _geometry(case: Case, array: Array) -> tuple[list[int], int, int]:
     """In elements: the strides, the place of the first element, and the whole span."""
-    shape, strides = case.shape(array), [0] * len(array.axes)
+    shape = case.shape(array)
+    strides = [0] * len(shape)
     step = 2 if array.layout == "stepped" else 1
     for axis in range(len(shape))[:: 1 if array.layout == "F" else -1]:
         strides[axis] = step
@@ -63,7 +64,25 @@ def _geometry(case: Case, array: Array) -> tuple[list[int], int, int]:
 def _values(case: Case, array: Array, count: int) -> np.ndarray:
     generator = np.random.default_rng([case.seed, int(array.name[1:])])
     if array.index:
-        return generator.integers(0, max(1, case.size(array.index)), count)
+        size = case.size(array.index)
+        positions = generator.integers(-size if array.values == "extreme" else 0, max(1, size), count)
+        return np.sort(positions) if array.values == "ascending" else positions
+    if array.values == "extreme":
+        return _extreme_values(generator, np.dtype(array.dtype), count)
     if not array.dtype.startswith("float"):
         return generator.integers(0, 10, count)
     return generator.integers(-3, 13, count) * case.grid if case.grid else generator.uniform(0.05, 1, count)
+
+
+def _extreme_values(generator: np.random.Generator, dtype: np.dtype, count: int) -> np.ndarray:
+    """Values of both signs with many ties, among which the extreme ones are absent, rare or common."""
+    if dtype.kind == "f":
+        values, extremes = generator.integers(-40, 41, count) / 16, [np.nan, np.inf, -np.inf, 0.0, -0.0]
+    else:
+        limits = np.iinfo(dtype)
+        values, extremes = (
+            generator.integers(max(limits.min, -300), min(limits.max, 300), count),
+            [limits.min, limits.max],
+        )
+    is_extreme = generator.random(count) < generator.choice([0, 0.01, 0.1, 0.6])
+    return np.where(is_extreme, generator.choice(extremes, count), values)

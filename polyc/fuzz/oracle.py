@@ -6,7 +6,7 @@ import ast
 import re
 from collections.abc import Iterator
 
-from polyc.fuzz.cases import Case
+from polyc.fuzz.cases import LOOP_KINDS, Case
 
 _TOLERANCE = {"float32": 2e-4, "float64": 1e-10}
 _SUMS_AND_MATH_FUNCTIONS = re.compile(r"@|\.(sum|mean|tanh|exp|log)\(")
@@ -15,7 +15,7 @@ _SUMS_AND_MATH_FUNCTIONS = re.compile(r"@|\.(sum|mean|tanh|exp|log)\(")
 def tolerance(case: Case) -> float:
     """Zero asks for the same bits."""
     floats = [_TOLERANCE[array.dtype] for array in case.arrays if array.dtype in _TOLERANCE]
-    if not floats or (case.strict and case.kind in ("loops", "c")):
+    if not floats or (case.strict and case.kind in LOOP_KINDS):
         return 0
     if case.fastmath or _SUMS_AND_MATH_FUNCTIONS.search(case.body):
         return max(floats)
@@ -24,7 +24,7 @@ def tolerance(case: Case) -> float:
 
 def has_signed_zeros(case: Case) -> bool:
     """The least or the greatest of many zeros may be any of them."""
-    return not tolerance(case) and not re.search(r"\.(min|max)\(|= (min|max)\(|if .* [<>] A.*:", case.body)
+    return not tolerance(case) and not re.search(r"\.(min|max)\(|= (min|max)\(|if .* [<>]=? (A|best).*:", case.body)
 
 
 def _sums(node: ast.AST, counters: tuple[str, ...]) -> Iterator[ast.AST]:

@@ -10,7 +10,7 @@ from itertools import islice
 from time import monotonic
 from typing import Any
 
-from polyc.fuzz.cases import Array, Case
+from polyc.fuzz.cases import Case
 
 
 def shrink(case: Case, still_fails: Callable[[Case], bool], seconds: float) -> Case:
@@ -41,7 +41,7 @@ def _plainer_options(case: Case) -> Iterator[Case]:
     if case.steps:
         yield replace(case, steps=case.steps - 1)
     for array in case.arrays:
-        plain = Array(array.name, array.dtype, array.axes, index=array.index)
+        plain = replace(array, layout="C", shares=None, shift=0)
         if array != plain:
             yield replace(case, arrays=tuple(plain if other is array else other for other in case.arrays))
 
@@ -58,6 +58,8 @@ def _fewer_statements(case: Case) -> Iterator[Case]:
         match node:
             case ast.If() | ast.For(target=ast.Name(id="t")):
                 return [[], node.body]
+            case ast.AugAssign(target=ast.Name(id="rounds")):  # it ends a `while`
+                return []
         return [[]] if isinstance(node, ast.stmt) else []
 
     return _rewritten(case, replacements)
