@@ -39,7 +39,7 @@ def generate(seed: int, kinds: Sequence[Kind] = KINDS) -> Case:
         kind,
         body,
         tuple(arrays if kind == "c" else _scattered(draft, arrays)),
-        _sizes(draft, _BUDGETS[kind]),
+        _sizes(draft, _BUDGETS[kind], random.choice((1, 1, 8, 40)) if kind == "irregular" else 1),
         draft.halo,
         strict=mode == "strict",
         fastmath=mode == "fastmath",
@@ -53,13 +53,15 @@ def generate(seed: int, kinds: Sequence[Kind] = KINDS) -> Case:
     )
 
 
-def _sizes(draft: Draft, budget: int) -> tuple[int, int, int]:
-    """Empty, odd and round sizes, with the largest cut down until the work fits the budget."""
+def _sizes(draft: Draft, budget: int, stretch: int) -> tuple[int, int, int]:
+    """Empty, odd and round sizes, with n stretched, and the largest cut down until the work fits the budget."""
     random = draft.random
     sizes = {
         name: random.choice((0, 1, 1, 2, 3, 5) if draft.chance(0.12) else (8, 16, 64, *random.sample(range(6, 300), 6)))
         for name in SIZE_NAMES
     }
+    if stretch > 1:
+        sizes["n"] = sizes["n"] * stretch + random.randrange(stretch)
 
     def work(axes: str, factor: int) -> int:
         return factor * prod(sizes[axis] if axis in sizes else int(axis) for axis in axes)

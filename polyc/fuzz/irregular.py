@@ -21,7 +21,7 @@ class IrregularWriter:
 
     def program(self) -> None:
         families = {self._iteration: 3, self._extreme: 2, self._first_hit: 2, self._ragged: 2, self._window: 3}
-        families |= {self._pixels: 3, self._flat: 1.5, self._table: 1, self._conditional_product: 1}
+        families |= {self._pixels: 3, self._flat: 1.5, self._table: 1, self._conditional_product: 1, self._tally: 1.5}
         self._draft.weighted(families)()
 
     # Families
@@ -32,6 +32,7 @@ class IrregularWriter:
         self._draft.work.append(("n", 40))
         step = f"v * {self._draft.constant()} + {x}[i]" if self._draft.is_float else "v // 2 + v % 3"
         steps = (f"v = {step}", f"v = {table}[rounds % m] - v", f"{y}[i] = v", f"v = max(v, {table}[rounds])")
+        self._line("total = 0")
         with self._block(f"for i in {self._span('n')}"):
             self._line(f"v = {x}[i]")
             self._line("rounds = 0")
@@ -42,13 +43,16 @@ class IrregularWriter:
                 self._line("rounds += 1")
                 for _ in range(self._pick(1, 2, 3)):
                     self._jump(self._pick("v", "v", f"{y}[i]", f"{table}[rounds - 1]"), 0.5)
-                    with self._maybe(f"if {self._test('v')}", 0.3):
+                    inner = self._pick(f"if {self._test('v')}", "for t in range(rounds % 3)", "for t in range(2)")
+                    with self._maybe(inner, 0.4):
+                        self._jump("v", 0.2)
                         self._line(self._pick(steps[0], *steps))
             if self._chance(0.2):
                 with self._block("else"):
                     self._line(f"v = {y}[i]")
             self._line(f"{y}[i] {self._pick('=', '+=')} v")
-            self._line(f"{self._array('n', 'int64')}[i] = rounds")
+            self._line(self._pick(f"{self._array('n', 'int64')}[i] = rounds", "total += rounds"))
+        self._line("return total")
 
     def _extreme(self) -> None:
         """The least or the greatest of each row, or both, and where they are."""
@@ -79,6 +83,24 @@ class IrregularWriter:
         with self._block("for i in range(4)"), self._block(f"for j in {span}"), self._block(f"if {self._pick(*tests)}"):
             self._line(self._pick(f"{found}[i] = j", f"{found}[i] += j"))
             self._line(self._pick("break", "break", "return", f"{x}[(j + 3) % n] = {key}", f"{key} = {x}[j // 2]"))
+
+    def _tally(self) -> None:
+        """Whether, or how often, a test holds."""
+        x, bins, places = self._data("n"), self._array("p", "int64"), self._positions("n", "p")
+        self._draft.work.append(("n", 2))
+        test = self._pick(self._test(f"{x}[i]"), f"{x}[i] != {x}[i]", f"{x}[i] == {x}[i - 1]", "i == n - m")
+        first, update = self._pick(
+            ("False", f"s |= {test}"),
+            ("True", f"s &= not {test}"),
+            ("False", f"s = s or {test}"),
+            ("0", f"s |= int({test})"),
+            ("0", f"s += int({test})"),
+            ("0", f"{bins}[{places}[i]] += int({test})"),
+        )
+        self._line(f"s = {first}")
+        with self._block(f"for i in {self._span('n')}"), self._maybe(f"if {self._test(f'{places}[i]')}", 0.3):
+            self._line(update)
+        self._line("return s")
 
     def _ragged(self) -> None:
         """The rows of a sparse matrix."""
