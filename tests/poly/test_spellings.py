@@ -42,6 +42,14 @@ def skip_late_rows(a, b, c):
                     c[i, j] += a[i, k] * b[k, j]
 
 
+def scale_by_first(a, b, c):
+    for i in range(a.shape[0]):
+        for k in range(a.shape[1]):
+            if a[i, k] != 0:
+                for j in range(b.shape[1]):
+                    c[i, j] += b[k, 0] * b[k, j]
+
+
 def product_program(function, dtype):
     arrays = [np.ones(shape, dtype) for shape in ((300, 310), (310, 320), (300, 320))]
     return polyc.program(function, *arrays, symbolic=True)
@@ -81,6 +89,13 @@ def test_a_product_under_a_condition_gets_tiles_and_skips_its_terms_exactly(func
 @pytest.mark.parametrize("function", [skip_own_zeros, skip_late_rows])
 def test_a_condition_that_the_product_changes_or_needs_stays(function):
     assert not find(product_program(function, "f8").schedule().lower(NARROW), Allocate)
+
+
+@pytest.mark.parametrize("columns", [0, 5])
+def test_a_scale_is_read_only_if_its_row_has_elements(columns):
+    schedule = product_program(scale_by_first, "f8").schedule()
+    assert find(schedule.lower(NARROW), Allocate)
+    assert_runs_right(schedule, scale_by_first, lambda: sparse_operands(20, columns, 19, 0.99, "f8"))
 
 
 def by_tables(x, y):

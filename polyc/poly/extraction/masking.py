@@ -169,7 +169,9 @@ def _versioned(product: _Product, taken: set[str]) -> Stmt:
     # A schedule that names the user's loop must not get the counting loop in its place.
     tally = [replace(loop, label=f"{loop.label or loop.var.name}_count") for loop in outer]
     pairs = build.product(loop.stop - loop.start for loop in outer)
-    masked = If(build.le(pairs, _TILE_SPEEDUP * count[()]), (_masked(product, taken),), (outer[0],), location)
+    # Where the inner loop is empty, the elements of the scale need not exist.
+    is_dense = build.le(pairs, _TILE_SPEEDUP * count[()]) & build.lt(product.inner.start, product.inner.stop)
+    masked = If(is_dense, (_masked(product, taken),), (outer[0],), location)
     choice = If(build.eq(count[()], pairs), (_nest(outer, product.inner),), (masked,), location)
     return Allocate(count, (Store(count, (), build.ZERO, location), _nest(tally, counting), choice), location)
 
