@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from polyc.ir import Allocate, Body, Buffer, DType, Expr, For, Function, Var, build
+from polyc.ir import INDEX, Allocate, Body, Buffer, DType, Expr, For, Function, If, Var, build
 from polyc.ir.analysis.bounds import Scope
 from polyc.ir.analysis.work import most_work
-from polyc.ir.traversal import nested
+from polyc.ir.traversal import free_vars, is_pure, nested
 
 #: No count of statements needs to be told from this one.
 _ENDLESS = 1 << 62
@@ -29,10 +29,16 @@ def work_bound(function: Function) -> Expr | None:
 
 def scratch_bytes(function: Function, threads: Expr) -> Expr:
     """The memory for a scheduled function's local arrays, but for those whose sizes depend on data."""
+    sizes = [param for param in function.params if isinstance(param, Var) and param.dtype is INDEX]
 
     def needed(body: Body, scope: Scope, copies: Expr) -> Expr:
         total: Expr = build.ZERO
         for statement in body:
+            if isinstance(statement, If) and is_pure(statement.condition):
+                if set(free_vars(statement.condition)) <= set(sizes):
+                    then, otherwise = (needed(arm, scope, copies) for arm in (statement.then, statement.otherwise))
+                    total += then if then == otherwise else build.where(statement.condition, then, otherwise)
+                    continue
             if isinstance(statement, Allocate) and statement.buffer.shape:
                 total += _block_bytes(statement.buffer, scope) * copies
             is_parallel = isinstance(statement, For) and statement.parallel
