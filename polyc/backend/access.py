@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from itertools import groupby
 
 from polyc.backend.lanes import shuffle
-from polyc.backend.writer import Value, Writer, mangled, type_name
+from polyc.backend.writer import SIGNED, Value, Writer, mangled, type_name
 from polyc.ir import BOOL, INDEX, DType
 
 #: Up to this constant step, loading whole vectors and shuffling beats loading lane by lane.
@@ -14,6 +14,8 @@ _WIDEST_SHUFFLED_STEP = 4
 
 #: So it does for narrow elements up to this many bytes apart, of which one shuffle of 16 bytes picks several.
 _WIDEST_SHUFFLED_BYTES, _SHUFFLE_BYTES = 8, 16
+
+_AVX_BYTES = 32
 
 
 @dataclass(frozen=True)
@@ -117,6 +119,11 @@ def without_masked_store(pointer: Pointer, value: Value) -> Value:
     """A blend that is about to be stored, fenced off. LLVM would make it a masked store, which is slow under AVX."""
     if value.lanes == 1 or _has_mask_registers(pointer) or not _has_masked_moves(pointer):
         return value
+    return _fenced(value)
+
+
+def _fenced(value: Value) -> Value:
+    """The same lanes of four or eight bytes, of which LLVM then knows nothing. It takes no instruction."""
     floats = DType.FLOAT32 if value.dtype.size == 4 else DType.FLOAT64
     fenced = (value if value.dtype is floats else value.view(floats)).apply("arithmetic.fence")
     return fenced if value.dtype is floats else fenced.view(value.dtype)
@@ -148,6 +155,10 @@ def _masked_read(pointer: Pointer, intrinsic: str, address: str, mask: Mask) -> 
 def _load_masked(pointer: Pointer, lanes: int, mask: Mask) -> Value:
     writer = pointer.writer
     if _has_masked_moves(pointer):
+        if not mask.known and not _has_mask_registers(pointer) and lanes * pointer.dtype.size > _AVX_BYTES:
+            # LLVM splits this load. If it only then finds that a part has no lane on, it may load all of that part.
+            signs = mask.value.convert("sext", SIGNED[pointer.dtype.bits])
+            mask = Mask(_fenced(signs) < 0)
         return _masked_read(pointer, f"llvm.masked.load.{mangled(pointer.stored, lanes)}.p0", str(pointer), mask)
     if mask.known:
         pieces = [(pointer + run.start).load(len(run)) for run in mask.runs()]

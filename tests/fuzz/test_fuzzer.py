@@ -121,6 +121,14 @@ def test_a_pipeline_may_end_in_an_empty_array():
     assert trial(case).verdict is Verdict.AGREES
 
 
+@pytest.mark.parametrize(("dtype", "size"), [("uint32", 12), ("float32", 12), ("float64", 6)])
+def test_the_idle_half_of_a_wide_masked_load_reads_nothing(dtype, size):
+    body = "s = False\nfor i in range(n):\n    if P2[i] > 3:\n        s |= A0[i] == A0[i - 1]\nreturn s"
+    arrays = Array("A0", dtype, "n"), Array("P2", "int32", "n", index="p")
+    case = Case(0, "irregular", body, arrays, (size, 1, 16), cramped=True, vector_bits=512)
+    assert trial(case).verdict is Verdict.AGREES
+
+
 def test_an_exception_inside_polyc_is_a_fault(monkeypatch):
     plant(monkeypatch, lambda node: {}["planted"])
     outcome = trial(SCALE)
