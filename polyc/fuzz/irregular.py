@@ -20,7 +20,7 @@ class IrregularWriter:
         draft.halo, draft.brittle = 0, False
 
     def program(self) -> None:
-        families = {self._iteration: 3, self._extreme: 2, self._first_hit: 2, self._ragged: 2, self._window: 3}
+        families = {self._iteration: 3, self._extreme: 2, self._first_hit: 2, self._ragged: 2, self._window: 3.0}
         families |= {self._pixels: 3, self._flat: 1.5, self._table: 1, self._conditional_product: 1, self._tally: 1.5}
         self._draft.weighted(families)()
 
@@ -125,8 +125,8 @@ class IrregularWriter:
         self._draft.work.append(("mn", 14))
         row = self._pick("i", "i", "max(i - 1, 0)", "(i + 1) % m")
         tap, taps = self._pick("j + k", "j + k", "j - k", "j + 2 * k"), f"range(-({radius}), {radius} + 1)"
-        clamps = (f"min(max({tap}, 0), n - 1)", f"({tap}) % n", f"min(abs({tap}), n - 1)", f"min({tap}, n - 1)")
-        clamps += (f"{tap} if 0 <= {tap} < n else j",)
+        clamps = [f"min(max({tap}, 0), n - 1)", f"({tap}) % n", f"min(abs({tap}), n - 1)", f"min({tap}, n - 1)"]
+        clamps += [f"{tap} if 0 <= {tap} < n else j"]
         with self._block("for i in range(m)"), self._block(f"for j in {self._span('n')}"):
             self._line(f"s = {x}[i, j]")
             way = self._pick("bounds", "subscript", "test", "skip")

@@ -76,6 +76,7 @@ def _values(case: Case, array: Array, count: int) -> np.ndarray:
 
 def _extreme_values(generator: np.random.Generator, dtype: np.dtype, count: int) -> np.ndarray:
     """Values of both signs with many ties, among which the extreme ones are absent, rare or common."""
+    values: np.ndarray
     if dtype.kind == "f":
         values, extremes = generator.integers(-40, 41, count) / 16, [np.nan, np.inf, -np.inf, 0.0, -0.0]
     else:
