@@ -34,6 +34,7 @@ _HOMES = {
     "jit": deferred("polyc.api.jitted"),
     "machine": deferred("polyc.driver.calibration"),
     "optimize": deferred("polyc.api.graph"),
+    "prange": deferred("polyc.frontend.numba"),
     "program": deferred("polyc.api.python_programs"),
     "report": deferred("polyc.api.pictures.galleries"),
     "trace": deferred("polyc.api.graph"),

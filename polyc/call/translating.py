@@ -14,12 +14,13 @@ from polyc.driver.lock import compiling
 from polyc.errors import UnsupportedError
 from polyc.frontend import python
 from polyc.frontend.interface import Argument, Translation
+from polyc.frontend.numba import as_function, user_ufunc
 from polyc.ir import FloatMode
 
 
 def python_function(function: Any) -> FunctionType:
-    """The function itself, or the one behind a jitted function."""
-    function = getattr(function, "py_func", function)
+    """The function itself, or the one behind a jitted function, or one that calls a vectorized function."""
+    function = as_function(function) if user_ufunc(function) else getattr(function, "py_func", function)
     if not isinstance(function, FunctionType):
         raise UnsupportedError(f"polyc compiles functions written with def or lambda, not {function!r}")
     return function

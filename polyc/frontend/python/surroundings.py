@@ -14,6 +14,7 @@ import numpy as np
 
 from polyc.frontend.arguments import WEAK_TYPES
 from polyc.frontend.interface import LENGTH, MISSING, Argument, ArrayArgument, Path, ScalarArgument, TupleArgument
+from polyc.frontend.numba import plain_equivalent
 from polyc.frontend.python.scalars.ranges import range_of
 from polyc.frontend.python.state.values import (
     Array,
@@ -75,7 +76,7 @@ def from_python(ws: Workspace, value: Any, name: str) -> Any:
         return slice(*from_python(ws, (value.start, value.stop, value.step), name))
     if isinstance(value, range):
         return range_of(ws, *map(literal, (value.start, value.stop, value.step)))
-    return value
+    return plain_equivalent(value)
 
 
 def dict_items(ws: Workspace, mapping: dict[str, Any]) -> dict[str, Any]:
@@ -109,7 +110,7 @@ def partial_call(
         else:
             refuse("this call has too few arguments for the placeholders of its partial")
     named = {name: from_python(ws, value, name) for name, value in dict_items(ws, named).items()}
-    return callee, positional + given, named | keywords
+    return plain_equivalent(callee), positional + given, named | keywords
 
 
 def _named(original: Any, items: tuple[Any, ...]) -> tuple[Any, ...]:

@@ -6,12 +6,14 @@ import ast
 import sys
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from types import FunctionType
 from typing import Any
 
 import numpy as np
 
 from polyc.frontend.interface import MISSING
+from polyc.frontend.numba import Setting, name_in_numba, user_ufunc
 from polyc.frontend.numpy import METHODS, name_of
 from polyc.frontend.python.arrays.indexing import get_item
 from polyc.frontend.python.arrays.masks import compressed
@@ -20,6 +22,7 @@ from polyc.frontend.python.control.sequences import sequence_item
 from polyc.frontend.python.library import arrangement, creation, elementwise, grids, reductions
 from polyc.frontend.python.library.namespace import handler_of
 from polyc.frontend.python.library.registry import HANDLERS, checked, tensor
+from polyc.frontend.python.library.user_ufuncs import call_user_ufunc
 from polyc.frontend.python.operators import operate
 from polyc.frontend.python.state.values import (
     NUMERIC,
@@ -74,16 +77,20 @@ def handler_for(function: Any) -> Callable[..., Any] | None:
         return handler_of(function)
     if isinstance(function, type) and issubclass(function, np.number | np.bool_):
         return lambda ws, *args: checked(creation.scalar_of_type, name_of(function))(ws, function, *args)
+    if ufunc := user_ufunc(function):
+        return partial(call_user_ufunc, ufunc=ufunc)
+    if name_in_numba(function) == "get_num_threads":
+        return checked(lambda ws: attribute(ws, Setting(function), "value"), "get_num_threads")
     return None
 
 
 def is_foreign(function: FunctionType) -> bool:
-    """Is it part of NumPy, SciPy or the standard library? An error is more useful at the call than inside those."""
+    """Is it part of NumPy, SciPy, Numba or the standard library? An error is more useful at the call than inside."""
     package = (function.__module__ or "").partition(".")[0]
     is_standard = package in sys.stdlib_module_names and function.__code__.co_filename.startswith(
         (sys.base_prefix, "<frozen")
     )
-    return is_standard or package in ("numpy", "scipy")
+    return is_standard or package in ("numpy", "scipy", "numba")
 
 
 def attribute(ws: Workspace, owner: Any, name: str) -> Any:

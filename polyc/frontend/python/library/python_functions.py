@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from polyc.frontend.numba import prange
 from polyc.frontend.python.arrays.ufuncs import apply_ufunc
 from polyc.frontend.python.control.frames import Closure
 from polyc.frontend.python.control.sequences import items_of, series_of
@@ -67,7 +68,7 @@ _ZERO, _ONE = literal(0), literal(1)
 # Sequences
 
 
-@handles(range)
+@handles(range, prange)
 def _range(ws: Workspace, first: Any, stop: Any = None, step: Any = _ONE, /) -> Series:
     return range_of(ws, _ZERO, first, step) if stop is None else range_of(ws, first, stop, step)
 

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from polyc.frontend.numba import prange
 from polyc.frontend.python.operators import UFUNCS
 from polyc.frontend.python.scalars.mixtures import as_size, check_operands
 from polyc.frontend.python.state.values import Method, Number, leaves
@@ -23,7 +24,7 @@ _TRANSPARENT = (
 _BY_VALUE = (int, float, complex, bool, any, all, operator.index, np.float32, np.float64, np.complex64, np.complex128)
 #: The positional arguments that are sizes.
 _SIZES: dict[Any, slice] = {
-    **dict.fromkeys((range, np.arange, np.eye, np.tri), slice(3)),
+    **dict.fromkeys((range, prange, np.arange, np.eye, np.tri), slice(3)),
     **dict.fromkeys((np.empty, np.zeros, np.ones, np.full, np.identity), slice(1)),
     **dict.fromkeys((enumerate, np.reshape, np.broadcast_to, np.tile, np.repeat, np.roll), slice(1, 2)),
     np.linspace: slice(2, 3),

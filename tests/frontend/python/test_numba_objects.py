@@ -1,0 +1,100 @@
+"""Numba's decorators, types and functions mean what they do in plain Python."""
+
+import numpy as np
+import pytest
+
+import polyc
+from tests.agreement import assert_agrees, assert_same, define, interpreted
+
+numba = pytest.importorskip("numba")
+extending = pytest.importorskip("numba.extending")
+
+
+@numba.njit("int32(int32)", locals={"half": numba.int32})
+def halved(v):
+    half = v / 2
+    return half
+
+
+@extending.register_jitable
+def plus_one(v):
+    return v + 1
+
+
+@numba.vectorize
+def clipped(v, top):
+    return min(v, top) if v > 0 else 0
+
+
+@numba.vectorize(["float32(float32, float32)", "float64(float64, float64)"])
+def mean_of(a, b):
+    return (a + b) / 2
+
+
+@numba.guvectorize(["void(f8[:], f8, f8[:], i8[:])"], "(n),()->(n),()")
+def running(x, start, sums, positive):
+    positive[0] = 0
+    for i in range(len(x)):
+        start += x[i]
+        sums[i] = start
+        positive[0] += x[i] > 0
+
+
+def matrix(dtype=np.float64):
+    return np.random.default_rng(0).normal(0, 9, (3, 5)).astype(dtype)
+
+
+def function_of(expression):
+    return define(f"def f(x):\n    return {expression}", **globals())
+
+
+def test_a_callee_keeps_its_python_types():
+    assert interpreted(function_of("halved(x) + plus_one(x)"), 5) == 8.5
+    assert polyc.jit(halved)(5) == 2.5
+
+
+@pytest.mark.parametrize(
+    "expression",
+    [
+        "numba.float32(x[0, 0]), numba.types.intp(x[0, 1]), numba.boolean(x[0, 2]), numba.complex64(2)",
+        "sum([x[0, i] for i in numba.prange(1, 5, 2)]), len(polyc.prange(4))",
+        "[2 * v for v in numba.literal_unroll((1, 2.5))], numba.get_num_threads()",
+        "clipped(x, 4.0), clipped(x[0, 0], 4.0)",
+        "mean_of(x, x[0]), mean_of(x[:, :1], x[:1]), mean_of(1, 2), mean_of(x[:0], 1)",
+        "mean_of(x.astype(np.int16), 0.1), mean_of(x.astype(np.int32), 1), mean_of(x[x > 0], 1)",
+        "mean_of(x[:, :-1], x[:, 1:], out=x[:, 1:]), mean_of(x, 1, x)",
+        "mean_of(x, x[0, :2])",
+        "mean_of(x, x, out=x[0])",
+        "running(x, 1), running(x[0], x[:, 0]), running(x[0].astype(np.int8), 0.5)",
+        "running(x, 0, x[::-1], np.zeros(3, np.int32))",
+        "running(x[0, 0], 1)",
+    ],
+)
+def test_as_in_python(expression):
+    assert_agrees(function_of(expression), lambda: (matrix(),), interpreted)
+    assert_agrees(function_of(expression), lambda: (matrix(),), interpreted, symbolic=True)
+
+
+def test_scalar_types_as_dtypes():
+    got = interpreted(function_of("np.zeros(2, numba.int32), x.astype(numba.types.boolean)"), np.arange(2))
+    assert_same(got, (np.zeros(2, np.int32), np.array([False, True])))
+
+
+def test_the_number_of_threads_is_read_at_each_call():
+    threads, before = polyc.jit(lambda: numba.get_num_threads()), numba.get_num_threads()
+    assert threads() == threads() == before
+    numba.set_num_threads(1)
+    try:
+        assert threads() == 1
+    finally:
+        numba.set_num_threads(before)
+
+
+def test_jit_of_a_ufunc():
+    polyc.jit(mean_of).check(matrix(np.float32), 2)
+    polyc.jit(running).check(matrix(), 2)
+
+
+def test_operands_that_no_signature_takes():
+    with pytest.raises(polyc.UnsupportedError, match="no signature of mean_of takes complex128, int64"):
+        interpreted(function_of("mean_of(x, 1)"), 1j * matrix())
