@@ -8,7 +8,7 @@ import pytest
 
 import polyc
 from polyc.poly.analysis import dependences
-from polyc.poly.auto.arrangement import MOST_STATEMENTS
+from polyc.poly.auto.table import MOST_STATEMENTS
 from tests.poly.test_auto import AVX2, AVX512
 
 

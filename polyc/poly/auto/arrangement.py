@@ -5,18 +5,14 @@ Starting from the finest distribution makes the result independent of how the so
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-
-from polyc.poly.auto.rules import blocking, loops, pipelines, products, rebasing, recurrences, stencils
+from polyc.poly.auto.rules import pipelines
 from polyc.poly.auto.rules.distribution import taken_apart
 from polyc.poly.auto.rules.fusion import fuse_siblings, same_shape
 from polyc.poly.auto.rules.locality import reordered_if_perfect
-from polyc.poly.auto.search import Candidate, Search, SearchScope
+from polyc.poly.auto.search import Search, SearchScope
+from polyc.poly.auto.table import MOST_STATEMENTS, finished_candidates
 from polyc.poly.plan import Plan
 from polyc.poly.tree import Nest, nests_at
-
-#: Distribution and fusion take time quadratic in the statements of a loop. Those of a larger one stay together.
-MOST_STATEMENTS = 40
 
 
 def arrange(search: Search, plan: Plan, scope: SearchScope) -> Plan:
@@ -48,24 +44,5 @@ def arrange(search: Search, plan: Plan, scope: SearchScope) -> Plan:
 def _one_by_one(search: Search, plan: Plan, nests: list[Nest], scope: SearchScope) -> Plan:
     for nest in nests:
         part = plan.focus(nest.statements)
-        plan = plan.merge(nest.statements, search.best(part, scope, _candidates(search, part, scope)))
+        plan = plan.merge(nest.statements, search.best(part, scope, finished_candidates(search, part, scope)))
     return plan
-
-
-def _candidates(search: Search, plan: Plan, scope: SearchScope) -> Iterator[Candidate]:
-    if search.is_late() or search.is_negligible(plan):
-        yield "as written", loops.quickly(plan, scope)
-        return
-    if len(plan.tree.leaves) > MOST_STATEMENTS:
-        yield from loops.candidates(search, plan, scope)
-        return
-    special = [*blocking.candidates(search, plan, scope), *recurrences.blocked(search, plan, scope)]
-    yield from special
-    if any(candidate is not None for _, candidate in special) and products.is_large(search, plan, scope):
-        return
-    usual = list(loops.candidates(search, plan, scope))
-    yield from usual
-    if not any(candidate and loops.uses_the_machine(search, candidate, scope) for _, candidate in usual):
-        yield from recurrences.other_outer_loops(search, plan, scope)
-    yield from rebasing.candidates(search, plan, scope)
-    yield from stencils.candidates(search, plan, scope)

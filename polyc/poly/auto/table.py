@@ -1,0 +1,58 @@
+"""The rules of the search. A rule only proposes: `Plan` tests the steps, and the estimate ranks the results."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+
+from polyc.poly.auto.rules import blocking, loops, products, rebasing, recurrences, stencils
+from polyc.poly.auto.search import Candidate, Search, SearchScope
+from polyc.poly.plan import Plan
+
+#: Distribution and fusion take time quadratic in the statements of a loop. Those of a larger one stay together.
+MOST_STATEMENTS = 40
+
+Proposer = Callable[[Search, Plan, SearchScope], Iterable[Candidate]]
+Test = Callable[[Search, Plan, SearchScope], bool]
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """A rule that takes one nest all the way to finished schedules."""
+
+    propose: Proposer
+    #: It is skipped if a candidate of an earlier recipe passes this test.
+    unless: Test | None = None
+    #: If the nest passes this test and has a candidate by now, the later recipes are skipped.
+    settles: Test | None = None
+    #: Whether it is quick enough for more than `MOST_STATEMENTS`.
+    takes_long_bodies: bool = False
+
+
+#: In the order in which they are tried. The earlier candidate wins a tie.
+RECIPES = (
+    Recipe(blocking.candidates),
+    Recipe(recurrences.blocked, settles=products.is_large),
+    Recipe(loops.candidates, takes_long_bodies=True),
+    Recipe(recurrences.other_outer_loops, unless=loops.uses_the_machine),
+    Recipe(rebasing.candidates),
+    Recipe(stencils.candidates),
+)
+
+
+def finished_candidates(search: Search, plan: Plan, scope: SearchScope) -> Iterator[Candidate]:
+    """What the recipes make of one nest."""
+    if search.is_late() or search.is_negligible(plan):
+        yield "as written", loops.quickly(plan, scope)
+        return
+    found: list[Plan] = []
+    for recipe in RECIPES:
+        if len(plan.tree.leaves) > MOST_STATEMENTS and not recipe.takes_long_bodies:
+            continue
+        if recipe.unless and any(recipe.unless(search, candidate, scope) for candidate in found):
+            continue
+        candidates = [(label, candidate) for label, candidate in recipe.propose(search, plan, scope) if candidate]
+        yield from candidates
+        found += (candidate for _, candidate in candidates)
+        if found and recipe.settles and recipe.settles(search, plan, scope):
+            return
