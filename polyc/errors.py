@@ -1,7 +1,7 @@
 """The exceptions that polyc raises."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from polyc.source import NOWHERE, Location
@@ -12,19 +12,38 @@ class PolycError(Exception):
 
 
 class UnsupportedError(PolycError):
-    """The input uses something that polyc cannot compile. `line` is its line in the user's file, if it has one."""
+    """The input uses something that polyc cannot compile. `line` is its line in the user's file, if it has one.
 
-    def __init__(self, cause: str, location: Location = NOWHERE) -> None:
+    `advice` is the nearest thing that works, unless `cause` says that. `refusals` are this one and all `others` found.
+    """
+
+    def __init__(
+        self,
+        cause: str,
+        location: Location = NOWHERE,
+        advice: str | None = None,
+        others: Sequence["UnsupportedError"] = (),
+    ) -> None:
         super().__init__(cause, location)
         self.cause = cause
         self.location = location
         self.line = location.line or None
+        self.advice = advice
+        self._others = tuple(others)
+
+    @property
+    def refusals(self) -> tuple["UnsupportedError", ...]:
+        return (self, *self._others)
 
     def __str__(self) -> str:
+        heading = [f"{len(self.refusals)} things cannot be compiled"] if self._others else []
+        return "\n".join(heading + [refusal._entry() for refusal in self.refusals])
+
+    def _entry(self) -> str:
         if self.location == NOWHERE:
             return self.cause
         quoted = f"\n    {self.location.text.strip()}" if self.line and self.location.text else ""
-        return f"{self.location}: {self.cause}{quoted}"
+        return f"{self.location}: {self.cause}{quoted}" + (f"\n  try: {self.advice}" if self.advice else "")
 
 
 class ScheduleError(PolycError, ValueError):

@@ -23,6 +23,7 @@ from polyc.frontend.python.source.lookup import FunctionNode
 from polyc.frontend.python.source.syntax import Definition, definition_of
 from polyc.frontend.python.state.draft import Branch, Items, Require, is_empty
 from polyc.frontend.python.state.facts import facts_of
+from polyc.frontend.python.state.refusals import UNKNOWN, Skipped, require_known
 from polyc.frontend.python.state.values import (
     NUMERIC,
     Keywords,
@@ -99,12 +100,29 @@ class Evaluator(ABC):
                 refuse(f"{_CONSTRUCTS.get(kind, kind.lower())} is not supported")
             return getattr(self, f"_on_{kind}")(node, stem)
 
-    def in_order(self, *actions: Callable[[], Any]) -> list[Any]:
+    def tolerating(self, action: Callable[[], Any]) -> Any:
+        """The action's value. If it is refused, that is noted for the final error, and the value is `UNKNOWN`."""
+        frame, env = self.frame, self.frame.env
+        if frame.lines is None:
+            return action()
+        try:
+            return action()
+        except UnsupportedError as error:
+            if not self.ws.refusals.add(error.cause, self.ws.location if error.location == NOWHERE else error.location):
+                raise
+        except Skipped:
+            pass
+        frame.env, frame.is_reachable = env, True
+        return UNKNOWN
+
+    def in_order(self, *actions: Callable[[], Any], may_be_unknown: bool = False) -> list[Any]:
         """The values of the actions. Each is held where it was computed, if a later one writes anything."""
         ws, values, marks = self.ws, [], []
         for action in actions:
-            values.append(action())
+            values.append(self.tolerating(action))
             marks.append((len(ws.items), ws.epoch))
+        if not may_be_unknown:
+            require_known(values)
         for position in reversed(range(len(values))):
             index, epoch = marks[position]
             if epoch != marks[-1][1]:
@@ -113,8 +131,11 @@ class Evaluator(ABC):
                 ws.items[index:index] = holds
         return values
 
-    def evaluate_all(self, nodes: Iterable[ast.expr]) -> list[Any]:
+    def evaluate_all(self, nodes: Iterable[ast.expr], may_be_unknown: bool = False) -> list[Any]:
         """Starred ones are spread."""
+        nodes = list(nodes)
+        if not any(isinstance(node, ast.Starred) for node in nodes):
+            return self.in_order(*(partial(self.evaluate, node) for node in nodes), may_be_unknown=may_be_unknown)
 
         def spread(node: ast.expr) -> tuple[Any, ...]:
             return (
@@ -130,8 +151,13 @@ class Evaluator(ABC):
         if isinstance(node, ast.BoolOp):
             tests = [partial(self._truth_value, operand) for operand in node.values]
             return self._short_circuit(tests, isinstance(node.op, ast.And)).expr
-        with self.blaming(node):
-            result = truth(self.ws, self.evaluate(node))
+
+        def test() -> Expr:
+            with self.blaming(node):
+                return truth(self.ws, self.evaluate(node))
+
+        if (result := self.tolerating(test)) is UNKNOWN:
+            return self.ws.builder.var("unknown", BOOL)
         if is_pure(result) and all(var.dtype is BOOL for var in free_vars(result)):
             known = self.ws.known(Number(result))
             return result if known is None else Const(known, BOOL)
@@ -186,7 +212,7 @@ class Evaluator(ABC):
         if not frame.is_reachable:
             raise Fails
         result = frame.env.pop(name)
-        if name == CASE and isinstance(result, Unusable):
+        if name == CASE and isinstance(result, Unusable) and result is not UNKNOWN:
             refuse(f"{result.cause}, {_MIXED}")
         return self.usable(result)
 
@@ -205,7 +231,9 @@ class Evaluator(ABC):
         return case(tagged.options)
 
     def usable(self, value: Any) -> Any:
-        return refuse(value.cause) if isinstance(value, Unusable) else value
+        if isinstance(value, Unusable):
+            raise self.ws.refusals.of_reading(value)
+        return value
 
     def variable(self, name: str) -> Any:
         ws, message = self.ws, f"the variable '{name}' is read before it has a value"
@@ -407,11 +435,12 @@ class Evaluator(ABC):
         is_fold = any(function is builtin for builtin in TEMPLATES) and not node.keywords and first is not None
         if is_fold and is_comprehension and len(node.args) <= 1 + (function is sum):
             return self.call(self.closure(loop_form(function, first)), function, *self.evaluate_all(node.args[1:]))
-        values = self.evaluate_all([*node.args, *(keyword.value for keyword in node.keywords)])
+        values = self.evaluate_all([*node.args, *(keyword.value for keyword in node.keywords)], may_be_unknown=True)
         count = len(values) - len(node.keywords)
         args, keywords = values[:count], dict[str, Any]()
         for keyword, value in zip(node.keywords, values[count:]):
             if keyword.arg is None and not isinstance(value, Keywords):
+                require_known([value])
                 refuse("** in a call is supported only to pass on a function's own **keywords")
             keywords.update({keyword.arg: value} if keyword.arg else value.items)
         if is_fold and 0 < count <= 1 + (function is sum) and (is_array(args[0]) or isinstance(args[0], Series)):

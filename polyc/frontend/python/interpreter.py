@@ -15,6 +15,7 @@ from typing import Any
 
 import numpy as np
 
+from polyc.errors import UnsupportedError
 from polyc.frontend.python import library
 from polyc.frontend.python.arrays.indexing import assign, set_item
 from polyc.frontend.python.arrays.masks import compressed
@@ -29,8 +30,17 @@ from polyc.frontend.python.scalars.integers import Term, compute, is_int
 from polyc.frontend.python.scalars.mixtures import check_returned
 from polyc.frontend.python.scalars.ranges import exact_size, range_of
 from polyc.frontend.python.source.lookup import is_numba_stub, read_function
-from polyc.frontend.python.source.syntax import RESULT, Finish, assigned_in, counting, definition_of, reduces
+from polyc.frontend.python.source.syntax import (
+    RESULT,
+    Finish,
+    assigned_in,
+    changed_in,
+    counting,
+    definition_of,
+    reduces,
+)
 from polyc.frontend.python.state.draft import Deliver, is_empty
+from polyc.frontend.python.state.refusals import UNKNOWN, require_known
 from polyc.frontend.python.state.values import (
     Keywords,
     List,
@@ -49,7 +59,7 @@ from polyc.frontend.python.state.values import (
 )
 from polyc.frontend.python.state.workspace import Fails, Workspace
 from polyc.frontend.python.surroundings import defaults_of, from_python, partial_call
-from polyc.ir import INDEX, Guard, Status
+from polyc.ir import INDEX, Guard, Status, build
 from polyc.ir.traversal import find, free_vars, is_pure
 from polyc.limits import MOST_CALL_DEPTH, MOST_STATEMENTS
 
@@ -86,6 +96,7 @@ class Interpreter(Evaluator):
             frame = Frame(ws, function.definition, parent.function, parent.lines, parent)
             return self._inline(frame, args, keywords, function.defaults)
         if self._frames and (handler := library.handler_for(function)) is not None:
+            require_known([*args, *keywords.values()])
             args = library.with_plain_sizes(ws, function, args)
             return self.by_cases(partial(self._handle, function, handler, list(keywords)), args, *keywords.values())
         if type(function).__call__ is partial.__call__:
@@ -158,24 +169,47 @@ class Interpreter(Evaluator):
         for statement, following in zip_longest(body, body[1:]):
             if not frame.is_reachable:
                 return
-            kind = type(statement).__name__
             self.ws.builder.location = self.location_of(statement)
             self._steps += 1
-            with self.blaming(statement):
-                if self._steps > MOST_STATEMENTS:
-                    refuse(f"the function grows past {MOST_STATEMENTS} statements as its calls are inlined")
-                if not hasattr(self, f"_do_{kind}"):
-                    refuse(f"'{_KEYWORDS.get(kind, kind.lower())}' is not supported")
-                try:
-                    if not (reduces(statement, following) and self._defers(statement)):
-                        getattr(self, f"_do_{kind}")(statement)
-                except Fails:
-                    frame.is_reachable = False
+            if self._steps > MOST_STATEMENTS:
+                cause = f"the function grows past {MOST_STATEMENTS} statements as its calls are inlined"
+                raise UnsupportedError(cause, self.ws.location)
+            if self.tolerating(partial(self._execute, statement, following)) is UNKNOWN:
+                self._pass_over(statement)
+
+    def _execute(self, statement: ast.stmt, following: ast.stmt | None) -> None:
+        kind = type(statement).__name__
+        with self.blaming(statement):
+            if not hasattr(self, f"_do_{kind}"):
+                refuse(f"'{_KEYWORDS.get(kind, kind.lower())}' is not supported")
+            try:
+                if not (reduces(statement, following) and self._defers(statement)):
+                    getattr(self, f"_do_{kind}")(statement)
+            except Fails:
+                self.frame.is_reachable = False
+
+    def _pass_over(self, statement: ast.stmt) -> None:
+        """Go on after a refused statement, knowing nothing of the variables that it would have bound or changed."""
+        frame = self.frame
+        changed = {name for name in changed_in(statement) if name in frame.env and not is_array(frame.env[name])}
+        is_in_place = isinstance(statement, ast.AugAssign) and is_array(frame.env.get(ast.unparse(statement.target)))
+        frame.env.update(dict.fromkeys(changed if is_in_place else changed | assigned_in(statement), UNKNOWN))
+        match statement:
+            case ast.With() | ast.Try():
+                self.run(statement.body)
+            case ast.Raise():
+                frame.is_reachable = False
+            case ast.Return():
+                frame.env[RESULT] = UNKNOWN
+                if not isinstance(statement, Finish):
+                    frame.jump(frame.returns)
 
     def assign(self, target: ast.expr, value: Any) -> None:
         ws = self.ws
         if isinstance(target, ast.Name):
             self.frame.bind(target.id, _storable(value))
+        elif value is UNKNOWN:
+            self.frame.env.update(dict.fromkeys(assigned_in(target), UNKNOWN))
         elif isinstance(target, ast.Subscript):
             thunks = (partial(self.evaluate, node) for node in (target.value, target.slice))
             self._store(*self.in_order(lambda: value, *thunks))
@@ -300,7 +334,9 @@ class Interpreter(Evaluator):
             self.fork(condition, partial(self.run, node.body), partial(self.run, node.orelse), live)
 
     def _do_For(self, node: ast.For) -> None:
-        items = iterable(self.ws, self.evaluate(node.iter))
+        items = self.tolerating(lambda: iterable(self.ws, self.evaluate(node.iter)))
+        if items is UNKNOWN:
+            items = Series(build.ZERO, self.ws.builder.var("unknown"), 1, lambda _: UNKNOWN)
         LoopTranslation(self, node, node.target).translate(items)
 
     def _do_While(self, node: ast.While) -> None:
@@ -328,7 +364,7 @@ class Interpreter(Evaluator):
     def _attempt(self, node: ast.expr) -> Any:
         """The value, or None if evaluating it is sure to raise."""
         try:
-            return self.evaluate(node)
+            return self.tolerating(partial(self.evaluate, node))
         except Fails:
             self.frame.is_reachable = True
             return None

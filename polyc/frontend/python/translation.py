@@ -20,6 +20,7 @@ from polyc.frontend.python.optimize.overflow import wrong_guesses
 from polyc.frontend.python.optimize.wrapping import watch_sums
 from polyc.frontend.python.results import Results
 from polyc.frontend.python.state.draft import all_items, without_slots
+from polyc.frontend.python.state.refusals import advised
 from polyc.frontend.python.state.workspace import Fails, Workspace
 from polyc.frontend.python.surroundings import argument_values
 from polyc.ir import FloatMode
@@ -41,7 +42,9 @@ def translate(
     except RecursionError:
         raise UnsupportedError("the function is nested too deeply, counting the functions called", location) from None
     except UnsupportedError as error:
-        raise (UnsupportedError(error.cause, location) if error.location == NOWHERE else error) from None
+        if len(error.refusals) > 1:
+            raise error from None
+        raise advised(error.cause, location if error.location == NOWHERE else error.location) from None
 
 
 def _translate(
@@ -77,12 +80,18 @@ def _draft(
         values = argument_values(ws, arguments)
         try:
             _run(ws, function, parameters, values)
+        except UnsupportedError as error:
+            ws.refusals.add(error.cause, location if error.location == NOWHERE else error.location)
+        except Exception:
+            if not ws.refusals:  # after one, the draft lacks statements, and its failures mean nothing
+                raise
+        if not ws.refusals:
             wrong = wrong_guesses(ws)
-        except UnsupportedError:
+        else:
             # The refusal may be of a promoted type that the scalar never has.
             wrong = {guess.subject for guess in ws.guesses.made if guess.operation is None}
             if wrong <= refuted:
-                raise
+                raise ws.refusals.error()
         if not wrong:
             return ws, values
         if wrong <= refuted:

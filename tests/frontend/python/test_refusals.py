@@ -1,6 +1,7 @@
 """What cannot be compiled is refused at its line. In each case that line ends in `# here`."""
 
 import functools
+import pickle
 
 import numpy as np
 import pytest
@@ -49,6 +50,53 @@ def test_refused_at_its_line(cause):
         interpreted(define("\n".join(lines)), np.ones((3, 3)), np.ones(3))
     assert cause in caught.value.cause
     assert lines[caught.value.line - 1].endswith("# here")
+    assert len(caught.value.refusals) == 1
+
+
+def refusals_of(source, *args):
+    with pytest.raises(polyc.UnsupportedError) as caught:
+        interpreted(define(source), *args)
+    return caught.value
+
+
+def test_every_refused_line_is_listed_and_no_other():
+    source = """def f(x):
+    a = input(x)  # here
+    b = a + 1
+    for i, j in a.pairs():
+        x[i] = b[j]
+        if a[i]:
+            c = id(x)  # here
+        elif x[0]:
+            return x[x[0]]  # here
+    while b < c:
+        x[0] = helper(b, x)
+    try:  # here
+        for i in range(3):
+            x[i] = hash(i) + vars(b)  # here # here
+    finally:
+        pass
+    y = x
+    if x[1]:
+        y = x[0]
+    x[0] = y.sum()  # here
+    x[1] = y.sum()
+    return helper(y, x) + dir(b)  # here
+def helper(v, x):
+    w = v * 2
+    return w + x.ctypes  # here
+"""
+    error = refusals_of(source, np.ones(3))
+    marked = [number for number, line in enumerate(source.split("\n"), 1) for _ in range(line.count("# here"))]
+    assert sorted(refusal.line for refusal in error.refusals) == marked
+    assert all(refusal.advice and refusal.advice in str(error) for refusal in error.refusals)
+    assert (error.line, error.cause) == (2, "input is not supported")
+    assert str(pickle.loads(pickle.dumps(error))) == str(error)
+
+
+def test_a_refusal_that_a_wrong_guess_causes_is_not_listed():
+    source = "def f(x, k):\n    v = k[0] if x[0] else True\n    x[0] = -v\n    open(x)"
+    assert [refusal.line for refusal in refusals_of(source, np.ones(3), np.ones(3, np.int8)).refusals] == [4]
 
 
 def test_the_line_is_that_of_the_callee():

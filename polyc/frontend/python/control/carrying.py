@@ -26,6 +26,7 @@ from polyc.frontend.python.scalars.mixtures import (
 )
 from polyc.frontend.python.state.draft import Declare, Items, Write, all_items
 from polyc.frontend.python.state.hazards import memory_of
+from polyc.frontend.python.state.refusals import UNKNOWN
 from polyc.frontend.python.state.values import (
     Array,
     Complex,
@@ -323,6 +324,8 @@ class Head:
     def _variable(self, name: str, end: Environment) -> Any:
         path, flag = (name,), self._placed((name, "bound"), literal(True))
         if name not in self._places:
+            if _certain(end[name]) is UNKNOWN:
+                return UNKNOWN
             if not all(isinstance(part, Number) for part in leaves(path, end[name]).values()):
                 raise Irreconcilable(None, _certain(end[name]))
             return Maybe(map_leaves(path, _certain(end[name]), self._placed), flag)

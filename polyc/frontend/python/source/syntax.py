@@ -77,9 +77,9 @@ class Definition:
                 case ast.For() | ast.While():
                     out = self._live_before(statement.orelse, live, on_break, on_next, record)
                     live = self._live_before_loop(statement, out, live, record)
-                case ast.With():
+                case ast.With() | ast.Try():
                     live = self._live_before(statement.body, live, on_break, on_next, record)
-                    live = live.union(*map(_read, statement.items))
+                    live = live.union(*map(_read, getattr(statement, "items", ())))
                 case ast.Assign() | ast.AnnAssign(value=ast.expr()):
                     live = live - _targets(getattr(statement, "targets", None) or [statement.target]) | _read(statement)  # type: ignore[union-attr]
                 case _:
@@ -118,8 +118,18 @@ def definition_of(node: FunctionNode, file: str = "") -> Definition:
 
 
 @lru_cache(maxsize=1 << 12)
-def assigned_in(statement: ast.stmt) -> Names:
-    return _assigned([statement])
+def assigned_in(node: ast.AST) -> Names:
+    return _assigned([node])
+
+
+def changed_in(statement: ast.stmt) -> Names:
+    """The variables whose objects it may change: by a method, or through an item or an attribute."""
+    match statement:
+        case ast.Expr(ast.Call(ast.Attribute(ast.Name(name)))):
+            return frozenset([name])
+    parts = (node for node in _own_nodes([statement]) if isinstance(node, ast.Subscript | ast.Attribute))
+    owners = (part.value for part in parts if not isinstance(part.ctx, ast.Load))
+    return frozenset(owner.id for owner in owners if isinstance(owner, ast.Name))
 
 
 def counting(loop: ast.While) -> tuple[str, ast.expr, int, int] | None:

@@ -25,6 +25,7 @@ from polyc.frontend.python.state.draft import (
 )
 from polyc.frontend.python.state.facts import Facts, Prover, facts_of, range_facts
 from polyc.frontend.python.state.guesses import Guesses
+from polyc.frontend.python.state.refusals import Refusals
 from polyc.frontend.python.state.values import Array, Number, axis_vars, describe, refuse
 from polyc.graph import shapes
 from polyc.graph.ops import Lazy, Lowering
@@ -81,6 +82,7 @@ class Workspace(Lowering):
         self.parameters = Parameters(arguments, names, self.builder.name)
         self.prover = Prover(self.parameters)
         self.guesses = Guesses()
+        self.refusals = Refusals()
         #: The place in the source of the operation being translated, which is the subject of guesses about it.
         self.site: Hashable = None
         #: The statements that NumPy would not warn of, because of `np.errstate`.
