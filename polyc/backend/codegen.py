@@ -11,7 +11,7 @@ from polyc.backend.emit import Emitted, emit
 from polyc.backend.target import target_machine
 from polyc.errors import InternalError
 from polyc.hardware import Machine
-from polyc.ir import Buffer, Fault, Function, Var
+from polyc.ir import Buffer, External, Fault, Function, Var
 
 #: The symbol of the kernel in what `compile_function` makes.
 ENTRY = "polyc_kernel"
@@ -21,11 +21,15 @@ _Pipeline = Callable[[llvm.ModuleRef, llvm.TargetMachine], None]
 
 @dataclass(frozen=True)
 class ObjectCode:
-    """An object file that defines `ENTRY`, the faults that its result refers to, and its parameters."""
+    """An object file that defines `ENTRY`, the faults that its result refers to, and its parameters.
+
+    It holds no address: the routines of its `externals` are found when it is loaded.
+    """
 
     image: bytes
     faults: tuple[Fault, ...]
     params: tuple[Buffer | Var, ...] = ()
+    externals: tuple[External, ...] = ()
 
 
 def compile_function(function: Function, machine: Machine) -> ObjectCode:
@@ -34,7 +38,7 @@ def compile_function(function: Function, machine: Machine) -> ObjectCode:
 
 def compile_emitted(emitted: Emitted, params: tuple[Buffer | Var, ...], machine: Machine) -> ObjectCode:
     with _prepared([emitted.text], machine, [ENTRY], _simplify_functions) as (module, generator):
-        return ObjectCode(generator.emit_object(module), emitted.faults, params)
+        return ObjectCode(generator.emit_object(module), emitted.faults, params, emitted.externals)
 
 
 def llvm_text(function: Function, machine: Machine) -> str:

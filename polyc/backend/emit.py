@@ -8,10 +8,11 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass, replace
-from math import prod
+from math import inf, prod
 
 from polyc.backend.access import Pointer, store_vector, without_masked_store
 from polyc.backend.expressions import Expressions, Storage
+from polyc.backend.externals import python_call, write_native_call
 from polyc.backend.module import Module
 from polyc.backend.polling import STRIP_LENGTH, needs_strips, plan_polling
 from polyc.backend.runtime import SCRATCH_DEPTH
@@ -30,6 +31,7 @@ from polyc.ir import (
     DType,
     Exit,
     Expr,
+    External,
     Fault,
     For,
     Function,
@@ -60,10 +62,11 @@ _MOST_NESTS, _RUN_LENGTH = 32, 12
 
 @dataclass(frozen=True)
 class Emitted:
-    """An LLVM module, and the faults that its entry's result refers to."""
+    """An LLVM module, the faults that its entry's result refers to, and the statements whose routines it calls."""
 
     text: str
     faults: tuple[Fault, ...]
+    externals: tuple[External, ...] = ()
 
 
 def emit(function: Function, machine: Machine, symbol: str) -> Emitted:
@@ -79,7 +82,7 @@ def emit(function: Function, machine: Machine, symbol: str) -> Emitted:
         raise UnsupportedError("the code is nested too deeply", function.location) from None
     statements.writer.write("ret i32 0")
     module.define(f"i32 @{symbol}(ptr %slots, ptr %context)", statements.writer)
-    return Emitted(module.text(), tuple(module.faults))
+    return Emitted(module.text(), tuple(module.faults), tuple(module.externals))
 
 
 class _Statements(Expressions):
@@ -182,12 +185,22 @@ class _Statements(Expressions):
                 self.writer.leave(f"br label %{self._block_ends[statement.label]}")
             case Check():
                 self.check(statement.condition, statement.fault)
+            case External():
+                self._external(statement)
             case Prefetch():
                 pointer = self.address(statement.buffer, statement.indices) + self.value(statement.offset)
                 arguments = (str(pointer), "i32 0", f"i32 {min(max(4 - statement.level, 0), 3)}", "i32 1")
                 self.writer.write(self.writer.call("void", "llvm.prefetch.p0", arguments))
             case _:
                 raise InternalError(f"the back end does not know {type(statement).__name__}")
+
+    def _external(self, external: External) -> None:
+        self.module.externals.append(external)
+        if external.needs_python:
+            self._return_if_failed(python_call(self, external))
+        else:
+            write_native_call(self, external)
+        self._work += external.cycles.value if isinstance(external.cycles, Const) else inf
 
     def _let(self, statement: Let) -> None:
         self.variables[statement.var.name] = self.value(statement.value)

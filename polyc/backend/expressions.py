@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
@@ -110,6 +110,10 @@ class Expressions:
             else:
                 rows += Linear({stride: 1}) * position.constant
         return pointer + self.value(rows.expr()) + constant
+
+    def offset(self, buffer: Buffer, steps: Sequence[int]) -> Expr:
+        """The elements between two whose indices differ by these steps."""
+        return sum((stride * step for stride, step in zip(self._storage(buffer.name).strides, steps)), Const(0))
 
     def step(self, expr: Expr) -> Value:
         """The step of a vector access. Offsets that are evenly spaced from zero are a plain step."""

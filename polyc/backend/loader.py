@@ -13,6 +13,7 @@ import llvmlite.binding as llvm
 import numpy as np
 
 from polyc.backend.codegen import ENTRY, ObjectCode, compile_text
+from polyc.backend.externals import Imports
 from polyc.backend.module import STATUS_BITS
 from polyc.backend.runtime import PYTHON_EXPORTS, python_runtime_text
 from polyc.backend.target import host, target_machine
@@ -39,7 +40,8 @@ class Native:
     """A loaded kernel. Keep it for as long as `entry` may be called."""
 
     def __init__(self, code: ObjectCode) -> None:
-        self._library = link(code.image, [ENTRY])
+        self._imports = Imports(code.externals)
+        self._library = link(code.image, [ENTRY], self._imports.addresses)
         self._trim = _runtime().trim
         self.entry = self._library[ENTRY]
         self.faults = code.faults

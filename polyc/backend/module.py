@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from polyc.backend.target import tuning_attributes
 from polyc.backend.writer import Writer
 from polyc.hardware import Machine
-from polyc.ir import Fault, FloatMode
+from polyc.ir import External, Fault, FloatMode
 
 #: A kernel's result holds its Status in this many low bits, and above them the number of its fault, counted from 1.
 STATUS_BITS = 8
@@ -17,6 +17,7 @@ class Module:
     machine: Machine
     mode: FloatMode
     faults: dict[Fault, int] = field(default_factory=dict)
+    externals: list[External] = field(default_factory=list)
     declarations: dict[str, str] = field(default_factory=dict)
     definitions: list[str] = field(default_factory=list)
     regions: dict[tuple[str, str | int], int] = field(default_factory=dict)

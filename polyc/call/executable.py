@@ -13,9 +13,10 @@ from polyc.call.invocation import Invoker
 from polyc.call.short_calls import BRIEF, runs_at_most
 from polyc.driver.compilation import Compiled
 from polyc.frontend.interface import Translation
-from polyc.ir import Const, Var, build
+from polyc.ir import Const, External, Var, build
 from polyc.ir.analysis.work import is_large
 from polyc.ir.interpreter import evaluator
+from polyc.ir.traversal import find
 
 _numbers = count()
 
@@ -36,6 +37,7 @@ class Executable:
         large = is_large(translation.function, compiled.machine)
         # What the tuner has measured at fixed sizes counts for more than this guess.
         self.is_tiny = build.FALSE if compiled.choice.from_record and isinstance(large, Const) else ~large
+        self.calls_python = any(external.needs_python for external in find(translation.function, External))
         self._is_tiny = evaluator(self.is_tiny)
         #: Raises the exception for a result other than 0. Whoever holds it keeps the code loaded.
         self.raise_for = partial(_raise_for, self.native)

@@ -22,7 +22,8 @@ from polyc.driver.size_check import check_limits
 from polyc.driver.topology import detect
 from polyc.errors import UnsupportedError
 from polyc.hardware import Machine
-from polyc.ir import Fault, Function, Status
+from polyc.ir import External, Fault, Function, Raise, Status
+from polyc.ir.traversal import find
 from polyc.source import Location
 
 if TYPE_CHECKING:
@@ -106,16 +107,24 @@ def _awake(machine: Machine) -> Machine:
 def _encode(compiled: Compiled) -> bytes:
     """A line of JSON, then the object image."""
     faults = [
-        (fault.status, fault.message, fault.location.file, fault.location.line, fault.location.text)
+        (_symbol(fault), fault.status, fault.message, fault.location.file, fault.location.line, fault.location.text)
         for fault in compiled.code.faults
     ]
     header = {"faults": faults, "choice": asdict(compiled.choice), "machine": compiled.machine.to_json()}
     return json.dumps(header).encode() + b"\n" + compiled.code.image
 
 
+def _symbol(fault: Fault) -> str | None:
+    return fault.routine.symbol if isinstance(fault, Raise) else None
+
+
 def _decode(key: str, payload: bytes, function: Function) -> Compiled:
     line, _, image = payload.partition(b"\n")
     header = json.loads(line)
-    faults = tuple(Fault(Status(status), message, Location(*place)) for status, message, *place in header["faults"])
-    code = ObjectCode(image, faults, function.params)
+    raises = {_symbol(fault): fault for fault in find(function, Raise)}
+    faults = tuple(
+        raises[symbol] if symbol else Fault(Status(status), message, Location(*place))
+        for symbol, status, message, *place in header["faults"]
+    )
+    code = ObjectCode(image, faults, function.params, tuple(find(function, External)))
     return Compiled(key, code, Choice(**header["choice"]), Machine.from_json(header["machine"]), from_cache=True)

@@ -15,6 +15,7 @@ from polyc.ir.expr import (
     Status,
     VectorLoad,
 )
+from polyc.ir.external.nodes import External, NativeRoutine, PythonRoutine, Raise, Routine, Window
 from polyc.ir.modes import FloatMode
 from polyc.ir.stmt import (
     Allocate,
@@ -47,6 +48,7 @@ __all__ = [
     "DType",
     "Exit",
     "Expr",
+    "External",
     "Fault",
     "FloatMode",
     "For",
@@ -57,9 +59,13 @@ __all__ = [
     "Iota",
     "Let",
     "Load",
+    "NativeRoutine",
     "Op",
     "Prefetch",
+    "PythonRoutine",
+    "Raise",
     "Reduce",
+    "Routine",
     "Select",
     "Shuffle",
     "Status",
@@ -69,4 +75,5 @@ __all__ = [
     "VectorLoad",
     "VectorStore",
     "While",
+    "Window",
 ]

@@ -2,6 +2,7 @@
 
 from polyc.errors import PolycError, ShapeError
 from polyc.ir.expr import Fault, Status
+from polyc.ir.external.nodes import Raise
 from polyc.source import NOWHERE
 
 _EXCEPTIONS: dict[Status, tuple[type[BaseException], str]] = {
@@ -23,5 +24,7 @@ def exception_for(fault: Fault | Status) -> BaseException:
     if isinstance(fault, Status):
         kind, message = _EXCEPTIONS[fault]
         return kind(message)
+    if isinstance(fault, Raise):
+        return fault.routine.function()
     kind, _ = _EXCEPTIONS[fault.status]
     return kind(fault.message if fault.location == NOWHERE else f"{fault.message} ({fault.location})")

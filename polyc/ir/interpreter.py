@@ -7,9 +7,11 @@ is a Python number, and a vector a list of them. Loops run plainly, whatever the
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
 from functools import reduce
+from itertools import product
 from math import prod
-from operator import itemgetter
+from operator import itemgetter, mul
 from typing import Any
 
 import numpy as np
@@ -19,6 +21,8 @@ from polyc.errors import InternalError
 from polyc.ir.algebra import Const, Expr, Op, Var
 from polyc.ir.arithmetic import meaning
 from polyc.ir.expr import Address, Broadcast, Buffer, Guard, Iota, Load, Reduce, Select, Shuffle, VectorLoad
+from polyc.ir.external.calling import call_native, call_python
+from polyc.ir.external.nodes import External, Window
 from polyc.ir.faults import exception_for
 from polyc.ir.stmt import (
     Allocate,
@@ -40,6 +44,9 @@ from polyc.ir.traversal import find
 
 _FEW_OPERATIONS = 16
 
+#: The key in an environment for the routines to close when the function ends.
+_OPEN_ROUTINES = "$open"
+
 Environment = dict[str, Any]
 Closure = Callable[[Environment], Any]
 
@@ -56,7 +63,7 @@ def interpret(function: Function, args: Sequence[Any]) -> None:
     env |= {param.name: _Memory.of(param, arg, env) for param, arg in pairs if isinstance(param, Buffer)}
     if not all(evaluate(assumption, env) for assumption in function.assumptions):
         raise InternalError(f"the arguments break an assumption of {function.name}")
-    with np.errstate(all="ignore"):
+    with np.errstate(all="ignore"), ExitStack() as env[_OPEN_ROUTINES]:
         _Closures().body(function.body)(env)
 
 
@@ -123,6 +130,14 @@ class _Memory:
     def address(self, indices: list[int]) -> int:
         at = self.origin + sum(index * stride for index, stride in zip(indices, self.strides))
         return self.flat.ctypes.data + at * self.flat.itemsize
+
+    def view(self, first: list[int], steps: list[list[int]], extents: list[int]) -> np.ndarray:
+        if min(extents, default=1) <= 0:
+            return np.empty(np.maximum(extents, 0), self.flat.dtype)
+        for corner in product(*((0, extent - 1) for extent in extents)):
+            self.position([at + sum(n * step[k] for n, step in zip(corner, steps)) for k, at in enumerate(first)])
+        strides = [sum(map(mul, step, self.strides)) * self.flat.itemsize for step in steps]
+        return as_strided(self.flat[self.position(first) :], extents, strides)
 
     def lane_positions(self, indices: list[int], step: Any, mask: list[bool]) -> list[int | None]:
         first = self.origin + sum(index * stride for index, stride in zip(indices, self.strides))
@@ -266,6 +281,8 @@ class _Closures:
                 return self._bind(buffer.name, self._allocation(buffer), statement.body)
             case Check():
                 return self._check(statement)
+            case External():
+                return self._external(statement)
             case Prefetch():
                 return lambda env: None
         raise InternalError(f"the interpreter does not know {type(statement).__name__}")
@@ -323,6 +340,24 @@ class _Closures:
 
     def _allocation(self, buffer: Buffer) -> Closure:
         return lambda env: _Memory.allocate(buffer, *_Memory.layout(buffer, env))
+
+    def _external(self, external: External) -> Closure:
+        operands = [self._view(x) if isinstance(x, Window) else self.expr(x) for x in external.operands]
+        results = [self._view(result) for result in external.results]
+
+        def run(env: Environment) -> None:
+            values = [operand(env) for operand in operands]
+            if not external.needs_python:
+                for result, value in zip(results, call_native(external, values)):
+                    result(env)[...] = value
+            elif (generator := call_python(external, values.__getitem__)) is not None:
+                env[_OPEN_ROUTINES].callback(generator.close)
+
+        return run
+
+    def _view(self, window: Window) -> Closure:
+        first, extents, steps = self._list(window.first), self._list(window.extents), window.steps
+        return lambda env: env[window.buffer.name].view(first(env), steps, extents(env))
 
     def _check(self, check: Check) -> Closure:
         condition = self.expr(check.condition)

@@ -8,6 +8,7 @@ import numpy as np
 
 from polyc.ir.algebra import Const, Expr, Op, Var
 from polyc.ir.expr import Address, Broadcast, Buffer, Guard, Iota, Load, Reduce, Select, Shuffle, VectorLoad
+from polyc.ir.external.nodes import External, Window
 from polyc.ir.node import Node
 from polyc.ir.stmt import (
     Allocate,
@@ -123,8 +124,31 @@ def _statement(statement: Stmt) -> Iterator[str]:
             yield from _body(statement.body)
         case Check():
             yield f"assert {_expr(statement.condition)}, {statement.fault.message!r}"
+        case External():
+            yield _external(statement)
         case _:
             yield repr(statement)
+
+
+def _external(external: External) -> str:
+    operands = (_window(operand) if isinstance(operand, Window) else _expr(operand) for operand in external.operands)
+    results = ", ".join(_element(result.buffer, result.indices) for result in external.results)
+    call = f"{results}{' = ' * bool(results)}{external.routine.name}({', '.join(operands)})"
+    return call + _comment(["external", *(f"changes {effect}" for effect in external.routine.effects)])
+
+
+def _window(window: Window) -> str:
+    """With slices, in the order of the buffer's axes."""
+    subscripts = []
+    for position, first in enumerate(window.first):
+        moves = [(steps[position], extent) for steps, extent in zip(window.steps, window.extents) if steps[position]]
+        if len(moves) == 1:
+            ((step, extent),) = moves
+            subscripts.append(f"{_expr(first)}:{_expr(first + extent * step)}" + f":{step}" * (step != 1))
+        else:
+            subscripts.append(" + ".join([_expr(first), *(f"{step} * range({_expr(n)})" for step, n in moves)]))
+    use = "update" if window.reads and window.writes else "write" if window.writes else "read"
+    return f"{use}({window.buffer.name}[{', '.join(subscripts) or '()'}])"
 
 
 def _store(store: Store) -> str:

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 from polyc.ir import build
 from polyc.ir.algebra import Const, Expr, Op, Var
 from polyc.ir.expr import Buffer, Fault, Guard, Load, Select, VectorLoad
+from polyc.ir.external.nodes import Window, is_window_axis
 from polyc.ir.node import Node
 from polyc.ir.stmt import Allocate, Body, For, If, Let, Stmt, Store, VectorStore
 
@@ -117,7 +118,8 @@ def free_vars(tree: Tree) -> list[Var]:
     """The variables used and not bound inside, those in the shapes of buffers included."""
     nodes = list(walk(tree))
     bound = {node.var for node in nodes if isinstance(node, For | Let)}
-    return list(dict.fromkeys(node for node in nodes if isinstance(node, Var) and node not in bound))
+    used = dict.fromkeys(node for node in nodes if isinstance(node, Var))
+    return [var for var in used if var not in bound and not is_window_axis(var)]
 
 
 def free_buffers(tree: Tree) -> list[Buffer]:
@@ -127,11 +129,16 @@ def free_buffers(tree: Tree) -> list[Buffer]:
 
 
 def buffers_read(tree: Tree) -> set[Buffer]:
-    return {node.buffer for node in walk(tree) if isinstance(node, Load | VectorLoad)}
+    return {n.buffer for n in walk(tree) if isinstance(n, Load | VectorLoad) or isinstance(n, Window) and n.reads}
 
 
 def buffers_written(tree: Tree) -> set[Buffer]:
-    return {node.buffer for node in walk(tree) if isinstance(node, Store | VectorStore)}
+    return {n.buffer for n in walk(tree) if isinstance(n, Store | VectorStore) or isinstance(n, Window) and n.writes}
+
+
+def buffers_passed(tree: Tree) -> set[Buffer]:
+    """Those that routines access, so that loads and stores do not tell all that happens to them."""
+    return {window.buffer for window in find(tree, Window)}
 
 
 @lru_cache(maxsize=1 << 14)

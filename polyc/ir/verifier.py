@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from polyc.errors import InternalError
 from polyc.ir.algebra import Const, Expr, Op, Var
 from polyc.ir.expr import Address, Broadcast, Buffer, Guard, Iota, Load, Reduce, Select, Shuffle, VectorLoad
+from polyc.ir.external.nodes import External, NativeRoutine, Routine, Window, is_window_axis
 from polyc.ir.node import Node
 from polyc.ir.operations import OPERATIONS, REDUCTIONS
 from polyc.ir.printer import to_text
@@ -27,7 +28,7 @@ from polyc.ir.stmt import (
     VectorStore,
     While,
 )
-from polyc.ir.traversal import is_pure
+from polyc.ir.traversal import find, is_pure
 from polyc.ir.types import BOOL, INDEX, DType
 
 
@@ -45,6 +46,7 @@ class _Verifier:
         self._labels: list[str] = []
         #: Expressions found right in this scope or in one around it, in the order of finding.
         self._checked: dict[int, None] = {}
+        self._routines: dict[str, Routine] = {}
 
     def function(self) -> None:
         function = self._function
@@ -120,6 +122,8 @@ class _Verifier:
                     self._body(statement.body)
             case Check():
                 self._typed(statement.condition, BOOL)
+            case External():
+                self._external(statement)
             case _:
                 self._require(False, "unknown statement", statement)
 
@@ -134,6 +138,31 @@ class _Verifier:
         with self._binding(loop.var):
             self._body(loop.body)
         self._labels = outer_labels
+
+    def _external(self, external: External) -> None:
+        routine = external.routine
+        self._require(self._routines.setdefault(routine.symbol, routine) == routine, "its symbol is taken", external)
+        self._typed(external.cycles, INDEX)
+        for operand in external.operands:
+            if isinstance(operand, Expr):
+                self._typed(operand, operand.dtype)
+        for window in external.windows:
+            self._window(window, external)
+            if isinstance(routine, NativeRoutine) and not routine.takes_strides:
+                self._require(len(window.extents) <= 1, "a window of several axes needs strides", external)
+        is_native = isinstance(routine, NativeRoutine)
+        self._require(is_native or not external.results, "a Python routine has results", external)
+        self._require(not is_native or external.fault is None, "a native routine cannot raise", external)
+        for result in external.results:
+            self._require(result.writes and not result.reads and not result.extents, "a bad result", external)
+
+    def _window(self, window: Window, external: External) -> None:
+        is_even = not any(map(is_window_axis, find(window.first, Var)))
+        self._require(is_even, "the elements of a window are not evenly spaced", external)
+        self._require(window.buffer.lanes == 1 and (window.reads or window.writes), "a bad window", external)
+        self._element(Load(window.buffer, window.first))
+        for extent in window.extents:
+            self._typed(extent, INDEX)
 
     def _layout(self, buffer: Buffer) -> None:
         self._require(buffer.strides is None or len(buffer.strides) == len(buffer.shape), "one stride an axis", buffer)

@@ -17,7 +17,7 @@ MAX_THREADS = 256
 RETAINED_BYTES = 256 << 20
 
 PYTHON_EXPORTS = (
-    *("polyc_attend", "polyc_parallel", "polyc_scratch"),
+    *("polyc_attend", "polyc_parallel", "polyc_python", "polyc_scratch"),
     *("polyc_concurrently", "polyc_sequence"),
     *("polyc_call", "polyc_run", "polyc_start", "polyc_trim"),
 )

@@ -13,7 +13,8 @@
   i64, i64,                             ; 5, 6: the unused part of the host's scratch memory
   i64,                                  ; 7: how many blocks have been used
   [$MAX_THREADS x ptr],                 ; 8: helpers, by the number of the worker
-  [$SCRATCH_DEPTH x %Block]             ; 9: scratch memory, by depth
+  [$SCRATCH_DEPTH x %Block],            ; 9: scratch memory, by depth
+  [4 x ptr]                             ; 10: in a root, what Python routines have left: see python.ll
 }
 
 @idle_roots = internal global [64 x ptr] zeroinitializer, align 64

@@ -1,4 +1,4 @@
-; Calling kernels from Python: the GIL, and Ctrl-C.
+; Calling kernels from Python: the GIL, Ctrl-C, and routines that are written in Python.
 ;
 ; While the main thread is in a kernel, a handler stands in front of Python's for SIGINT and raises the flag. At the
 ; kernel's next poll Python's own handlers run, and the kernel stops only if one of them raises an exception.
@@ -17,6 +17,15 @@ declare void @PyEval_RestoreThread(ptr)
 declare i32 @PyGILState_Ensure()
 declare void @PyGILState_Release(i32)
 declare i32 @PyErr_CheckSignals()
+declare void @PyErr_Clear()
+declare void @PyErr_Fetch(ptr, ptr, ptr)
+declare void @PyErr_Restore(ptr, ptr, ptr)
+declare i32 @PyList_Append(ptr, ptr)
+declare ptr @PyList_New(i64)
+declare ptr @PyObject_CallFunction(ptr, ptr, ...)
+declare void @Py_DecRef(ptr)
+@_Py_NoneStruct = external global i8
+@one_address = internal constant [2 x i8] c"K\00"
 
 ; Called on loading, and in the child of each fork.
 define void @polyc_start(i64 %main_thread) nounwind {
@@ -41,8 +50,8 @@ opened:
   br i1 %is_brief, label %quick, label %long
 quick:
   %quick_result = call i32 %entry(ptr %slots, ptr %root)
-  call void @close_root(ptr %root)
-  ret i32 %quick_result
+  %quick_status = call i32 @finish_call(ptr %root, i32 %quick_result)
+  ret i32 %quick_status
 long:
   %watching = call i1 @watch_interrupts(ptr %root)
   %state = call ptr @PyEval_SaveThread()
@@ -52,11 +61,78 @@ unwatch:
   call void @unwatch_interrupts(ptr %root)
   br label %finish
 finish:
-  call void @close_root(ptr %root)
   call void @PyEval_RestoreThread(ptr %state)
-  ret i32 %result
+  %status = call i32 @finish_call(ptr %root, i32 %result)
+  ret i32 %status
 no_memory:
   ret i32 $MEMORY
+}
+
+; Calls a Python routine, on any thread. The root keeps the first exception as its type, value and traceback, and after
+; those a list of the generators that are to be closed. The GIL guards all four.
+define i32 @polyc_python(ptr %context, ptr %callable, ptr %slots) noinline nounwind {
+  %root.at = getelementptr %Context, ptr %context, i32 0, i32 1
+  %root = load ptr, ptr %root.at
+  %type.at = getelementptr %Context, ptr %root, i32 0, i32 10, i32 0
+  %value.at = getelementptr ptr, ptr %type.at, i32 1
+  %traceback.at = getelementptr ptr, ptr %type.at, i32 2
+  %list.at = getelementptr ptr, ptr %type.at, i32 3
+  %state = call i32 @PyGILState_Ensure()
+  %outcome = call ptr (ptr, ptr, ...) @PyObject_CallFunction(ptr %callable, ptr @one_address, ptr %slots)
+  %failed = icmp eq ptr %outcome, null
+  br i1 %failed, label %raised, label %returned
+returned:
+  %is_none = icmp eq ptr %outcome, @_Py_NoneStruct
+  br i1 %is_none, label %done, label %open
+open:
+  %old = load ptr, ptr %list.at
+  %is_first = icmp eq ptr %old, null
+  br i1 %is_first, label %create, label %keep
+create:
+  %new = call ptr @PyList_New(i64 0)
+  store ptr %new, ptr %list.at
+  %no_list = icmp eq ptr %new, null
+  br i1 %no_list, label %raised, label %keep
+keep:
+  %list = load ptr, ptr %list.at
+  %error = call i32 @PyList_Append(ptr %list, ptr %outcome)
+  %kept = icmp eq i32 %error, 0
+  br i1 %kept, label %done, label %raised
+raised:
+  %earlier = load ptr, ptr %type.at
+  %is_late = icmp ne ptr %earlier, null
+  br i1 %is_late, label %drop, label %fetch
+drop:
+  call void @PyErr_Clear()
+  br label %done
+fetch:
+  call void @PyErr_Fetch(ptr %type.at, ptr %value.at, ptr %traceback.at)
+  br label %done
+done:
+  %status = phi i32 [0, %returned], [0, %keep], [$CANCELLED, %drop], [$CANCELLED, %fetch]
+  call void @Py_DecRef(ptr %outcome)
+  call void @PyGILState_Release(i32 %state)
+  ret i32 %status
+}
+
+; With the GIL held: gives back the root, closes the routines that are open, and sets the exception that one raised.
+define internal i32 @finish_call(ptr %root, i32 %result) nounwind {
+  %left.at = getelementptr %Context, ptr %root, i32 0, i32 10
+  %left = load [4 x ptr], ptr %left.at
+  store [4 x ptr] zeroinitializer, ptr %left.at
+  call void @close_root(ptr %root)
+  %list = extractvalue [4 x ptr] %left, 3
+  call void @Py_DecRef(ptr %list)
+  %type = extractvalue [4 x ptr] %left, 0
+  %raised = icmp ne ptr %type, null
+  br i1 %raised, label %restore, label %done
+restore:
+  %value = extractvalue [4 x ptr] %left, 1
+  %traceback = extractvalue [4 x ptr] %left, 2
+  call void @PyErr_Restore(ptr %type, ptr %value, ptr %traceback)
+  ret i32 $CANCELLED
+done:
+  ret i32 %result
 }
 
 ; Returns whether the handler was installed: on the main thread, in front of a real one, and not twice.

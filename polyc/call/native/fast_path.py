@@ -283,7 +283,9 @@ class _Writer:
             executable.is_tiny if is_expressible(executable.is_tiny) else executable.is_brief, *choices
         )
         call, entry = loader.runtime_address("polyc_call"), executable.native.entry
-        status = code.emit(Opcode.CALL, call, entry, code.memory(slots), threads, executable.is_brief)
+        # A worker that needs the GIL would wait for the caller, and the caller for it.
+        keeps_gil = executable.is_brief & build.eq(threads, 1) if executable.calls_python else executable.is_brief
+        status = code.emit(Opcode.CALL, call, entry, code.memory(slots), threads, keeps_gil)
         code.emit(Opcode.CHECK, status, code.reference(executable.raise_for), into=0)
 
     def _warn_if_due(self, overflow: Overflow) -> None:

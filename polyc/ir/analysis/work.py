@@ -11,6 +11,7 @@ from polyc.ir.algebra import Const, Expr, Op, Var
 from polyc.ir.analysis.bounds import Scope
 from polyc.ir.costs import slots
 from polyc.ir.expr import Load
+from polyc.ir.external.nodes import External
 from polyc.ir.stmt import Allocate, Block, Body, For, Function, If, Let, Stmt, While
 from polyc.ir.traversal import find
 
@@ -72,6 +73,8 @@ def _work(body: Body, scope: Scope, weight: Weight) -> Work | None:
                 own = None if then is None or otherwise is None else then | otherwise  # the greater count of each term
             case Let() | Allocate() | Block():
                 own = _work(statement.body, scope.inside(statement), weight)
+            case External():
+                own = _work_of_routine(statement, scope)
             case _:
                 own = Work({(): 1 + weight(statement)})
         if own is None:
@@ -80,6 +83,13 @@ def _work(body: Body, scope: Scope, weight: Weight) -> Work | None:
         if isinstance(statement, If | Let):
             total += Work({(): weight(statement.condition if isinstance(statement, If) else statement.value)})
     return total
+
+
+def _work_of_routine(external: External, scope: Scope) -> Work | None:
+    """A cycle counts as a statement. A routine that raises runs only once."""
+    if external.fault:
+        return Work({(): 1})
+    return _work_of_loop(For(Var("$cycle"), build.ZERO, external.cycles, ()), scope, lambda _: 0)
 
 
 def _work_of_loop(loop: For, scope: Scope, weight: Weight) -> Work | None:

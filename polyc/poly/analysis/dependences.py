@@ -12,7 +12,7 @@ from functools import lru_cache
 
 import islpy as isl
 
-from polyc.ir import Buffer, Check, Const, Expr, Var, build
+from polyc.ir import Buffer, Const, Expr, Var, build
 from polyc.ir.traversal import substitute
 from polyc.poly import sets
 from polyc.poly.model.scop import Access, Fold, Scop, Statement, subscript_vars
@@ -134,7 +134,7 @@ def partners(scop: Scop, names: Sequence[str]) -> dict[str, Sequence[str]]:
         key = access.memory, tuple(access.indices[axis] for axis in sorted(constant_axes[access.memory]))
         readers, writers = buckets.setdefault(key, (set(), set()))
         (writers if access.writes else readers).add(number)
-    checks = {number for number, statement in enumerate(statements) if isinstance(statement.body, Check)}
+    checks = {number for number, statement in enumerate(statements) if statement.is_check}
     found: list[set[int]] = [set() for _ in names]
     for readers, writers in (*buckets.values(), (set(range(len(names))), checks)):  # a check protects them all
         for number in readers:
@@ -145,7 +145,7 @@ def partners(scop: Scop, names: Sequence[str]) -> dict[str, Sequence[str]]:
 
 
 def may_depend(a: Statement, b: Statement) -> bool:
-    return not a.written.isdisjoint(b.touched) or not b.written.isdisjoint(a.touched) or isinstance(a.body, Check)
+    return not a.written.isdisjoint(b.touched) or not b.written.isdisjoint(a.touched) or a.is_check
 
 
 def same_cell(a: Statement, first: Sequence[Access], b: Statement, second: Sequence[Access]) -> isl.Set:
@@ -202,7 +202,7 @@ def _dependences(source: Statement, sink: Statement, context: isl.Set) -> Iterat
             if not pairs.is_empty():
                 kind = "anti" if not writes else "output" if overwrites and not other_operation else "flow"
                 yield Dependence(kind, source, sink, pairs, first, second, reduction)
-    if isinstance(source.body, Check) and source.rank < sink.rank:
+    if source.is_check and source.rank < sink.rank:
         same = same_iteration(source.source, sink.source, sink, source.source.shared_depth(sink.source))
         yield Dependence(
             "control", source, sink, sets.where(*same) & source.domain & sets.rename(sink.domain, sink.primed)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from polyc.errors import ScheduleError
-from polyc.ir import Check, Expr, Guard, Load, Select, Store, Var
+from polyc.ir import Expr, Guard, Load, Select, Store, Var
 from polyc.ir.traversal import children, free_vars, walk
 from polyc.poly import sets
 from polyc.poly.analysis.dependences import Dependence, runs_before, same_cell, same_iteration
@@ -28,7 +28,7 @@ class Operand:
 
 def operands(scop: Scop, nest: Nest, packing: Packing) -> list[Operand] | None:
     """The operands to copy, or None if the array's cells are to be copied as they are."""
-    if any(isinstance(scop.statements[name].body, Check) for name in nest.statements):
+    if any(scop.statements[name].is_check for name in nest.statements):
         return None  # an operand's copy would read ahead of the check; that of the cells keeps within the array
     chosen = list(_chosen_accesses(scop, nest, packing))
     found = []

@@ -7,7 +7,8 @@ from os.path import basename
 
 from polyc.errors import ScheduleError
 from polyc.hardware import Machine
-from polyc.ir import Allocate, Block, Check, For, If, Let, While
+from polyc.ir import Allocate, Block, Check, External, For, If, Let, While
+from polyc.ir.traversal import find
 from polyc.poly.analysis.legality import Violation, carried_reductions, pinning_loop
 from polyc.poly.analysis.refusal import example
 from polyc.poly.auto import Decision, schedule_children
@@ -113,6 +114,15 @@ def _obstacle(plan: Plan, nest: Nest) -> Violation | None:
 
 def _limits(statement: Statement) -> Iterator[str]:
     place = f"line {statement.location.line}" if statement.location.line else statement.name
+    externals = find(statement.body, External)
+    for external in externals:
+        effects = "".join(f", in order with all else that changes {effect}" for effect in external.routine.effects)
+        yield f"line {external.location.line}: {external.routine.name} runs as an external routine{effects}"
+    if isinstance(statement.body, External):
+        return
+    if any(external.routine.is_visible for external in externals):
+        yield f"{place}: nothing moves across output, so {statement.name} moves only as a whole"
+        return
     if statement.is_opaque:
         yield f"{place}: {_OPAQUE.get(type(statement.body), 'it is opaque')}, so {statement.name} moves only as a whole"
         return

@@ -10,12 +10,29 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 from polyc.hardware import Machine
-from polyc.ir import Allocate, Check, Exit, Expr, For, Guard, If, Let, Load, Op, Select, Stmt, Store, Var, While
+from polyc.ir import (
+    Allocate,
+    Check,
+    Exit,
+    Expr,
+    External,
+    For,
+    Guard,
+    If,
+    Let,
+    Load,
+    Op,
+    Select,
+    Stmt,
+    Store,
+    Var,
+    While,
+)
 from polyc.ir.costs import COSTS
 from polyc.ir.node import Node
-from polyc.ir.traversal import children, free_vars, is_pure, nested, walk
+from polyc.ir.traversal import buffers_written, children, free_vars, is_pure, nested, walk
 from polyc.poly.cost.sizes import stride
-from polyc.poly.cost.work import cost_of, trips
+from polyc.poly.cost.work import cost_of, routine_cycles, trips
 from polyc.poly.model.control import escapes, statements_in
 from polyc.poly.model.reductions import reduction_of
 from polyc.poly.model.scop import Scop, is_private_axis
@@ -43,7 +60,7 @@ def opaque_cycles(scop: Scop, body: Stmt, machine: Machine, counter: Var | None,
 
 def _varying(body: Stmt, counter: Var) -> frozenset[Node]:
     """The variables and arrays whose values may differ between lanes."""
-    found: set[Node] = {counter, *(each.buffer for each in statements_in(body) if isinstance(each, Store))}
+    found: set[Node] = {counter, *buffers_written(body)}
     for each in statements_in(body):
         if isinstance(each, Let) and not found.isdisjoint(walk(each.value)):
             found.add(each.var)
@@ -64,6 +81,8 @@ class _Walk:
         own = self._slots(statement) / width
         if isinstance(statement, For | While):
             return self._loop(statement, own)
+        if isinstance(statement, External):
+            return own + routine_cycles(statement, self.scop) * self.lanes
         inside = sum(map(self.cycles, nested(statement)))
         if isinstance(statement, If) and not self._varies(statement.condition):
             return own + inside / 2 + _MISPREDICTED_SHARE * _MISPREDICTION * (not escapes(statement))
@@ -169,6 +188,6 @@ def _may_have_lanes(loop: For) -> bool:
     local = {each.buffer for each in inside if isinstance(each, Allocate)}
     return (
         bool(stores)
-        and not any(isinstance(each, For | While | Exit) for each in inside)
+        and not any(isinstance(each, For | While | Exit | External) for each in inside)
         and all(s.buffer in local or reduction_of(s) or loop.var in free_vars(s.indices) for s in stores)
     )

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from polyc.ir import INDEX, Expr, For, Load, Op, Select, Stmt, Store, While
+from polyc.ir import INDEX, Expr, External, For, Load, Op, Select, Stmt, Store, While
 from polyc.ir.costs import COSTS, SIMPLE, SIMPLE_INTEGER, Cost
 from polyc.ir.node import Node
 from polyc.ir.traversal import children, is_pure
@@ -46,6 +46,14 @@ def trips(statement: Stmt, scop: Scop) -> int:
     return UNKNOWN_SIZE // 10 if known is None else max(known, 0)
 
 
+def routine_cycles(external: External, scop: Scop) -> float:
+    """A routine that raises is taken never to run."""
+    if external.fault:
+        return 0.0
+    known = typical(external.cycles, scop)
+    return UNKNOWN_SIZE if known is None else max(known, 0)
+
+
 def cost_of(op: Op, scop: Scop) -> Cost:
     if op.name == "div" and scop.mode.is_fast and is_pure(op.args[1]):
         return SIMPLE  # a multiplication by the reciprocal
@@ -55,6 +63,8 @@ def cost_of(op: Op, scop: Scop) -> Cost:
 def _count(node: Node, scop: Scop, seen: set[Expr]) -> Work:
     if isinstance(node, Load) or node in seen:
         return Work(0.0, 0.0)
+    if isinstance(node, External):
+        return Work(1.0, routine_cycles(node, scop))
     inner = [_count(part, scop, seen) for part in ([node.value] if isinstance(node, Store) else children(node))]
     operations, slots = sum(part.operations for part in inner), sum(part.slots for part in inner)
     if isinstance(node, For | While):

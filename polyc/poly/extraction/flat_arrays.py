@@ -16,7 +16,7 @@ from functools import partial
 import islpy as isl
 
 from polyc.ir import Allocate, Body, Buffer, Expr, For, Guard, If, Load, Op, Stmt, Store, Var, build
-from polyc.ir.traversal import find, map_body, substitute, walk
+from polyc.ir.traversal import buffers_passed, find, map_body, substitute, walk
 from polyc.poly import sets
 from polyc.poly.extraction.flat_subscripts import Rows, is_flat, place_of, possible_rows, proved_rows
 from polyc.poly.model.control import apart, conjuncts, is_affine, is_affine_loop, is_typical, loop_conditions
@@ -116,7 +116,9 @@ def _flat_accesses(body: Body) -> list[Load | Store]:
 
 def _flat_arrays(body: Body) -> list[Buffer]:
     buffers = dict.fromkeys(access.buffer for access in _flat_accesses(body))
-    return [buffer for buffer in buffers if len(buffer.shape) == 1 and not buffer.overlap]
+    flat = [buffer for buffer in buffers if len(buffer.shape) == 1 and not buffer.overlap]
+    passed = buffers_passed(body) if flat else ()
+    return [buffer for buffer in flat if buffer not in passed]
 
 
 def _recovered(body: Body, known: isl.Set) -> dict[Buffer, Rows]:

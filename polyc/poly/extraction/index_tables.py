@@ -11,7 +11,7 @@ from __future__ import annotations
 
 from polyc.ir import INDEX, Allocate, Body, For, Let, Load, Store, Var
 from polyc.ir.node import Node
-from polyc.ir.traversal import buffers_read, find, free_vars, is_pure, rewrite, substitute, walk
+from polyc.ir.traversal import buffers_passed, buffers_read, find, free_vars, is_pure, rewrite, substitute, walk
 from polyc.poly.model.control import is_affine
 
 
@@ -32,6 +32,8 @@ def _inlined(allocation: Allocate) -> Body | None:
     accesses = [node for node in nodes if isinstance(node, Load | Store)]
     stores = [access for access in accesses if isinstance(access, Store) and access.buffer == table]
     if len(stores) != 1 or not any(table in buffers_read(access.indices) for access in accesses):
+        return None
+    if table in buffers_passed(allocation.body):
         return None
     (fill,) = stores
     counters = {index for index in fill.indices if isinstance(index, Var)}

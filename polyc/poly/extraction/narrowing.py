@@ -35,11 +35,12 @@ from polyc.ir import (
     Stmt,
     Store,
     While,
+    Window,
     build,
 )
 from polyc.ir.algebra import linear
 from polyc.ir.analysis.bounds import Range, Scope, hull, value_range, within
-from polyc.ir.traversal import buffers_read, children, find, map_body, map_children, nested, walk
+from polyc.ir.traversal import buffers_passed, buffers_read, children, find, map_body, map_children, nested, walk
 from polyc.poly.extraction.conversions import narrow_conversion
 
 #: Unsigned comes first, as it divides most cheaply.
@@ -74,6 +75,8 @@ def narrow(body: Body) -> Body:
             case Store() if node.buffer in scalars:
                 buffer = scalars[node.buffer]
                 return replace(node, buffer=buffer, value=_low_bits(visit(node.value), buffer.dtype))
+            case Window():
+                return node
             case Store():
                 return replace(node, value=visit(node.value))
             case Allocate():
@@ -94,6 +97,8 @@ def _positions(body: Body) -> Iterator[Expr]:
     for node in walk(body):
         if isinstance(node, Load | Store):
             yield from node.indices
+        elif isinstance(node, Window):
+            yield from (*node.indices, *node.extents)
         elif isinstance(node, For):
             yield from (node.start, node.stop)
         elif isinstance(node, Let):
@@ -156,7 +161,8 @@ class _ScalarRanges:
     """Bounds on the local integer scalars: the values that each is set to, plus all the terms added in between."""
 
     def __init__(self, body: Body) -> None:
-        allocated = (allocation.buffer for allocation in find(body, Allocate))
+        passed = buffers_passed(body)
+        allocated = (allocation.buffer for allocation in find(body, Allocate) if allocation.buffer not in passed)
         self.writes: dict[Buffer, list[_Write]] = {b: [] for b in allocated if not b.shape and b.dtype.is_integer}
         self._known: dict[Buffer, Range | None] = {}
         self._small: dict[Expr, bool] = {}

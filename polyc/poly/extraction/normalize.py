@@ -26,6 +26,7 @@ from polyc.ir import (
     Check,
     Const,
     Expr,
+    External,
     Fault,
     For,
     Function,
@@ -39,6 +40,7 @@ from polyc.ir import (
     Store,
     Var,
     While,
+    Window,
     build,
 )
 from polyc.ir.traversal import find, free_vars, is_pure, map_children, substitute, walk
@@ -48,7 +50,15 @@ from polyc.poly.extraction.flat_arrays import with_guessed_rows
 from polyc.poly.extraction.index_tables import without_index_tables
 from polyc.poly.extraction.masking import with_masked_products
 from polyc.poly.extraction.narrowing import narrow
-from polyc.poly.model.control import conjuncts, escapes, is_affine, is_affine_loop, loop_conditions, straight_runs
+from polyc.poly.model.control import (
+    conjuncts,
+    escapes,
+    is_affine,
+    is_affine_loop,
+    loop_conditions,
+    raises,
+    straight_runs,
+)
 
 #: A context that falls into more pieces than this costs more than it can prove.
 _MOST_PIECES = 4
@@ -139,6 +149,9 @@ def _region(body: Body, known: isl.Set) -> Body:
             statements += _statement(statement, _Place(known, known, (), checks))
             known = reduce(assume, (check.condition for check in checks[assumed:]), known)
             assumed = len(checks)
+            if raises(statement):  # It may well be there to give a better error than a later check would.
+                result += [*dict.fromkeys(checks), *statements]
+                checks, statements, assumed = [], [], 0
         result += [*dict.fromkeys(checks), *statements]
         if jump is not None:
             result += _opaque(jump, _Place(known))
@@ -148,6 +161,9 @@ def _region(body: Body, known: isl.Set) -> Body:
 def _body(body: Body, place: _Place) -> Body:
     if place.checks is None:
         return _region(body, place.known)
+    for position, statement in enumerate(body[:-1], 1):
+        if raises(statement):
+            return _body(body[:position], place) + _region(body[position:], place.known)
     return tuple(new for statement in body for new in _statement(statement, place))
 
 
@@ -158,6 +174,9 @@ def _statement(statement: Stmt, place: _Place) -> Body:
     if isinstance(statement, Check):
         remaining = _discharge(statement.condition, statement.fault, place)
         return () if remaining == build.TRUE else (Check(remaining, statement.fault),)
+    if isinstance(statement, External):
+        operands = tuple(x if isinstance(x, Window) else _expr(x, place) for x in statement.operands)
+        return (replace(statement, operands=operands),)
     if isinstance(statement, Allocate):
         return (replace(statement, body=_body(statement.body, place)),)
     if isinstance(statement, Block) and not any(map(escapes, statement.body)):
@@ -212,7 +231,9 @@ def _let(binding: Let, place: _Place) -> Body:
 
 
 def _shapes_loops(var: Var, body: Body) -> bool:
-    """Is it in a bound, or in a subscript inside a loop?"""
+    """Is it in a bound, in a subscript inside a loop, or in a window?"""
+    if var in free_vars(tuple(find(body, Window))):
+        return True
     for loop in find(body, For):
         subscripts = [i for node in walk(loop.body) if isinstance(node, Load | Store) for i in node.indices]
         if var in free_vars((loop.start, loop.stop, *subscripts)):

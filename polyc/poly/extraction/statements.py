@@ -29,7 +29,7 @@ from polyc.poly.extraction.if_conversion import as_one_store, speculated
 from polyc.poly.extraction.normalize import assume, known_facts
 from polyc.poly.extraction.privatization import privatize_temporaries
 from polyc.poly.extraction.sums import with_updates_in_order
-from polyc.poly.model.control import conjuncts, is_affine, is_affine_loop, loop_conditions
+from polyc.poly.model.control import apart, conjuncts, escapes, is_affine, is_affine_loop, is_guard, loop_conditions
 from polyc.poly.model.reductions import may_reorder, with_plain_accumulation, with_reductions
 from polyc.poly.model.scop import PRIVATE_AXIS, Scop, Statement, label_of, redirect
 from polyc.poly.tree import Leaf, Level, Loop
@@ -38,7 +38,8 @@ from polyc.poly.tree import Leaf, Level, Loop
 def scop_of(function: Function) -> Scop:
     """The scop of a whole normalized function."""
     numbered = (f"S{number}" for number in count())
-    return scop_of_run(function.body, function, known_facts(function), dict(function.estimates), numbered)
+    body = (apart(function.body),) if any(map(escapes, function.body)) else function.body
+    return scop_of_run(body, function, known_facts(function), dict(function.estimates), numbered)
 
 
 def scop_of_run(
@@ -48,7 +49,7 @@ def scop_of_run(
 
     `numbered` gives the names of its statements.
     """
-    prologue = tuple(takewhile(lambda first: isinstance(first, Check), body))
+    prologue = tuple(takewhile(is_guard, body))
     context = reduce(assume, (check.condition for check in prologue if isinstance(check, Check)), known)
     params = within.params if isinstance(within, Function) and within.exact_shapes else ()
     readable = {param for param in params if isinstance(param, Buffer)}

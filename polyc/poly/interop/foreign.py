@@ -9,7 +9,7 @@ from typing import Any
 import islpy as isl
 
 from polyc.errors import ScheduleError
-from polyc.ir import Check, Expr, Var
+from polyc.ir import Expr, Var
 from polyc.poly import sets
 from polyc.poly.analysis.dataflow import maps_of, union_of
 from polyc.poly.analysis.dependences import between
@@ -88,7 +88,7 @@ def _scheduler_options(options: Mapping[str, Any]) -> Iterator[None]:
 
 
 def _control_dependences(scop: Scop) -> Iterator[isl.Map]:
-    for check in (statement for statement in scop.statements.values() if isinstance(statement.body, Check)):
+    for check in (statement for statement in scop.statements.values() if statement.is_check):
         for sink in scop.statements.values():
             for dependence in between(scop, check, sink):
                 yield map_from(check, dependence.pairs, tuple(sink.primed.values()), sink.name)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Mapping
 
-from polyc.ir import BOOL, Block, Body, Exit, Expr, For, Op, Stmt, Var, build
+from polyc.ir import BOOL, Block, Body, Check, Exit, Expr, External, For, If, Op, Stmt, Var, build
 from polyc.ir.traversal import children, find, free_vars, fresh_name, substitute
 from polyc.poly import sets
 
@@ -54,10 +54,25 @@ def statements_in(statement: Stmt) -> Iterator[Stmt]:
 
 
 def escapes(statement: Stmt) -> bool:
-    """May it jump to the end of a block outside itself?"""
+    """May it jump to the end of a block outside itself, or do something visible? No check may move across either."""
     inside = list(statements_in(statement))
+    if any(isinstance(call, External) and call.routine.is_visible for call in inside):
+        return True
     labels = {block.label for block in inside if isinstance(block, Block)}
     return any(isinstance(jump, Exit) and jump.label not in labels for jump in inside)
+
+
+def raises(statement: Stmt) -> bool:
+    """May it call a routine that always raises?"""
+    return any(isinstance(call, External) and call.fault for call in statements_in(statement))
+
+
+def is_guard(statement: Stmt) -> bool:
+    """Is it a check, or does it only raise under some condition?"""
+    match statement:
+        case If(then=(External(fault=fault),), otherwise=()):
+            return fault is not None
+    return isinstance(statement, Check)
 
 
 def apart(body: Body) -> Block:

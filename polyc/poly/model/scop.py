@@ -10,10 +10,13 @@ from typing import Any
 import islpy as isl
 
 from polyc.ir import (
+    BOOL,
     Allocate,
     Body,
     Buffer,
+    Check,
     Expr,
+    External,
     FloatMode,
     For,
     Guard,
@@ -25,12 +28,14 @@ from polyc.ir import (
     Store,
     Var,
     While,
+    Window,
     build,
 )
+from polyc.ir.external.nodes import window_axes
 from polyc.ir.node import Node
 from polyc.ir.traversal import children, free_vars, names, rewrite, substitute
 from polyc.poly import sets
-from polyc.poly.model.control import conjuncts, is_affine, loop_conditions, statements_in
+from polyc.poly.model.control import conjuncts, is_affine, loop_conditions, raises, statements_in
 from polyc.poly.model.reductions import reduction_of
 from polyc.poly.tree import Leaf, Tree
 from polyc.source import Location
@@ -124,6 +129,11 @@ class Statement:
         return any(isinstance(inner, For | While) for inner in statements_in(self.body))
 
     @cached_property
+    def is_check(self) -> bool:
+        """May the statements after it rely on its not having failed?"""
+        return isinstance(self.body, Check) or raises(self.body)
+
+    @cached_property
     def labels(self) -> tuple[str, ...]:
         """The names of the iterators, as the user knows them."""
         by_var = {var: level.name for level in self.source.levels for var in free_vars(level.value)}
@@ -159,7 +169,7 @@ def redirect(tree: Any, buffer: Buffer, new: Buffer, indices: Reindexing) -> Any
     """Turn each access `buffer[x]` into `new[indices(x)]`."""
 
     def rule(node: Node) -> Node | None:
-        if isinstance(node, Load | Store) and node.buffer.name == buffer.name:
+        if isinstance(node, Load | Store | Window) and node.buffer.name == buffer.name:
             return replace(node, buffer=new, indices=indices(node.indices))
         return None
 
@@ -249,8 +259,28 @@ class _Accesses:
         if isinstance(node, Load | Store) and node.buffer not in scope.private:
             accumulates = running and (isinstance(node, Store) or node == running[0])
             yield self._access(node, scope, running[1] if running and accumulates else None)
+        if isinstance(node, External):
+            yield from self._declared(node, scope)
         for child, inner in self._parts(node, scope):
             yield from self.of(child, inner, running)
+
+    def _declared(self, external: External, scope: _Scope) -> Iterator[Access]:
+        """A window is accessed as by a loop over it. An effect is a cell that is read and written."""
+        effects = (Window(Buffer(effect, BOOL), writes=True) for effect in external.routine.effects)
+        for window in (*external.windows, *effects):
+            if window.buffer in scope.private:
+                continue
+            axes = window_axes(len(window.extents))
+            box = [build.le(0, axis) for axis in axes]
+            box += [
+                build.lt(axis, extent) for axis, extent in zip(axes, window.extents) if self._is_affine(extent, scope)
+            ]
+            inner = replace(scope, conditions=(*scope.conditions, *box), hidden=scope.hidden + axes)
+            element = Load(window.buffer, window.indices)
+            if window.reads:
+                yield self._access(element, inner, None)
+            if window.writes:
+                yield self._access(Store(window.buffer, window.indices, element), inner, None)
 
     def _parts(self, node: Node, scope: _Scope) -> Iterator[tuple[Node, _Scope]]:
         if isinstance(node, Select | If):

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 from polyc.errors import ScheduleError
 from polyc.ir import Buffer
+from polyc.ir.traversal import buffers_passed
 from polyc.poly.model.scop import Fold, Scop, label_of
 from polyc.poly.plan import State, Step
 from polyc.poly.steps.arguments import whole_number
@@ -94,6 +95,8 @@ class Contract(Step):
         buffers = [b for b in buffers_anywhere(scop, tree, self.array) if b in scop.temporaries]
         if not buffers:
             raise ScheduleError(f"cannot contract {self.array}: it is not a temporary")
+        if not buffers_passed(tuple(each.body for each in scop.statements.values())).isdisjoint(buffers):
+            raise ScheduleError(f"cannot contract {self.array}: an external routine uses it")
         if any(fold.buffer in buffers for fold in scop.folds):
             raise ScheduleError(f"{self.array} is contracted already")
         axis = whole_number(self.axis, f"an axis of {self.array}", 0, min(len(buffer.shape) for buffer in buffers) - 1)

@@ -15,6 +15,7 @@ from polyc.ir import (
     Const,
     Exit,
     Expr,
+    External,
     For,
     Guard,
     If,
@@ -28,6 +29,7 @@ from polyc.ir import (
     VectorLoad,
     VectorStore,
     While,
+    Window,
 )
 from polyc.ir.algebra import linear
 from polyc.ir.costs import instructions
@@ -49,9 +51,10 @@ def element(store: Store) -> Load:
     return Load(store.buffer, store.indices)
 
 
-def aliases(target: Load, tree: Tree) -> list[Access]:
+def aliases(target: Load, tree: Tree) -> list[Access | Window]:
     """The accesses that may touch this buffer's memory, other than those spelled just like the target."""
-    found = (node for node in walk(tree) if isinstance(node, Access) and storage(node.buffer) == storage(target.buffer))
+    accesses = (node for node in walk(tree) if isinstance(node, Access | Window))
+    found = (access for access in accesses if storage(access.buffer) == storage(target.buffer))
     return [a for a in found if not isinstance(a, Load | Store) or Load(a.buffer, a.indices) != target]
 
 
@@ -64,7 +67,7 @@ def has_no_aliases(target: Load, tree: Stmt | Body) -> bool:
     return is_isolated(target, tree) or not aliases(target, tree)
 
 
-def differ_by_constant(first: Access, second: Access) -> bool:
+def differ_by_constant(first: Access | Window, second: Access | Window) -> bool:
     """Are these single elements of one array, a constant distance apart along some axis?"""
     if not (isinstance(first, Load | Store) and isinstance(second, Load | Store)) or first.buffer.overlap:
         return False
@@ -107,7 +110,10 @@ def labels_left(tree: Stmt | Body) -> set[str]:
 
 def may_stop(tree: Tree) -> bool:
     """May it fail or be left early, so that what comes later need not be valid?"""
-    return any(isinstance(node, Check | Guard | Exit) for node in walk(tree))
+    return any(
+        isinstance(node, Check | Guard | Exit) or isinstance(node, External) and node.needs_python
+        for node in walk(tree)
+    )
 
 
 def runs_in_lockstep(loop: For) -> bool:
@@ -170,7 +176,10 @@ class Region:
         self.bound = {node.var for node in nodes if isinstance(node, For | Let)}
         self.named = {node.var for node in nodes if isinstance(node, Let)}
         self.local = {node.buffer for node in nodes if isinstance(node, Allocate)}
-        self.stores = [node for node in nodes if isinstance(node, Store | VectorStore)]
+        self.stores: list[Store | VectorStore | Window] = [
+            node for node in nodes if isinstance(node, Store | VectorStore)
+        ]
+        self.stores += [part for node in nodes if isinstance(node, External) for part in node.windows if part.writes]
         self.written = {storage(buffer) for buffer in {store.buffer for store in self.stores} | self.local}
 
     @property

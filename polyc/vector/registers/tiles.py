@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
-from polyc.ir import Body, Check, Expr, For, Guard, If, Let, Load, Prefetch, Select, Stmt, Store, build
+from polyc.ir import Body, Check, Expr, External, For, Guard, If, Let, Load, Prefetch, Select, Stmt, Store, build
 from polyc.ir.analysis.bounds import constant_upper_bound
 from polyc.ir.traversal import find, rewrite, walk
 from polyc.vector.analysis.effects import Region, has_loops, mentions, statements
@@ -43,6 +43,8 @@ def is_tile(statement: Stmt, rows: For) -> bool:
 
 def _can_repeat_rows(body: Body) -> bool:
     """A row that repeats another sees that row's stores, so no address or branch of its own may depend on them."""
+    if any(statements(body, External)):
+        return False
     region = Region(body)
     # Such a row skips the stores to memory altogether.
     repeated = rewrite(body, lambda node: () if isinstance(node, Store) and node.buffer not in region.local else None)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from polyc.ir import INDEX, Allocate, Body, Expr, For, If, Let, Load, Op, Stmt, Store, Var, build
+from polyc.ir import INDEX, Allocate, Body, Expr, External, For, If, Let, Load, Op, Stmt, Store, Var, build
 from polyc.ir.traversal import is_pure, names, rewrite, substitute
 from polyc.vector.analysis.effects import aliases, element, mentions, statements
 from polyc.vector.analysis.indices import divisor_of
@@ -80,6 +80,8 @@ def _name_single_value(out: Emitter, allocation: Allocate) -> Body | None:
     buffer, body = allocation.buffer, allocation.body
     stores = [store for store in statements(body, Store) if store.buffer == buffer]
     if buffer.shape or len(stores) != 1:
+        return None
+    if any(window.buffer == buffer for call in statements(body, External) for window in call.windows):
         return None
     var = Var(out.name(buffer.name), buffer.dtype)
 

@@ -19,7 +19,7 @@ from polyc.frontend.python.optimize.alignment import origin, sure_loads
 from polyc.frontend.python.optimize.splitting import Axis, split_divided
 from polyc.frontend.python.state import draft
 from polyc.frontend.python.state.draft import Fold, Item, Items, Place, Write, places
-from polyc.frontend.python.state.values import axis_vars
+from polyc.frontend.python.state.values import at_indices, axis_vars
 from polyc.graph.shapes import as_tuple
 from polyc.ir import (
     Allocate,
@@ -29,6 +29,7 @@ from polyc.ir import (
     Check,
     Exit,
     Expr,
+    External,
     For,
     If,
     Let,
@@ -37,8 +38,10 @@ from polyc.ir import (
     Store,
     Var,
     While,
+    Window,
     build,
 )
+from polyc.ir.external.nodes import window_axes
 from polyc.ir.traversal import fresh_name, substitute, walk
 from polyc.source import Location
 
@@ -99,6 +102,12 @@ class _Assembly:
     def _statements(self, item: Item) -> Body:
         location = item.location
         match item:
+            case draft.Written():
+                return ()
+            case draft.Call():
+                operands = tuple(_window(x) if isinstance(x, draft.Part) else x for x in item.operands)
+                results = tuple(_window(x) for x in item.results if isinstance(x, draft.Part))
+                return (External(item.routine, operands, results, item.cycles, item.fault, location),)
             case Write():
                 return self._nest(item)
             case draft.Declare():
@@ -154,6 +163,11 @@ class _Assembly:
             loops.append(For(var, start, start + substitute(extent, positions), (), 1, label, location))
             positions[counter] = var - start
         return loops, substitute(exprs, positions)
+
+
+def _window(part: draft.Part) -> Window:
+    indices = tuple(at_indices(index, window_axes(len(part.extents))) for index in part.element.indices)
+    return Window(part.element.buffer, indices, part.extents, part.reads, part.writes)
 
 
 def _nested(loops: Sequence[For], body: Body) -> Body:

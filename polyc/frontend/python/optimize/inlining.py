@@ -18,7 +18,7 @@ from typing import Any
 
 from polyc.errors import UnsupportedError
 from polyc.frontend.python.optimize.overflow import Ranges
-from polyc.frontend.python.state.draft import Declare, Fold, Item, Items, Loop, Place, Write, places
+from polyc.frontend.python.state.draft import Call, Declare, Fold, Item, Items, Loop, Place, Write, places
 from polyc.frontend.python.state.hazards import Hazards, loops_between, memory_of, stays_ahead
 from polyc.frontend.python.state.values import at_indices, axis_vars
 from polyc.frontend.python.state.workspace import Workspace
@@ -54,6 +54,7 @@ class _Inliner:
             for read in summary.reads:
                 self._readers[read.buffer].append(place.position)
         empty = {place.item.buffer for place in self._places if isinstance(place.item, Declare)}
+        passed = {buffer for place in self._places if isinstance(place.item, Call) for buffer in place.item.buffers}
         for place in self._places:
             write = place.item
             if isinstance(write, Write) and self._hazards.is_written_once(write.target.buffer):
@@ -61,7 +62,7 @@ class _Inliner:
                     continue
                 buffer = write.target.buffer
                 dominates = all(place.position < reader <= place.list_end for reader in self._readers[buffer])
-                if dominates and buffer not in kept:
+                if dominates and buffer not in kept and buffer not in passed:
                     self._candidates[buffer] = place
         self._kept = kept
         #: The reads of each temporary, with the number of copies of each.
@@ -219,6 +220,8 @@ def evaluated(item: Item) -> tuple[Expr, ...]:
     """The expressions whose values the item needs."""
     if isinstance(item, Write):
         return item.value, *item.target.indices
+    if isinstance(item, Call):
+        return item.operands
     return tuple(expr for name in item.expressions if isinstance(expr := getattr(item, name), Expr))
 
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from polyc.frontend.python.state.facts import Facts
-from polyc.ir import Buffer, DType, Expr, Fault, Load, Var
+from polyc.ir import Buffer, DType, Expr, Fault, Load, NativeRoutine, PythonRoutine, Var
 from polyc.ir.node import node
 from polyc.source import Location
 
@@ -29,6 +29,24 @@ class Fold(Expr):
     @property
     def dtype(self) -> DType:  # type: ignore[override]
         return self.term.dtype
+
+    @property
+    def lanes(self) -> int:  # type: ignore[override]
+        return 1
+
+
+@node
+class Part(Expr):
+    """`element` for all `axis_vars` below `extents`, as the operand of a `Call`. It becomes a window."""
+
+    element: Load
+    extents: tuple[Expr, ...]
+    reads: bool
+    writes: bool
+
+    @property
+    def dtype(self) -> DType:  # type: ignore[override]
+        return self.element.dtype
 
     @property
     def lanes(self) -> int:  # type: ignore[override]
@@ -66,6 +84,32 @@ class Write(Item):
     defines: bool = False
     doubt: str = ""
     expressions = ("target", "value", "extents")
+
+
+@dataclass(eq=False)
+class Call(Item):
+    """An external statement. A `Written` follows it for each part that it writes."""
+
+    routine: NativeRoutine | PythonRoutine
+    operands: tuple[Expr, ...]
+    results: tuple[Expr, ...]
+    cycles: Expr
+    fault: Fault | None
+    expressions = ("operands", "results", "cycles")
+
+    def rewrite(self, change: Callable[[Any], Any]) -> None:
+        self.operands, self.results = tuple(map(change, self.operands)), tuple(map(change, self.results))
+        self.cycles = change(self.cycles)
+
+    @property
+    def buffers(self) -> set[Buffer]:
+        """Those that must be in memory."""
+        return {part.element.buffer for part in (*self.operands, *self.results) if isinstance(part, Part)}
+
+
+@dataclass(eq=False)
+class Written(Write):
+    """Shows the passes a write that a `Call` has made, of a value that nothing is known of. It yields no code."""
 
 
 @dataclass(eq=False)

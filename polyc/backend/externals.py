@@ -1,0 +1,119 @@
+"""Calls of routines that polyc does not generate: their LLVM text, and what their symbols stand for in this process.
+
+A native routine is called directly. A Python routine's symbol is the address of a callable, which `polyc_python` in
+the runtime calls with the address of 8-byte slots: one for a number, and for a window its address, its extents and
+its strides in elements.
+"""
+
+from __future__ import annotations
+
+import ctypes
+from collections.abc import Iterable
+from itertools import accumulate
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from polyc.backend.access import Pointer
+from polyc.backend.expressions import Expressions
+from polyc.backend.writer import Value, type_name
+from polyc.ir import DType, Expr, External, NativeRoutine, Routine, Window
+from polyc.ir.external.calling import call_python
+
+
+def symbol_of(routine: Routine) -> str:
+    return "polyc.external." + routine.symbol.encode().hex()
+
+
+def write_native_call(code: Expressions, external: External) -> None:
+    routine, writer = external.routine, code.writer
+    assert isinstance(routine, NativeRoutine)
+    arguments: list[Value | str] = []
+    for operand in external.operands:
+        if isinstance(operand, Window):
+            arguments.append(str(code.address(operand.buffer, operand.first)))
+            arguments += _strides(code, operand) if routine.takes_strides else []
+        else:
+            value = code.value(operand)
+            is_short = not value.dtype.is_float and value.dtype.size < 4  # C widens these in the caller
+            arguments.append(value.resize(DType.INT32) if is_short else value)
+    targets = [code.address(result.buffer, result.indices) for result in external.results]
+    types = [type_name(target.stored) for target in targets]
+    returned = "void" if not types else types[0] if len(types) == 1 else f"{{{', '.join(types)}}}"
+    call = writer.call(returned, symbol_of(routine), arguments, "nounwind")
+    if not targets:
+        writer.write(call)
+        return
+    results = writer.assign(call)
+    for number, target in enumerate(targets):
+        name = results if len(targets) == 1 else writer.assign(f"extractvalue {returned} {results}, {number}")
+        target.store(target.from_memory(Value(writer, name, target.stored)))
+
+
+def python_call(code: Expressions, external: External) -> str:
+    """Fill the slots, and return the text of the call, whose result is a status."""
+    writer, symbol = code.writer, symbol_of(external.routine)
+    values: list[Value] = []
+    for operand in external.operands:
+        if isinstance(operand, Window):
+            values.append(writer.value(f"ptrtoint {code.address(operand.buffer, operand.first)} to i64"))
+            values += [*(code.value(extent).at_least(0) for extent in operand.extents), *_strides(code, operand)]
+        else:
+            values.append(code.value(operand))
+    slots = writer.assign_on_entry(f"alloca [{len(values)} x i64]")
+    for position, value in enumerate(values):
+        slot = writer.assign(f"getelementptr i64, ptr {slots}, i64 {position}")
+        Pointer(writer, slot, value.dtype, code.module.alias_tag("operands")).store(value)
+    writer.declarations[symbol] = f"@{symbol} = external global i8"
+    return writer.call("i32", "polyc_python", ("ptr %context", f"ptr @{symbol}", f"ptr {slots}"), "nounwind")
+
+
+def _strides(code: Expressions, window: Window) -> list[Value]:
+    return [code.value(code.offset(window.buffer, steps)) for steps in window.steps]
+
+
+class Imports:
+    """The `addresses` of the symbols of these statements. They are valid for as long as this object lives."""
+
+    def __init__(self, externals: Iterable[External]) -> None:
+        self.addresses: dict[str, int] = {}
+        self._callbacks: list[_Callback] = []
+        for symbol, external in {symbol_of(external.routine): external for external in externals}.items():
+            if isinstance(external.routine, NativeRoutine):
+                self.addresses[symbol] = external.routine.address()
+            else:
+                self._callbacks.append(_Callback(external))
+                self.addresses[symbol] = id(self._callbacks[-1])
+
+
+class _Callback:
+    def __init__(self, external: External) -> None:
+        self._external = external
+        self._starts = [0, *accumulate(map(_slot_count, external.operands))]
+        self._slots = ctypes.c_int64 * self._starts[-1]
+
+    def __call__(self, address: int) -> Any:
+        slots = bytes(self._slots.from_address(address))
+        return call_python(self._external, lambda position: self._operand(slots, position))
+
+    def _operand(self, slots: bytes, position: int) -> Any:
+        operand, offset = self._external.operands[position], 8 * self._starts[position]
+        if not isinstance(operand, Window):
+            return np.frombuffer(slots, operand.dtype.numpy, 1, offset).item()
+        rank, dtype = len(operand.extents), operand.buffer.dtype
+        address, *layout = np.frombuffer(slots, np.int64, 1 + 2 * rank, offset).tolist()
+        if 0 in layout[:rank]:
+            return np.empty(layout[:rank], dtype.numpy)
+        interface = {
+            "version": 3,
+            "data": (address, False),
+            "shape": tuple(layout[:rank]),
+            "strides": tuple(stride * dtype.size for stride in layout[rank:]),
+            "typestr": f"V{dtype.size}",
+        }
+        return np.asarray(SimpleNamespace(__array_interface__=interface)).view(dtype.numpy)
+
+
+def _slot_count(operand: Expr | Window) -> int:
+    return 1 + 2 * len(operand.extents) if isinstance(operand, Window) else 1

@@ -1,0 +1,1 @@
+"""Routines that polyc does not generate, and the statement that calls them."""
