@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 from polyc.ir import Body, For, Stmt
@@ -44,6 +45,8 @@ def _fully_unrolled(loop: For, copies: int) -> Body:
     if length is None or loop.lanes > 1 or loop.parallel or has_loops(loop.body):
         return (loop,)
     offsets = range(0, length, loop.step)[: _MOST_TRIPS + 1]
-    if len(offsets) > _MOST_TRIPS or len(offsets) * size(loop.body) * copies > _BUDGET or not has_pure_bounds(loop):
+    if len(offsets) > _MOST_TRIPS or not has_pure_bounds(loop):
         return (loop,)
-    return tuple(part for offset in offsets for part in substitute(loop.body, {loop.var: loop.start + offset}))
+    # Where the counter chooses among arms, as after `np.stack`, each round keeps only its own.
+    rounds = [substitute(loop.body, {loop.var: loop.start + offset}) for offset in offsets]
+    return tuple(chain.from_iterable(rounds)) if sum(map(size, rounds)) * copies <= _BUDGET else (loop,)

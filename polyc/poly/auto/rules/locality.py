@@ -11,17 +11,19 @@ An access that moves s bytes in each iteration of the innermost loop meets about
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import permutations
 from math import log2
 
-from polyc.ir import Var
+from polyc.ir import Store, Var
+from polyc.ir.traversal import free_vars
 from polyc.poly.auto.rules.products import product_of
 from polyc.poly.auto.rules.rows import iterator_of
 from polyc.poly.auto.search import SearchScope, reference
 from polyc.poly.cost.core import SHORT_LOOP
 from polyc.poly.cost.geometry import geometry
 from polyc.poly.cost.sizes import slopes, stride
+from polyc.poly.model.reductions import accumulation_of
 from polyc.poly.model.scop import Scop, Statement, is_private_axis
 from polyc.poly.plan import Plan
 from polyc.poly.steps import Reorder
@@ -67,16 +69,37 @@ def _better_orders(plan: Plan, depths: tuple[int, ...]) -> list[tuple[int, ...]]
     long = list(depths)
     while len(long) > 1 and min(extents[long[-1]], shape.trip(long[-1])) <= SHORT_LOOP < max(extents.values()):
         long.pop()
-    fixed, free, short = long[:-_PERMUTED], long[-_PERMUTED:], depths[len(long) :]
+    taps = _outer_taps(plan, long, extents)
+    short = (*taps, *depths[len(long) :])
+    long = [depth for depth in long if depth not in taps]
+    fixed, free = long[:-_PERMUTED], long[-_PERMUTED:]
     scores = dict.fromkeys(((*fixed, *order, *short) for order in permutations(free)), 0.0)
     for leaf in plan.tree.leaves:
         iterators = {depth: var for depth in long if extents[depth] > 1 and (var := iterator_of(scop, leaf, depth))}
         for order in scores:
             loops = {iterators[depth]: extents[depth] for depth in order if depth in iterators}
             scores[order] += _misses(scop, scop.statements[leaf.statement], loops)
-    return sorted((order for order in scores if scores[order] < _WORTHWHILE * scores[depths]), key=scores.__getitem__)[
-        :3
-    ]
+    present = (*long, *short)
+    better = sorted(
+        (order for order in scores if scores[order] < _WORTHWHILE * scores[present]), key=scores.__getitem__
+    )
+    return [*better[:3], present]
+
+
+def _outer_taps(plan: Plan, long: Sequence[int], extents: Mapping[int, float]) -> list[int]:
+    """Short loops that fold their terms into a whole array. At the bottom, they would do so in a register.
+
+    for k in range(3):                      for i in range(n):
+        for i in range(n):         ->           for k in range(3):
+            y[i] += w[k] * x[i + k]                 y[i] += w[k] * x[i + k]
+    """
+    leaf, *others = plan.tree.leaves
+    store = plan.scop.statements[leaf.statement].body
+    if others or not isinstance(store, Store) or not accumulation_of(store) or extents[long[-1]] <= SHORT_LOOP:
+        return []
+    counters = {depth: iterator_of(plan.scop, leaf, depth) for depth in long if 1 < extents[depth] <= SHORT_LOOP}
+    taps = [depth for depth, var in counters.items() if var and var not in free_vars(store.indices)]
+    return taps if iterator_of(plan.scop, leaf, long[-1]) in free_vars(store.indices) else []
 
 
 def _misses(scop: Scop, statement: Statement, extents: dict[Var, float]) -> float:

@@ -122,6 +122,8 @@ def _serial(search: Search, plan: Plan, scope: SearchScope, free: bool, inner_th
     plain = search.inner(plan, scope.inside(threads=inner_threads))
     yield f"{nest.name} outermost", plain
     leaf = heaviest(plain)
+    if len(leaf.levels) == scope.depth + 1:  # what follows a short sum, such as a square root, may outweigh it
+        leaf = max(plain.tree.leaves, key=lambda other: len(other.levels))
     if not scope.lanes or len(leaf.levels) <= scope.depth + 1 or plain.scop.statements[leaf.statement].has_loops:
         return
     shape = geometry(plain.scop, leaf)

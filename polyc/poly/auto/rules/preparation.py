@@ -9,22 +9,28 @@ They privatize workspaces, inline the terms of sums, keep scalars in place, and 
 
 from __future__ import annotations
 
-from polyc.ir import Load, Select, Store
-from polyc.ir.traversal import find, free_vars
+from collections.abc import Sequence
+
+from polyc.ir import Const, Expr, Load, Select, Store
+from polyc.ir.traversal import find, free_vars, substitute
 from polyc.poly.auto.rules.products import product_of
-from polyc.poly.auto.search import Search, SearchScope, divides
+from polyc.poly.auto.search import Search, SearchScope, divides, reference
+from polyc.poly.cost.geometry import geometry
 from polyc.poly.extraction.privatization import shared_source_depth
-from polyc.poly.model.control import is_affine
+from polyc.poly.model.control import is_affine, is_typical
 from polyc.poly.model.reductions import accumulation_of
 from polyc.poly.model.scop import Statement
 from polyc.poly.plan import Plan
-from polyc.poly.steps import Inline, InPlace, Privatize, Split
+from polyc.poly.steps import Distribute, Inline, InPlace, Privatize, Split
 from polyc.poly.steps.arguments import write_index
 from polyc.poly.steps.storage import array_reference
 from polyc.poly.tree import Nest
 
 #: A statement is split on no more conditions than this.
 _MOST_EDGES = 4
+
+#: The pieces of a concatenation that get loops of their own, and the iterations of the first and the last.
+_MOST_PIECES, _THINNEST_PIECE = 16, 8
 
 
 def prepare(search: Search, plan: Plan) -> Plan:
@@ -33,7 +39,8 @@ def prepare(search: Search, plan: Plan) -> Plan:
             plan = _privatize_workspaces(plan, root)
     plan = _factor_in_place(_inline_terms(plan))
     for name in list(plan.tree.positions):
-        plan = _split_edges(search, plan, plan.scop.statements[name])
+        statement = plan.scop.statements[name]
+        plan = _split_pieces(search, plan, statement) or _split_edges(search, plan, statement)
     return plan
 
 
@@ -104,10 +111,42 @@ def _split_edges(search: Search, plan: Plan, statement: Statement) -> Plan:
     ]
     if not 0 < len(tests) <= _MOST_EDGES or search.is_negligible(plan.focus([statement.name])):
         return plan
+    return _split(plan, statement, tests)[0]
+
+
+def _split_pieces(search: Search, plan: Plan, statement: Statement) -> Plan | None:
+    """Each piece of a concatenation gets a loop of its own, which has no choice left to make.
+
+    for j in range(n):                          ->   for j in range(m): y[j] = a[j]
+        y[j] = a[j] if j < m else b[j - m]           for j in range(m, n): y[j] = b[j - m]
+    """
+    choices = find(statement.body.value, Select) if isinstance(statement.body, Store) else []
+    if not choices or not statement.iterators or search.is_negligible(plan.focus([statement.name])):
+        return None
+    leaf, depth = plan.tree.leaf(statement.name), len(statement.iterators) - 1
+    counter, values = statement.iterators[depth], geometry(plan.scop, leaf).corners[depth, :, depth]
+    if leaf.levels[depth].value != counter or plan.tree.nest(statement.name, depth).children != (leaf,):
+        return None
+
+    def is_seam(test: Expr) -> bool:
+        """Does it change its answer well inside the loop? The vector passes peel what is thinner."""
+        ends = round(values.min()) + _THINNEST_PIECE - 1, round(values.max()) - _THINNEST_PIECE + 1
+        first, last = (is_typical(substitute(test, {counter: Const(end)}), plan.scop.estimates) for end in ends)
+        return ends[0] < ends[1] and first != last and is_affine(test, statement.iterators)
+
+    tests = [test for test in dict.fromkeys(choice.condition for choice in choices) if is_seam(test)]
+    if not 0 < len(tests) < _MOST_PIECES:
+        return None
+    split, parts = _split(plan, statement, tests)
+    return split.attempt(Distribute(reference(split.tree.leaf(parts[0]), depth))) if len(parts) > 1 else None
+
+
+def _split(plan: Plan, statement: Statement, tests: Sequence[Expr]) -> tuple[Plan, list[str]]:
+    """The plan in which each part of the statement has one answer to each test, and those parts."""
     names = [statement.name]
     for test in tests:
         for name in list(names):
             is_edge = divides(plan.scop, plan.scop.statements[name], test)
             if is_edge and (split := plan.attempt(Split(name, (write_index(test, statement),)))):
                 plan, names = split, [*(other for other in names if other != name), *split.tree.parts(name)]
-    return plan
+    return plan, names

@@ -18,9 +18,11 @@ from dataclasses import dataclass
 from math import prod
 
 from polyc.ir import Const, Op, Store, Var
+from polyc.ir.algebra import linear
 from polyc.ir.traversal import free_vars
 from polyc.poly.analysis.legality import element_bytes
 from polyc.poly.auto.rules.rows import iterator_of
+from polyc.poly.auto.rules.windows import sliding
 from polyc.poly.auto.search import Search, SearchScope, heaviest
 from polyc.poly.cost.geometry import geometry
 from polyc.poly.cost.sizes import stride
@@ -70,6 +72,8 @@ def product_of(plan: Plan, leaf: Leaf, scope: SearchScope) -> Product | None:
     reductions = [depth for depth in depths if depth not in outputs]
     reads = [a for a in statement.accesses if a.indices != write.indices or a.buffer != write.buffer]
     reads = [access for access in reads if any(_moves(access, iterators[depth]) for depth in reductions)]
+    # Each result of a pooling sums a block of its own, which only the bounds show. Those loops share no operand.
+    pooled = [depth for depth in outputs if _has_own_blocks(scop, leaf, depth)]
 
     def column_rank(depth: int) -> tuple[bool, bool, float, int]:
         in_panels = any(panel_width(access, iterators[depth]) for access in reads)
@@ -81,6 +85,7 @@ def product_of(plan: Plan, leaf: Leaf, scope: SearchScope) -> Product | None:
         column_reads = tuple(access for access in reads if _moves(access, iterators[column]))
         shared = [a for a in column_reads if sum(extents[d] > 1 and not _moves(a, iterators[d]) for d in outputs)]
         rows = [d for d in outputs if d != column and shared and not any(_moves(a, iterators[d]) for a in shared)]
+        rows = [depth for depth in rows if depth not in pooled]
         if extents[column] < 2 or prod(extents[d] for d in rows) < 2 or prod(extents[d] for d in reductions) < 2:
             continue
         rows.sort(
@@ -116,6 +121,16 @@ def is_large(search: Search, plan: Plan, scope: SearchScope) -> bool:
         and product.extents[product.column] >= lanes
         and product.size(product.rows) >= 4
         and product.size(product.reductions) >= 4
+    )
+
+
+def _has_own_blocks(scop: Scop, leaf: Leaf, depth: int) -> bool:
+    """Does a window slide with this loop by its whole length, as `range(2 * i, 2 * i + 2)` does?"""
+    moved, outer = sliding(scop, leaf, depth), leaf.levels[depth].value
+    return any(
+        abs(linear(moved[level.value]).terms[outer]) >= geometry(scop, leaf).trip(inner)
+        for inner, level in enumerate(leaf.levels)
+        if level.value in moved
     )
 
 
