@@ -186,6 +186,10 @@ class Schedule(Drawable):
         """Let a reduction gather its terms in an accumulator of its own, and fold that into the element at the end."""
         return self._take(steps.Detach, statement)
 
+    def snapshot(self, statement: str, array: str, along: str) -> Schedule:
+        """Copy what a statement reads of an array in every iteration of the loop `along`, in the first of them."""
+        return self._take(steps.Snapshot, statement, array, along)
+
     # How a loop runs
 
     def unroll(self, loop: str, factor: int) -> Schedule:

@@ -25,7 +25,18 @@ def random_step(schedule, rng, *kinds):
 
 def storage_walk(schedule, rng):
     """Steps that move values, between steps that move loops."""
-    storage = ("compute_at", "compute_at", "compute_at", "contract", "expand", "in_place", "inline", "detach", "pack")
+    storage = (
+        "compute_at",
+        "compute_at",
+        "compute_at",
+        "contract",
+        "expand",
+        "in_place",
+        "inline",
+        "detach",
+        "pack",
+        "snapshot",
+    )
     loops = ("tile", "fuse", "shift", "interchange", "split"), ("parallel", "vectorize", "unroll", "skew", "fuse")
     for kinds in (loops[0], loops[0], ("compute_at", "in_place"), [rng.choice(storage)], loops[1], loops[1]):
         schedule = random_step(schedule, rng, *kinds)
@@ -43,11 +54,13 @@ def _resized(step, rng):
 def _other_steps(plan, rng):
     """Steps that `moves` does not offer, since their arguments are free."""
     for leaf in plan.tree.leaves:
-        labels = plan.scop.statements[leaf.statement].labels
+        statement = plan.scop.statements[leaf.statement]
+        labels = statement.labels
         yield from (steps.Inline(leaf.statement), steps.Detach(leaf.statement))
         if labels:
             i, j = rng.choice(labels), rng.choice(labels)
             yield steps.Split(leaf.statement, (rng.choice((f"{i} < 3", f"{i} <= {j} - 1", f"({i} + {j}) % 3 == 0")),))
+            yield from (steps.Snapshot(leaf.statement, array, i) for array in sorted(statement.touched))
         if len(leaf.levels) >= 3:
             names = [f"{leaf.statement}.{level.name}" for level in rng.sample(leaf.levels, 3)]
             yield from (steps.Reorder(tuple(names)), steps.RegisterTile(*names, 2, 1))

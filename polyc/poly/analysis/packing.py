@@ -4,10 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import reduce
+from typing import Any
 
 from polyc.errors import ScheduleError
 from polyc.ir import Expr, Guard, Load, Select, Store, Var
-from polyc.ir.traversal import children, free_vars, walk
+from polyc.ir.algebra import linear
+from polyc.ir.traversal import children, free_vars, substitute, walk
 from polyc.poly import sets
 from polyc.poly.analysis.dependences import Dependence, runs_before, same_cell, same_iteration
 from polyc.poly.analysis.legality import Violation, carried_reductions
@@ -64,6 +67,24 @@ def packing_violations(scop: Scop, tree: Tree, nest: Nest) -> Iterator[Violation
                     raise ScheduleError(f"{cannot}: the threads of {outer.name} all accumulate into it")
 
 
+def in_terms_of_loops(code: Any, statement: Statement, leaf: Leaf) -> Any:
+    """Part of a statement, with each iterator standing for the value of its loop, so that it shows which loops move it.
+
+    In a loop over i + d inside one over i, `A[i + d]` becomes `A[d]`, which i leaves where it is.
+    """
+    outer: set[Expr] = set()
+    skews = []
+    for level in leaf.levels:
+        terms = linear(level.value).terms
+        own = [var for var in terms if var not in outer]
+        if len(own) == 1 and own[0] in statement.iterators and abs(terms[own[0]]) == 1:
+            if len(terms) > 1:
+                skew = sum(factor * var for var, factor in terms.items() if var in outer)
+                skews.append({own[0]: own[0] - terms[own[0]] * skew})
+            outer.add(own[0])
+    return reduce(substitute, reversed(skews), code)
+
+
 def _is_threaded(nest: Nest) -> bool:
     return any(level.loop.parallel for level in nest.leaves[0].levels[: nest.depth + 1])
 
@@ -84,7 +105,8 @@ def _runs_along(statement: Statement, leaf: Leaf, access: Access, name: str) -> 
         a.writes and (a.buffer, a.indices) == (access.buffer, access.indices) for a in statement.accesses
     ):
         return False
-    return not set(free_vars(leaf.levels[depth].value)).isdisjoint(free_vars(access.indices))
+    value, *indices = in_terms_of_loops((leaf.levels[depth].value, *access.indices), statement, leaf)
+    return not set(free_vars(value)).isdisjoint(free_vars(tuple(indices)))
 
 
 def _is_plain_read(statement: Statement, access: Access) -> bool:
@@ -110,13 +132,12 @@ def _widest_operand(scop: Scop, nest: Nest, leaf: Leaf, access: Access) -> Expr:
     assert isinstance(statement.body, Store)
     load = Load(access.buffer, access.indices)
     fixed = {level.value for level in leaf.levels[: nest.depth + 1] if isinstance(level.value, Var)}
-    others = set(statement.iterators) - fixed - set(free_vars(access.indices))
+    others = set(statement.iterators) - fixed - set(free_vars(in_terms_of_loops(load, statement, leaf)))
     written = frozenset().union(*(scop.statements[name].written for name in nest.statements))
 
     def is_movable(expr: Expr) -> bool:
-        return not any(
-            node in others
-            or isinstance(node, Guard)
+        return others.isdisjoint(free_vars(in_terms_of_loops(expr, statement, leaf))) and not any(
+            isinstance(node, Guard)
             or (isinstance(node, Load) and node != load and (node.buffer.name in written or node.buffer.overlap))
             for node in walk(expr)
         )

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
-from polyc.poly.auto.rules import blocking, loops, products, rebasing, recurrences, stencils
+from polyc.poly.auto.rules import blocking, intervals, loops, pivots, products, rebasing, recurrences, stencils
 from polyc.poly.auto.search import Candidate, Search, SearchScope
 from polyc.poly.plan import Plan
 
@@ -33,6 +33,8 @@ class Recipe:
 RECIPES = (
     Recipe(blocking.candidates),
     Recipe(recurrences.blocked, settles=products.is_large),
+    Recipe(pivots.candidates, settles=products.is_large),
+    Recipe(intervals.candidates, settles=products.is_large),
     Recipe(loops.candidates, takes_long_bodies=True),
     Recipe(recurrences.other_outer_loops, unless=loops.uses_the_machine),
     Recipe(rebasing.candidates),

@@ -12,5 +12,6 @@ from polyc.poly.steps.marks import Collapse, Keep, Parallel, Unroll, Vectorize, 
 from polyc.poly.steps.order import Order
 from polyc.poly.steps.recomputation import ComputeAt
 from polyc.poly.steps.rewriting import Detach, Inline, InPlace
+from polyc.poly.steps.snapshot import Snapshot
 from polyc.poly.steps.storage import Contract, Pack
 from polyc.poly.steps.tiling import Diamond, RegisterTile, Tile

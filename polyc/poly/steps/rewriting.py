@@ -19,7 +19,7 @@ from polyc.poly.steps.storage import buffers_anywhere
 from polyc.poly.tree import Leaf, Tree, UnknownName
 
 
-def _store_named(scop: Scop, tree: Tree, name: str) -> tuple[Statement, Store]:
+def store_named(scop: Scop, tree: Tree, name: str) -> tuple[Statement, Store]:
     statement = scop.statements.get(name) if name in tree.positions else None
     if statement is None or not isinstance(statement.body, Store):
         error = UnknownName if statement is None else ScheduleError
@@ -44,7 +44,7 @@ class Inline(Step):
     statement: str
 
     def outcomes(self, scop: Scop, tree: Tree) -> Iterator[State]:
-        writer, store = _store_named(scop, tree, self.statement)
+        writer, store = store_named(scop, tree, self.statement)
         others = [s for s in scop.statements.values() if s is not writer and store.buffer.name in s.touched]
         subscripts = {a.indices for s in (writer, *others) for a in s.accesses if a.buffer == store.buffer}
         is_scalar = store.buffer in scop.temporaries and subscripts == {writer.iterators}
@@ -98,7 +98,7 @@ class Detach(Step):
     statement: str
 
     def outcomes(self, scop: Scop, tree: Tree) -> Iterator[State]:
-        whole, store = _store_named(scop, tree, self.statement)
+        whole, store = store_named(scop, tree, self.statement)
         (write,) = (access for access in whole.accesses if access.writes)
         depth = max((k + 1 for k, var in enumerate(whole.iterators) if var in free_vars(store.indices)), default=0)
         leaf, outer = tree.leaf(whole.name), whole.iterators[:depth]

@@ -64,7 +64,7 @@ class _Blocking:
 
     def __init__(self, search: Search, plan: Plan, leaf: Leaf, product: Product, scope: SearchScope) -> None:
         self.search, self.plan, self.leaf, self.product, self.scope = search, plan, leaf, product, scope
-        machine, self.statement = search.machine, plan.scop.statements[leaf.statement]
+        machine, self.statement = search.machine, product.statement
         self.size = element_bytes([plan.scop.statements[name] for name in plan.tree.positions])
         # Register tiles run near the peak, so a product may be over before a sleeping worker could join it.
         seconds = 2 * geometry(plan.scop, leaf).instances * machine.cores / machine.peak_flops(self.size)

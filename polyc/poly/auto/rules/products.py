@@ -14,19 +14,19 @@ It changes no loop itself. `locality` and `blocking` go by the roles that it fin
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import prod
 
-from polyc.ir import Const, Op, Store, Var
+from polyc.ir import Const, Load, Op, Stmt, Store, Var
 from polyc.ir.algebra import linear
-from polyc.ir.traversal import free_vars
+from polyc.ir.traversal import find, free_vars
 from polyc.poly.analysis.legality import element_bytes
+from polyc.poly.analysis.packing import in_terms_of_loops
 from polyc.poly.auto.rules.rows import iterator_of
 from polyc.poly.auto.rules.windows import sliding
 from polyc.poly.auto.search import Search, SearchScope, heaviest
 from polyc.poly.cost.geometry import geometry
 from polyc.poly.cost.sizes import stride
-from polyc.poly.model.reductions import accumulation_of
 from polyc.poly.model.scop import Access, Scop, Statement
 from polyc.poly.plan import Plan
 from polyc.poly.tree import Leaf
@@ -34,8 +34,12 @@ from polyc.poly.tree import Leaf
 
 @dataclass(frozen=True)
 class Product:
-    """The depths of the loops by role, and their extents. The last of the `rows` is unrolled."""
+    """The depths of the loops by role, and their extents. The last of the `rows` is unrolled.
 
+    In the subscripts of `statement`, each iterator moves with its own loop alone.
+    """
+
+    statement: Statement
     batch: tuple[int, ...]
     rows: tuple[int, ...]
     column: int
@@ -55,17 +59,16 @@ class Product:
 def product_of(plan: Plan, leaf: Leaf, scope: SearchScope) -> Product | None:
     scop, statement = plan.scop, plan.scop.statements[leaf.statement]
     depths = range(scope.depth, len(leaf.levels))
-    if (
-        not scope.lanes
-        or len(depths) < 3
-        or not isinstance(statement.body, Store)
-        or not accumulation_of(statement.body)
-    ):
+    if not scope.lanes or len(depths) < 3 or not _is_update(statement.body):
         return None
     found = {depth: iterator_of(scop, leaf, depth) for depth in depths}
     iterators = {depth: var for depth, var in found.items() if var}
+    if len(set(iterators.values())) < len(depths):
+        return None
+    if (body := in_terms_of_loops(statement.body, statement, leaf)) != statement.body:
+        statement = replace(statement, body=body)
     (write,) = (access for access in statement.accesses if access.writes)
-    if len(set(iterators.values())) < len(depths) or not write.exact:
+    if not write.exact:
         return None
     extents = {depth: geometry(scop, leaf).extent(scope.depth, depth) for depth in depths}
     outputs = [depth for depth in depths if _moves(write, iterators[depth])]
@@ -107,7 +110,7 @@ def product_of(plan: Plan, leaf: Leaf, scope: SearchScope) -> Product | None:
                 )
             )
         batch = tuple(depth for depth in outputs if depth != column and depth not in rows)
-        return Product(batch, tuple(rows), column, tuple(reductions), extents, row_reads, tuple(shared))
+        return Product(statement, batch, tuple(rows), column, tuple(reductions), extents, row_reads, tuple(shared))
     return None
 
 
@@ -132,6 +135,11 @@ def _has_own_blocks(scop: Scop, leaf: Leaf, depth: int) -> bool:
         for inner, level in enumerate(leaf.levels)
         if level.value in moved
     )
+
+
+def _is_update(body: Stmt) -> bool:
+    """Does it read the element that it stores? A register tile keeps the order of the terms, so any update will do."""
+    return isinstance(body, Store) and Load(body.buffer, body.indices) in find(body.value, Load)
 
 
 def _moves(access: Access, var: Var) -> bool:

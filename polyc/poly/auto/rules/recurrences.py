@@ -56,13 +56,15 @@ def blocked(search: Search, plan: Plan, scope: SearchScope) -> Iterator[Candidat
     if product is None or len(product.reductions) > 1 or search.is_negligible(plan, _WORTH_BLOCKING):
         return
     depth = product.reductions[0]
+    written = frozenset().union(*(plan.scop.statements[name].written for name in plan.tree.positions))
+    feeds_back = any(access.memory in written for access in (*product.row_reads, *product.column_reads))
     if (
-        len(plan.tree.leaves) == 1
+        (len(plan.tree.leaves) == 1 or not feeds_back)
         and list(product.order) == sorted(product.order)
         and is_free(plan.scop, plan.tree.nests[scope.depth])
     ):
         return
-    sizes = [size for size in _BLOCKS if product.extents[depth] > 2.5 * size]
+    sizes = [size for size in _BLOCKS if product.extents[depth] > (4 if scope.tiled else 2.5) * size]
     if not sizes:
         return
     if sizes == [_BLOCKS[-1]] and search.could_use_threads(plan, scope) and (strips := _strips(plan, scope, product)):
