@@ -97,3 +97,27 @@ def test_a_short_sum_and_its_square_root_run_in_lanes():
 
 def test_pooling_is_not_taken_for_a_matrix_product():
     assert "pack" not in kinds(scheduled(pooled, 800, 1000))
+
+
+def extremes(x):
+    return x.argmax(0), x.argmin(1)
+
+
+@pytest.mark.parametrize("bits, dtype, symbolic", [(256, "f4", False), (512, "f8", True), (256, "u1", True)])
+def test_positions_of_extremes_are_the_first_and_nan_is_extreme(bits, dtype, symbolic):
+    rng = np.random.default_rng(0)
+    x = rng.integers(0, 9, (67, 45)).astype(dtype)
+    if x.dtype.kind == "f":
+        x[rng.random(x.shape) < 0.02] = np.nan
+        x[5], x[:, 7] = np.inf, -np.inf
+    kernel = compiled_for(bits, extremes, x, symbolic=symbolic)
+    for each in [x, x[:1].copy(), x[:3, :2].copy()] if symbolic else [x]:
+        assert_same(kernel(each), extremes(each))
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_positions_of_extremes_are_kept_in_lanes_of_32_bits(axis):
+    schedule = polyc.program(lambda x: x.argmax(axis), np.ones((500, 600), np.float32)).autoschedule(machine=AVX2)
+    rounds = [(store, loops) for store, loops in nests(schedule) if any(loop.label == "i" for loop in loops)]
+    assert max(store.buffer.dtype.size for store, _ in rounds) == 4
+    assert all(any(loop.lanes > 1 for loop in loops) for _, loops in rounds)

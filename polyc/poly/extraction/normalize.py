@@ -43,9 +43,11 @@ from polyc.ir import (
     Window,
     build,
 )
-from polyc.ir.traversal import find, free_vars, is_pure, map_children, substitute, walk
+from polyc.ir.traversal import find, free_vars, is_pure, map_children, names, substitute, walk
 from polyc.poly import sets
 from polyc.poly.extraction import flat_subscripts
+from polyc.poly.extraction.arrays.positions import with_narrow_positions
+from polyc.poly.extraction.arrays.unused_work import without_unused_work
 from polyc.poly.extraction.flat_arrays import with_guessed_rows
 from polyc.poly.extraction.index_tables import without_index_tables
 from polyc.poly.extraction.masking import with_masked_products
@@ -80,7 +82,8 @@ def respell(function: Function) -> Function:
     if (inlined := without_index_tables(body)) != body:
         body = _region(inlined, known)
     body = with_guessed_rows(body, known, dict(function.estimates), _region)
-    return with_masked_products(replace(function, body=narrow(body)))
+    body = narrow(with_narrow_positions(body, set(names(replace(function, body=body)))))
+    return with_masked_products(without_unused_work(replace(function, body=body), known))
 
 
 def simplified(statement: Stmt, known: isl.Set) -> Stmt:
