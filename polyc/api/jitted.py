@@ -17,6 +17,7 @@ from polyc.call.translating import python_function, translate
 from polyc.deferred import deferred
 from polyc.driver.lock import compiling
 from polyc.driver.settings import checked_threads
+from polyc.frontend.numba import trusts_prange
 from polyc.ir import FloatMode
 
 pickling = deferred("polyc.call.pickling")
@@ -67,7 +68,7 @@ class Jitted(Entry):
     __qualname__: str
 
     def __init__(self, fn: Callable[..., Any], mode: FloatMode, threads: int | None, cache: bool) -> None:
-        self.py_func = python_function(fn)
+        self.py_func, self.parallel = python_function(fn), trusts_prange(fn)
         update_wrapper(self, self.py_func, updated=())
         super().__init__()
         self.compilations = 0
@@ -136,7 +137,9 @@ class Jitted(Entry):
 
     def _build(self, operands: tuple[Any, ...]) -> Kernel:
         arguments = describe_call(operands, self._binder.names)
-        translation = self._sizes.translate(arguments, partial(translate, self.py_func, operands, mode=self._mode))
+        translation = self._sizes.translate(
+            arguments, partial(translate, self.py_func, operands, mode=self._mode, parallel=self.parallel)
+        )
         kernel = Kernel(translation, threads=self._threads, cache=self._cache)
         self.compilations += not kernel.from_cache
         if error := kernel._executable.contract.objection(operands + translation.captured):

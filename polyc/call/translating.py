@@ -14,7 +14,7 @@ from polyc.driver.lock import compiling
 from polyc.errors import UnsupportedError
 from polyc.frontend import python
 from polyc.frontend.interface import Argument, Translation
-from polyc.frontend.numba import as_function, user_ufunc
+from polyc.frontend.numba import as_function, trusts_prange, user_ufunc
 from polyc.ir import FloatMode
 
 
@@ -35,20 +35,24 @@ def translate_call(
     symbolic: bool = False,
 ) -> Translation:
     """The translation for calls like this one, with constant or with symbolic sizes."""
-    function = python_function(function)
+    function, parallel = python_function(function), trusts_prange(function)
     binder = Binder(function.__name__, function=function)
     operands = as_operands(binder.bind(args, kwargs or {}), binder.names)
     arguments = describe_call(operands, binder.names)
-    return translate(function, operands, specialization.symbolic(arguments) if symbolic else arguments, mode)
+    return translate(function, operands, specialization.symbolic(arguments) if symbolic else arguments, mode, parallel)
 
 
 def translate(
-    function: FunctionType, operands: Sequence[Any], arguments: Sequence[Argument], mode: FloatMode
+    function: FunctionType,
+    operands: Sequence[Any],
+    arguments: Sequence[Argument],
+    mode: FloatMode,
+    parallel: bool = True,
 ) -> Translation:
     """Overlap holds the scheduler back, so it is declared only if it involves an array that is written."""
     with compiling():
-        translation = python.translate(function, tuple(arguments), mode)
+        translation = python.translate(function, tuple(arguments), mode, parallel)
         values = (*operands, *translation.captured)
         if Contract(translation).forbidden_overlap(values):
-            translation = python.translate(function, mark_overlaps(arguments, operands), mode)
+            translation = python.translate(function, mark_overlaps(arguments, operands), mode, parallel)
         return translation

@@ -66,6 +66,13 @@ def plain_equivalent(value: Any) -> Any:
     return {"prange": prange, "literal_unroll": literal_unroll}.get(name_in_numba(value) or "", value)
 
 
+def trusts_prange(function: Any) -> bool:
+    """Is `prange` a promise in this function? Numba needs `parallel=True` for that, and polyc has it by default."""
+    if name_in_numba(type(function)):
+        return bool(getattr(function, "targetoptions", {}).get("parallel"))
+    return getattr(function, "parallel", True)
+
+
 def user_ufunc(value: Any) -> UserUfunc | None:
     """The description of a function under `vectorize` or `guvectorize`."""
     kind = name_in_numba(type(value))

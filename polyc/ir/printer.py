@@ -20,6 +20,7 @@ from polyc.ir.stmt import (
     Function,
     If,
     Let,
+    Prange,
     Prefetch,
     Stmt,
     Store,
@@ -104,7 +105,8 @@ def _statement(statement: Stmt) -> Iterator[str]:
             element = _element(statement.buffer, statement.indices)
             yield f"prefetch({element}, offset={_expr(statement.offset)}, level={statement.level})"
         case For():
-            yield f"for {statement.var.name} in range({_range(statement)}):{_comment(_permissions(statement))}"
+            kind = "prange" if isinstance(statement, Prange) else "range"
+            yield f"for {statement.var.name} in {kind}({_range(statement)}):{_comment(_permissions(statement))}"
             yield from _suite(statement.body)
         case If():
             yield from _branches(statement, "if")

@@ -85,6 +85,11 @@ class For(Stmt):
 
 
 @node
+class Prange(For):
+    """A loop whose author promises that its iterations are independent, reductions aside. That is no permission."""
+
+
+@node
 class If(Stmt):
     condition: Expr
     then: Body

@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 
 from polyc.errors import UnsupportedError
+from polyc.frontend.numba import trusts_prange
 from polyc.frontend.python import library
 from polyc.frontend.python.arrays.indexing import assign, set_item
 from polyc.frontend.python.arrays.masks import compressed
@@ -105,7 +106,11 @@ class Interpreter(Evaluator):
         if isinstance(function, MethodType):
             return self.call(function.__func__, from_python(ws, function.__self__, "self"), *args, **keywords)
         if not isinstance(function, FunctionType) and isinstance(getattr(function, "py_func", None), FunctionType):
-            function = ws.parameters.look_up(function, "py_func", is_attribute=True)
+            outer, ws.trusts_prange = ws.trusts_prange, trusts_prange(function)
+            try:
+                return self.call(ws.parameters.look_up(function, "py_func", is_attribute=True), *args, **keywords)
+            finally:
+                ws.trusts_prange = outer
         if not isinstance(function, FunctionType) or library.is_foreign(function):
             refuse(
                 f"{library.name_of(function)} is not supported"

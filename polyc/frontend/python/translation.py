@@ -31,14 +31,20 @@ _RECURSION_LIMIT = 8000
 
 
 def translate(
-    function: Callable[..., Any], arguments: Sequence[Argument], mode: FloatMode = FloatMode.DEFAULT
+    function: Callable[..., Any],
+    arguments: Sequence[Argument],
+    mode: FloatMode = FloatMode.DEFAULT,
+    parallel: bool = True,
 ) -> Translation:
-    """`arguments` describes one value for each parameter of the function's signature, defaults included."""
+    """`arguments` describes one value for each parameter of the function's signature, defaults included.
+
+    Unless it is `parallel`, the function's own `prange` loops promise nothing.
+    """
     code = getattr(function, "__code__", None)
     location = Location(code.co_filename, code.co_firstlineno) if code else NOWHERE
     try:
         with _deep_recursion():
-            return _translate(function, arguments, mode, location)
+            return _translate(function, arguments, mode, location, parallel)
     except RecursionError:
         raise UnsupportedError("the function is nested too deeply, counting the functions called", location) from None
     except UnsupportedError as error:
@@ -48,9 +54,9 @@ def translate(
 
 
 def _translate(
-    function: Callable[..., Any], arguments: Sequence[Argument], mode: FloatMode, location: Location
+    function: Callable[..., Any], arguments: Sequence[Argument], mode: FloatMode, location: Location, parallel: bool
 ) -> Translation:
-    ws, values = _draft(function, arguments, mode, location)
+    ws, values = _draft(function, arguments, mode, location, parallel)
     results = Results(ws, values)
     result = results.deliver(ws.items)
     items = without_slots(ws.items)
@@ -69,14 +75,14 @@ def _translate(
 
 
 def _draft(
-    function: Callable[..., Any], arguments: Sequence[Argument], mode: FloatMode, location: Location
+    function: Callable[..., Any], arguments: Sequence[Argument], mode: FloatMode, location: Location, parallel: bool
 ) -> tuple[Workspace, tuple[Any, ...]]:
     """Run the function until none of the guesses made is wrong. Also returns the values of its arguments."""
     parameters = list(inspect.signature(function, follow_wrapped=False).parameters.values())
     refuted: set[Hashable] = set()
     while True:
         ws = Workspace(arguments, [parameter.name for parameter in parameters], mode)
-        ws.builder.location, ws.guesses.refuted = location, refuted
+        ws.builder.location, ws.guesses.refuted, ws.trusts_prange = location, refuted, parallel
         values = argument_values(ws, arguments)
         try:
             _run(ws, function, parameters, values)

@@ -7,7 +7,7 @@ third instance, so the pairs within a reduction can simply be left out. `dataflo
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
 import islpy as isl
@@ -15,7 +15,7 @@ import islpy as isl
 from polyc.ir import Buffer, Const, Expr, Var, build
 from polyc.ir.traversal import substitute
 from polyc.poly import sets
-from polyc.poly.model.scop import Access, Fold, Scop, Statement, subscript_vars
+from polyc.poly.model.scop import Access, Fold, Promise, Scop, Statement, subscript_vars
 from polyc.poly.tree import Leaf
 from polyc.source import Location
 
@@ -30,7 +30,8 @@ class Dependence:
     """`pairs` = { source iterators, primed sink iterators }, where the source instance must run first.
 
     The kind is "flow", "anti" or "output"; or "control", from a check to what it protects. Within a `reduction`,
-    either order gives the same result, up to rounding.
+    either order gives the same result, up to rounding. Of one that `is_denied`, a `prange` promises that it never
+    arises. Only threads rely on that, so serial code keeps Python's answer even if the promise is broken.
     """
 
     kind: str
@@ -40,6 +41,7 @@ class Dependence:
     first: tuple[Access, ...] = ()
     second: tuple[Access, ...] = ()
     reduction: bool = False
+    is_denied: bool = False
     _subsets: dict[Conditions, isl.Set | None] = field(default_factory=dict, repr=False)
 
     @property
@@ -102,11 +104,39 @@ def between(scop: Scop, source: Statement, sink: Statement) -> tuple[Dependence,
     """The dependences from instances of one statement to later instances of another, or of itself."""
     if not may_depend(source, sink):
         return ()
-    key = ("dependences", sink)
+    key: tuple[object, Statement] = ("dependences", sink)
     if key not in source.memo:
         source.memo[key] = tuple(_dependences(source, sink, scop.context))
+    if any(promise.arrays for promise in scop.promises):
+        plain, key = source.memo[key], (scop.promises, sink)
+        if key not in source.memo:
+            source.memo[key] = tuple(part for each in plain for part in _split_by_promises(each, scop.promises))
     folded = (dependence for fold in scop.folds for dependence in fold_dependences(fold, source, sink, scop.context))
     return (*source.memo[key], *folded) if scop.folds else source.memo[key]
+
+
+def across_iterations(dependence: Dependence, depth: int) -> Conditions:
+    """That the source loop at this depth carries it."""
+    source, sink = dependence.source.source, dependence.sink.source
+    gap = dependence.distance(source.levels[depth].value, sink.levels[depth].value)
+    return (*dependence.together(source, sink, depth), is_positive(gap))
+
+
+def _split_by_promises(dependence: Dependence, promises: Sequence[Promise]) -> Iterator[Dependence]:
+    rest = dependence.pairs
+    for promise in promises:
+        if (
+            dependence.buffer in promise.arrays
+            and promise.covers(dependence.source)
+            and promise.covers(dependence.sink)
+        ):
+            if (pairs := dependence.where(across_iterations(dependence, promise.depth))) is not None:
+                rest = rest.subtract(pairs)
+                yield replace(dependence, pairs=pairs, reduction=False, is_denied=True, _subsets={})
+    if rest is dependence.pairs:
+        yield dependence
+    elif not rest.is_empty():
+        yield replace(dependence, pairs=rest, _subsets={})
 
 
 def among(scop: Scop, names: Iterable[str]) -> Iterator[Dependence]:

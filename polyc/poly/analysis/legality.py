@@ -179,11 +179,13 @@ def _violation(scop: Scop, tree: Tree, dependence: Dependence, source: Leaf, sin
     open_pairs: Conditions = ()
     blocks: list[tuple[int, Expr, bool]] = []
     threaded = False
+    # A copy of an array writes back every element that it may have changed, and so those of other threads.
+    is_denied = dependence.is_denied and not any(level.loop.packings for level in (*source.levels, *sink.levels))
     for depth in range(source.shared_depth(sink)):
         loop = source.levels[depth].loop
         gap = dependence.distance(source.levels[depth].value, sink.levels[depth].value)
         threaded = loop.parallel or (threaded and source.levels[depth - 1].loop.collapsed)
-        if threaded and (pairs := _apart(dependence, open_pairs, gap)) is not None:
+        if threaded and not is_denied and (pairs := _apart(dependence, open_pairs, gap)) is not None:
             return Violation(dependence, pairs, depth, concurrent=True)
         if (pairs := dependence.where((*open_pairs, is_negative(gap)))) is not None:
             return Violation(dependence, pairs, depth)

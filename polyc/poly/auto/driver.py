@@ -12,6 +12,7 @@ from polyc.hardware import Machine
 from polyc.limits import SCRATCH_PER_THREAD
 from polyc.poly import sets
 from polyc.poly.auto.arrangement import arrange
+from polyc.poly.auto.promises import with_promised_threads
 from polyc.poly.auto.rules.preparation import prepare
 from polyc.poly.auto.search import CostFunction, Decision, Search, SearchScope, rough_work
 from polyc.poly.cost.sizes import has_known_sizes, typical_shape
@@ -82,7 +83,7 @@ def with_children(
             in_parent = cost and partial(_cost_in_parent, cost, outcome.plan, child)
             if plan.is_open:
                 # Loops whose length comes from data may be far too short to be worth waking the workers.
-                may_thread = is_awake or has_known_sizes(child.scop)
+                may_thread = is_awake or has_known_sizes(child.scop) or child.scop.promises
                 inner = _decided(child, plan, own if may_thread else replace(own, cores=1), in_parent, for_open)
             else:
                 inner = for_others(plan, own, in_parent) if for_others else Outcome(plan)
@@ -135,6 +136,7 @@ def search_tree(
         with sets.budget(inf if budget is None else budget * _OPERATIONS_PER_SECOND + _GRACE):
             search = new_search(plan, machine, arrange, cost, budget, overrides)
             found = arrange(search, prepare(search, plan), SearchScope())
+            found = with_promised_threads(found, machine)
             found.verify()
             return Outcome(found, search.decisions(found), search.ran_out)
     except sets.OutOfBudget:

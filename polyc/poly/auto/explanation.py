@@ -15,7 +15,7 @@ from polyc.poly.auto import Decision, schedule_children
 from polyc.poly.cost import estimate
 from polyc.poly.extraction.children import children_of
 from polyc.poly.model.control import is_affine
-from polyc.poly.model.scop import Statement, label_of
+from polyc.poly.model.scop import Promise, Statement, label_of
 from polyc.poly.plan import Plan
 from polyc.poly.steps import Parallel
 from polyc.poly.tree import Leaf, Nest, nests_in
@@ -47,10 +47,18 @@ def explain(plan: Plan, machine: Machine, decisions: Sequence[Decision], notes: 
         "Steps chosen automatically, inside opaque statements": [f".{step}" for step in plan.steps[len(given) :]],
         "Choices, with the estimate of each candidate": [line for each in decisions for line in _choice(each)],
         "Loops": list(_loops(plan, plan.tree.roots)),
+        "Promises": [_promise(each) for member in plan.family() for each in member.scop.promises],
         "Not modelled exactly": list(dict.fromkeys(line for s in statements for line in _limits(s))),
     }
     blocks = ("\n  ".join([f"{title}:", *lines]) for title, lines in sections.items() if lines)
     return "\n\n".join(["\n".join([summary, *notes]), *blocks])
+
+
+def _promise(promise: Promise) -> str:
+    subject, arrays = f"line {promise.location.line}: prange", ", ".join(sorted(map(label_of, promise.arrays)))
+    if promise.doubt:
+        return f"{subject} keeps Python's order: {promise.doubt}"
+    return f"{subject} is taken at its word for {arrays}" if arrays else f"{subject} is proved independent"
 
 
 def _choice(decision: Decision) -> Iterator[str]:
@@ -124,7 +132,8 @@ def _limits(statement: Statement) -> Iterator[str]:
         yield f"{place}: nothing moves across output, so {statement.name} moves only as a whole"
         return
     if statement.is_opaque:
-        yield f"{place}: {_OPAQUE.get(type(statement.body), 'it is opaque')}, so {statement.name} moves only as a whole"
+        kind = For if isinstance(statement.body, For) else type(statement.body)
+        yield f"{place}: {_OPAQUE.get(kind, 'it is opaque')}, so {statement.name} moves only as a whole"
         return
     for access in statement.accesses:
         array = label_of(access.buffer)

@@ -20,10 +20,11 @@ from itertools import count, takewhile
 import islpy as isl
 
 from polyc.errors import UnsupportedError
-from polyc.ir import Allocate, Body, Buffer, Check, Expr, FloatMode, For, Function, If, Stmt, Store, Var
+from polyc.ir import Allocate, Body, Buffer, Check, Expr, FloatMode, For, Function, If, Prange, Stmt, Store, Var
 from polyc.ir.traversal import fresh_name, names
 from polyc.limits import MOST_LOOP_DEPTH
 from polyc.poly import sets
+from polyc.poly.analysis.promises import with_promises
 from polyc.poly.extraction.flat_arrays import with_views
 from polyc.poly.extraction.if_conversion import as_one_store, speculated
 from polyc.poly.extraction.normalize import assume, known_facts
@@ -31,7 +32,7 @@ from polyc.poly.extraction.privatization import privatize_temporaries
 from polyc.poly.extraction.sums import with_updates_in_order
 from polyc.poly.model.control import apart, conjuncts, escapes, is_affine, is_affine_loop, is_guard, loop_conditions
 from polyc.poly.model.reductions import may_reorder, with_plain_accumulation, with_reductions
-from polyc.poly.model.scop import PRIVATE_AXIS, Scop, Statement, label_of, redirect
+from polyc.poly.model.scop import PRIVATE_AXIS, Promise, Scop, Statement, label_of, redirect
 from polyc.poly.tree import Leaf, Level, Loop
 
 
@@ -59,7 +60,8 @@ def scop_of_run(
     statements = {statement.name: statement for statement in extraction.statements}
     temporaries = frozenset(extraction.private_depth)
     scop = Scop(within.name, statements, prologue, context, temporaries, estimates, within.mode, within.location)
-    return with_updates_in_order(privatize_temporaries(replace(scop, views=views), extraction.private_depth))
+    scop = with_updates_in_order(privatize_temporaries(replace(scop, views=views), extraction.private_depth))
+    return with_promises(scop, extraction.promises)
 
 
 @dataclass(frozen=True)
@@ -78,12 +80,15 @@ class _Extraction:
         self.statements: list[Statement] = []
         #: For each temporary, the number of loops around its allocation.
         self.private_depth: dict[Buffer, int] = {}
+        self.promises: list[Promise] = []
         self._loops = 0
 
     def visit(self, body: Body, around: _Surroundings) -> None:
         for statement in body:
             if isinstance(statement, For) and is_affine_loop(statement, around.iterators):
                 self.visit(statement.body, self._enter(statement, around))
+            elif isinstance(statement, Prange) and is_affine_loop(statement, ()):
+                self._add(apart((statement,)), around)  # in a child, the counters around it are sizes
             elif isinstance(statement, If) and is_affine(statement.condition, around.iterators):
                 for arm, condition in (
                     (statement.then, statement.condition),
@@ -102,6 +107,8 @@ class _Extraction:
         self._loops += 1
         value = (loop.var if loop.step > 0 else -loop.var) // abs(loop.step)
         level = Level(Loop(), name, value, origin=str(self._loops))
+        if isinstance(loop, Prange):
+            self.promises.append(Promise(level.origin, len(around.levels), loop.location))
         return _Surroundings(
             (*around.iterators, loop.var), around.conditions + loop_conditions(loop), (*around.levels, level)
         )

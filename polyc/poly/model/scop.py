@@ -186,6 +186,23 @@ class Fold:
     ascending: bool = True
 
 
+@dataclass(frozen=True)
+class Promise:
+    """A `prange`: the source loop with this `origin`, at `depth`.
+
+    Its word is taken for the conflicts on `arrays`. If it is not believed, `doubt` says why.
+    """
+
+    origin: str
+    depth: int
+    location: Location
+    arrays: frozenset[Buffer] = frozenset()
+    doubt: str = ""
+
+    def covers(self, statement: Statement) -> bool:
+        return any(level.origin == self.origin for level in statement.source.levels[self.depth : self.depth + 1])
+
+
 @dataclass(frozen=True, eq=False)
 class Scop:
     """A static control part: a run of code as statements, after a `prologue` of checks that establish the `context`.
@@ -205,6 +222,7 @@ class Scop:
     location: Location
     folds: tuple[Fold, ...] = ()
     views: Mapping[Buffer, Buffer] = field(default_factory=dict)
+    promises: tuple[Promise, ...] = ()
 
     def source_tree(self) -> Tree:
         return Tree.of(statement.source for statement in self.statements.values())

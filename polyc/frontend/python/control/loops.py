@@ -228,7 +228,7 @@ class LoopTranslation:
         def rounds() -> None:
             self._round(lambda: series.item(series.start))
             if frame.is_reachable:
-                self._iterate(Series(series.start + series.step, series.stop, series.step, series.item), peels - 1)
+                self._iterate(replace(series, start=series.start + series.step, bounds=None), peels - 1)
 
         runs = build.TRUE if self._ws.holds(series.span - 1) else series.has_items
         self._runner.fork(runs, rounds, lambda: None, self._names.live_out)
@@ -256,7 +256,8 @@ class LoopTranslation:
         last = self._close_rounds(head, trial, leaving)
         skipped = ws.slot()
         step = series.step * head.period
-        ws.emit(Loop(self._location, trial.counter, series.start, series.stop, step, self._label(), trial.body))
+        bounds, is_prange = (series.start, series.stop, step), series.is_prange and head.period == 1
+        ws.emit(Loop(self._location, trial.counter, *bounds, self._label(), trial.body, is_prange))
         frame.is_reachable = True
         if not head.is_plain or leaving:
             if ws.holds(-series.span):

@@ -7,6 +7,7 @@ import cmath
 import math
 import operator
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial, reduce
 from typing import Any
 
@@ -68,9 +69,14 @@ _ZERO, _ONE = literal(0), literal(1)
 # Sequences
 
 
-@handles(range, prange)
+@handles(range)
 def _range(ws: Workspace, first: Any, stop: Any = None, step: Any = _ONE, /) -> Series:
     return range_of(ws, _ZERO, first, step) if stop is None else range_of(ws, first, stop, step)
+
+
+@handles(prange)
+def _prange(ws: Workspace, first: Any, stop: Any = None, step: Any = _ONE, /) -> Series:
+    return replace(_range(ws, first, stop, step), is_prange=ws.trusts_prange)
 
 
 @handles(len, masks=True)

@@ -34,6 +34,7 @@ from polyc.ir import (
     If,
     Let,
     Load,
+    Prange,
     Stmt,
     Store,
     Var,
@@ -116,7 +117,8 @@ class _Assembly:
                 return () if item.condition == build.TRUE else (Check(item.condition, item.fault),)
             case draft.Loop():
                 body = self.body(item.body)
-                return (For(item.counter, item.start, item.stop, body, item.step, item.label, location),)
+                kind = Prange if item.is_prange else For
+                return (kind(item.counter, item.start, item.stop, body, item.step, item.label, location),)
             case draft.Repeat():
                 return (While(item.condition, self.body(item.body), location),)
             case draft.Branch():

@@ -144,6 +144,7 @@ class Loop(Item):
     step: int
     label: str
     body: Items
+    is_prange: bool = False
     expressions = ("start", "stop")
     bodies = ("body",)
 

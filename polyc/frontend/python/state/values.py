@@ -188,6 +188,7 @@ class Series:
     item: Callable[[Expr], Any]
     bounds: tuple[Expr, Expr, Expr] | None = None
     is_cut: Expr = build.FALSE
+    is_prange: bool = False
 
     @property
     def is_range(self) -> bool:

@@ -90,6 +90,8 @@ class Workspace(Lowering):
         self.overflows: dict[tuple[Location, str], Overflow] = {}
         self.items: Items = []
         self.facts: Facts = ()
+        #: Whether `prange` is a promise in the function being translated, or just `range`.
+        self.trusts_prange = True
         #: What to call the next temporary.
         self.stem = "tmp"
         #: Grows whenever something that an earlier expression read may have changed.

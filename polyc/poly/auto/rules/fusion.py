@@ -70,7 +70,7 @@ def _with_an_earlier_loop(plan: Plan, name: str, scope: SearchScope, taken: set[
 
 def is_free(scop: Scop, nest: Nest) -> bool:
     """Are the loop's iterations independent, reductions aside?"""
-    return all(dependence.reduction for dependence, _ in carried_by(scop, nest))
+    return all(dependence.reduction or dependence.is_denied for dependence, _ in carried_by(scop, nest))
 
 
 def same_shape(a: Tree, b: Tree) -> bool:
