@@ -69,8 +69,12 @@ def in_source_order(function, *arguments, **options):
 
 
 def reduced_terms(function, *arguments, **options):
+    return most_terms(polyc.program(function, *arguments, **options))
+
+
+def most_terms(program):
     """The most terms that any reduction has, at constant sizes."""
-    normal = Job(polyc.program(function, *arguments, **options).translation.function).output("normalize")
+    normal = Job(program.translation.function).output("normalize")
     folds = (where for node, where in placed(normal.body, Context(sets.UNIVERSE, {})) if is_fold(node, where))
     return max(sets.as_set(where.points, where.counters).count_val().to_python() for where in folds)
 
@@ -136,3 +140,18 @@ def test_an_index_error_under_the_mask_is_raised():
     q, k, _ = operands(40, 40)
     with pytest.raises(IndexError):
         polyc.jit(gathered)(q[:35], k, np.arange(1, 41))
+
+
+BAND = np.triu(np.tri(260, 270, 3, dtype=bool), -50)
+
+
+@pytest.mark.parametrize("mask, is_band", [(BAND, True), (~np.tri(260, 270, dtype=bool), True), (BAND[::-1], False)])
+def test_a_graph_skips_the_work_under_a_constant_band(mask, is_band):
+    def masked(q, k):
+        return np.where(mask, q @ k.T, 0)
+
+    q, k, _ = operands(260, 270)
+    model = polyc.compile(polyc.trace(masked, q, k))
+    (kernel,) = model.kernels
+    assert (most_terms(kernel.program) < 0.6 * 260 * 270 * 5) == is_band
+    assert_same(model(q, k), masked(q, k))

@@ -15,6 +15,7 @@ from polyc.frontend.python.interpreter import Interpreter
 from polyc.frontend.python.optimize.accumulation import accumulate_in_place
 from polyc.frontend.python.optimize.alignment import align_temporaries
 from polyc.frontend.python.optimize.assembly import assemble
+from polyc.frontend.python.optimize.chains import reorder_chains
 from polyc.frontend.python.optimize.inlining import inline_temporaries
 from polyc.frontend.python.optimize.overflow import wrong_guesses
 from polyc.frontend.python.optimize.wrapping import watch_sums
@@ -64,6 +65,8 @@ def _translate(
         for item in all_items(items):
             item.rewrite(ws.current)
     inline_temporaries(ws, items, results.adopted)
+    if mode.is_fast:
+        reorder_chains(ws, items, results.adopted)
     accumulate_in_place(items, results.adopted, ws.prover, mode.is_strict)
     overflows = watch_sums(ws, items, ws.locals.keys() - results.adopted)
     local = ws.locals.keys() - results.adopted

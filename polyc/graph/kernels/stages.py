@@ -24,10 +24,12 @@ from polyc.graph.kernels.access import Access, Ties, identity_ties, patterns
 from polyc.graph.ops import Kind
 from polyc.graph.shapes import Extents
 from polyc.ir import build
-from polyc.ir.analysis.inlining import MAX_COPIES, MAX_DEPTH, Producer, Use, inlining_pays, weigh
+from polyc.ir.analysis.inlining import LOAD_COST, MAX_COPIES, MAX_DEPTH, Producer, Use, inlining_pays, weigh
 
 #: This bounds the size of a kernel, and so the time to compile it.
 _MOST_LOCALS = 8
+
+_INDEX_ARITHMETIC = ("add", "sub", "lt", "le", "and", "or", "not", "broadcast")
 
 
 @dataclass(frozen=True)
@@ -103,6 +105,8 @@ class _Cutter:
         #: Tensors that could be in the epilogue of a contraction, and those made of sizes alone.
         self.epilogues: set[Tensor] = set()
         self.scalars: set[Tensor] = set()
+        #: Integers and masks that a little arithmetic makes of indices. A kernel can tell where such a mask holds.
+        self.positions: set[Tensor] = set()
         self._look_ahead()
 
     def run(self) -> list[Stage]:
@@ -139,12 +143,19 @@ class _Cutter:
             if node.kind in (Kind.ELEMENTWISE, Kind.VIEW) and not result.ndim:
                 if all(x in self.scalars or is_literal(x) for x in node.inputs):
                     self.scalars.add(result)
+            if node.kind in (Kind.ELEMENTWISE, Kind.VIEW) and found.affine and self._is_position(node):
+                self.positions.add(result)
             follows = self._keeps_points(node) and any(
                 x in self.epilogues and not access.repeated and all(map(self._keeps_points, consumers[x]))
                 for x, access in zip(node.inputs, found.accesses)
             )
             if node.kind is Kind.CONTRACTION or follows:
                 self.epilogues.add(result)
+
+    def _is_position(self, node: Node) -> bool:
+        is_simple = node.op in _INDEX_ARITHMETIC and self.producers[node.output].work <= 2 * LOAD_COST
+        operands = [x for x in node.inputs if not (is_literal(x) or x in self.scalars)]
+        return node.op == "iota" or is_simple and bool(operands) and self.positions.issuperset(operands)
 
     @staticmethod
     def _keeps_points(node: Node) -> bool:
@@ -160,7 +171,7 @@ class _Cutter:
         is_free = node.kind is Kind.VIEW and (
             self.patterns[node].affine or node.op in ("from_panels", "unpack_weights")
         )
-        if is_free and not self._is_better_stored(node) or result in self.scalars:
+        if is_free and not self._is_better_stored(node) or result in self.scalars or result in self.positions:
             for stage, reads in readers.items():
                 self._add(node, stage, reads)
             return True

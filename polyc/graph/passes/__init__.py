@@ -13,7 +13,9 @@ from typing import TypeVar
 from polyc.graph.cost import Costs
 from polyc.graph.dag import Dag
 from polyc.graph.passes import (
+    bands,
     canonicalize,
+    chains,
     cse,
     decompose,
     fold_batch_norm,
@@ -54,6 +56,8 @@ PASSES: dict[str, Callable[[Settings], Iterable[Rule]]] = {
     "fold_constants": lambda _: rules_in(fold_constants),
     "simplify": lambda _: rules_in(simplify),
     "cse": lambda _: cse.rules(),
+    "chains": lambda _: rules_in(chains),
+    "bands": lambda _: rules_in(bands),
     "dce": lambda _: (),
     "fold_batch_norm": lambda _: rules_in(fold_batch_norm),
     "fold_quantization": lambda _: rules_in(fold_quantization),
@@ -81,7 +85,7 @@ OPTIMIZATION: tuple[Sweep, ...] = (
 COMPILATION: tuple[Sweep, ...] = (
     ("registered", "fold_quantization"),
     (*_CLEANUP, "decompose"),
-    ("registered", *_CLEANUP, "decompose", "fold_batch_norm"),
+    ("registered", *_CLEANUP, "decompose", "fold_batch_norm", "chains", "bands"),
     (*_CLEANUP, "decompose", "integer_products", "layout", "sparsify", "sink_views"),
     ("pack_weights",),
 )

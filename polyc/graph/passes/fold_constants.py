@@ -15,7 +15,7 @@ from polyc.graph.shapes import as_tuple
 from polyc.ir import Expr
 
 #: A result with more elements than this, and than its operands, is cheaper to compute than to store and load.
-_LARGEST_GROWTH = 1 << 16
+LARGEST_GROWTH = 1 << 16
 
 
 @rule("if")
@@ -46,7 +46,7 @@ def fold(node: Node) -> Any:
     ):
         return None
     sizes = [_size(tensor) for tensor in node.outputs]
-    if None in sizes or sum(sizes) > max(_LARGEST_GROWTH, sum(map(_size, node.inputs))):
+    if None in sizes or sum(sizes) > max(LARGEST_GROWTH, sum(map(_size, node.inputs))):
         return None
     context = Evaluation()
     try:
