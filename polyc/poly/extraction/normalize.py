@@ -52,6 +52,7 @@ from polyc.poly.extraction.flat_arrays import with_guessed_rows
 from polyc.poly.extraction.index_tables import without_index_tables
 from polyc.poly.extraction.masking import with_masked_products
 from polyc.poly.extraction.narrowing import narrow
+from polyc.poly.extraction.restructuring.passes import restructured
 from polyc.poly.model.control import (
     conjuncts,
     escapes,
@@ -81,6 +82,7 @@ def respell(function: Function) -> Function:
     known, body = known_facts(function), function.body
     if (inlined := without_index_tables(body)) != body:
         body = _region(inlined, known)
+    body = restructured(replace(function, body=body), known, _region)
     body = with_guessed_rows(body, known, dict(function.estimates), _region)
     body = narrow(with_narrow_positions(body, set(names(replace(function, body=body)))))
     return with_masked_products(without_unused_work(replace(function, body=body), known))

@@ -36,6 +36,16 @@ def loop_conditions(loop: For) -> tuple[Expr, ...]:
     return inside if abs(loop.step) == 1 else (*inside, build.eq((var - start) % abs(loop.step), 0))
 
 
+def trip_count(loop: For) -> Expr:
+    distance = loop.stop - loop.start if loop.step > 0 else loop.start - loop.stop
+    return build.maximum((distance + (abs(loop.step) - 1)) // abs(loop.step), 0)
+
+
+def has_marks(loop: For) -> bool:
+    """Has the front end said how the loop is to run?"""
+    return loop.parallel or loop.lanes * loop.unroll > 1
+
+
 def conjuncts(condition: Expr) -> Iterator[Expr]:
     if isinstance(condition, Op) and condition.name == "and":
         for part in condition.args:

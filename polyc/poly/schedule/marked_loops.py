@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from polyc.ir import Body, For
 from polyc.ir.traversal import find
+from polyc.poly.model.control import has_marks
 from polyc.poly.model.scop import Scop
 from polyc.poly.plan import Plan, Step
 from polyc.poly.steps import Parallel, Unroll, Vectorize
@@ -16,7 +17,7 @@ def requested_plan(body: Body, scop: Scop) -> Plan | None:
 
     Marks inside an opaque statement are left for its children.
     """
-    marked = [loop for loop in find(body, For) if loop.parallel or loop.lanes > 1 or loop.unroll > 1]
+    marked = [loop for loop in find(body, For) if has_marks(loop)]
     if not marked:
         return None
     plan = Plan.source_order(scop)
