@@ -319,6 +319,73 @@ void jumps(int n, int step) {
     printf("%d %d %d\n", i, j, found);
 }
 
+static double clipped(double x) {
+    if (x < 0.5) goto done;
+    x = 0.5;
+done:
+    return x;
+}
+
+void gotos(int n) {
+    int i, j, k = 0, at = -1, last = 5;
+#pragma scop /* KK */
+    for (i = 0; i < n; i++) {
+        if (counts[i] > 9) goto large;
+        if (counts[i] < -9) goto done;
+        flat[i] = clipped(other[i]);
+        if (keys[i] & 1) goto both;
+        last = i;
+    large:
+        other[k] += 1;
+    both:
+    done:
+        k += 2;
+    }
+    for (i = 0; i < n; i++) {
+        switch (keys[i] % 3) {
+        case 1: goto one;
+        case 2: goto two;
+        }
+        counts[i]++;
+    one:
+        G[i][0] += 1;
+        goto next;
+    two:
+        G[i][1] += 1;
+    next:;
+    }
+    for (i = 0, j = -1; i < n; i++)
+        for (j = 0; j < M; j++) {
+            k++;
+            if (H[i][j] > 0.95) {
+                at = i * M + j;
+                goto found;
+            }
+        }
+    at = -2;
+found:
+    total = at;
+#pragma endscop
+    printf("%d %d %d %d\n", i, j, k, last);
+}
+
+void carried_scalars(int n) {
+    int i, j = -1, k = 0, before = N - 1, twice = N - 2;
+#pragma scop /* KK */
+    j = -1, before = N - 1, twice = N - 2;
+    for (i = 0; i < N; i++) {
+        k = j + 1;
+        flat[k] = other[before] - other[twice];
+        j = k + 1, twice = before, before = i;
+    }
+    for (i = 0; i < n; i++) {
+        G[i][0] = other[before];
+        before = i;
+    }
+#pragma endscop
+    printf("%d %d %d %d\n", j, k, before, twice);
+}
+
 int main(void) {
     int n = n_, m = m_, zero = zero_;
     double *rows[N], *reversed[N], *others[N];
@@ -364,5 +431,7 @@ int main(void) {
     extremes(n), show("extremes");
     calls(n), show("calls");
     jumps(n, m / 2), show("jumps");
+    gotos(n), gotos(zero), show("gotos");
+    carried_scalars(n), carried_scalars(zero), show("carried scalars");
     return 0;
 }

@@ -76,6 +76,11 @@ def test_a_scalar_is_passed_back_only_if_it_may_be_read_again(before, after, is_
     assert scalars_passed_by_reference(SUM, before=f"int i; double t; {before}", after=after) == ["t"] * is_live
 
 
+def test_a_region_cannot_be_entered_at_a_label():
+    with pytest.raises(polyc.UnsupportedError, match="'middle' is named outside"):
+        versions("a[0] = 1; middle: a[1] = 2;", before="if (n) goto middle;")
+
+
 def test_final_values_of_counters_stay_out_of_the_loops():
     region = "for (i = 0; i < n; i++) for (j = 0; j < i; j++) a[i] += b[j];"
     (version,) = versions(region, before="int i, j;", after="a[0] = i + j;")
@@ -140,7 +145,10 @@ def test_extensions_outside_the_region_do_not_matter():
     [
         ("a[0] = rand();", "'rand' is neither a math function nor defined"),
         ("return;", "cannot return"),
-        ("goto end;", "goto is not supported"),
+        ("goto end;", "a goto must lead forward"),
+        ("again: if (a[0]-- > 0) goto again;", "a goto must lead forward"),
+        ("goto inside; if (n) { inside: a[0] = 1; }", "a goto must lead forward"),
+        ("if (n) goto past; int t = 1; past: a[0] = t = 2;", "declare it before the first goto"),
         ("break;", "would leave the region"),
         ("a[0] = missing;", "'missing' is not a known variable"),
         ("a[0] = flag;", "volatile"),

@@ -22,7 +22,8 @@ class Surroundings:
         self._region = region
         self._tokens = tokens = region.unit.tokens
         self._body = body = region.definition.body
-        self._has_jumps = any(word == "goto" or "setjmp" in word for word in tokens.words[body.start : body.stop])
+        outside = (tokens.words[position] for position in body if position not in region.span)
+        self._has_jumps = any(word == "goto" or "setjmp" in word for word in outside)
         #: May the region run again in the same call of its function?
         self.repeats = self._has_jumps or any(statement.is_loop for statement in region.path)
 

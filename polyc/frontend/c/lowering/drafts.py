@@ -37,8 +37,7 @@ def draft(region: Region, constants: Mapping[Declaration, int], may_assume: bool
     changes = effects.assignments(region.unit, region.scope, nodes)
     context.forget(name for name in changes if isinstance(name.type, Scalar) and name.type.dtype.is_float)
     try:
-        for node in nodes:
-            statements.translate(node)
+        statements.gotos.sequence(nodes)
     except RecursionError:
         context.fail("the code is nested too deeply")
     context.builder.location = region.location

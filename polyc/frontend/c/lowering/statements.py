@@ -13,6 +13,7 @@ from polyc.frontend.c.analysis.liveness import Surroundings
 from polyc.frontend.c.lowering.arithmetic import extremum
 from polyc.frontend.c.lowering.context import Context
 from polyc.frontend.c.lowering.expressions import Expressions
+from polyc.frontend.c.lowering.gotos import Gotos
 from polyc.frontend.c.lowering.loops import Loops
 from polyc.frontend.c.lowering.values import Number, Value
 from polyc.frontend.c.lowering.views import Views
@@ -23,7 +24,7 @@ from polyc.frontend.c.syntax.unit import Definition
 from polyc.ir import Block, Exit, Expr, If, Store, build
 from polyc.ir.traversal import is_pure
 
-_KEYWORDS = {c_ast.Goto: "goto", c_ast.Label: "a label", c_ast.Case: "a nested case", c_ast.Default: "a nested default"}
+_KEYWORDS = {c_ast.Case: "a nested case", c_ast.Default: "a nested default"}
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,7 @@ class Statements:
         self.views = Views(context)
         self.expressions = Expressions(context, self.views, self._inline)
         self._loops = Loops(context, self.expressions, self.translate)
+        self.gotos = Gotos(context, self.translate)
         self._calls: list[_Call] = []
         self._outermost = context.scope
         #: Scalars that the region declares, and that the code after it names.
@@ -54,9 +56,9 @@ class Statements:
             case None | c_ast.EmptyStatement() | c_ast.StaticAssert():
                 pass
             case c_ast.Compound():
-                self._scoped(lambda: self._sequence(node.block_items or []))
+                self._scoped(lambda: self.gotos.sequence(node.block_items or []))
             case c_ast.DeclList():
-                self._sequence(node.decls)
+                self.gotos.sequence(node.decls)
             case c_ast.Decl() | c_ast.Typedef():
                 self._declaration(node)
             case c_ast.If():
@@ -67,16 +69,17 @@ class Statements:
                 self._scoped(lambda: self._loops.translate(node))
             case c_ast.Break() | c_ast.Continue():
                 self._loops.jump(node)
+            case c_ast.Goto():
+                self.gotos.jump(node)
+            case c_ast.Label():
+                self.gotos.check_entry(node)
+                self.translate(node.stmt)
             case c_ast.Return():
                 self._return(node)
             case _ if type(node) in _KEYWORDS:
                 context.fail(f"{_KEYWORDS[type(node)]} is not supported in a region")
             case _:
                 self.expressions.perform(node)
-
-    def _sequence(self, nodes: list[Any]) -> None:
-        for node in nodes:
-            self.translate(node)
 
     def _scoped(self, translate: Callable[[], None]) -> None:
         context = self._context
@@ -213,7 +216,7 @@ class Statements:
             self.translate(body)
 
         try:
-            with context.within(scope):
+            with context.within(scope), self.gotos.in_callee():
                 if is_formula:
                     context.known |= {p: expressions.convert(x, p.type) for p, x in zip(parameters, arguments)}
                     return expressions.value(expression)
