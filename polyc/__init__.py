@@ -39,6 +39,7 @@ _HOMES = {
     "report": deferred("polyc.api.pictures.galleries"),
     "trace": deferred("polyc.api.graph"),
     "tune": deferred("polyc.api.tuning"),
+    "vectorize": deferred("polyc.api.vectorized"),
 }
 _SUBMODULES = {"ops": deferred("polyc.ops")}
 

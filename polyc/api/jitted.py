@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import partial, update_wrapper
 from types import MethodType
 from typing import Any, overload
 
 from polyc.api.kernel import Kernel
+from polyc.api.numba_options import check_options, is_fast
+from polyc.call.declarations import Declaration, check_call, declarations_of, is_signature
 from polyc.call.native.entry import Entry
 from polyc.call.operands import as_operands, describe_call
 from polyc.call.signature import Binder
@@ -28,37 +30,36 @@ _MOST_KERNELS = 64
 
 @overload
 def jit(
-    fn: Callable[..., Any],
-    strict: bool = False,
-    threads: int | None = None,
-    cache: bool = True,
-    *,
-    fastmath: bool = False,
+    fn: Callable[..., Any], strict: bool = False, threads: int | None = None, cache: bool = True, **options: Any
 ) -> Jitted: ...
 
 
 @overload
-def jit(
-    *, strict: bool = False, threads: int | None = None, cache: bool = True, fastmath: bool = False
-) -> Callable[[Callable[..., Any]], Jitted]: ...
+def jit(fn: str | list[Any] | tuple[Any, ...] | None = None, **options: Any) -> Callable[[Any], Jitted]: ...
 
 
 def jit(
-    fn: Callable[..., Any] | None = None,
+    fn: Any = None,
     strict: bool = False,
     threads: int | None = None,
     cache: bool = True,
     *,
-    fastmath: bool = False,
+    fastmath: bool | Collection[str] = False,
+    parallel: bool | None = None,
+    **numba_options: Any,
 ) -> Any:
     """Compile a function of loops and NumPy operations on first use. It keeps its effects and its return value.
 
     Each element-wise operation rounds as in Python, and sums may be reordered. `strict` keeps their order too, and
     `fastmath` frees products and quotients as well. `threads` defaults to POLYC_NUM_THREADS, or else to the CPUs that
-    the process may use. `cache` keeps the machine code on disk.
+    the process may use. `cache` keeps the machine code on disk. With `parallel=False`, `prange` promises nothing.
+
+    Numba's signatures may stand in place of the function, and its options are honoured or refused by name.
     """
-    decorate = partial(Jitted, mode=FloatMode.of(strict, fastmath), threads=threads, cache=cache)
-    return decorate if fn is None else decorate(fn)
+    check_options("jit", numba_options)
+    mode, declarations = FloatMode.of(strict, is_fast(fastmath)), declarations_of(fn) if is_signature(fn) else ()
+    decorate = partial(Jitted, mode=mode, threads=threads, cache=cache, parallel=parallel, declarations=declarations)
+    return decorate if fn is None or is_signature(fn) else decorate(fn)
 
 
 class Jitted(Entry):
@@ -67,8 +68,18 @@ class Jitted(Entry):
     __name__: str
     __qualname__: str
 
-    def __init__(self, fn: Callable[..., Any], mode: FloatMode, threads: int | None, cache: bool) -> None:
-        self.py_func, self.parallel = python_function(fn), trusts_prange(fn)
+    def __init__(
+        self,
+        fn: Callable[..., Any],
+        mode: FloatMode,
+        threads: int | None,
+        cache: bool,
+        parallel: bool | None = None,
+        declarations: tuple[Declaration, ...] = (),
+    ) -> None:
+        self.py_func = python_function(fn)
+        self.parallel = trusts_prange(fn) if parallel is None else bool(parallel)
+        self._declarations = declarations
         update_wrapper(self, self.py_func, updated=())
         super().__init__()
         self.compilations = 0
@@ -101,7 +112,8 @@ class Jitted(Entry):
     def __reduce__(self) -> Any:
         if pickling.is_importable(self):
             return self.__qualname__
-        return Jitted, (pickling.WithSource(self.py_func), self._mode, self._threads, self._cache)
+        options = self._mode, self._threads, self._cache, self.parallel, self._declarations
+        return Jitted, (pickling.WithSource(self.py_func), *options)
 
     def _call(self, /, *args: Any, **kwargs: Any) -> Any:
         operands, originals = self._bind(args, kwargs)
@@ -140,6 +152,8 @@ class Jitted(Entry):
         translation = self._sizes.translate(
             arguments, partial(translate, self.py_func, operands, mode=self._mode, parallel=self.parallel)
         )
+        if self._declarations:
+            check_call(self.__name__, self._declarations, translation)
         kernel = Kernel(translation, threads=self._threads, cache=self._cache)
         self.compilations += not kernel.from_cache
         if error := kernel._executable.contract.objection(operands + translation.captured):

@@ -3,12 +3,17 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from types import FunctionType
 from typing import Any, NamedTuple
 
 import numpy as np
+
+from polyc.errors import UnsupportedError
+from polyc.frontend.arguments import WEAK_TYPES
+
+_KINDS = {"b": 0, "u": 1, "i": 1, "f": 2, "V": 2, "c": 3}
 
 
 def prange(*bounds: int) -> range:
@@ -26,6 +31,10 @@ class Operand(NamedTuple):
     dtype: np.dtype
     rank: int | None = None
 
+    def holds(self, dtype: np.dtype) -> bool:
+        """Is its kind of number at least as general?"""
+        return _KINDS[dtype.kind] <= _KINDS[self.dtype.kind]
+
 
 @dataclass(frozen=True, eq=False)
 class UserUfunc:
@@ -39,6 +48,38 @@ class UserUfunc:
     inputs: int
     loops: tuple[tuple[Operand, ...], ...] = ()
     core: tuple[tuple[str, ...], ...] | None = None
+
+    @property
+    def __name__(self) -> str:
+        return self.function.__name__
+
+    def types_for(self, dtypes: Sequence[np.dtype], are_weak: Sequence[bool]) -> Sequence[Operand]:
+        """As in NumPy, the first loop that holds every input.
+
+        A Python number fits any type of its kind or a higher one, if a NumPy operand is of the highest kind.
+        """
+        if not self.loops:
+            return [Operand(dtype) for dtype in dtypes]
+        _, yields = max((_KINDS[dtype.kind], not is_weak) for dtype, is_weak in zip(dtypes, are_weak))
+        for loop in self.loops:
+            given = zip(loop, dtypes, are_weak)
+            if all(kind.holds(own) if weak and yields else np.can_cast(own, kind.dtype) for kind, own, weak in given):
+                return loop
+        raise UnsupportedError(f"no signature of {self.__name__} takes {', '.join(dtype.name for dtype in dtypes)}")
+
+    def __call__(self, *operands: Any, out: Any = None) -> Any:
+        """An element-wise call in plain Python, which is the reference for compiled code."""
+        inputs, (out,) = operands[: self.inputs], operands[self.inputs :] or (out,)
+        are_weak = [type(value) in WEAK_TYPES for value in inputs]
+        types = self.types_for([np.asarray(value).dtype for value in inputs], are_weak)
+        arrays = np.broadcast(*(np.asarray(value, kind.dtype) for value, kind in zip(inputs, types)))
+        values = [self.function(*elements) for elements in arrays]
+        dtype = types[-1].dtype if self.loops else np.result_type(*values or inputs)
+        result = np.array([dtype.type(value) for value in values], dtype).reshape(arrays.shape)
+        if out is None:
+            return result[()]
+        np.copyto(out, result)
+        return out
 
 
 @dataclass(frozen=True)
@@ -75,6 +116,8 @@ def trusts_prange(function: Any) -> bool:
 
 def user_ufunc(value: Any) -> UserUfunc | None:
     """The description of a function under `vectorize` or `guvectorize`."""
+    if isinstance(value, UserUfunc):
+        return value
     kind = name_in_numba(type(value))
     if kind == "DUFunc":
         declared = value.types if value._frozen else ()
@@ -83,7 +126,7 @@ def user_ufunc(value: Any) -> UserUfunc | None:
     if kind == "GUFunc":
         builder = value.gufunc_builder
         signatures = () if value.is_dynamic else builder._sigs
-        loops = tuple(tuple(map(_operand, getattr(types, "args", types))) for types in signatures)
+        loops = tuple(tuple(filter(None, map(operand_of, getattr(types, "args", types)))) for types in signatures)
         core = tuple(tuple(re.findall(r"\w+", axes)) for axes in re.findall(r"\(.*?\)", builder.signature))
         return UserUfunc(builder.py_func, len(builder.sin), loops, core)
     return None
@@ -95,9 +138,12 @@ def as_function(ufunc: Any) -> Callable[..., Any]:
     def call(*operands: Any, out: Any = None) -> Any:
         return ufunc(*operands) if out is None else ufunc(*operands, out=out)
 
-    call.__name__, call.__doc__ = ufunc.__name__, ufunc.__doc__
+    call.__name__ = call.__qualname__ = ufunc.__name__
     return call
 
 
-def _operand(kind: Any) -> Operand:
-    return Operand(np.dtype(plain_equivalent(getattr(kind, "dtype", kind))), getattr(kind, "ndim", None))
+def operand_of(kind: Any) -> Operand | None:
+    """For one of Numba's types of numbers, or of arrays of them."""
+    is_array = name_in_numba(type(kind)) == "Array"
+    scalar = plain_equivalent(kind.dtype if is_array else kind)
+    return Operand(np.dtype(scalar), kind.ndim if is_array else None) if isinstance(scalar, type) else None

@@ -31,8 +31,6 @@ from polyc.frontend.python.state.values import (
 from polyc.frontend.python.state.workspace import Fails, Workspace
 from polyc.ir import Expr, build
 
-_KIND_ORDER = {"b": 0, "u": 1, "i": 1, "f": 2, "c": 3}
-
 
 def call_user_ufunc(ws: Workspace, /, *args: Any, ufunc: UserUfunc, out: Any = None, **others: Any) -> Any:
     name, count = ufunc.function.__name__, 1 if ufunc.core is None else len(ufunc.core) - ufunc.inputs
@@ -43,28 +41,11 @@ def call_user_ufunc(ws: Workspace, /, *args: Any, ufunc: UserUfunc, out: Any = N
     if wrong := [output for output in outputs if output is not None and not is_array(output)]:
         refuse(f"out must be an array, not {describe(wrong[0])}")
     inputs = [operand(ws, compressed(ws, value)) for value in args[: ufunc.inputs]]
-    types = _select_loop(ufunc, inputs) if ufunc.loops else [Operand(dtype_of(value)) for value in inputs]
+    types = ufunc.types_for([dtype_of(value) for value in inputs], [is_weak(value) for value in inputs])
     inputs = [_converted(ws, value, kind.dtype) for value, kind in zip(inputs, types)]
     if ufunc.core is None:
         return _map_elements(ws, ufunc, inputs, outputs[0], types[-1].dtype if ufunc.loops else None)
     return _map_subarrays(ws, ufunc, inputs, outputs, types)
-
-
-def _select_loop(ufunc: UserUfunc, inputs: Sequence[Any]) -> Sequence[Operand]:
-    """As in NumPy, the first that holds every input. A Python number fits any type of its kind or a higher one,
-    if a NumPy operand is of the highest kind.
-    """
-    highest = max(inputs, key=lambda value: (_KIND_ORDER[dtype_of(value).kind], not is_weak(value)))
-
-    def fits(value: Any, dtype: np.dtype) -> bool:
-        if is_weak(value) and not is_weak(highest):
-            return _KIND_ORDER[dtype_of(value).kind] <= _KIND_ORDER[dtype.kind]
-        return np.can_cast(dtype_of(value), dtype)
-
-    for loop in ufunc.loops:
-        if all(fits(value, kind.dtype) for value, kind in zip(inputs, loop)):
-            return loop
-    refuse(f"no signature of {ufunc.function.__name__} takes {', '.join(dtype_of(x).name for x in inputs)}")
 
 
 def _converted(ws: Workspace, value: Any, dtype: np.dtype) -> Any:
