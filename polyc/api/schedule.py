@@ -190,6 +190,10 @@ class Schedule(Drawable):
         """Copy what a statement reads of an array in every iteration of the loop `along`, in the first of them."""
         return self._take(steps.Snapshot, statement, array, along)
 
+    def hoist(self, loop: str) -> Schedule:
+        """Fill once, before a loop, the temporaries that each of its iterations fills with the same values."""
+        return self._take(steps.Hoist, loop)
+
     # How a loop runs
 
     def unroll(self, loop: str, factor: int) -> Schedule:

@@ -69,6 +69,7 @@ def _proposal(schedule: Schedule, statements: Sequence[StatementView], random: R
         lambda: schedule.inline(statement.name): 0.5,
         lambda: schedule.detach(statement.name): 0.5,
         lambda: schedule.snapshot(statement.name, array, along=loop.rpartition(".")[2]): 0.5,
+        lambda: schedule.hoist(loop): 0.5,
         lambda: schedule.compute_at(statement.name, at=sibling): 0.7,
         lambda: schedule.diamond(outer, inner, 4): 0.5,
         lambda: schedule.keep(loop): 0.3,

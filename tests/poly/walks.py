@@ -66,6 +66,7 @@ def _other_steps(plan, rng):
             yield from (steps.Reorder(tuple(names)), steps.RegisterTile(*names, 2, 1))
         for level in leaf.levels:
             name = f"{leaf.statement}.{level.name}"
+            yield steps.Hoist(name)
             arrays = [access.buffer.name for access in plan.scop.statements[leaf.statement].accesses]
             if arrays:
                 yield steps.InPlace(rng.choice(arrays))

@@ -143,7 +143,7 @@ def _element_bytes(statement: Statement) -> int:
             expr = pending.pop()
             if isinstance(expr, Load) or expr.dtype.is_float:
                 sizes.add(expr.dtype.size)
-            if not isinstance(expr, Load) and id(expr) not in seen:
+            if not isinstance(expr, Load) and id(expr) not in seen and not statement.is_invariant(expr):
                 seen.add(id(expr))
                 pending += (child for child in children(expr) if isinstance(child, Expr))
         statement.memo["element bytes"] = max(sizes, default=8)

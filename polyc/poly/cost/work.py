@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from polyc.ir import INDEX, Expr, External, For, Load, Op, Select, Stmt, Store, While
 from polyc.ir.costs import COSTS, SIMPLE, SIMPLE_INTEGER, Cost
 from polyc.ir.node import Node
-from polyc.ir.traversal import children, is_pure
+from polyc.ir.traversal import children, find, is_pure
 from polyc.poly.cost.sizes import UNKNOWN_SIZE, typical
 from polyc.poly.model.reductions import with_fusable_terms
 from polyc.poly.model.scop import Scop, Statement
@@ -25,7 +25,9 @@ class Work:
 def work(scop: Scop, statement: Statement, precomputed: Sequence[Expr] = ()) -> Work:
     key = ("work", tuple(precomputed))
     if key not in statement.memo:
-        statement.memo[key] = _count(with_fusable_terms(statement.body), scop, set(precomputed))
+        body = with_fusable_terms(statement.body)
+        hoisted = {op for op in find(body, Op) if op.dtype.is_float and statement.is_invariant(op)}
+        statement.memo[key] = _count(body, scop, {*precomputed, *hoisted})
     return statement.memo[key]
 
 

@@ -33,7 +33,7 @@ from polyc.ir import (
 )
 from polyc.ir.external.nodes import window_axes
 from polyc.ir.node import Node
-from polyc.ir.traversal import children, free_vars, names, rewrite, substitute
+from polyc.ir.traversal import children, free_vars, is_pure, names, rewrite, substitute
 from polyc.poly import sets
 from polyc.poly.model.control import conjuncts, is_affine, loop_conditions, raises, statements_in
 from polyc.poly.model.reductions import reduction_of
@@ -160,6 +160,10 @@ class Statement:
     @cached_property
     def touched(self) -> frozenset[str]:
         return frozenset(access.memory for access in self.accesses)
+
+    def is_invariant(self, expr: Expr) -> bool:
+        """Has this part of a plain store one value in all instances? It is then computed once, before the loops."""
+        return not self.is_opaque and is_pure(expr) and set(self.iterators).isdisjoint(free_vars(expr))
 
     def redirected(self, buffer: Buffer, new: Buffer, indices: Reindexing) -> Statement:
         return replace(self, body=redirect(self.body, buffer, new, indices))

@@ -44,10 +44,16 @@ class _Copies(Step):
         inside = [statement for nest in tree.resolve(self.at) for statement in nest.statements]
         for buffer in buffers_named(scop, self.array, inside):
             scope = self._scope(scop, tree, buffer, inside)
-            copies = with_leading_axes(buffer, scope.depth, fresh_name(f"{buffer.name}_private", scop.names_in_use()))
+            name = fresh_name(f"{buffer.name}_private", scop.names_in_use())
+            part = replace(buffer, shape=tuple(buffer.shape[axis] for axis in self.axes(scope)))
+            copies = with_leading_axes(part, scope.depth, name)
             scop, tree = _with_copies(scop, tree, scope, self.redirected(scop, scope, copies))
             scop = replace(scop, temporaries=scop.temporaries | {copies})
         yield scop, tree
+
+    def axes(self, scope: _Scope) -> list[int]:
+        """Those of the array that each copy has."""
+        return list(range(len(scope.buffer.shape)))
 
     def redirected(self, scop: Scop, scope: _Scope, copies: Buffer) -> list[Statement]:
         """The members, with their accesses turned to the copies."""
@@ -94,6 +100,12 @@ class Privatize(_Copies):
 
     kind = "privatize"
 
+    def axes(self, scope: _Scope) -> list[int]:
+        """An iteration that keeps to its own row needs a copy of that row alone."""
+        used = (a.indices for member in scope.members for a in member.accesses if a.buffer == scope.buffer)
+        counters = scope.members[0].iterators[: scope.depth]
+        return [axis for axis, column in enumerate(zip(*used)) if len(set(column)) > 1 or column[0] not in counters]
+
     def redirected(self, scop: Scop, scope: _Scope, copies: Buffer) -> list[Statement]:
         flow = value_flow(scope.members, scope.buffer.name, scop.context)
         repair = f'.expand("{self.array}", at="{self.at}")'
@@ -107,7 +119,8 @@ class Privatize(_Copies):
         if flow.has_inputs:
             cause = f"the loop reads values that it did not write\n  try: {repair}"
             raise IllegalScheduleError(f"cannot {self.action()}: {cause}", label_of(scope.buffer))
-        return [m.redirected(scope.buffer, copies, m.iterators[: scope.depth].__add__) for m in scope.members]
+        counters, axes = scope.members[0].iterators[: scope.depth], self.axes(scope)
+        return [m.redirected(scope.buffer, copies, lambda x: (*counters, *(x[k] for k in axes))) for m in scope.members]
 
 
 @dataclass(frozen=True)

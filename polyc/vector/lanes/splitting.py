@@ -7,7 +7,7 @@ from typing import Any
 
 from polyc.ir import BOOL, INDEX, Body, Const, Expr, For, If, Op, Stmt, Var, build
 from polyc.ir.algebra import linear
-from polyc.ir.traversal import find, map_body, map_children, rewrite, substitute
+from polyc.ir.traversal import find, is_pure, map_body, map_children, rewrite, substitute
 from polyc.vector.analysis.effects import Region, has_loops, mentions, runs_in_lockstep, statements
 from polyc.vector.analysis.indices import conjuncts, divisor_of, is_moderate
 from polyc.vector.analysis.loops import has_pure_bounds
@@ -30,6 +30,8 @@ def split_at_conditions(body: Body, gang: Region | None = None) -> Body:
             return map_children(node, visit)
         if node.lanes > 1 and (pieces := _pieces(node, gang or Region(node))):
             return split_at_conditions(pieces, gang)
+        if gang and not runs_in_lockstep(node) and (versions := _unswitched(node, gang)):
+            return versions
         inner_gang = gang or (Region(node) if runs_in_lockstep(node) else None)
         return replace(node, body=split_at_conditions(node.body, inner_gang))
 
@@ -57,6 +59,23 @@ def _pieces(loop: For, gang: Region) -> Body | None:
             if len(pieces) == 1 or has_loops(branch) and not copies_loops and gang.is_invariant(cut):
                 return pieces
     return None
+
+
+def _unswitched(loop: For, gang: Region) -> If | None:
+    """An innermost loop whose branches all make one test, which no lane or iteration changes, for each answer.
+
+    Only straight-line code keeps a recurrence in registers.
+    """
+    tests = {branch.condition for branch in statements(loop.body, If)}
+    if len(tests) != 1 or has_loops(loop.body):
+        return None
+    (test,) = tests
+    if not (is_pure(test) and gang.is_invariant(test)):
+        return None
+    then, otherwise = (_assuming(loop.body, test, answer) for answer in (True, False))
+    if not (then and otherwise):
+        return None
+    return If(test, (replace(loop, body=then),), (replace(loop, body=otherwise),), loop.location)
 
 
 def _count_loops(body: Body) -> int:

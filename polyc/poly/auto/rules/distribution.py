@@ -109,7 +109,7 @@ def _expansions(scop: Scop, nest: Nest, pieces: Sequence[Sequence[Leaf]]) -> dic
     sizes = {}
     for buffer, users in users_of_temporaries(scop, Tree(nest.leaves)).items():
         if len({piece_of[leaf.statement] for leaf in users}) > 1 and any(map(is_private_axis, buffer.shape)):
-            size = _bytes(scop, users[0], nest.depth, lambda stream: stream.buffer == buffer)  # noqa: B023
+            size = max(_bytes(scop, user, nest.depth, lambda s: s.buffer == buffer) for user in users)  # noqa: B023
             if size > _SMALL_EXPANSION and private_depth(scop, buffer, users) > nest.depth:
                 sizes[buffer] = size
     return sizes

@@ -33,6 +33,7 @@ from polyc.poly.cost.opaque import LANE_SLOTS
 from polyc.poly.cost.sizes import IRREGULAR, has_known_sizes
 from polyc.poly.cost.streams import LINE, Stream, streams
 from polyc.poly.cost.work import work
+from polyc.poly.model.scop import is_private_axis
 from polyc.poly.plan import Plan
 from polyc.poly.steps import Collapse, Parallel, Reorder, Skew, Split, Tile, Unroll, Vectorize
 from polyc.poly.steps.arguments import write_index
@@ -140,7 +141,8 @@ def _serial(search: Search, plan: Plan, scope: SearchScope, free: bool, inner_th
         or bool(carried_reductions(plain.scop, plain.tree.nest(leaf.statement, vector)))
     )
     if free and is_weak and (is_next_to_last or any(s.steps[scope.depth] == 1 for s in accesses)):
-        walks_rows = any(s.steps[scope.depth] * s.buffer.dtype.size >= LINE and s.varies[last] for s in accesses)
+        shared = (s for s in accesses if not any(map(is_private_axis, s.buffer.shape)))
+        walks_rows = any(s.steps[scope.depth] * s.buffer.dtype.size >= LINE and s.varies[last] for s in shared)
         most = rows_in_flight(lanes) if walks_rows else inf
         yield from _across(search, plan, scope, min(shape.trip(scope.depth), most) / lanes)
     if not free and vector is None and is_next_to_last and shape.trip(last) > SHORT_LOOP:
@@ -176,10 +178,20 @@ def _across(search: Search, plan: Plan, scope: SearchScope, vectors: float) -> I
     across = across or inner and inner.attempt(Vectorize(nest.reference))
     if across:
         yield f"{nest.name} in lanes", across
-        live = len(frozenset().union(*(plan.scop.statements[name].written for name in nest.statements)))
+        live = _live_values(plan, nest)
         for count in (2, 4, 8):
             if count <= vectors and count * live <= search.machine.vector_registers * (1.5 if count < 8 else 0.5):
                 yield f"{nest.name} in {count} vectors", across.attempt(Unroll(nest.reference, count))
+
+
+def _live_values(plan: Plan, nest: Nest) -> int:
+    """The most arrays and scalars that one inner loop both writes and reads. Each takes a register in every vector."""
+
+    def count(inner: Nest) -> int:
+        accesses = [access for name in inner.statements for access in plan.scop.statements[name].accesses]
+        return len({a.memory for a in accesses if a.writes} & {a.memory for a in accesses if not a.writes})
+
+    return max(1, *map(count, nests_in(nest.children) if not _is_innermost(nest) else [nest]))
 
 
 def _divergent(search: Search, plan: Plan, scope: SearchScope) -> Iterator[tuple[str, Plan]]:

@@ -10,24 +10,35 @@ They privatize workspaces, inline the terms of sums, keep scalars in place, and 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from math import prod
 
-from polyc.ir import Const, Expr, Load, Select, Store
+from polyc.ir import Buffer, Const, Expr, Load, Select, Store
+from polyc.ir.costs import slots
 from polyc.ir.traversal import find, free_vars, substitute
 from polyc.poly.auto.rules.products import product_of
-from polyc.poly.auto.search import Search, SearchScope, divides, reference
+from polyc.poly.auto.search import Search, SearchScope, divides, heaviest, reference
 from polyc.poly.cost.geometry import geometry
+from polyc.poly.cost.sizes import typical_shape
+from polyc.poly.cost.work import work
 from polyc.poly.extraction.privatization import shared_source_depth
 from polyc.poly.model.control import is_affine, is_typical
 from polyc.poly.model.reductions import accumulation_of
 from polyc.poly.model.scop import Statement
 from polyc.poly.plan import Plan
-from polyc.poly.steps import Distribute, Inline, InPlace, Privatize, Split
+from polyc.poly.steps import Distribute, Hoist, Inline, InPlace, Privatize, Split
 from polyc.poly.steps.arguments import write_index
+from polyc.poly.steps.invariants import invariant_statements
 from polyc.poly.steps.storage import array_reference
-from polyc.poly.tree import Nest
+from polyc.poly.tree import Leaf, Nest
 
 #: A statement is split on no more conditions than this.
 _MOST_EDGES = 4
+
+#: With fewer rounds than this, a workspace's final copy costs about what its other rounds save.
+_FEWEST_ROUNDS = 4
+
+#: Finding what a loop leaves unchanged takes time quadratic in its statements.
+_MOST_STATEMENTS = 40
 
 #: The pieces of a concatenation that get loops of their own, and the iterations of the first and the last.
 _MOST_PIECES, _THINNEST_PIECE = 16, 8
@@ -36,15 +47,15 @@ _MOST_PIECES, _THINNEST_PIECE = 16, 8
 def prepare(search: Search, plan: Plan) -> Plan:
     for root in plan.tree.roots:
         if isinstance(root, Nest) and len(root.leaves) > 1 and not search.is_negligible(plan.focus(root.statements)):
-            plan = _privatize_workspaces(plan, root)
-    plan = _factor_in_place(_inline_terms(plan))
+            plan = _privatize_workspaces(search, plan, root)
+    plan = _hoist_tables(search, _factor_in_place(_inline_terms(plan)))
     for name in list(plan.tree.positions):
         statement = plan.scop.statements[name]
         plan = _split_pieces(search, plan, statement) or _split_edges(search, plan, statement)
     return plan
 
 
-def _privatize_workspaces(plan: Plan, root: Nest) -> Plan:
+def _privatize_workspaces(search: Search, plan: Plan, root: Nest) -> Plan:
     """An argument that each iteration of a data-parallel loop fills afresh is a workspace, and need not be shared."""
     statements = [plan.scop.statements[name] for name in root.statements]
     writes = [(statement, access) for statement in statements for access in statement.accesses if access.writes]
@@ -55,6 +66,46 @@ def _privatize_workspaces(plan: Plan, root: Nest) -> Plan:
         moved = {access.buffer for _, access in writes if users[0].iterators[depth - 1] in free_vars(access.indices)}
         if buffer not in moved and moved - plan.scop.temporaries:
             plan = plan.attempt(Privatize(buffer.name, f"{users[0].name}.{users[0].labels[depth - 1]}")) or plan
+        else:
+            plan = _privatize_rows(search, plan, buffer, users) or plan
+    return plan
+
+
+def _privatize_rows(search: Search, plan: Plan, buffer: Buffer, users: list[Statement]) -> Plan | None:
+    """A large argument whose rows each serve one iteration of a sweep, in a loop that repeats the sweeps.
+
+    One row at a time then stays in cache, and only the last round writes the argument:
+
+        for t in range(steps):                    for t in range(steps):
+            for i in range(n):                        for i in range(n):
+                P[i, :] = f(U[i, :])         ->           row[:] = f(U[i, :])
+                U[i, :] = g(P[i, :])                      if t == steps - 1: P[i, :] = row[:]
+                                                          U[i, :] = g(row[:])
+    """
+    rounds = geometry(plan.scop, plan.tree.leaf(users[0].name)).trip(0)
+    size = buffer.dtype.size * prod(typical_shape(buffer, plan.scop))
+    if rounds < _FEWEST_ROUNDS or size < search.machine.private_cache.size or any(len(u.iterators) < 2 for u in users):
+        return None
+    if any(u.iterators[0] in free_vars(a.indices) for u in users for a in u.accesses if a.buffer == buffer):
+        return None
+    sweeps = {user.source.levels[1].loop.serial: user for user in reversed(users)}
+    return plan.attempt(*(Privatize(buffer.name, f"{user.name}.{user.labels[1]}") for user in sweeps.values()))
+
+
+def _hoist_tables(search: Search, plan: Plan) -> Plan:
+    """A costly table that each iteration works out anew, such as the pivots of a solve with fixed coefficients."""
+    for statement, depth in [(heaviest(plan.focus(n.statements)).statement, n.depth) for n in plan.tree.nests][::-1]:
+        nest, shape = plan.tree.nest(statement, depth), geometry(plan.scop, plan.tree.leaf(statement))
+        if not 2 <= len(nest.leaves) <= _MOST_STATEMENTS or all(isinstance(child, Leaf) for child in nest.children):
+            continue
+        if shape.trip(depth) < _FEWEST_ROUNDS or search.is_negligible(plan.focus(nest.statements)):
+            continue
+        writers = invariant_statements(plan.scop, nest)
+        rows = [writer for writer in writers if len(writer.iterators) > nest.depth + 1]
+        cells = sum(geometry(plan.scop, plan.tree.leaf(w.name)).instances for w in rows) / shape.runs(nest.depth + 1)
+        is_costly = sum(work(plan.scop, writer).slots for writer in rows) >= slots("div")
+        if is_costly and 8 * cells < search.machine.private_cache.size / 2:
+            plan = plan.attempt(Hoist(nest.reference)) or plan
     return plan
 
 
