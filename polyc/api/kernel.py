@@ -94,7 +94,7 @@ class Kernel(Entry):
                 value_at(copies, path)[...] = value_at(operands, path)
 
         args, kwargs = self._binder.unbind(copies)
-        with comparison.sparing_captured(contract):
+        with comparison.sparing_captured(contract, operands):
             return timing.measure(partial(self, *args, **kwargs), reset, seconds)
 
     def export(

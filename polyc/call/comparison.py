@@ -11,6 +11,10 @@ import numpy as np
 from polyc.call.contract import Contract
 from polyc.call.operands import arrays_in, copy_operands
 from polyc.errors import MismatchError, PolycError, ShapeError
+from polyc.frontend.arguments import Handle
+from polyc.frontend.generators import Opening, rewinding
+from polyc.ir import External, PythonRoutine
+from polyc.ir.traversal import find
 
 #: Relative tolerance by the bytes of the narrowest float at hand. It leaves room for sums in another order.
 _TOLERANCE = {2: 2e-2, 4: 2e-4, 8: 1e-9}
@@ -50,14 +54,19 @@ def compare_results(name: str, found: Any, expected: Any, reference_name: str) -
 
 
 @contextmanager
-def sparing_captured(contract: Contract) -> Iterator[dict[str, np.ndarray]]:
-    """Put back the global arrays that a trial run writes to. Gives those arrays, by name."""
+def sparing_captured(contract: Contract, operands: Sequence[Any]) -> Iterator[dict[str, np.ndarray]]:
+    """Put back the random generators and the global arrays that a trial run changes. Gives those arrays, by name."""
+    generators = [array.owner for _, array in arrays_in(operands) if isinstance(array, Handle)]
+    for external in find(contract.translation.function, External):
+        if isinstance(external.routine, PythonRoutine) and isinstance(external.routine.function, Opening):
+            generators += external.routine.function.generators
     captured = contract.translation.captured
     first = len(contract.translation.arguments) - len(captured)
     written = {contract.name(path): captured[path[0] - first] for path in contract.written if path[0] >= first}
     saved = [(array, array.copy()) for array in written.values() if array.flags.writeable]
     try:
-        yield written
+        with rewinding(generators):
+            yield written
     finally:
         for array, contents in saved:
             array[...] = contents
@@ -66,7 +75,7 @@ def sparing_captured(contract: Contract) -> Iterator[dict[str, np.ndarray]]:
 def _outcome(contract: Contract, operands: Sequence[Any], call: Call) -> _Outcome:
     copies = copy_operands(operands)
     arrays = {contract.name(path): array for path, array in arrays_in(copies)}
-    with sparing_captured(contract) as captured, np.errstate(all="ignore"):
+    with sparing_captured(contract, operands) as captured, np.errstate(all="ignore"):
         try:
             result = call(copies)
         except Exception as error:

@@ -37,7 +37,8 @@ class Executable:
         large = is_large(translation.function, compiled.machine)
         # What the tuner has measured at fixed sizes counts for more than this guess.
         self.is_tiny = build.FALSE if compiled.choice.from_record and isinstance(large, Const) else ~large
-        self.calls_python = any(external.needs_python for external in find(translation.function, External))
+        #: Even a C function may ask for the GIL.
+        self.may_need_gil = bool(find(translation.function, External))
         self._is_tiny = evaluator(self.is_tiny)
         #: Raises the exception for a result other than 0. Whoever holds it keeps the code loaded.
         self.raise_for = partial(_raise_for, self.native)

@@ -13,12 +13,13 @@ import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
 from polyc.errors import UnsupportedError
-from polyc.frontend.arguments import WEAK_TYPES, Items, container_of, describe, map_leaves
+from polyc.frontend.arguments import WEAK_TYPES, Handle, Items, container_of, describe, map_leaves
+from polyc.frontend.generators import GENERATOR_TYPES
 from polyc.frontend.interface import Argument, ArrayArgument, Path
 from polyc.ir import INDEX
 
 #: Other subclasses change what indexing and arithmetic mean.
-ARRAY_TYPES = (np.ndarray, np.memmap, Items)
+ARRAY_TYPES = (np.ndarray, np.memmap, Items, Handle)
 
 #: Deciding exactly whether two strided arrays meet is NP-complete. Past this effort, they are taken to.
 _OVERLAP_EFFORT = 10_000
@@ -35,6 +36,8 @@ def _as_operand(value: Any, name: str) -> Any:
         raise OverflowError(f"{name} does not fit in 64 bits")
     if kind in ARRAY_TYPES or kind in WEAK_TYPES or isinstance(value, np.generic | type):
         return value
+    if kind in GENERATOR_TYPES:
+        return Handle.to(value)
     if isinstance(value, np.ndarray):
         raise UnsupportedError(
             f"{name} is a {kind.__name__}, whose operations differ from an ndarray's; pass np.asarray({name})"
@@ -116,7 +119,7 @@ def mark_overlaps(arguments: Sequence[Argument], values: Sequence[Any]) -> tuple
 
 
 def copy_operands(values: Sequence[Any]) -> tuple[Any, ...]:
-    """Copies with the same strides, alignment, writability and overlaps."""
+    """Copies with the same strides, alignment, writability and overlaps. A handle gives way to its object."""
     arrays = dict(arrays_in(values))
     copies: dict[int, np.ndarray] = {}
     for group in overlap_groups(arrays):
@@ -130,4 +133,5 @@ def copy_operands(values: Sequence[Any]) -> tuple[Any, ...]:
             copy.flags.writeable = array.flags.writeable
             container = container_of(array)
             copies[id(array)] = Items.of(copy, container) if container else copy
+    copies |= {id(array): array.owner for array in arrays.values() if isinstance(array, Handle)}
     return with_arrays(values, {path: copies[id(array)] for path, array in arrays.items()})

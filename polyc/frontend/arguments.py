@@ -47,6 +47,18 @@ class Items(np.ndarray):
         return iter(self.tolist())
 
 
+class Handle(Items):
+    """An object that a kernel is given by its `id`, such as a random generator."""
+
+    owner: Any
+
+    @staticmethod
+    def to(owner: Any) -> Handle:
+        handle = np.array([id(owner)]).view(Handle)
+        handle.container, handle.owner = type(owner), owner
+        return handle
+
+
 def container_of(array: np.ndarray) -> type | None:
     return array.container if isinstance(array, Items) else None
 

@@ -25,6 +25,9 @@ def exception_for(fault: Fault | Status) -> BaseException:
         kind, message = _EXCEPTIONS[fault]
         return kind(message)
     if isinstance(fault, Raise):
-        return fault.routine.function()
+        try:
+            fault.routine.function()
+        except BaseException as error:
+            return error
     kind, _ = _EXCEPTIONS[fault.status]
     return kind(fault.message if fault.location == NOWHERE else f"{fault.message} ({fault.location})")

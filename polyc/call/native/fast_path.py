@@ -284,7 +284,7 @@ class _Writer:
         )
         call, entry = loader.runtime_address("polyc_call"), executable.native.entry
         # A worker that needs the GIL would wait for the caller, and the caller for it.
-        keeps_gil = executable.is_brief & build.eq(threads, 1) if executable.calls_python else executable.is_brief
+        keeps_gil = executable.is_brief & build.eq(threads, 1) if executable.may_need_gil else executable.is_brief
         status = code.emit(Opcode.CALL, call, entry, code.memory(slots), threads, keeps_gil)
         code.emit(Opcode.CHECK, status, code.reference(executable.raise_for), into=0)
 

@@ -14,6 +14,7 @@ from polyc.frontend.python import library
 from polyc.frontend.python.control.frames import Closure, Edge, Frame
 from polyc.frontend.python.control.merging import CASE, merge
 from polyc.frontend.python.control.sequences import items_of
+from polyc.frontend.python.external import text
 from polyc.frontend.python.operators import INTEGER_OPERATIONS, deferred, equals, operate, reduced
 from polyc.frontend.python.optimize.wrapping import watch_operation
 from polyc.frontend.python.scalars.conversions import held, truth
@@ -26,6 +27,8 @@ from polyc.frontend.python.state.facts import facts_of
 from polyc.frontend.python.state.refusals import UNKNOWN, Skipped, require_known
 from polyc.frontend.python.state.values import (
     NUMERIC,
+    Borrowed,
+    Deferred,
     Keywords,
     List,
     Maybe,
@@ -59,7 +62,6 @@ _CONSTRUCTS = {
     "Set": "a set",
     "DictComp": "a dict",
     "SetComp": "a set",
-    "JoinedStr": "an f-string",
     "GeneratorExp": "a generator, other than as the argument of sum, any, all, min, max, tuple or math.prod,",
     "Starred": "a starred expression here",
 }
@@ -281,6 +283,8 @@ class Evaluator(ABC):
         self, node: ast.BinOp | ast.UnaryOp | ast.AugAssign, stem: str, action: Callable[..., Any], *operands: Any
     ) -> Any:
         self.visit(node)
+        if len(operands) == 2 and (string := text.operation(self.ws, type(node.op), *operands)) is not None:
+            return string
         if action is deferred and _first_tagged(operands):
             action = reduced  # A term cannot leave the path of its case.
         result = self.apply(stem, action, type(node.op), *operands)
@@ -309,6 +313,13 @@ class Evaluator(ABC):
 
     def _on_Constant(self, node: ast.Constant, _: str) -> Any:
         return literal(node.value) if isinstance(node.value, int | float | complex) else node.value
+
+    def _on_JoinedStr(self, node: ast.JoinedStr, _: str) -> Any:
+        return text.joined(self.ws, self.evaluate_all(node.values))
+
+    def _on_FormattedValue(self, node: ast.FormattedValue, _: str) -> Any:
+        value, *specification = self.evaluate_all(filter(None, (node.value, node.format_spec)))
+        return text.formatted(self.ws, value, node.conversion, *specification)
 
     def _on_Name(self, node: ast.Name, _: str) -> Any:
         return self.variable(node.id)
@@ -474,7 +485,8 @@ def _identical(ws: Workspace, first: Any, second: Any) -> Expr:
             ws.guesses.refute_mixture(part)
     if python_type(first) is bool and python_type(second) is bool:
         return equals(ws, first, second)
-    if all(isinstance(value, (*NUMERIC, tuple, str, Series)) for value in (first, second)):
+    is_plain = all(isinstance(value, (*NUMERIC, tuple, str, Series)) for value in (first, second))
+    if is_plain or any(isinstance(value, Deferred | Borrowed) for value in (first, second)):
         if python_type(first) is python_type(second):
             refuse(f"'is' is not supported on {describe(first)}")
     return Const(first is second, BOOL)

@@ -25,6 +25,9 @@ from polyc.frontend.python.control.loops import LoopTranslation
 from polyc.frontend.python.control.merging import merge
 from polyc.frontend.python.control.sequences import items_of, iterable
 from polyc.frontend.python.expressions import Evaluator
+from polyc.frontend.python.external import raising, text
+from polyc.frontend.python.external.handlers import external_handler
+from polyc.frontend.python.external.python_calls import deferred_call
 from polyc.frontend.python.operators import deferred, reduced
 from polyc.frontend.python.scalars.conversions import held
 from polyc.frontend.python.scalars.integers import Term, compute, is_int
@@ -38,10 +41,11 @@ from polyc.frontend.python.source.syntax import (
     changed_in,
     counting,
     definition_of,
+    read_in,
     reduces,
 )
 from polyc.frontend.python.state.draft import Deliver, is_empty
-from polyc.frontend.python.state.refusals import UNKNOWN, require_known
+from polyc.frontend.python.state.refusals import UNKNOWN, Refusals, require_known
 from polyc.frontend.python.state.values import (
     Keywords,
     List,
@@ -64,13 +68,6 @@ from polyc.ir import INDEX, Guard, Status, build
 from polyc.ir.traversal import find, free_vars, is_pure
 from polyc.limits import MOST_CALL_DEPTH, MOST_STATEMENTS
 
-_STATUS_OF = {
-    ValueError: Status.VALUE,
-    IndexError: Status.INDEX,
-    ZeroDivisionError: Status.ZERO_DIVISION,
-    OverflowError: Status.OVERFLOW,
-    AssertionError: Status.ASSERTION,
-}
 _KEYWORDS = {
     "ClassDef": "class",
     "TryStar": "try",
@@ -96,7 +93,10 @@ class Interpreter(Evaluator):
             parent = function.parent
             frame = Frame(ws, function.definition, parent.function, parent.lines, parent)
             return self._inline(frame, args, keywords, function.defaults)
-        if self._frames and (handler := library.handler_for(function)) is not None:
+        if self._frames and (handler := text.handler_for(function)) is not None:
+            require_known([*args, *keywords.values()])
+            return handler(ws, *args, **keywords)
+        if self._frames and (handler := external_handler(function) or library.handler_for(function)) is not None:
             require_known([*args, *keywords.values()])
             args = library.with_plain_sizes(ws, function, args)
             return self.by_cases(partial(self._handle, function, handler, list(keywords)), args, *keywords.values())
@@ -399,20 +399,50 @@ class Interpreter(Evaluator):
         self.frame.jump(self.frame.returns)
 
     def _do_Assert(self, node: ast.Assert) -> None:
-        if not sys.flags.optimize:
-            message = self._message(node.msg) if node.msg else f"assert {ast.unparse(node.test)}"
+        if sys.flags.optimize:
+            return
+        if node.msg is None or isinstance(node.msg, ast.Constant):
+            message = _source(node.msg) if node.msg else f"assert {ast.unparse(node.test)}"
             self.ws.check(self.condition(node.test), Status.ASSERTION, message)
+        else:
+            self.fork(~self.condition(node.test), partial(self._raise, AssertionError, node.msg), lambda: None, ())
 
     def _do_Raise(self, node: ast.Raise) -> None:
-        call = node.exc if isinstance(node.exc, ast.Call) else None
-        kind = self.evaluate(call.func if call else node.exc) if node.exc else None
-        if not isinstance(kind, type) or kind not in _STATUS_OF:
-            refuse(f"only {', '.join(error.__name__ for error in _STATUS_OF)} can be raised")
-        self.ws.fail(_STATUS_OF[kind], self._message(call.args[0]) if call and call.args else kind.__name__)
+        if node.exc is None:
+            refuse("a bare raise is not supported")
+        call = node.exc if isinstance(node.exc, ast.Call) else ast.Call(node.exc, [], [])
+        kind, messages = self.evaluate(call.func), call.args
+        is_plain = len(messages) <= 1 and all(isinstance(message, ast.Constant) for message in messages)
+        if isinstance(kind, type) and kind in raising.STATUS_OF and is_plain and not (call.keywords or node.cause):
+            self.ws.fail(raising.STATUS_OF[kind], _source(messages[0]) if messages else kind.__name__)
+        is_made_here = call is node.exc and isinstance(kind, type) and issubclass(kind, BaseException)
+        exception = self._object(kind, call) if is_made_here else self.evaluate(node.exc)
+        source = _source(messages[0]) if messages else ast.unparse(node.exc)
+        cause = self.evaluate_all([node.cause] if node.cause else [])
+        raising.raise_exception(self.ws, source, self.frame.definition.name, exception, *cause)
 
-    def _message(self, node: ast.expr) -> str:
-        """A message that is computed at run time is given as its source."""
-        return str(node.value) if isinstance(node, ast.Constant) else ast.unparse(node)
+    def _raise(self, kind: type[BaseException], message: ast.expr) -> None:
+        exception = deferred_call(self.ws, kind, kind, [self._object(object, message)], {})
+        raising.raise_exception(self.ws, _source(message), self.frame.definition.name, exception)
+
+    def _object(self, kind: type, node: ast.expr) -> Any:
+        """A part of an exception. If it cannot be compiled, Python computes it from the variables as it is raised."""
+        ws, mark, refusals = self.ws, self.ws.mark(), self.ws.refusals
+        ws.refusals = Refusals()
+        try:
+            value = self.tolerating(partial(self.evaluate, node))
+        finally:
+            ws.refusals = refusals
+        if value is not UNKNOWN:
+            return value
+        del ws.items[mark.items :]
+        ws.facts, ws.epoch = mark.facts, ws.epoch + 1
+        names = sorted(read_in(node))
+        return deferred_call(ws, kind, raising.evaluator(node, names), [self.variable(name) for name in names], {})
+
+
+def _source(message: ast.expr) -> str:
+    return str(message.value) if isinstance(message, ast.Constant) else ast.unparse(message)
 
 
 def _storable(value: Any) -> Any:

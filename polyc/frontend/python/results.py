@@ -23,7 +23,9 @@ from polyc.frontend.python.operators import python_constant
 from polyc.frontend.python.state.draft import Branch, Deliver, Items, Write, all_items
 from polyc.frontend.python.state.values import (
     Array,
+    Borrowed,
     Complex,
+    Deferred,
     Keywords,
     List,
     Method,
@@ -86,7 +88,7 @@ class Results:
             refuse(f"cannot return {describe(value)} that was made here; return np.asarray of it")
         if is_array(value):
             return self._array(value)
-        if isinstance(value, Series | Closure | Method | Keywords | slice):
+        if isinstance(value, Series | Closure | Deferred | Borrowed | Method | Keywords | slice):
             refuse(f"cannot return {describe(value)}")
         return ConstantResult(value)
 

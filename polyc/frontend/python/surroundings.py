@@ -13,11 +13,13 @@ from typing import Any, cast
 import numpy as np
 
 from polyc.frontend.arguments import WEAK_TYPES
+from polyc.frontend.generators import GENERATOR_TYPES
 from polyc.frontend.interface import LENGTH, MISSING, Argument, ArrayArgument, Path, ScalarArgument, TupleArgument
 from polyc.frontend.numba import plain_equivalent
 from polyc.frontend.python.scalars.ranges import range_of
 from polyc.frontend.python.state.values import (
     Array,
+    Borrowed,
     List,
     Number,
     axis_vars,
@@ -123,6 +125,8 @@ def _argument(ws: Workspace, argument: Argument, path: Path) -> Any:
         return argument_values(ws, argument.items, path)
     if isinstance(argument, ArrayArgument):
         buffer = ws.parameters.array(path)
+        if argument.container in GENERATOR_TYPES:
+            return Borrowed(argument.container, Number(buffer[0]))
         for extent in buffer.shape:
             if isinstance(extent, Var):
                 ws.prover.add_size(extent)

@@ -58,7 +58,7 @@ class PythonRoutine(Routine):
 
 @node
 class Raise(Fault):
-    """A fault whose exception `routine` returns. Code that runs without Python has only the status."""
+    """A fault whose exception `routine` raises. Code that runs without Python has only the status."""
 
     location: Location = field()
     routine: PythonRoutine

@@ -11,7 +11,7 @@ from tests.agreement import define, interpreted
 from tests.needs import needs_module
 
 CASES = {
-    "print is not supported": "x[0] = 1\nprint(x)  # here",
+    "input is not supported": "x[0] = 1\ninput(x)  # here",
     "np.median is not supported": "y = (x +\n     np.median(x))  # here",
     "'try' is not supported": "try:  # here\n    pass\nfinally:\n    pass",
     "'global' is not supported": "global g  # here",
@@ -39,7 +39,7 @@ CASES = {
     "64 bits wide": "x[0] = int(x[1]) + 2**3000  # here",
     "recursion must end at compile time": "return f(A, x) if x[0] > 0 else 0  # here",
     "nested more than 250 deep": "x[0] = 1\nx[0] = " + " + ".join(["x[1]"] * 300) + "  # here",
-    "only ValueError": "raise KeyError  # here",
+    "cannot raise": "raise x  # here",
 }
 
 

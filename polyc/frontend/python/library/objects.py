@@ -26,7 +26,9 @@ from polyc.frontend.python.library.user_ufuncs import call_user_ufunc
 from polyc.frontend.python.operators import operate
 from polyc.frontend.python.state.values import (
     NUMERIC,
+    Borrowed,
     Complex,
+    Deferred,
     Keywords,
     Method,
     Number,
@@ -102,11 +104,13 @@ def attribute(ws: Workspace, owner: Any, name: str) -> Any:
         return _numeric_attribute(ws, owner, name)
     if isinstance(owner, np.ufunc) and name in _UFUNC_METHODS:
         return Method(owner, name)
+    if isinstance(owner, Borrowed) or isinstance(owner, Deferred) and owner.kind is str:
+        return Method(owner, name)
     if isinstance(owner, tuple) and name in getattr(owner, "_fields", ()):
         return owner[owner._fields.index(name)]  # type: ignore[attr-defined]
     if isinstance(owner, slice) and name in ("start", "stop", "step"):
         return getattr(owner, name)
-    if isinstance(owner, tuple | slice | Series | Closure | Method | Keywords):
+    if isinstance(owner, tuple | slice | Series | Closure | Deferred | Method | Keywords):
         refuse(f".{name} is not supported on {describe(owner)}")
     if isinstance(owner, _IMMUTABLE):
         value = getattr(owner, name, MISSING)

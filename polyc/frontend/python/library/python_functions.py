@@ -42,7 +42,9 @@ from polyc.frontend.python.scalars.mixtures import (
 from polyc.frontend.python.scalars.ranges import countable, exact_size, full_length, range_of
 from polyc.frontend.python.state.values import (
     NUMERIC,
+    Borrowed,
     Complex,
+    Deferred,
     Keywords,
     List,
     Method,
@@ -143,7 +145,7 @@ handles(all)(lambda ws, items, /: Number(build.all_of(truth(ws, x) for x in item
 
 @handles(type, masks=True)
 def _type(ws: Workspace, value: Any, /) -> type:
-    if not isinstance(value, (*NUMERIC, tuple, Series, Closure, Method, Keywords)):
+    if not isinstance(value, (*NUMERIC, tuple, Series, Closure, Deferred, Borrowed, Method, Keywords)):
         ws.parameters.look_up(value, "__class__", is_attribute=True)
     return python_type(value)
 

@@ -66,7 +66,7 @@ class Definition:
                 case ast.Return():
                     live = _read(statement)
                 case ast.Raise():
-                    live = _NOTHING
+                    live = _read(statement)
                 case ast.Break():
                     live = on_break
                 case ast.Continue():
@@ -130,6 +130,10 @@ def changed_in(statement: ast.stmt) -> Names:
     parts = (node for node in _own_nodes([statement]) if isinstance(node, ast.Subscript | ast.Attribute))
     owners = (part.value for part in parts if not isinstance(part.ctx, ast.Load))
     return frozenset(owner.id for owner in owners if isinstance(owner, ast.Name))
+
+
+def read_in(node: ast.expr) -> Names:
+    return _read(node)
 
 
 def counting(loop: ast.While) -> tuple[str, ast.expr, int, int] | None:

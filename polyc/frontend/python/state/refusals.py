@@ -28,7 +28,6 @@ _ADVICE = {
     r"^'with'|^'async'": "move it to the caller",
     r"^'is'": "==",
     r"^assigning to an attribute": "return the new value, or keep it in an array of one element",
-    r"f-string": "return the numbers, and format them in the caller",
     r"yield|a generator": "a loop that fills an array",
     r"^an iterator": "write the zip, enumerate or reversed in the for statement itself",
     r"^:=": "a loop with an assignment",

@@ -233,6 +233,23 @@ class Method:
     name: str
 
 
+@dataclass(frozen=True, eq=False)
+class Deferred:
+    """An object that only Python can make, such as a formatted string: `recipe` makes it of the `operands`."""
+
+    kind: type
+    recipe: Callable[..., Any]
+    operands: tuple[Number | Array, ...]
+
+
+@dataclass(frozen=True)
+class Borrowed:
+    """An argument that only external routines can use, such as a random generator. `address` is its `id`."""
+
+    kind: type
+    address: Number
+
+
 class List(tuple):
     """A list. Nothing can change it, so it differs from a tuple only as a subscript and as a result."""
 
@@ -325,6 +342,8 @@ def python_type(value: Any) -> type:
         return (
             {"b": bool, "i": int, "u": int, "f": float, "c": complex}[kind] if is_weak(value) else dtype_of(value).type
         )
+    if isinstance(value, Deferred | Borrowed):
+        return value.kind
     if isinstance(value, Series):
         return range if value.is_range else type(iter(()))
     return list if isinstance(value, List) else type(value)

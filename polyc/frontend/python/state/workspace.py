@@ -113,6 +113,9 @@ class Workspace(Lowering):
         self.call: Callable[..., Any]
         #: Buffers that something other than a variable refers to, such as a loop over their rows.
         self.shared: set[Buffer] = set()
+        #: The start of the function, and the cells that hold the addresses of each random generator opened there.
+        self.prologue = self.slot()
+        self.generators: dict[Any, list[Array]] = {}
         self._named: dict[tuple[Expr, int], Var] = {}
         self._has_jumped = False
         #: The variables whose scope ends with the present list.

@@ -1,0 +1,1 @@
+"""What compiled code leaves to routines that polyc does not generate."""

@@ -1,0 +1,101 @@
+"""`print`, and exceptions with computed messages, against plain Python."""
+
+import pickle
+import traceback
+
+import numpy as np
+import pytest
+
+import polyc
+from tests.agreement import compiled, define, interpreted
+
+
+class Diverged(ArithmeticError):
+    def __init__(self, step, *, size):
+        super().__init__(f"step {step}", size)
+
+
+def observed(capsys, run):
+    try:
+        outcome = run(np.arange(1.0, 7.0), np.array([3, 1, 9], np.int32), 4)
+    except Exception as error:
+        outcome = (
+            type(error),
+            error.args and not isinstance(error, IndexError) and repr(error.args),
+            repr(error.__cause__),
+        )
+    return outcome, capsys.readouterr().out
+
+
+PROGRAMS = [
+    "print(); print(x, k[::-1], x[0], k[1], n, 2.5, None, True, (n, x[1]), [n], x[1] * 1j, x * 1j, range(n), x.dtype)",
+    "print(x[0], x[x > 2], sep=', ', end='!'); x[0] = 7; print(x[:2] + 1, x.reshape(2, 3).T, x[:0])",
+    "print(f'{n:03d} {x[1]!r} {x[2]:{n}.2f} {x=}', '%d and %s' % (n, x), '{a} {}'.format(k, a=n), str(n) + '-' * n)",
+    "total = 0\nfor i in range(n):\n    print(total, '%r' % total)\n    total += x[i]",
+    "message = f'{x[0]} {x}'\nx[0] = 9\nprint(message.upper(), ', '.join((message, 'b')))",
+    "for i in range(n):\n    last = f'{i}'\nprint(last)",
+    "for i in range(n + 9):\n    print(i)\n    x[i] = 0",
+    "print('before')\nx[k[2]] = 1\nprint('after')",
+    "for i in range(n):\n    print(i)\nfor i in range(n):\n    print(-i)\nassert n > 5, f'only {n}'",
+    "if x[0] < 2:\n    raise RuntimeError('no convergence')",
+    "if n > 2:\n    raise NotImplementedError",
+    "for i in range(6):\n    if x[i] == 4:\n        raise Diverged(i, size=x[i])\n    x[i] = 0",
+    "if n != len(x):\n    raise TypeError('%d is not %d' % (n, len(x)), x.shape)\nx[n + 9] = 0",
+    "for i in range(n + 9):\n    if i >= len(x):\n        raise KeyError(i)\n    x[i] = 1",
+    "if n > 2:\n    m = n + 1\nelse:\n    m = n\nraise ValueError(f'{m} {x.tolist()} {sorted({1, m})}')",
+    "error = ValueError('{:.1f}'.format(x.sum()))\nraise error from KeyError(n)",
+    "assert x[0] > 5, x[:2]",
+    "assert x[0] < 5, f'{x[k[2]]}'\nreturn n",
+]
+
+
+@pytest.mark.parametrize("body", PROGRAMS)
+def test_output_and_exceptions_are_pythons(body, capsys):
+    f = define("def f(x, k, n):\n    " + body.replace("\n", "\n    "), Diverged=Diverged)
+    expected = observed(capsys, f)
+    for runner in (interpreted, compiled):
+        assert observed(capsys, lambda *args, runner=runner: runner(f, *args)) == expected
+
+
+def roots(x, y):
+    for i in range(len(x)):
+        if x[i] < 0:
+            raise Diverged(i, size=x[i])
+        y[i] = np.exp(np.sin(x[i]))
+
+
+def test_exception_from_a_parallel_loop_has_its_values_and_its_line():
+    x = np.ones(50_000)
+    x[49_000] = -3
+    kernel = polyc.program(roots, x, x.copy()).schedule().parallel("i").compile(threads=2)
+    for each in (kernel, kernel, pickle.loads(pickle.dumps(kernel))):
+        with pytest.raises(Diverged, match="step 49000.*-3.0") as caught:
+            each(x, x.copy())
+        assert traceback.extract_tb(caught.tb)[-1].line == "raise Diverged(i, size=x[i])"
+
+
+def test_cached_code_raises_this_functions_class():
+    for kind in (KeyError, BufferError):
+        f = define("def f(x):\n    if x[0] > 0:\n        raise Kind('no')", Kind=type("Kind", (kind,), {}))
+        with pytest.raises(kind):
+            polyc.jit(f)(np.ones(1))
+
+
+def test_loops_beside_output_are_still_vectorized():
+    def smooth(x, y):
+        for t in range(10):
+            print("round", t)
+            for i in range(len(x)):
+                if x[i] < 0:
+                    raise RuntimeError("negative")
+                y[i] += 2 * x[i]
+
+    schedule = polyc.program(smooth, np.ones(4000), np.ones(4000)).autoschedule()
+    assert "vector of" in str(schedule) and "print(t)  # external" in str(schedule)
+    assert "print runs as an external routine" in schedule.explain()
+
+
+@pytest.mark.parametrize("use", ["return s", "return s == '1'", "return len(s)", "return 1 if s else 0"])
+def test_computed_string_is_only_for_messages(use):
+    with pytest.raises(polyc.UnsupportedError, match="str"):
+        interpreted(define(f"def f(x):\n    s = str(x[0])\n    {use}"), np.ones(1))
