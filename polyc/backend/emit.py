@@ -237,7 +237,7 @@ class _Statements(Expressions):
         def run() -> None:
             # Counted without sign, the number of trips is right even where the bounds are 2^63 or more apart.
             trips = high - low if abs(loop.step) == 1 else (high - low - 1).binary("udiv", abs(loop.step)) + 1
-            if loop.parallel and self.parent is None:
+            if loop.parallel and self.parent is None and not _has_effects(loop):
                 self._parallel(loop, start, trips)
             else:
                 self._serial(loop, start, trips)
@@ -362,6 +362,11 @@ def _storage_extents(buffer: Buffer) -> tuple[Expr, ...]:
     if buffer.strides is None:
         return buffer.shape
     return (build.offset(buffer, (build.maximum(extent - 1, 0) for extent in buffer.shape)) + 1,)
+
+
+def _has_effects(loop: For) -> bool:
+    """Then it stays on the calling thread, which may hold a lock on their state."""
+    return any(external.routine.effects for external in find(loop, External))
 
 
 def _is_blend(value: Expr) -> bool:

@@ -24,7 +24,8 @@ class Routine:
     """`name` is for people. Machine code knows it by `symbol`, which no other routine of the function has.
 
     `effects` names the state outside all buffers that it reads and changes, such as that of a random generator. Calls
-    with an effect in common keep their order. One that `is_visible`, as output is, also keeps its place among failures.
+    with an effect in common keep their order, and run on the thread that called the kernel. One that `is_visible`, as
+    output is, also keeps its place among failures.
     """
 
     name: str
