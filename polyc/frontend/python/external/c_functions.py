@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import ctypes
+import sys
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import cache, partial
-from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -79,13 +79,13 @@ def _library(path: str | None) -> ctypes.CDLL:
 
 @dataclass(frozen=True)
 class Exported:
-    """Finds a function by its name: in the extension module that is named, or else in the process."""
+    """Finds a function by its name: in an extension module that has been imported, or else in the process."""
 
     name: str
     module: str | None = None
 
     def __call__(self) -> int:
-        return address_of(getattr(_library(self.module and import_module(self.module).__file__), self.name))
+        return address_of(getattr(_library(self.module and sys.modules[self.module].__file__), self.name))
 
 
 def libm(name: str, parameters: Sequence[DType] = (F64,), results: Sequence[DType] = (F64,)) -> Intrinsic:
