@@ -25,6 +25,7 @@ from polyc.vector.registers.narrow_sums import sum_in_narrow_lanes
 from polyc.vector.registers.prefetch import prefetch_for_tiles, prefetch_long_strides
 from polyc.vector.registers.recurrences import reuse_across_iterations
 from polyc.vector.registers.tiles import is_tiled, write_tiles
+from polyc.vector.scalar.extrema import merge_extrema
 from polyc.vector.scalar.invariants import hoist_checked_values, hoist_invariants, multiply_by_reciprocals
 from polyc.vector.scalar.short_loops import unroll_short_loops
 from polyc.vector.scalar.simplify import simplify
@@ -42,7 +43,7 @@ def vectorize(function: Function, machine: Machine) -> Function:
     body = split_at_conditions(body)
     body = promote_to_registers(out, body)
     body = _each_loop(body, partial(hoist_checked_values, out))
-    body = unroll_short_loops(body)
+    body = merge_extrema(unroll_short_loops(body))
     body = _each_loop(body, coalesce)
     body = prefetch_for_tiles(out, body)
     body = _each_loop(body, partial(sum_in_narrow_lanes, out))

@@ -8,11 +8,11 @@ import pytest
 import polyc
 from polyc.backend import target
 from polyc.driver import compilation
-from polyc.ir import For, Select
+from polyc.ir import For, Op, Select
 from polyc.ir.traversal import find
 from polyc.vector import vectorize
 from tests.agreement import assert_same
-from tests.poly.test_auto import _TINY_CACHES, AVX2, kinds, nests
+from tests.poly.test_auto import _TINY_CACHES, AVX2, kinds, nests, scratch_bytes
 
 
 def rotary(x):
@@ -37,6 +37,11 @@ def shifted_slices(x):
     return out
 
 
+def summed_slices(x):
+    m, n = x.shape[0] - 2, x.shape[1] - 2
+    return sum(x[a : a + m, b : b + n] for a in range(3) for b in range(3))
+
+
 def lengths(x):
     return np.linalg.norm(x[:, :3], axis=1)
 
@@ -59,7 +64,7 @@ def compiled_for(bits, function, *inputs, **options):
 
 
 @pytest.mark.parametrize("bits, dtype", [(256, np.int16), (512, np.float32)])
-@pytest.mark.parametrize("function", [rotary, features, stacked, shifted_slices, lengths, pooled])
+@pytest.mark.parametrize("function", [rotary, features, stacked, shifted_slices, summed_slices, lengths, pooled])
 def test_they_agree_with_numpy(function, bits, dtype):
     x = np.random.default_rng(0).integers(-99, 99, (74, 86)).astype(dtype)
     assert_same(compiled_for(bits, function, x)(x), function(x))
@@ -89,6 +94,19 @@ def test_a_reduction_over_a_stack_makes_no_choices():
 def test_short_loops_around_a_whole_array_update_go_inside_it():
     _, loops = nests(scheduled(shifted_slices, 500, 600))[-1]
     assert [loop.label for loop in loops[-2:]] == ["a", "b"] and loops[-3].lanes > 1
+
+
+def test_a_sum_of_slices_in_nested_loops_copies_no_partial_sum():
+    assert scratch_bytes(scheduled(summed_slices, 500, 600)) < 8 * 600
+
+
+@pytest.mark.parametrize("function", [stacked, shifted_slices])
+def test_a_run_of_maxima_passes_nan_on_with_one_test(function):
+    x = np.random.default_rng(0).random((41, 103))
+    x[x < 0.02], x[x > 0.97] = np.nan, np.inf
+    kernel = compiled_for(256, function, x)
+    assert_same(kernel(x), function(x), exact=True)
+    assert any(op.name == "keep_max" for op in find(vectorize(kernel.schedule.lower(AVX2), AVX2), Op))
 
 
 def test_a_short_sum_and_its_square_root_run_in_lanes():

@@ -46,6 +46,7 @@ from polyc.ir import (
 from polyc.ir.traversal import find, free_vars, is_pure, map_children, names, substitute, walk
 from polyc.poly import sets
 from polyc.poly.extraction import flat_subscripts
+from polyc.poly.extraction.arrays.copies import without_round_trips
 from polyc.poly.extraction.arrays.positions import with_narrow_positions
 from polyc.poly.extraction.arrays.unused_work import without_unused_work
 from polyc.poly.extraction.flat_arrays import with_guessed_rows
@@ -84,7 +85,7 @@ def respell(function: Function) -> Function:
         body = _region(inlined, known)
     body = restructured(replace(function, body=body), known, _region)
     body = with_guessed_rows(body, known, dict(function.estimates), _region)
-    body = narrow(with_narrow_positions(body, set(names(replace(function, body=body)))))
+    body = narrow(with_narrow_positions(without_round_trips(body), set(names(replace(function, body=body)))))
     return with_masked_products(without_unused_work(replace(function, body=body), known))
 
 

@@ -14,7 +14,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import reduce
-from math import inf
+from math import inf, prod
 
 from polyc.ir import Const, Op, Var, build
 from polyc.ir.algebra import linear
@@ -43,6 +43,9 @@ from polyc.poly.tree import Leaf, Nest, is_inner, nests_in
 _JAM = 4
 _MOST_STREAMS = 16
 _LARGEST_JAMMED_BODY = 16
+
+#: The taps of a small window, in all the vectors that run together. More would no longer be unrolled whole.
+_MOST_UNROLLED_TAPS = 64
 
 #: The instructions of all the vectors that run a loop on data together.
 _LARGEST_GANG = 400
@@ -144,6 +147,8 @@ def _serial(search: Search, plan: Plan, scope: SearchScope, free: bool, inner_th
         shared = (s for s in accesses if not any(map(is_private_axis, s.buffer.shape)))
         walks_rows = any(s.steps[scope.depth] * s.buffer.dtype.size >= LINE and s.varies[last] for s in shared)
         most = rows_in_flight(lanes) if walks_rows else inf
+        taps = prod(shape.trip(depth) for depth in range(scope.depth + 1, last + 1))
+        most = min(most, lanes * _MOST_UNROLLED_TAPS / taps) if 0 < taps <= SHORT_LOOP else most
         yield from _across(search, plan, scope, min(shape.trip(scope.depth), most) / lanes)
     if not free and vector is None and is_next_to_last and shape.trip(last) > SHORT_LOOP:
         yield from _diagonals(plan, scope, lanes)

@@ -83,6 +83,15 @@ def placed(body: Body, context: Context) -> Iterator[tuple[Stmt, Context]]:
             yield from placed(getattr(statement, field), inner)
 
 
+def perfect_nest(statement: Stmt) -> tuple[list[For], Stmt]:
+    """The loops, without their bodies and lines, and the one statement inside them."""
+    loops = []
+    while isinstance(statement, For) and len(statement.body) == 1:
+        loops.append(For(statement.var, statement.start, statement.stop, (), statement.step, statement.label))
+        statement = statement.body[0]
+    return loops, statement
+
+
 def is_fold(statement: Stmt, context: Context) -> bool:
     """Does it combine terms into an element that the innermost loop leaves in place?"""
     return (

@@ -18,6 +18,7 @@ from dataclasses import replace
 
 from polyc.ir import INDEX, Allocate, Body, Buffer, Const, DType, Expr, For, Guard, If, Load, Op, Stmt, Store, build
 from polyc.ir.traversal import find, free_vars, fresh_name, is_pure, nested
+from polyc.poly.extraction.arrays.contexts import perfect_nest
 
 _NARROW = DType.INT32
 
@@ -39,7 +40,7 @@ def with_narrow_positions(body: Body, taken: set[str]) -> Body:
 def _narrowed(start: Stmt, rounds: For, taken: set[str]) -> Stmt | None:
     if len(rounds.body) != 2 or rounds.step != 1 or not isinstance(rounds.start, Const) or not is_pure(rounds.stop):
         return None
-    (box, clear), (box_1, note), (box_2, keep) = map(_perfect_nest, (start, *rounds.body))
+    (box, clear), (box_1, note), (box_2, keep) = map(perfect_nest, (start, *rounds.body))
     if not (box and box == box_1 == box_2 and all(isinstance(store, Store) for store in (clear, note, keep))):
         return None
     assert isinstance(clear, Store) and isinstance(note, Store) and isinstance(keep, Store)
@@ -84,15 +85,6 @@ def _are_apart(box: Sequence[For], at: Load, best: Load, values: tuple[Expr, ...
         and all(map(is_pure, (*at.indices, *best.indices, *(end for loop in box for end in (loop.start, loop.stop)))))
         and all(load == best for load in loads)
     )
-
-
-def _perfect_nest(statement: Stmt) -> tuple[list[For], Stmt]:
-    """The loops, without their bodies and lines, and the one statement inside them."""
-    loops = []
-    while isinstance(statement, For) and len(statement.body) == 1:
-        loops.append(For(statement.var, statement.start, statement.stop, (), statement.step, statement.label))
-        statement = statement.body[0]
-    return loops, statement
 
 
 def _nest(loops: Sequence[For], statement: Stmt) -> Stmt:
