@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
-import networkx as nx
-
 from polyc.poly.analysis.dependences import between, may_depend
+from polyc.poly.graphs import strong_components
 from polyc.poly.model.scop import Scop
 from polyc.poly.tree import Leaf, Nest, group, leaves_of
 
@@ -20,15 +19,14 @@ def must_precede(scop: Scop, first: Leaf, second: Leaf, depth: int) -> bool:
     )
 
 
-def precedence(scop: Scop, parts: Sequence[Sequence[Leaf]], depth: int) -> nx.DiGraph:
-    """The graph on positions in `parts`, with an edge from each to those that depend on it."""
-    graph = nx.DiGraph()
-    graph.add_nodes_from(range(len(parts)))
-    for a, first in enumerate(parts):
-        for b, second in enumerate(parts):
-            if a != b and any(must_precede(scop, x, y, depth) for x in first for y in second):
-                graph.add_edge(a, b)
-    return graph
+def precedence(scop: Scop, parts: Sequence[Sequence[Leaf]], depth: int) -> list[tuple[int, int]]:
+    """The pairs of positions in `parts` of which the second depends on the first."""
+    return [
+        (a, b)
+        for a, first in enumerate(parts)
+        for b, second in enumerate(parts)
+        if a != b and any(must_precede(scop, x, y, depth) for x in first for y in second)
+    ]
 
 
 def components(
@@ -37,19 +35,16 @@ def components(
     """The finest groups that can run one after another, in such an order, as near to the present one as may be."""
     if len(leaves) == 1:
         return [tuple(leaves)]
-    graph = precedence(scop, [(leaf,) for leaf in leaves], depth)
-    graph.add_edges_from(edge for a, b in inseparable for edge in ((a, b), (b, a)))
-    condensed = nx.condensation(graph)
-    members = {node: sorted(condensed.nodes[node]["members"]) for node in condensed}
-    order = nx.lexicographical_topological_sort(condensed, key=lambda node: members[node][0])
-    return [tuple(leaves[position] for position in members[node]) for node in order]
+    edges = precedence(scop, [(leaf,) for leaf in leaves], depth)
+    edges += (edge for a, b in inseparable for edge in ((a, b), (b, a)))
+    return [tuple(leaves[position] for position in members) for members in strong_components(len(leaves), edges)]
 
 
 def sorted_by_dependence(scop: Scop, leaves: Sequence[Leaf], depth: int) -> list[Leaf]:
     """The same loops, with the children of each put in an order that their dependences allow, if there is one."""
     nodes = group(leaves, depth)
-    graph = precedence(scop, [leaves_of(node) for node in nodes], depth)
-    order = nx.lexicographical_topological_sort(graph) if nx.is_directed_acyclic_graph(graph) else range(len(nodes))
+    cycles = strong_components(len(nodes), precedence(scop, [leaves_of(node) for node in nodes], depth))
+    order = [position for (position,) in cycles] if len(cycles) == len(nodes) else range(len(nodes))
     result: list[Leaf] = []
     for node in (nodes[position] for position in order):
         result += sorted_by_dependence(scop, node.leaves, depth + 1) if isinstance(node, Nest) else [node]

@@ -18,13 +18,12 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-import networkx as nx
-
 from polyc.ir import Buffer
 from polyc.ir.traversal import fresh_name
 from polyc.poly import sets
 from polyc.poly.analysis.dataflow import Flow, value_flow
 from polyc.poly.analysis.dependences import same_iteration
+from polyc.poly.graphs import strong_components
 from polyc.poly.model.scop import PRIVATE_AXIS, Scop, Statement, label_of
 
 #: Dataflow analysis is quadratic in the statements that use a variable.
@@ -44,12 +43,10 @@ def privatize_temporaries(scop: Scop, private_depth: Mapping[Buffer, int]) -> Sc
         if not _may_gain(buffer, depth, using):
             continue
         flow = value_flow(using, buffer.name, scop.context)
-        webs = nx.Graph(list(flow.pairs))
-        webs.add_nodes_from(users[buffer.name])
-        for web in sorted(
-            nx.connected_components(webs), key=lambda names: min(statements[name].rank for name in names)
-        ):
-            members = [statement for statement in using if statement.name in web]
+        numbers = {statement.name: number for number, statement in enumerate(using)}
+        links = [(numbers[a], numbers[b]) for pair in flow.pairs for a, b in (pair, pair[::-1])]
+        webs = [[using[number] for number in web] for web in strong_components(len(using), links)]
+        for members in sorted(webs, key=lambda web: min(statement.rank for statement in web)):
             new_depth = deepest_private_loop(members, flow)
             private = with_leading_axes(buffer, max(0, new_depth - depth), fresh_name(buffer.name, taken))
             taken.add(private.name)

@@ -18,8 +18,6 @@ from collections.abc import Iterator, Sequence
 from itertools import product as combinations
 from math import inf, prod
 
-import networkx as nx
-
 from polyc.ir import Expr
 from polyc.ir.traversal import free_vars
 from polyc.poly import sets
@@ -32,6 +30,7 @@ from polyc.poly.auto.search import Candidate, Search, SearchScope, even_size, he
 from polyc.poly.cost.geometry import geometry
 from polyc.poly.cost.streams import LINE, footprint, streams
 from polyc.poly.extraction.privatization import shared_source_depth
+from polyc.poly.graphs import shortest_paths
 from polyc.poly.plan import Plan, Step
 from polyc.poly.steps import Contract, Diamond, Parallel, Skew, Tile, Wavefront
 from polyc.poly.steps.storage import array_reference
@@ -203,18 +202,15 @@ def _skew_and_shift(
             pairs.append((source, sink, points, gaps))
     choices = [range(_STEEPEST_SKEW + 1), *(range(2) for _ in outer[1:])]
     for factors in sorted(combinations(*choices), key=lambda f: (sum(f[1:]), f)):
-        graph = nx.DiGraph([("", name, {"weight": 0}) for name in row])
+        edges = []
         for source, sink, points, gaps in pairs:
             least = sets.least(points, sum((f * gap for f, gap in zip(factors, gaps[1:])), gaps[0]))
             if least < -_LONGEST_SHIFT and factors[0] > 1:
                 return None
             if least < (0 if source == sink else -_LONGEST_SHIFT):
                 break
-            graph.add_edge(
-                source, sink, weight=min(least, graph.get_edge_data(source, sink, {"weight": inf})["weight"])
-            )
+            edges.append((source, sink, least))
         else:
-            if not nx.negative_edge_cycle(graph):
-                lengths = nx.single_source_bellman_ford_path_length(graph, "")
+            if (lengths := shortest_paths(row, edges)) is not None:
                 return factors, {name: -int(lengths[name]) for name in row}
     return None
