@@ -116,6 +116,15 @@ def substitute(tree: T, replacements: Mapping[Any, Any]) -> T:
 
 def free_vars(tree: Tree) -> list[Var]:
     """The variables used and not bound inside, those in the shapes of buffers included."""
+    return list(_free_in_expr(tree)) if isinstance(tree, Expr) else _free_vars(tree)
+
+
+@lru_cache(maxsize=1 << 14)
+def _free_in_expr(expr: Expr) -> tuple[Var, ...]:
+    return tuple(_free_vars(expr))
+
+
+def _free_vars(tree: Tree) -> list[Var]:
     nodes = list(walk(tree))
     bound = {node.var for node in nodes if isinstance(node, For | Let)}
     used = dict.fromkeys(node for node in nodes if isinstance(node, Var))

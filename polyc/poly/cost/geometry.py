@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import islpy as isl
 import numpy as np
@@ -49,19 +50,32 @@ class Geometry:
 
     def runs(self, depth: int) -> float:
         """How often the loop at this depth is entered; one past the innermost, how often the statement runs."""
-        return float(self.weights[depth].sum())
+        return self._runs[depth]
 
     def trip(self, depth: int) -> float:
-        return self.runs(depth + 1) / max(float(self.weights[depth] @ (self.trips[depth] > 0)), 1e-9)
+        return self._trips[depth]
 
     def extent(self, outer: int, depth: int) -> float:
         """The range of the counter at `depth` within a typical run of the loop at `outer`."""
-        return float(np.ptp(self.corners[outer, :, depth])) + 1
+        return self._extents[outer][depth]
 
     def padding(self, depth: int, block: int) -> float:
         """The factor by which the work grows if the loop's iterations come in whole blocks."""
         padded = np.ceil(self.trips[depth] / block) * block
         return float(self.weights[depth] @ padded) / max(self.runs(depth + 1), 1e-9)
+
+    @cached_property
+    def _runs(self) -> list[float]:
+        return self.weights.sum(axis=1).tolist()
+
+    @cached_property
+    def _trips(self) -> list[float]:
+        entered = (float(weights @ (trips > 0)) for weights, trips in zip(self.weights, self.trips))
+        return [iterations / max(runs, 1e-9) for iterations, runs in zip(self._runs[1:], entered)]
+
+    @cached_property
+    def _extents(self) -> list[list[float]]:
+        return (np.ptp(self.corners, axis=1) + 1).tolist()
 
 
 def geometry(scop: Scop, leaf: Leaf) -> Geometry:

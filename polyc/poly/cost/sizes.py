@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from functools import lru_cache
 
 from polyc.ir import Buffer, Const, Expr, Guard, Op, Select, Var, build
 from polyc.ir.algebra import linear
@@ -55,6 +56,7 @@ def typical_strides(buffer: Buffer, scop: Scop) -> list[int]:
     return strides[::-1][: len(buffer.shape)]
 
 
+@lru_cache(maxsize=1 << 13)
 def slopes(index: Expr, local: bool) -> Mapping[Var, float]:
     """How an index changes with each variable: from one iteration to the next if `local`, else over many."""
     total: dict[Var, float] = {}

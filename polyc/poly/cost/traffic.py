@@ -9,11 +9,12 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from math import prod
 
 from polyc.ir import Buffer
 from polyc.poly.cost.geometry import Geometry
-from polyc.poly.cost.streams import LINE, PAGE, Stream, footprint
+from polyc.poly.cost.streams import LINE, PAGE, Footprint, Stream, footprint
 from polyc.poly.tree import Leaf, Nest, leaves_of
 
 #: A footprint of this share of a cache stays in it, and from the second share on nothing does.
@@ -41,16 +42,20 @@ class Use:
     start: int = 0
     dense: bool = False
 
+    @cached_property
+    def _lines(self) -> Footprint:
+        return footprint(self.stream, self.shape, self.blocks)
+
     def runs(self, depth: int) -> float:
         """How often the loop at this depth is entered by a block of lock-step iterations."""
         return self.shape.runs(depth) / prod(self.blocks[:depth])
 
     def elements(self, depth: int) -> float:
-        return float(footprint(self.stream, self.shape, self.blocks).elements[depth])
+        return float(self._lines.elements[depth])
 
     def page_cost(self, depth: int, column_cost: float) -> float:
         """A walk down a column also pays for a page translation at each line."""
-        lines = footprint(self.stream, self.shape, self.blocks)
+        lines = self._lines
         is_column = lines.run_bytes[depth] <= LINE and lines.bytes[depth] > _MAPPED_PAGES * LINE and not self.dense
         pitch = min((step for step in self.stream.steps[depth:] if step), default=0) * self.stream.buffer.dtype.size
         return 1 + (column_cost - 1) * min(1.0, max(0.0, pitch / PAGE - 1) / 2) if is_column else 1.0
@@ -60,7 +65,7 @@ class Use:
         if self.dense and depth >= self.start:
             size = self.elements(depth) * self.stream.buffer.dtype.size
             return size, size, 1.0
-        lines, depth = footprint(self.stream, self.shape, self.blocks), depth if self.dense else max(depth, self.start)
+        lines, depth = self._lines, depth if self.dense else max(depth, self.start)
         scatter = max(1.0, _STREAMING_BYTES / max(float(lines.run_bytes[depth]), LINE)) ** 0.5
         return float(lines.bytes[depth]), float(lines.scope[depth]), scatter
 
