@@ -58,6 +58,11 @@ class Loop:
     def is_plain(self) -> bool:
         return not (self.parallel or self.lock_step or self.collapsed or self.packings or self.repeat > 1)
 
+    @property
+    def marks(self) -> tuple[object, ...]:
+        """All but the identity."""
+        return self.parallel, self.vector, self.unroll, self.collapsed, self.packings, self.repeat
+
     def copy(self) -> Loop:
         return replace(self, serial=next(_serial))
 
@@ -127,6 +132,10 @@ class Nest:
     @cached_property
     def children(self) -> tuple[Nest | Leaf, ...]:
         return group(self.leaves, self.depth + 1)
+
+    @property
+    def is_innermost(self) -> bool:
+        return all(len(leaf.levels) == self.depth + 1 for leaf in self.leaves)
 
     def contains(self, other: Nest) -> bool:
         return self.depth <= other.depth and other.leaves[0].statement in self.statements

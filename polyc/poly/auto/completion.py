@@ -18,20 +18,15 @@ from functools import partial
 from polyc.hardware import Machine
 from polyc.ir import Op
 from polyc.ir.traversal import find, free_vars
-from polyc.poly.analysis.legality import element_bytes
 from polyc.poly.analysis.statement_order import components
 from polyc.poly.auto.driver import DEFAULT_BUDGET, Outcome, new_search, search_tree, with_children
+from polyc.poly.auto.moves import single
 from polyc.poly.auto.rules import blocking, loops, products
 from polyc.poly.auto.rules.locality import in_memory_order
-from polyc.poly.auto.search import Candidate, CostFunction, Search, SearchScope, even_size, heaviest, reference
-from polyc.poly.cost.geometry import geometry
-from polyc.poly.cost.streams import LINE
+from polyc.poly.auto.search import Candidate, CostFunction, Search, SearchScope, heaviest, reference
 from polyc.poly.plan import Plan
-from polyc.poly.steps import Distribute, Pack, Parallel, Skew, Tile, Wavefront
+from polyc.poly.steps import Distribute, Pack, Parallel, Skew, Wavefront
 from polyc.poly.tree import Leaf, Nest, group, nests_in
-
-#: The iterations of each outer loop in a tile, and the bytes of a row, that are tried.
-_TILE_SHAPES = ((16, 4096), (64, 2048))
 
 
 def complete(
@@ -151,28 +146,8 @@ def _register_tiles(search: Search, plan: Plan, scope: SearchScope, nest: Nest) 
 
 
 def _tiles(search: Search, plan: Plan, scope: SearchScope) -> Iterator[Candidate]:
-    """Tile the longest run of loops from here that all statements share and that can be tiled, in its own order."""
-    leaf = heaviest(plan)
-    shape, size = geometry(plan.scop, leaf), element_bytes([plan.scop.statements[leaf.statement]])
-    shared = min(leaf.shared_depth(other) for other in plan.tree.leaves if len(other.levels) == len(leaf.levels))
-
-    def sizes(stop: int, edge: int, row_bytes: int) -> tuple[tuple[str, int], ...]:
-        def along(depth: int) -> int:
-            most, unit = (row_bytes / size, LINE // size) if depth == len(leaf.levels) - 1 else (edge, 1)
-            return even_size(shape.trip(depth), most, unit)
-
-        return tuple((reference(leaf, depth), along(depth)) for depth in range(scope.depth, stop))
-
-    stops = range(shared, scope.depth + 1, -1)
-    stop = next((stop for stop in stops if plan.attempt(Tile(sizes(stop, *_TILE_SHAPES[0])))), None)
-    if stop is None:
-        return
-    for tile in dict.fromkeys(sizes(stop, *each) for each in _TILE_SHAPES):
-        tiled = plan.attempt(Tile(tile))
-        if tiled is None:
-            continue
-        label = "tiles of " + " by ".join(str(size) for _, size in tile)
-        first, second = (reference(tiled.tree.leaf(leaf.statement), scope.depth + k) for k in range(2))
+    for label, tiled in single.tilings(plan, scope):
+        first, second = (reference(heaviest(tiled), scope.depth + k) for k in range(2))
         serial = search.inner(tiled, scope.inside(threads=False, tiled=True))
         yield label, serial
         if search.could_use_threads(plan, scope):

@@ -14,7 +14,7 @@ from polyc.poly import sets
 from polyc.poly.auto.arrangement import arrange
 from polyc.poly.auto.promises import with_promised_threads
 from polyc.poly.auto.rules.preparation import prepare
-from polyc.poly.auto.search import CostFunction, Decision, Search, SearchScope, rough_work
+from polyc.poly.auto.search import CostFunction, Decision, Search, SearchScope, Strategy, rough_work
 from polyc.poly.cost.sizes import has_known_sizes, typical_shape
 from polyc.poly.extraction.children import Child
 from polyc.poly.model.scop import Scop, is_private_axis
@@ -155,14 +155,16 @@ def _vectorized(plan: Plan) -> Plan:
 def new_search(
     plan: Plan,
     machine: Machine,
-    strategy: Callable[[Search, Plan, SearchScope], Plan],
+    strategy: Strategy,
     cost: CostFunction | None,
     budget: float | None,
     overrides: Mapping[str, str] | None = None,
 ) -> Search:
     trials = inf if budget is None else budget * _TRIALS_PER_SECOND
     limit = _own_bytes(plan.scop) + SCRATCH_PER_THREAD * machine.cores
-    return Search(machine, rough_work(plan.scop, plan.tree.leaves), limit, strategy, cost, overrides or {}, trials)
+    reserve = 0 if budget is None else trials / 2
+    total_work = rough_work(plan.scop, plan.tree.leaves)
+    return Search(machine, total_work, limit, strategy, cost, overrides or {}, trials, reserve)
 
 
 def _own_bytes(scop: Scop) -> int:

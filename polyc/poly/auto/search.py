@@ -1,20 +1,21 @@
-"""What the strategies share: the choice among candidates, and the record of it."""
+"""What all rules share: the budget, the prices, the choice among candidates, and the record of it."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from math import inf
 
 from polyc.hardware import Machine
-from polyc.ir import Expr
+from polyc.ir import Expr, Op
+from polyc.ir.algebra import linear
 from polyc.poly import sets
-from polyc.poly.cost import estimate
+from polyc.poly.cost import Estimate, estimate
 from polyc.poly.cost.geometry import geometry
 from polyc.poly.cost.work import work
 from polyc.poly.model.scop import Scop, Statement
 from polyc.poly.plan import Plan, Step
-from polyc.poly.tree import Leaf
+from polyc.poly.tree import Leaf, Level, Nest, nests_at
 
 #: The seconds that a plan would take, or anything else to minimize.
 CostFunction = Callable[[Plan], float]
@@ -56,6 +57,10 @@ class SearchScope:
         return replace(self, depth=self.depth + loops, **changes)
 
 
+#: Finishes a focused plan that has no steps yet.
+Strategy = Callable[["Search", Plan, SearchScope], Plan]
+
+
 @dataclass
 class Search:
     """`overrides` forces the candidate for a subject. Once the `trials` are used up, choices are the quickest.
@@ -66,16 +71,23 @@ class Search:
     machine: Machine
     total_work: float
     scratch_limit: float
-    arrange: Callable[[Search, Plan, SearchScope], Plan]
+    arrange: Strategy
     cost: CostFunction | None = None
     overrides: Mapping[str, str] = field(default_factory=dict)
     trials: float = inf
+    #: The trials that are kept for the recipes. The beam leaves them alone.
+    reserve: float = 0.0
     ran_out: bool = False
     _decisions: list[tuple[Step | None, Decision]] = field(default_factory=list)
+    _results: dict[Hashable, tuple[Plan, Plan]] = field(default_factory=dict)
+    _estimates: dict[Hashable, Estimate] = field(default_factory=dict)
 
     def is_late(self) -> bool:
         self.ran_out = self.ran_out or self.trials <= 0
         return self.ran_out
+
+    def may_explore(self) -> bool:
+        return self.trials > self.reserve
 
     def charge(self, plan: Plan) -> None:
         """Count a try at arranging these statements."""
@@ -95,19 +107,21 @@ class Search:
             and seconds > machine.wake_seconds / 2 + 2 * runs * machine.dispatch_seconds
         )
 
-    def best(self, plan: Plan, scope: SearchScope, candidates: Iterable[Candidate]) -> Plan:
+    def best(
+        self, plan: Plan, scope: SearchScope, candidates: Iterable[Candidate], margin: float = _MARGIN, topic: str = ""
+    ) -> Plan:
         """The cheapest candidate that keeps to the scratch limit, or `plan` itself if there is none."""
         found = list(self._within_budget(candidates))
         if len(found) < 2:
             return found[0][1] if found else plan
-        prices = [self._price(candidate, scope) for _, candidate in found]
+        prices = [self.price(candidate, scope) for _, candidate in found]
         allowed = max(self.scratch_limit, min(scratch for _, scratch in prices))
         found = [each for each, (_, scratch) in zip(found, prices) if scratch <= allowed]
         costs = [cost for cost, scratch in prices if scratch <= allowed]
         winner = 0
         for position, cost in enumerate(costs):
-            winner = position if cost < costs[winner] * _MARGIN else winner
-        subject = ", ".join(plan.tree.positions)
+            winner = position if cost < costs[winner] * margin else winner
+        subject = topic + ", ".join(plan.tree.positions)
         subject += f" inside {plan.tree.leaves[0].levels[scope.depth - 1].name}" if scope.depth else ""
         labels = [label for label, _ in found]
         winner = labels.index(self.overrides[subject]) if self.overrides.get(subject) in labels else winner
@@ -125,10 +139,33 @@ class Search:
 
     def within(self, plan: Plan, statements: Sequence[str], scope: SearchScope) -> Plan:
         """The plan with some neighbouring statements scheduled."""
-        return plan.merge(statements, self.arrange(self, plan.focus(statements), scope))
+        return plan.merge(statements, self.remembered(self.arrange, plan.focus(statements), scope))
 
     def inner(self, plan: Plan, scope: SearchScope) -> Plan:
         return self.within(plan, list(plan.tree.positions), scope)
+
+    def remembered(self, strategy: Strategy, plan: Plan, scope: SearchScope) -> Plan:
+        """What a strategy makes of a plan. If it has seen such a plan before, its steps are taken again."""
+        key = strategy, scope, signature(plan)
+        if key in self._results:
+            before, result = self._results[key]
+            if before.scop is plan.scop and before.tree.leaves == plan.tree.leaves:
+                return result
+            if replayed := plan.attempt(*result.steps):
+                return replayed
+        self._results[key] = plan, strategy(self, plan, scope)
+        return self._results[key][1]
+
+    def estimate(self, plan: Plan, scope: SearchScope) -> Estimate:
+        key = scope.depth, signature(plan)
+        if key not in self._estimates:
+            self._estimates[key] = estimate(plan, self.machine, scope.depth)
+        return self._estimates[key]
+
+    def price(self, plan: Plan, scope: SearchScope) -> tuple[float, float]:
+        """A candidate's cost, and its bytes of scratch memory."""
+        result = self.estimate(plan, scope)
+        return self.cost(plan) if self.cost else result.seconds, result.scratch
 
     def _within_budget(self, candidates: Iterable[Candidate]) -> Iterator[tuple[str, Plan]]:
         for label, candidate in candidates:
@@ -138,10 +175,29 @@ class Search:
                 if self.is_late():
                     return
 
-    def _price(self, plan: Plan, scope: SearchScope) -> tuple[float, float]:
-        """A candidate's cost, and its bytes of scratch memory."""
-        result = estimate(plan, self.machine, scope.depth)
-        return self.cost(plan) if self.cost else result.seconds, result.scratch
+
+def signature(plan: Plan) -> Hashable:
+    """Equal for plans that run the same statements in the same way, whatever steps led to them."""
+    leaves = plan.tree.leaves
+    return plan.scop.folds, *(
+        (
+            plan.scop.statements[leaf.statement],
+            leaf.shared_depth(before),
+            *((level.name, level.value, level.loop.marks) for level in leaf.levels),
+        )
+        for before, leaf in zip((Leaf(""), *leaves), leaves)
+    )
+
+
+def open_nests(plan: Plan, scope: SearchScope) -> list[Nest]:
+    """The nests that are still to be finished: none of their loops has a mark."""
+    nests = nests_at(plan.tree.leaves, scope.depth)
+    return [n for n in nests if all(level.loop.is_plain for leaf in n.leaves for level in leaf.levels[scope.depth :])]
+
+
+def is_strip(level: Level) -> bool:
+    """Does the loop count blocks of iterations?"""
+    return any(isinstance(atom, Op) and atom.name == "floordiv" for atom in linear(level.value).terms)
 
 
 def rough_work(scop: Scop, leaves: Iterable[Leaf]) -> float:

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from typing import Literal
 
+from polyc.poly.auto.moves import joining, pipelines, single
 from polyc.poly.auto.rules import blocking, intervals, loops, pivots, products, rebasing, recurrences, stencils
-from polyc.poly.auto.search import Candidate, Search, SearchScope
+from polyc.poly.auto.search import Candidate, Search, SearchScope, is_strip
 from polyc.poly.plan import Plan
 
 #: Distribution and fusion take time quadratic in the statements of a loop. Those of a larger one stay together.
@@ -25,8 +27,8 @@ class Recipe:
     unless: Test | None = None
     #: If the nest passes this test and has a candidate by now, the later recipes are skipped.
     settles: Test | None = None
-    #: Whether it is quick enough for more than `MOST_STATEMENTS`.
-    takes_long_bodies: bool = False
+    #: Whether it also takes a loop over strips of several nests, or around more than `MOST_STATEMENTS`.
+    is_general: bool = False
 
 
 #: In the order in which they are tried. The earlier candidate wins a tie.
@@ -35,10 +37,33 @@ RECIPES = (
     Recipe(recurrences.blocked, settles=products.is_large),
     Recipe(pivots.candidates, settles=products.is_large),
     Recipe(intervals.candidates, settles=products.is_large),
-    Recipe(loops.candidates, takes_long_bodies=True),
+    Recipe(loops.candidates, is_general=True),
     Recipe(recurrences.other_outer_loops, unless=loops.uses_the_machine),
     Recipe(rebasing.candidates),
     Recipe(stencils.candidates),
+)
+
+
+@dataclass(frozen=True)
+class Move:
+    """A rule that changes one thing about some sibling nests, and leaves the rest to other rules."""
+
+    propose: Proposer
+    #: The kinds of `Headroom` that it can save. It is tried only where the default schedule leaves much of one.
+    saves: tuple[Literal["core", "within", "between"], ...]
+    #: Whether it adds a mark to finished nests, rather than reshape unfinished ones.
+    marks: bool = False
+
+
+MOVES = (
+    Move(pipelines.recompute, ("between",)),
+    Move(joining.fuse, ("between",)),
+    Move(joining.strips, ("between",)),
+    Move(single.distribute, ("core",)),
+    Move(single.interchange, ("core", "within")),
+    Move(single.tile, ("within",)),
+    Move(single.jam, ("core",), marks=True),
+    Move(single.parallel, ("core",), marks=True),
 )
 
 
@@ -48,8 +73,10 @@ def finished_candidates(search: Search, plan: Plan, scope: SearchScope) -> Itera
         yield "as written", loops.quickly(plan, scope)
         return
     found: list[Plan] = []
+    nest = plan.tree.nest(plan.tree.leaves[0].statement, scope.depth)
+    is_group = is_strip(nest.leaves[0].levels[scope.depth]) and len(nest.children) > 1
     for recipe in RECIPES:
-        if len(plan.tree.leaves) > MOST_STATEMENTS and not recipe.takes_long_bodies:
+        if (is_group or len(plan.tree.leaves) > MOST_STATEMENTS) and not recipe.is_general:
             continue
         if recipe.unless and any(recipe.unless(search, candidate, scope) for candidate in found):
             continue

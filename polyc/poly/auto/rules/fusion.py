@@ -85,7 +85,7 @@ def same_shape(a: Tree, b: Tree) -> bool:
 
 def _go_together(scop: Scop, first: Nest, second: Nest, scope: SearchScope) -> bool:
     leaves = first.leaves + second.leaves
-    if len(leaves) > _LARGEST_GROUP or _walked(scop, first).isdisjoint(_walked(scop, second)):
+    if len(leaves) > _LARGEST_GROUP or walked(scop, first).isdisjoint(walked(scop, second)):
         return False
     innermost = all(len(leaf.levels) == scope.depth + 1 for leaf in leaves)
     if not _same_range(scop, first, second, slack=0 if innermost else 2):
@@ -104,7 +104,7 @@ def _fused(plan: Plan, first: Nest, second: Nest, scope: SearchScope) -> Plan | 
     return fused
 
 
-def _walked(scop: Scop, nest: Nest) -> set[tuple[str, int]]:
+def walked(scop: Scop, nest: Nest) -> set[tuple[str, int]]:
     """The (array, axis) pairs that the loop moves along."""
     walked = set()
     for leaf in nest.leaves:

@@ -26,7 +26,7 @@ from polyc.poly.auto.rules.feedback import newest_term_last
 from polyc.poly.auto.rules.fusion import is_free
 from polyc.poly.auto.rules.rows import iterator_of
 from polyc.poly.auto.rules.windows import rebase_windows
-from polyc.poly.auto.search import Candidate, Search, SearchScope, divides, even_size, heaviest, reference
+from polyc.poly.auto.search import Candidate, Search, SearchScope, divides, even_size, heaviest, is_strip, reference
 from polyc.poly.cost.core import SHORT_LOOP
 from polyc.poly.cost.geometry import geometry
 from polyc.poly.cost.opaque import LANE_SLOTS
@@ -62,7 +62,7 @@ def quickly(plan: Plan, scope: SearchScope) -> Plan:
     if not scope.lanes:
         return plan
     for nest in nests_in([_outer(plan, scope)]):
-        is_simple = _is_innermost(nest) and not _has_own_loops(plan, nest) and not _is_sparse_row(plan, nest)
+        is_simple = nest.is_innermost and not _has_own_loops(plan, nest) and not _is_sparse_row(plan, nest)
         if is_simple and geometry(plan.scop, nest.leaves[0]).trip(nest.depth) >= 4:
             plan = plan.attempt(Vectorize(nest.reference)) or plan
     return plan
@@ -75,20 +75,20 @@ def candidates(search: Search, plan: Plan, scope: SearchScope) -> Iterator[Candi
         yield "as written", search.inner(plan, scope.inside())
         return
     free = is_free(plan.scop, nest)
-    if not free and (threads or _is_innermost(nest)) and (parts := _split_at_pivot(plan, scope)):
+    if not free and (threads or nest.is_innermost) and (parts := _split_at_pivot(plan, scope)):
         yield f"{nest.name} split where it meets an outer loop", search.inner(parts, scope)
         return
-    if _is_innermost(nest) and _has_own_loops(plan, nest):
+    if nest.is_innermost and _has_own_loops(plan, nest):
         serial = [("scalar", plan), *_divergent(search, plan, scope)]
-    elif _is_innermost(nest):
+    elif nest.is_innermost:
         serial = list(_innermost(search, plan, scope))
     else:
         serial = [(label, each) for label, each in _serial(search, plan, scope, free, threads and not free) if each]
     for label, each in serial:
         yield label, each
         if threads and free:
-            yield f"{label}, {nest.name} on threads", _threaded(search, each, scope, nest.reference)
-    if threads and not _is_innermost(nest):
+            yield f"{label}, {nest.name} on threads", threaded(search, each, scope)
+    if threads and not nest.is_innermost:
         is_short = geometry(plan.scop, heaviest(plan)).trip(scope.depth) < 4 * search.machine.cores
         is_sum = free and bool(carried_reductions(plan.scop, nest))
         if free and is_short:
@@ -113,7 +113,7 @@ def _innermost(search: Search, plan: Plan, scope: SearchScope) -> Iterator[tuple
     if ordered := newest_term_last(plan, nest):
         yield "scalar, with the newest term last", ordered
         return
-    lanes = None if _is_sparse_row(plan, nest) else _vectorized(search, plan, scope)
+    lanes = None if _is_sparse_row(plan, nest) else vectorized(search, plan, scope)
     if lanes is None or scattered_sums(plan.scop, nest):
         yield "scalar", plan
     if lanes:
@@ -128,6 +128,8 @@ def _serial(search: Search, plan: Plan, scope: SearchScope, free: bool, inner_th
     leaf = heaviest(plain)
     if len(leaf.levels) == scope.depth + 1:  # what follows a short sum, such as a square root, may outweigh it
         leaf = max(plain.tree.leaves, key=lambda other: len(other.levels))
+    if is_strip(leaf.levels[scope.depth]):  # strips side by side would only crowd the cache
+        return
     if not scope.lanes or len(leaf.levels) <= scope.depth + 1 or plain.scop.statements[leaf.statement].has_loops:
         return
     shape = geometry(plain.scop, leaf)
@@ -196,7 +198,7 @@ def _live_values(plan: Plan, nest: Nest) -> int:
         accesses = [access for name in inner.statements for access in plan.scop.statements[name].accesses]
         return len({a.memory for a in accesses if a.writes} & {a.memory for a in accesses if not a.writes})
 
-    return max(1, *map(count, nests_in(nest.children) if not _is_innermost(nest) else [nest]))
+    return max(1, *map(count, [nest] if nest.is_innermost else nests_in(nest.children)))
 
 
 def _divergent(search: Search, plan: Plan, scope: SearchScope) -> Iterator[tuple[str, Plan]]:
@@ -238,8 +240,6 @@ def _diagonals(plan: Plan, scope: SearchScope, lanes: int) -> Iterator[Candidate
     inner = nest.children[0]
     if len(nest.children) > 1 or not isinstance(inner, Nest):
         return
-    if free_vars(nest.leaves[0].levels[nest.depth].value) == free_vars(nest.leaves[0].levels[inner.depth].value):
-        return  # Strips of one loop follow one another, and no lag lets them overlap.
     for factor in (1, 2, 3):
         skewed = plan.attempt(Skew(inner.reference, nest.reference, factor))
         if skewed and (
@@ -250,22 +250,22 @@ def _diagonals(plan: Plan, scope: SearchScope, lanes: int) -> Iterator[Candidate
             return
 
 
-def _vectorized(search: Search, plan: Plan, scope: SearchScope) -> Plan | None:
+def vectorized(search: Search, plan: Plan, scope: SearchScope) -> Plan | None:
     nest = _outer(plan, scope)
     statements = [plan.scop.statements[name] for name in nest.statements]
     trip = geometry(plan.scop, heaviest(plan)).trip(scope.depth)
-    vectorized = plan.attempt(Vectorize(nest.reference)) if scope.lanes and trip >= 4 else None
-    if vectorized is None:
+    lanes = plan.attempt(Vectorize(nest.reference)) if scope.lanes and trip >= 4 else None
+    if lanes is None:
         return None
     # A sum needs several accumulators to hide the latency of its additions; a tiny body, to hide that of the loop.
     slots = sum(work(plan.scop, statement).slots + len(statement.accesses) for statement in statements)
     allowed = 48 if carried_reductions(plan.scop, nest) else 16
     vectors = trip / search.machine.lanes(element_bytes(statements))
     count = next((count for count in (4, 2) if count * slots <= allowed and 4 * count <= vectors), None)
-    return (count and vectorized.attempt(Unroll(nest.reference, count))) or vectorized
+    return (count and lanes.attempt(Unroll(nest.reference, count))) or lanes
 
 
-def _threaded(search: Search, plan: Plan, scope: SearchScope, name: str) -> Plan | None:
+def threaded(search: Search, plan: Plan, scope: SearchScope) -> Plan | None:
     """Share out the outermost loop, in whole blocks if its iterations run in lock step."""
     nest, machine = _outer(plan, scope), search.machine
     sums = carried_reductions(plan.scop, nest)
@@ -287,8 +287,8 @@ def _threaded(search: Search, plan: Plan, scope: SearchScope, name: str) -> Plan
     if _has_own_loops(plan, nest):  # the work is uneven, so threads that finish early must find more
         tasks = _TASKS * _TASKS * machine.cores
     else:
-        tasks, block = _TASKS, block * max(1, 64 // block) if _is_innermost(nest) else block
-    tiled = plan.attempt(Tile(((name, even_size(trip, trip / tasks, block, machine.cores)),)))
+        tasks, block = _TASKS, block * max(1, 64 // block) if nest.is_innermost else block
+    tiled = plan.attempt(Tile(((nest.reference, even_size(trip, trip / tasks, block, machine.cores)),)))
     return tiled and tiled.attempt(Parallel(_outer(tiled, scope).reference))
 
 
@@ -312,10 +312,10 @@ def _column_blocks(search: Search, plan: Plan, scope: SearchScope) -> Plan | Non
     if tiled is None:
         return None
     blocks = reference(tiled.tree.leaf(leaf.statement), depth)
-    threaded = tiled.attempt(Reorder((blocks, reference(leaf, scope.depth))), Parallel(blocks))
-    if threaded is None or carried_reductions(threaded.scop, _outer(threaded, scope)):
+    shared = tiled.attempt(Reorder((blocks, reference(leaf, scope.depth))), Parallel(blocks))
+    if shared is None or carried_reductions(shared.scop, _outer(shared, scope)):
         return None
-    return search.inner(threaded, scope.inside(threads=False, tiled=True))
+    return search.inner(shared, scope.inside(threads=False, tiled=True))
 
 
 def _split_at_pivot(plan: Plan, scope: SearchScope) -> Plan | None:
@@ -369,7 +369,3 @@ def _has_own_loops(plan: Plan, nest: Nest) -> bool:
 
 def _outer(plan: Plan, scope: SearchScope) -> Nest:
     return plan.tree.nest(plan.tree.leaves[0].statement, scope.depth)
-
-
-def _is_innermost(nest: Nest) -> bool:
-    return all(isinstance(child, Leaf) for child in nest.children)

@@ -20,7 +20,7 @@ from polyc.ir import Buffer
 from polyc.poly.analysis.legality import carried_reductions
 from polyc.poly.auto.rules.fusion import is_free
 from polyc.poly.auto.rules.products import product_of
-from polyc.poly.auto.search import Search, SearchScope, even_size, heaviest, reference
+from polyc.poly.auto.search import Candidate, Search, SearchScope, even_size, heaviest, is_strip, open_nests, reference
 from polyc.poly.cost.geometry import geometry
 from polyc.poly.cost.streams import LINE, footprint, streams
 from polyc.poly.plan import Plan
@@ -46,9 +46,19 @@ class Pipeline:
     bytes: float
 
 
-def found(search: Search, plan: Plan, scope: SearchScope) -> Iterator[Pipeline]:
+def recompute(search: Search, plan: Plan, scope: SearchScope) -> Iterator[Candidate]:
+    """The pipelines in tiles, one more in each candidate. Their nests are finished."""
+    labels = []
+    for pipeline in list(_pipelines(search, plan, scope)):
+        if part := _tiled(search, plan.focus(pipeline.statements), pipeline, scope):
+            plan = plan.merge(pipeline.statements, part)
+            labels.append(pipeline.consumer.reference)
+            yield f"all stages in each tile of {', '.join(labels)}", plan
+
+
+def _pipelines(search: Search, plan: Plan, scope: SearchScope) -> Iterator[Pipeline]:
     """Runs of sibling nests in which only the last has results that outlive the run."""
-    nests = nests_at(plan.tree.leaves, scope.depth)
+    nests = [nest for nest in open_nests(plan, scope) if not is_strip(nest.leaves[0].levels[scope.depth])]
     while len(nests) > 1 and plan.scop.temporaries and not scope.tiled and scope.lanes and not search.is_late():
         consumer = nests.pop()
         pipeline = _ending_in(plan, nests, consumer, scope)
@@ -61,7 +71,7 @@ def found(search: Search, plan: Plan, scope: SearchScope) -> Iterator[Pipeline]:
             yield pipeline
 
 
-def tiled(search: Search, plan: Plan, pipeline: Pipeline, scope: SearchScope) -> Plan | None:
+def _tiled(search: Search, plan: Plan, pipeline: Pipeline, scope: SearchScope) -> Plan | None:
     leaf = heaviest(plan.focus(pipeline.consumer.statements))
     shape, depth = geometry(plan.scop, leaf), scope.depth
     if not shape.instances:

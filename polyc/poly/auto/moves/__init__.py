@@ -1,0 +1,1 @@
+"""Small changes to sibling nests, which the beam combines."""
