@@ -10,7 +10,7 @@ from polyc.ir import INDEX, Allocate, Buffer, DType, Function, If, Load, Op, bui
 from polyc.ir.interpreter import interpret
 from polyc.ir.traversal import find
 from polyc.ir.verifier import verify
-from polyc.poly.extraction.narrowing import narrow
+from polyc.poly.extraction.ranges.narrowing import narrow
 from tests.vector.harness import array, i, j, k, loop, put
 
 SMALL = (DType.UINT8, DType.INT8, DType.UINT16, DType.INT16)

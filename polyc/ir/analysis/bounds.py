@@ -60,15 +60,17 @@ def hull(ranges: Iterable[Range]) -> Range:
 
 def value_range(expr: Expr, look_up: LookUp = lambda _: None) -> Range:
     """Bounds that the form of an integer expression shows. `look_up` may know those of some of its parts."""
-    return _ranges(look_up)(expr)
+    return ranges(look_up)(expr)
 
 
 def exact_range(operation: Op, look_up: LookUp = lambda _: None) -> Range:
     """Bounds on the result of an integer operation, if that did not wrap."""
-    return interval(operation.name, list(map(_ranges(look_up), operation.args)))
+    return interval(operation.name, list(map(ranges(look_up), operation.args)))
 
 
-def _ranges(look_up: LookUp) -> Callable[[Expr], Range]:
+def ranges(look_up: LookUp) -> Callable[[Expr], Range]:
+    """`value_range` for many expressions, which share the work."""
+
     @cache
     def of(expr: Expr) -> Range:
         if isinstance(expr, Const):
@@ -258,14 +260,14 @@ def split_extremum(form: Linear, atoms: Iterable[Expr]) -> tuple[str, list[Linea
             coefficient = form.terms[atom]
             rest = form - Linear({atom: coefficient})
             name = "max" if (atom.name == "max") == (coefficient > 0) else "min"
-            return name, [rest + linear(arg) * coefficient for arg in _operands(atom, atom.name)]
+            return name, [rest + linear(arg) * coefficient for arg in operands_of(atom, atom.name)]
     return None
 
 
-def _operands(expr: Expr, name: str) -> list[Expr]:
+def operands_of(expr: Expr, name: str) -> list[Expr]:
     """a, b and c, for min(min(a, b), c)."""
     if isinstance(expr, Op) and expr.name == name:
-        return [operand for arg in expr.args for operand in _operands(arg, name)]
+        return [operand for arg in expr.args for operand in operands_of(arg, name)]
     return [expr]
 
 

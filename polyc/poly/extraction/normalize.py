@@ -52,8 +52,10 @@ from polyc.poly.extraction.arrays.unused_work import without_unused_work
 from polyc.poly.extraction.flat_arrays import with_guessed_rows
 from polyc.poly.extraction.index_tables import without_index_tables
 from polyc.poly.extraction.masking import with_masked_products
-from polyc.poly.extraction.narrowing import narrow
+from polyc.poly.extraction.ranges.narrowing import narrow
+from polyc.poly.extraction.ranges.pruning import prune_checks
 from polyc.poly.extraction.restructuring.passes import restructured
+from polyc.poly.extraction.separation import with_separated_windows
 from polyc.poly.model.control import (
     conjuncts,
     escapes,
@@ -85,8 +87,11 @@ def respell(function: Function) -> Function:
         body = _region(inlined, known)
     body = restructured(replace(function, body=body), known, _region)
     body = with_guessed_rows(body, known, dict(function.estimates), _region)
-    body = narrow(with_narrow_positions(without_round_trips(body), set(names(replace(function, body=body)))))
-    return with_masked_products(without_unused_work(replace(function, body=body), known))
+    body = with_narrow_positions(without_round_trips(body), set(names(replace(function, body=body))))
+    function = without_unused_work(replace(function, body=narrow(prune_checks(body))), known)
+    if (separated := with_separated_windows(function)) != function:
+        function = simplify(separated)
+    return with_masked_products(function)
 
 
 def simplified(statement: Stmt, known: isl.Set) -> Stmt:

@@ -21,7 +21,7 @@ from polyc.poly.auto.search import Candidate, Search, SearchScope, heaviest
 from polyc.poly.cost.core import SHORT_LOOP
 from polyc.poly.cost.geometry import geometry
 from polyc.poly.cost.sizes import stride
-from polyc.poly.model.scop import Scop, is_private_axis
+from polyc.poly.model.scop import Access, Scop, is_private_axis
 from polyc.poly.plan import Plan
 from polyc.poly.tree import Leaf
 
@@ -69,11 +69,16 @@ def _with_channels(plan: Plan, scope: SearchScope) -> Plan | None:
         row[leaf.statement] = found[1] * pixel + found[0]
         counts.add(found[1])
     inside = [scop.statements[name] for name in row]
-    private = {a.memory for s in inside for a in s.accesses if any(map(is_private_axis, a.buffer.shape))}
+    private = {a.memory for s in inside for a in s.accesses if _has_private_pixels(a, scope.depth)}
     if len(counts) > 1 or any(private & other.touched for other in scop.statements.values() if other not in inside):
         return None
     name = f"{heaviest(plan).levels[scope.depth].name}_channels"
     return banded(rebase_windows(plan, scope.depth), scope.depth, [name], [row])
+
+
+def _has_private_pixels(access: Access, depth: int) -> bool:
+    """Is it a temporary with a subscript for the loop at this depth? One for a whole row is a plain array."""
+    return sum(map(is_private_axis, access.buffer.shape)) > depth
 
 
 def _channels(scop: Scop, leaf: Leaf, depth: int, pixel: Var) -> tuple[Var, int] | None:

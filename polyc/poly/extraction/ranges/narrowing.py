@@ -41,7 +41,7 @@ from polyc.ir import (
 from polyc.ir.algebra import linear
 from polyc.ir.analysis.bounds import Range, Scope, hull, value_range, within
 from polyc.ir.traversal import buffers_passed, buffers_read, children, find, map_body, map_children, nested, walk
-from polyc.poly.extraction.conversions import narrow_conversion
+from polyc.poly.extraction.ranges.conversions import narrow_conversion
 
 #: Unsigned comes first, as it divides most cheaply.
 _NARROW = (DType.UINT16, DType.INT16, DType.INT32)

@@ -1,0 +1,1 @@
+"""What the ranges of values allow: narrower types, and fewer checks."""

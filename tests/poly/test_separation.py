@@ -1,0 +1,110 @@
+"""Reductions over sliding windows fold each column once, and give the same values."""
+
+import numpy as np
+import pytest
+
+import polyc
+from polyc.ir import Function, build
+from polyc.ir.interpreter import interpret
+from polyc.ir.verifier import verify
+from polyc.poly.extraction.separation import with_separated_windows
+from tests.vector.harness import I32, arguments, array, copies, i, j, k, loop, m, n, put
+
+
+def dilate(image, out):
+    for y in range(out.shape[0]):
+        for x in range(out.shape[1]):
+            out[y, x] = image[max(y - 2, 0) : y + 3, max(x - 3, 0) : x + 2].max()
+
+
+def blur(image, out):
+    h, w = image.shape
+    for y in range(h):
+        for x in range(w):
+            total = 0
+            for a in range(-2, 3):
+                for b in range(-1, 4):
+                    total += int(image[min(max(y + a, 0), h - 1), (x - b) % w])
+            out[y, x] = total // 25
+
+
+def erode(image, out):
+    h, w, _ = image.shape
+    for y in range(h):
+        for x in range(w):
+            for c in range(3):
+                out[y, x, c] = 100
+                for b in range(-2, 3):
+                    for a in range(-2, 3):
+                        if 0 <= y + a < h and 0 <= x + b < w:
+                            out[y, x, c] = min(out[y, x, c], image[y + a, x + b, c])
+
+
+def in_place(image, out):
+    for y in range(len(image) - 4):
+        for x in range(image.shape[1] - 4):
+            out[y + 2, x + 2] = out[y : y + 5, x : x + 5].max() // 2
+
+
+def weighted(image, out):
+    for y in range(len(image) - 4):
+        for x in range(image.shape[1] - 4):
+            for a in range(5):
+                for b in range(5):
+                    out[y, x] = max(out[y, x], image[y + a, x + b] // image.dtype.type(b + 1))
+
+
+def pooled(image, out):
+    for y in range(len(image) - 4):
+        for x in range(image.shape[1] // 2 - 2):
+            out[y, x] = image[y : y + 5, 2 * x : 2 * x + 5].max()
+
+
+@pytest.mark.parametrize(
+    ("function", "dtype", "separates"),
+    [
+        *((dilate, dtype, True) for dtype in (np.uint8, np.float32)),
+        (blur, np.uint8, True),
+        (erode, np.int16, True),
+        *((function, np.uint8, False) for function in (in_place, weighted, pooled)),
+    ],
+)
+def test_windows(function, dtype, separates):
+    rng, compiled = np.random.default_rng(0), polyc.jit(function)
+    for size in ((7, 139), (6, 70), (5, 4), (1, 1)) if separates else ((7, 139),):
+        image = rng.integers(0, 128, (*size, 3) if function is erode else size).astype(dtype)
+        expected, actual = image.copy(), image.copy()
+        function(image, expected)
+        compiled(image, actual)
+        np.testing.assert_array_equal(actual, expected)
+        if size == (7, 139):
+            assert ("column" in compiled.kernel(image, actual).stages["normalize"]) == separates
+
+
+@pytest.mark.parametrize(("length", "width"), [(0, 5), (6, 0), (6, -2), (1, 1), (9, 4)])
+def test_empty_rows_and_windows_load_nothing(length, width):
+    size = build.where(build.lt(0, n) & build.lt(0, m), n + m - 1, 0)
+    x, y = array("x", 5, size, dtype=I32), array("y", n, dtype=I32)
+    window = loop(i, 0, 5, loop(k, 0, m, put(y[j], y[j] - x[i, j + k])))
+    function = Function("kernel", (n, m, x, y), (loop(j, 0, n, put(y[j], 1), window),), estimates=(("n", 100),))
+    separated = verify(with_separated_windows(function))
+    assert separated != function
+    expected = arguments(function, n=length, m=width)
+    actual = copies(expected)
+    interpret(function, expected)
+    interpret(separated, actual)
+    np.testing.assert_array_equal(actual[-1], expected[-1])
+
+
+def box(image, out):
+    for y in range(len(out)):
+        for x in range(out.shape[1]):
+            for a in range(5):
+                for b in range(5):
+                    out[y, x] += image[y + a, x + b]
+
+
+def test_a_strict_sum_keeps_its_order():
+    image, out = np.ones((9, 104)), np.zeros((5, 100))
+    assert "column" in polyc.jit(box).kernel(image, out).stages["normalize"]
+    assert "column" not in polyc.jit(box, strict=True).kernel(image, out).stages["normalize"]
