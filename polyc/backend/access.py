@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
 
@@ -95,11 +96,28 @@ def load_vector(pointer: Pointer, step: Value, lanes: int, mask: Mask | None) ->
         if mask:
             return pointer.writer.either(
                 mask.value.all(),
-                lambda: _load_and_shuffle(pointer, stride, lanes),
+                lambda: _load_and_shuffle(pointer, [stride * lane for lane in range(lanes)]),
                 lambda: _gather(pointer, step, lanes, mask),
             )
-        return _load_and_shuffle(pointer, stride, lanes)
+        return _load_and_shuffle(pointer, [stride * lane for lane in range(lanes)])
     return _gather(pointer, step, lanes, mask)
+
+
+def load_nearby(pointer: Pointer, offsets: Sequence[int]) -> Value:
+    """The elements at constant offsets. Byte shuffles stay within 16 bytes, so each such part is put together alone."""
+    half, is_odd = divmod(len(offsets), 2)
+    if len(offsets) * pointer.dtype.size <= _SHUFFLE_BYTES or pointer.dtype.size >= 4 or is_odd:
+        return _load_and_shuffle(pointer, offsets)
+    return load_nearby(pointer, offsets[:half]).shuffle(range(2 * half), load_nearby(pointer, offsets[half:]))
+
+
+def gather_words(pointer: Pointer, offsets: Value, lanes: int, mask: Mask | None) -> Value:
+    """Consecutive elements at each of the offsets, `lanes` in all, with one load for each offset."""
+    word, writer = SIGNED[lanes // offsets.lanes * pointer.stored.bits], pointer.writer
+    pointers = [replace(each, dtype=word) for each in _lane_pointers(pointer, offsets, offsets.lanes)]
+    words = _load_each(pointers, mask)
+    bits = f"bitcast {words} to {type_name(pointer.stored, lanes)}"
+    return pointer.from_memory(writer.value(bits, pointer.stored, lanes))
 
 
 def store_vector(pointer: Pointer, step: Value, value: Value, mask: Mask | None) -> None:
@@ -194,12 +212,12 @@ def _shuffles_pay(stride: int, lanes: int, dtype: DType) -> bool:
     return is_close or stride <= min(_WIDEST_SHUFFLED_STEP, lanes // 2)
 
 
-def _load_and_shuffle(pointer: Pointer, stride: int, lanes: int) -> Value:
+def _load_and_shuffle(pointer: Pointer, offsets: Sequence[int]) -> Value:
     """Cover the span with whole vectors. The last overlaps the one before, so nothing past the last lane is read."""
-    lowest, span = min(0, stride * (lanes - 1)), abs(stride) * (lanes - 1) + 1
-    width = max(lanes, min(_SHUFFLE_BYTES // pointer.dtype.size, 1 << span.bit_length() - 1))
+    lowest, span = min(offsets), max(offsets) - min(offsets) + 1
+    width = max(min(len(offsets), span), min(_SHUFFLE_BYTES // pointer.dtype.size, 1 << span.bit_length() - 1))
     starts = [min(start, span - width) for start in range(0, span, width)]
-    positions = [stride * lane - lowest for lane in range(lanes)]
+    positions = [offset - lowest for offset in offsets]
     picks = [position // width * width + position - starts[position // width] for position in positions]
     return shuffle([(pointer + (lowest + start)).load(width) for start in starts], picks)
 
@@ -221,10 +239,14 @@ def _gather(pointer: Pointer, step: Value, lanes: int, mask: Mask | None) -> Val
         addresses = writer.assign(f"getelementptr {type_name(pointer.stored)}, {pointer}, {offsets.resize(INDEX)}")
         intrinsic = f"llvm.masked.gather.{mangled(pointer.stored, lanes)}.v{lanes}p0"
         return _masked_read(pointer, intrinsic, f"<{lanes} x ptr> {addresses}", mask)
-    pointers = _lane_pointers(replace(pointer, dtype=pointer.stored), step, lanes)
+    return pointer.from_memory(_load_each(_lane_pointers(replace(pointer, dtype=pointer.stored), step, lanes), mask))
+
+
+def _load_each(pointers: list[Pointer], mask: Mask | None) -> Value:
+    writer = pointers[0].writer
     if mask:
         pointers = [each.only_if(mask.value.lane(lane), _zeros(writer)) for lane, each in enumerate(pointers)]
-    return pointer.from_memory(writer.vector([each.load() for each in pointers]))
+    return writer.vector([each.load() for each in pointers])
 
 
 def _scatter(pointer: Pointer, step: Value, value: Value, mask: Mask | None) -> None:

@@ -5,15 +5,16 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
-from polyc.backend.access import Mask, Pointer, load_vector
+from polyc.backend.access import Mask, Pointer, gather_words, load_nearby, load_vector
 from polyc.backend.arithmetic import contractible, operate, reduce_lanes
 from polyc.backend.conversions import cast
 from polyc.backend.dot_products import dot_product
-from polyc.backend.lanes import known_lanes, shuffle
+from polyc.backend.lanes import by_words, known_lanes, nearby_offsets, shuffle
 from polyc.backend.module import Module
-from polyc.backend.writer import Value, Writer
+from polyc.backend.writer import LIKELY, Value, Writer
 from polyc.errors import InternalError
 from polyc.ir import (
     INDEX,
@@ -155,6 +156,10 @@ class Expressions:
             case VectorLoad():
                 self._loads += 1
                 pointer = self.address(expr.buffer, expr.indices)
+                if expr.mask is None and (offsets := nearby_offsets(expr.step)):
+                    return load_nearby(pointer, offsets)
+                if words := by_words(expr):
+                    return gather_words(pointer, self.value(words[0]), expr.lanes, self.mask(words[1]))
                 return load_vector(pointer, self.step(expr.step), expr.lanes, self.mask(expr.mask))
             case Broadcast():
                 return self.value(expr.value).broadcast(expr.lanes)
@@ -168,7 +173,10 @@ class Expressions:
                 return reduce_lanes(expr.name, self.value(expr.value), self.module.mode)
             case Select():
                 condition = self.value(expr.condition)
-                return self.writer.either(condition, lambda: self._arm(expr.then), lambda: self._arm(expr.otherwise))
+                # A test of all lanes that spares a check nearly always holds.
+                hint = LIKELY if isinstance(expr.condition, Reduce) and isinstance(expr.otherwise, Guard) else ""
+                then, otherwise = partial(self._arm, expr.then), partial(self._arm, expr.otherwise)
+                return self.writer.either(condition, then, otherwise, hint)
             case Guard():
                 self.check(expr.condition, expr.fault)
                 return self.value(expr.value)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from polyc.backend.writer import Value
-from polyc.ir import Broadcast, Const, Expr, Iota, Op, Shuffle
+from polyc.ir import Broadcast, Const, Expr, Iota, Op, Shuffle, VectorLoad
 from polyc.ir.arithmetic import meaning
 
 _FOLDED = ("add", "sub", "mul", "neg", "eq", "ne", "lt", "le", "and", "or", "cast")
@@ -26,6 +26,32 @@ def shuffle(sources: Sequence[Value], picks: Sequence[int]) -> Value:
         blend = [place + len(picks) * (source is each) for place, (source, _) in enumerate(chosen)]
         result = result.shuffle(blend, moved)
     return result
+
+
+def by_words(load: VectorLoad) -> tuple[Expr, Expr | None] | None:
+    """Where groups of lanes each read consecutive elements, the offsets and the mask of the groups."""
+    match load.step:
+        case Op("add", (Shuffle((offsets,), owners), inside)) if offsets.lanes > 1:
+            width = load.lanes // offsets.lanes
+            is_word = width * load.dtype.size in (2, 4, 8)
+            if not is_word or owners != tuple(lane // width for lane in range(load.lanes)):
+                return None
+            if known_lanes(inside) != list(range(width)) * offsets.lanes:
+                return None
+            match load.mask:
+                case None:
+                    return offsets, None
+                case Shuffle((mask,), picks) if picks == owners and mask.lanes == offsets.lanes:
+                    return offsets, mask
+    return None
+
+
+def nearby_offsets(step: Expr) -> tuple[int, ...] | None:
+    """The offsets of a vector access, if they are picked from a short run of numbers."""
+    match step:
+        case Shuffle((Iota(),), picks) if len(picks) > 1:
+            return picks
+    return None
 
 
 def known_lanes(expr: Expr, depth: int = 8) -> list[int] | None:

@@ -52,7 +52,7 @@ def vectorize(function: Function, machine: Machine) -> Function:
     body = _each_loop(body, partial(skip_idle_blocks, out))
     body = _each_innermost(body, partial(reuse_across_iterations, out))
     body = _each_innermost(body, lambda loop: (prefetch_long_strides(out, loop),))
-    body = interleave_stores(body)
+    body = interleave_stores(out, body)
     body = shorten_subscript_checks(body)
     return replace(function, body=_rename_copied_buffers(out, body))
 

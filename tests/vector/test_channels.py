@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import polyc
-from polyc.ir import Function, VectorStore, build
+from polyc.ir import Function, Let, Var, VectorLoad, VectorStore, build
 from polyc.ir.traversal import find
-from tests.vector.harness import AVX2, AVX512, array, check, j, loop, n, put
+from tests.vector.harness import AVX2, AVX512, F64, array, check, j, loop, n, put
 
 
 def steps(function):
@@ -37,6 +37,34 @@ x, y = array("x", n), array("y", n, 3)
 )
 def test_other_stores_stay_apart(stores):
     assert steps(check(Function("kernel", (n, x, y), (loop(j, 0, n, *stores, lanes=4),)), n=13)) == {build.const(3)}
+
+
+@pytest.mark.parametrize(("source", "step"), [(x[j], 1), (y[j, 0], 3)], ids=["apart", "reading a channel"])
+def test_channels_wait_for_one_another(source, step):
+    t = Var("t", F64)
+    body = loop(j, 0, n, *(Let(t, source + c, (put(y[j, c], t * t),)) for c in range(3)), lanes=4)
+    assert steps(check(Function("kernel", (n, x, y), (body,)), n=13)) == {build.const(step)}
+
+
+@pytest.mark.parametrize("machine", [AVX2, AVX512])
+def test_one_formula_for_all_channels_leaves_them_interleaved(machine):
+    wide = array("wide", 2 * n, 3)
+    stores = (put(y[j, c], wide[2 * j, c] * c + wide[2 * j + 1, c]) for c in range(3))
+    result = check(Function("kernel", (n, wide, y), (loop(j, 0, n, *stores, lanes=4),)), machine, n=13)
+    assert {load.step.lanes for load in find(result, VectorLoad) if load.mask is None} == {4}
+
+
+def halve(image, out):
+    out[:] = image[::2] // 2 + image[1::2] // 2
+
+
+@pytest.mark.parametrize(("dtype", "channels"), [(np.uint8, 3), (np.uint8, 4), (np.int16, 3), (np.float32, 2)])
+def test_halving_in_machine_code(dtype, channels):
+    image = np.random.default_rng(0).integers(0, 256, (1006, channels)).astype(dtype)
+    expected, actual = np.zeros((2, 503, channels), dtype)
+    halve(image, expected)
+    polyc.jit(halve)(image, actual)
+    np.testing.assert_array_equal(actual, expected)
 
 
 def mix(image, out):

@@ -27,13 +27,15 @@ from polyc.ir import (
     build,
 )
 from polyc.ir.algebra import linear
-from polyc.ir.traversal import free_vars, is_pure, substitute
+from polyc.ir.traversal import find, free_vars, is_pure, substitute
 from polyc.vector.analysis.effects import unconditional_loads
 from polyc.vector.analysis.indices import constant, divisor_of, is_moderate, residue
 from polyc.vector.analysis.references import Reference
 from polyc.vector.emitter import Unvectorizable
 from polyc.vector.lanes.borders import interior_load
 from polyc.vector.lanes.masks import Mask, lanes_below, splat
+from polyc.vector.lanes.words import Spans, from_pixels, from_words
+from polyc.vector.scalar.conversions import converted_float, plain_conversion
 from polyc.vector.scalar.subscripts import plain_subscript
 
 
@@ -82,6 +84,10 @@ class Lanes:
     touched: Mapping[Load, Mask] = field(default_factory=dict)
     #: For each block around this point, the register that says which lanes have not left it.
     inside: Mapping[str, Load] = field(default_factory=dict)
+    #: The elements around some loads that exist in every active lane.
+    spans: Spans = field(default_factory=dict)
+    #: True for code that runs only after a quick test has failed, and is not worth more such tests.
+    is_rare: bool = False
     _known: dict[Expr, Value] = field(default_factory=dict, init=False)
 
     @property
@@ -138,6 +144,9 @@ class Lanes:
         steps = Iota(self.count, dtype)
         return first + (steps if value.stride == build.ONE else steps * stride)
 
+    def is_gather(self, load: Load) -> bool:
+        return any(isinstance(position, Expr) and position.lanes > 1 for position in map(self.value, load.indices))
+
     def address(self, target: Load) -> VectorAddress:
         buffer, positions = target.buffer, [self.value(index) for index in target.indices]
         if buffer in self.private:
@@ -146,7 +155,7 @@ class Lanes:
         indices: list[Expr] = []
         step: Expr = build.ZERO
         scattered: list[Expr] = []
-        for position, stride in zip(positions, build.strides(buffer)):
+        for index, position, stride in zip((*target.indices, build.ZERO), positions, build.strides(buffer)):
             assert not isinstance(position, Mask)
             if isinstance(position, Ramp):
                 indices.append(position.first)
@@ -154,7 +163,10 @@ class Lanes:
             elif position.lanes == 1:
                 indices.append(position)
             else:
-                indices.append(build.ZERO)
+                # The constant stays out of the lanes, so that neighbouring gathers share their offsets.
+                shift = linear(index).constant if is_moderate(index) else 0
+                position = self.vector(index - shift) if shift else position
+                indices.append(Const(shift))
                 scattered.append(position if stride == build.ONE else position * splat(stride, self.count))
         if scattered and (address := self._even_address(target)):
             return address
@@ -203,7 +215,10 @@ class Lanes:
             interior, conditions = interior_load(load, lambda expr: not is_uniform(self.value(expr)))
             if conditions and self.address(interior).step.lanes == 1 and mask is self.mask:
                 return build.select(build.all_of(map(self.holds, conditions)), self.vector(interior), vector)
-        return vector
+        span = self.spans.get(load) if load.buffer not in self.private and mask is self.mask else None
+        if span and address.step.lanes > 1:
+            return from_words(vector, span)
+        return from_pixels(vector, span) if span and operand is None and address.step == Const(len(span)) else vector
 
     def _is_padded(self, load: Load) -> bool:
         """Do all lanes lie in one row of a panel, `buffer[..., j % width]`, so that all are in bounds if one is?"""
@@ -239,6 +254,8 @@ class Lanes:
         return true.all() if self.mask.is_full else ~(self.mask & ~true).any()
 
     def _guard(self, guard: Guard) -> Value:
+        if not self.is_rare and (converted := self._conversion(guard)):
+            return converted
         safe, value = self.holds(guard.condition), self.value(guard.value)
         if isinstance(value, Ramp) and is_pure(value.stride):
             return Ramp(build.guard(safe, value.first, guard.fault), value.stride)
@@ -247,6 +264,18 @@ class Lanes:
             position, is_plain = plain
             return build.select(self.holds(is_plain), self.vector(position), checked)
         return checked
+
+    def _conversion(self, guard: Guard) -> Expr | None:
+        """One test of a float stands for all the checks of its conversion. They run only if it fails."""
+        source = converted_float(guard)
+        if source is None or is_uniform(self.value(source)):
+            return None
+        number = Var("%number", source.dtype)
+        checked = substitute(guard, {source: number})
+        if len(find(checked, Guard)) < 2 or not (plain := plain_conversion(checked, number)):
+            return None
+        lanes = replace(self.binding(number, self.value(source)), is_rare=True)
+        return build.select(lanes.holds(plain[1]), lanes.vector(plain[0]), lanes.vector(checked))
 
     def _operation(self, op: Op) -> Value:
         values = [self.value(arg) for arg in op.args]

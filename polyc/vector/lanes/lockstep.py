@@ -53,6 +53,7 @@ from polyc.vector.lanes.divergence import Gang, any_active, known_active
 from polyc.vector.lanes.expressions import Lanes, Ramp, Value, is_uniform
 from polyc.vector.lanes.masks import Mask
 from polyc.vector.lanes.stores import is_blended, write_store
+from polyc.vector.lanes.words import spans_ahead
 
 #: A body of up to this many instructions is worth writing twice, if one copy then needs no mask.
 _SMALL_BODY = 24
@@ -67,6 +68,9 @@ def write_body(out: Emitter, body: Body, gang: Gang) -> None:
     """
     for position, statement in enumerate(body):
         out.location = statement.location
+        spans = spans_ahead(body[position:], gang[0].spans, out.exact_shapes, gang[0].is_gather)
+        if spans is not gang[0].spans:
+            gang = [replace(lanes, spans=spans) for lanes in gang]
         out.emit(*out.collect(partial(_write, out, statement, gang)))
         if gang[0].inside and (rest := body[position + 1 :]) and (labels := labels_left(statement)):
             out.emit(*out.collect(partial(_write_rest, out, rest, labels, gang)))
