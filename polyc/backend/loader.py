@@ -20,6 +20,7 @@ from polyc.backend.target import host, target_machine
 from polyc.errors import InternalError
 from polyc.ir import Buffer, Fault, Status, Var
 from polyc.ir.faults import exception_for
+from polyc.ir.heap import HeapBuffer
 
 _library_numbers = count()
 _startup = threading.Lock()
@@ -89,6 +90,8 @@ def pack_slots(params: Sequence[Buffer | Var], args: Sequence[Any]) -> np.ndarra
     """The slots for these arguments. The caller keeps the arrays alive."""
     slots = np.zeros(len(params), np.uint64)
     for position, (param, arg) in enumerate(zip(params, args, strict=True)):
+        if isinstance(param, HeapBuffer):  # Its handles count from address 0.
+            continue
         if isinstance(param, Buffer):
             slots[position] = arg.ctypes.data
         else:

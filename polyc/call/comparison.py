@@ -11,7 +11,7 @@ import numpy as np
 from polyc.call.contract import Contract
 from polyc.call.operands import arrays_in, copy_operands
 from polyc.errors import MismatchError, PolycError, ShapeError
-from polyc.frontend.arguments import Handle
+from polyc.frontend.arguments import Handle, container_type, value_at
 from polyc.frontend.generators import Opening, rewinding
 from polyc.ir import External, PythonRoutine
 from polyc.ir.traversal import find
@@ -37,7 +37,8 @@ def check(contract: Contract, operands: Sequence[Any], kernel: Call, reference: 
     if found.error or expected.error:
         problems = [] if _same_error(found.error, expected.error) else [_errors(found, expected, reference_name)]
     else:
-        narrowest = min([_float_bytes(array.dtype) or 8 for array in expected.arrays.values()], default=8)
+        dtypes = [array.dtype for array in expected.arrays.values() if isinstance(array, np.ndarray)]
+        narrowest = min([_float_bytes(dtype) or 8 for dtype in dtypes], default=8)
         comparison = _Comparison(reference_name, narrowest)
         problems = list(comparison.differences("result", found.result, expected.result))
         for name, array in found.arrays.items():
@@ -75,6 +76,7 @@ def sparing_captured(contract: Contract, operands: Sequence[Any]) -> Iterator[di
 def _outcome(contract: Contract, operands: Sequence[Any], call: Call) -> _Outcome:
     copies = copy_operands(operands)
     arrays = {contract.name(path): array for path, array in arrays_in(copies)}
+    arrays |= {contract.name(path): value_at(copies, path) for path, _ in contract.translation.containers}
     with sparing_captured(contract, operands) as captured, np.errstate(all="ignore"):
         try:
             result = call(copies)
@@ -107,7 +109,10 @@ class _Comparison(NamedTuple):
 
     def differences(self, name: str, found: Any, expected: Any) -> Iterator[str]:
         numeric = np.ndarray | np.generic | int | float | complex
-        if isinstance(expected, tuple | list) and isinstance(found, tuple | list) and len(found) == len(expected):
+        found, expected = (kind(x) if (kind := container_type(type(x))) else x for x in (found, expected))
+        if isinstance(found, dict) and isinstance(expected, dict):
+            yield from self.differences(f"{name}.items()", list(found.items()), list(expected.items()))
+        elif isinstance(expected, tuple | list) and isinstance(found, tuple | list) and len(found) == len(expected):
             for position, pair in enumerate(zip(found, expected)):
                 yield from self.differences(f"{name}[{position}]", *pair)
         elif isinstance(found, numeric) and isinstance(expected, numeric):

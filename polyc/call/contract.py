@@ -14,10 +14,12 @@ from polyc.call.operands import ARRAY_TYPES, address, overlap
 from polyc.call.preconditions import Precondition, PythonCall
 from polyc.errors import PolycError, ShapeError, UnsupportedError
 from polyc.frontend.arguments import container_of, describe, layout_of, value_at
+from polyc.frontend.forms import fits
 from polyc.frontend.interface import (
     Argument,
     ArrayArgument,
     ConstantArgument,
+    ContainerArgument,
     Lookup,
     Path,
     ScalarArgument,
@@ -41,9 +43,11 @@ class Contract:
         pairs = list(zip(function.params, translation.sources))
         self.arrays = {path: leaf for path, leaf in leaves(translation.arguments) if isinstance(leaf, ArrayArgument)}
         self.buffers = {source.path: p for p, source in pairs if isinstance(p, Buffer) and source.kind == "data"}
-        self.variables = [(param, source) for param, source in pairs if isinstance(param, Var)]
-        stored = buffers_written(function.body)
-        self.written = [path for path, buffer in self.buffers.items() if buffer in stored]
+        self.variables = [
+            (param, source) for param, source in pairs if isinstance(param, Var) and source.kind != "handle"
+        ]
+        self.stored = buffers_written(function.body)
+        self.written = [path for path, buffer in self.buffers.items() if buffer in self.stored]
         self.aliases = {path: array.same_as for path, array in self.arrays.items() if array.same_as is not None}
 
     def name(self, path: Path) -> str:
@@ -121,6 +125,10 @@ class Contract:
                     return self._wrong_type(argument, value, path)
                 errors = (self._misfit(item, value[at], (*path, at), call) for at, item in enumerate(items))
                 return next(filter(None, errors), None)
+            case ContainerArgument():
+                found = describe(value, self.name(path))
+                if not isinstance(found, ContainerArgument) or not fits(found.form, argument.form):
+                    return self._wrong_type(argument, value, path)
             case ConstantArgument():
                 if not same_value(value, argument.value):
                     return self._wrong_type(argument, value, path)
@@ -236,6 +244,8 @@ def _summary(argument: Argument) -> str:
             return f"a Python {names[argument.dtype.kind]}"
         case ScalarArgument():
             return f"a NumPy {numpy_dtype(argument.dtype, argument.is_complex)}"
+        case ContainerArgument():
+            return f"a {argument.form}"
         case TupleArgument():
             return f"a tuple of {len(argument.items)}"
     return repr(argument.value)

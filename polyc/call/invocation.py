@@ -11,7 +11,9 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from polyc.call.contract import Contract
-from polyc.call.operands import address, overlap, with_arrays
+from polyc.call.heap import Heap
+from polyc.call.marshalling import Marshal
+from polyc.call.operands import address, any_overlap, overlap, view_of, with_arrays
 from polyc.errors import UnsupportedError
 from polyc.frontend.arguments import value_at
 from polyc.frontend.interface import (
@@ -22,17 +24,22 @@ from polyc.frontend.interface import (
     Path,
     Result,
     ScalarResult,
+    StoredResult,
     TupleResult,
     ViewResult,
     numpy_dtype,
     results_in,
 )
 from polyc.ir import Buffer, Expr, Load, Var, build
+from polyc.ir.heap import HeapBuffer
 from polyc.ir.interpreter import evaluator
 from polyc.ir.traversal import rewrite
 
 #: Runs a function on its parameters: native code, or the interpreter.
 Runner = Callable[[list[Any]], None]
+
+#: The key in a call's environment for its `Marshal`.
+_MARSHAL = "$marshal"
 
 #: Lets the default filter show each warning once.
 _warned: dict[Any, Any] = {}
@@ -53,8 +60,55 @@ class Invoker:
         for param, source in zip(self._translation.function.params, self._translation.sources):
             if isinstance(param, Buffer) and source.kind == "data":
                 env[param.name] = _as_reals(value_at(passed, source.path))
-            elif isinstance(param, Buffer):
+            elif isinstance(param, Buffer) and source.kind == "output":
                 env[param.name] = np.empty([self._evaluator(extent)(env) for extent in param.shape], param.dtype.numpy)
+        if not self._translation.uses_heap:
+            return self._finish(run, env, operands, originals, copies)
+        heap = Heap()
+        try:
+            marshal = env[_MARSHAL] = self._load_heap(heap, env, operands, originals)
+            result = self._finish(run, env, operands, originals, copies)
+            marshal.write_back()
+            return result
+        finally:
+            heap.release()
+
+    def _load_heap(self, heap: Heap, env: dict[str, Any], operands: Sequence[Any], originals: Sequence[Any]) -> Marshal:
+        """Gives `env` the parameters that refer to the heap."""
+        contract, translation = self._contract, self._translation
+        arrays = {buffer: (env[buffer.name], value_at(originals, path)) for path, buffer in contract.buffers.items()}
+        marshal, forms = Marshal(heap, arrays), dict(translation.containers)
+        handles = dict(zip(forms, marshal.store([(value_at(operands, path), form) for path, form in forms.items()])))
+        for param, source in zip(translation.function.params, translation.sources):
+            if source.kind == "handle":
+                env[param.name] = handles[source.path]
+            elif source.kind == "heap":
+                env[param.name] = heap.bytes_of if isinstance(param, HeapBuffer) else heap.state
+        groups = marshal.passed_arrays | {buffer: [array] for buffer, (array, _) in arrays.items()}
+        for buffer, own in marshal.passed_arrays.items():
+            is_written = buffer in contract.stored
+            if is_written and not all(array.flags.writeable for array in own):
+                raise ValueError(f"{translation.function.name} may write to a read-only array in a container")
+            rivals = [
+                x
+                for other in groups
+                if other != buffer and (is_written or other in contract.stored)
+                for x in groups[other]
+            ]
+            if any_overlap(own, rivals):
+                raise UnsupportedError(
+                    "an array in a container overlaps another argument, and one is written; pass a copy"
+                )
+        return marshal
+
+    def _finish(
+        self,
+        run: Runner,
+        env: dict[str, Any],
+        operands: Sequence[Any],
+        originals: Sequence[Any],
+        copies: dict[Path, Any],
+    ) -> Any:
         run([env[param.name] for param in self._translation.function.params])
         for path in copies.keys() & self._contract.written:
             value_at(operands, path)[...] = copies[path]
@@ -91,6 +145,8 @@ class Invoker:
                 return array.item() if result.weak else array[()]
             case ViewResult():
                 return self._view(result, env)
+            case StoredResult():
+                return env[_MARSHAL].load(result.form, env[result.buffer.name])
             case TupleResult():
                 items = [self._result(item, env, originals) for item in result.items]
                 return items if result.as_list else tuple(items)
@@ -104,7 +160,7 @@ class Invoker:
         strides = tuple(size * self._after_call(stride, env) for stride in view.strides)
         dtype = numpy_dtype(view.buffer.dtype, view.is_complex)
         start = address(base) + (size * self._after_call(view.offset, env) if all(shape) else 0)
-        return np.asarray(_Window(base, start, shape, strides, dtype.itemsize)).view(dtype)
+        return view_of(base, start, shape, strides, dtype)
 
     def _after_call(self, expr: Expr, env: dict[str, Any]) -> int:
         """The value of an expression that may load what the kernel has written."""
@@ -125,15 +181,6 @@ def warn_of(overflow: Overflow) -> None:
         raise FloatingPointError(f"{overflow.message} ({location})")
     if policy != "ignore":
         warnings.warn_explicit(overflow.message, RuntimeWarning, location.file, location.line, registry=_warned)
-
-
-class _Window:
-    """Any strided part of an array's memory, in the form that NumPy makes a view of. It keeps the array alive."""
-
-    def __init__(self, base: np.ndarray, start: int, shape: tuple, strides: tuple, itemsize: int) -> None:
-        self.base = base
-        data = (start, not base.flags.writeable)
-        self.__array_interface__ = dict(version=3, data=data, shape=shape, strides=strides, typestr=f"V{itemsize}")
 
 
 def _as_reals(array: np.ndarray) -> np.ndarray:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from array import ArrayType
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import combinations
 from mmap import mmap
@@ -13,7 +13,7 @@ import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
 from polyc.errors import UnsupportedError
-from polyc.frontend.arguments import WEAK_TYPES, Handle, Items, container_of, describe, map_leaves
+from polyc.frontend.arguments import WEAK_TYPES, Handle, Items, container_of, container_type, describe, map_leaves
 from polyc.frontend.generators import GENERATOR_TYPES
 from polyc.frontend.interface import Argument, ArrayArgument, Path
 from polyc.ir import INDEX
@@ -34,7 +34,7 @@ def _as_operand(value: Any, name: str) -> Any:
     kind = type(value)
     if kind is int and not INDEX.limits[0] <= value <= INDEX.limits[1]:
         raise OverflowError(f"{name} does not fit in 64 bits")
-    if kind in ARRAY_TYPES or kind in WEAK_TYPES or isinstance(value, np.generic | type):
+    if kind in ARRAY_TYPES or kind in WEAK_TYPES or isinstance(value, np.generic | type) or container_type(kind):
         return value
     if kind in GENERATOR_TYPES:
         return Handle.to(value)
@@ -77,9 +77,35 @@ def address(array: np.ndarray) -> int:
     return array.__array_interface__["data"][0]
 
 
+def view_of(base: np.ndarray, start: int, shape: tuple, strides: tuple, dtype: np.dtype) -> np.ndarray:
+    """The part of the array's memory from the address `start` on."""
+    return np.asarray(_Window(base, start, shape, strides, dtype.itemsize)).view(dtype)
+
+
+class _Window:
+    """Any strided part of an array's memory, in the form that NumPy makes a view of. It keeps the array alive."""
+
+    def __init__(self, base: np.ndarray, start: int, shape: tuple, strides: tuple, itemsize: int) -> None:
+        self.base = base
+        data = (start, not base.flags.writeable)
+        self.__array_interface__ = dict(version=3, data=data, shape=shape, strides=strides, typestr=f"V{itemsize}")
+
+
 def overlap(first: np.ndarray, second: np.ndarray) -> bool:
     """May they share an element? Interleaved views, such as two columns of a matrix, do not."""
     return np.may_share_memory(first, second, _OVERLAP_EFFORT)  # type: ignore[arg-type]
+
+
+def any_overlap(firsts: Sequence[np.ndarray], seconds: Sequence[np.ndarray]) -> bool:
+    """May one of the first share an element with one of the second?"""
+    if not firsts or not seconds:
+        return False
+    lows, highs = np.array([byte_bounds(array) for array in firsts]).T
+    for second in seconds:
+        low, high = byte_bounds(second)
+        if any(overlap(firsts[number], second) for number in np.flatnonzero((lows < high) & (low < highs))):
+            return True
+    return False
 
 
 def same_elements(first: np.ndarray, second: np.ndarray) -> bool:
@@ -119,8 +145,12 @@ def mark_overlaps(arguments: Sequence[Argument], values: Sequence[Any]) -> tuple
 
 
 def copy_operands(values: Sequence[Any]) -> tuple[Any, ...]:
-    """Copies with the same strides, alignment, writability and overlaps. A handle gives way to its object."""
-    arrays = dict(arrays_in(values))
+    """Copies with the same strides, alignment, writability and overlaps, also of what containers hold.
+
+    A handle gives way to its object.
+    """
+    values = _with_copies(tuple(values), {})  # A typed list would make a new object each time an item is read.
+    arrays = {(number,): array for number, array in enumerate(_all_arrays(values))}
     copies: dict[int, np.ndarray] = {}
     for group in overlap_groups(arrays):
         bounds = [byte_bounds(arrays[path]) for path in group]
@@ -134,4 +164,22 @@ def copy_operands(values: Sequence[Any]) -> tuple[Any, ...]:
             container = container_of(array)
             copies[id(array)] = Items.of(copy, container) if container else copy
     copies |= {id(array): array.owner for array in arrays.values() if isinstance(array, Handle)}
-    return with_arrays(values, {path: copies[id(array)] for path, array in arrays.items()})
+    return tuple(_with_copies(value, copies) for value in values)
+
+
+def _all_arrays(values: Iterable[Any]) -> Iterator[np.ndarray]:
+    for value in values:
+        if isinstance(value, np.ndarray):
+            yield value
+        elif (kind := container_type(type(value))) or isinstance(value, tuple):
+            yield from _all_arrays(value.values() if kind is dict else value)
+
+
+def _with_copies(value: Any, copies: dict[int, Any]) -> Any:
+    """`copies` has those of the arrays, by the identity of the originals, and gains those of the containers."""
+    kind = container_type(type(value))
+    if isinstance(value, tuple):
+        return getattr(type(value), "_make", tuple)(_with_copies(item, copies) for item in value)
+    if kind and id(value) not in copies:
+        copies[id(value)] = kind(_with_copies(item, copies) for item in (value.items() if kind is dict else value))
+    return copies.get(id(value), value)

@@ -151,6 +151,9 @@ class _Routing:
     def __init__(
         self, translation: Translation, signature: Signature | None, examples: Mapping[Var, Const], constants: Constants
     ) -> None:
+        if translation.uses_heap:
+            cause = "a list, a dict, a set, or an array that lasts for as long as data decide, cannot be exported"
+            raise UnsupportedError(cause, translation.function.location)
         self._translation = translation
         self._constants = constants
         self._signature = signature

@@ -4,22 +4,38 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import reduce
 from types import EllipsisType, ModuleType, NoneType
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from polyc.errors import UnsupportedError
+from polyc.frontend.forms import (
+    ArrayForm,
+    ComplexForm,
+    ConstantForm,
+    ContainerForm,
+    Form,
+    Home,
+    Mismatch,
+    NumberForm,
+    ScalarType,
+    TupleForm,
+    join,
+    passed_arrays,
+)
 from polyc.frontend.interface import (
     Argument,
     ArrayArgument,
     ConstantArgument,
+    ContainerArgument,
     Layout,
     Path,
     ScalarArgument,
     TupleArgument,
 )
-from polyc.ir import BOOL, INDEX, DType
+from polyc.ir import BOOL, INDEX, DType, build
 
 WEAK_TYPES = {bool: BOOL, int: INDEX, float: DType.FLOAT64, complex: DType.FLOAT64}
 _CONSTANT_TYPES = (NoneType, EllipsisType, str, bytes, range, np.dtype, ModuleType)
@@ -79,8 +95,63 @@ def describe(value: Any, name: str = "an argument") -> Argument:
         return ScalarArgument(dtype, value.item(), weak=False, is_complex=is_complex)
     if isinstance(value, tuple):
         return TupleArgument(tuple(describe(item, f"{name}[{position}]") for position, item in enumerate(value)))
-    advice = "; pass np.array(...) or a tuple" if isinstance(value, list) else ""
-    raise UnsupportedError(f"{name} is a {type(value).__name__}, which polyc cannot take{advice}")
+    if container_type(type(value)):
+        try:
+            form = _form_of([value], name)
+        except Mismatch as mismatch:
+            raise UnsupportedError(f"{name} holds both {mismatch}; pass a tuple") from None
+        assert isinstance(form, ContainerForm)
+        return ContainerArgument(form)
+    raise UnsupportedError(f"{name} is a {type(value).__name__}, which polyc cannot take")
+
+
+def container_type(kind: Any) -> type | None:
+    """`list`, `dict` or `set`, for these and for Numba's typed containers."""
+    if kind is list or kind is dict or kind is set:
+        return kind
+    is_numbas = isinstance(kind, type) and kind.__module__.startswith("numba.typed")
+    return {"List": list, "Dict": dict}.get(kind.__name__) if is_numbas else None
+
+
+def rows_of(container: Any) -> list[Any]:
+    """The items of a list, a dict or a set, as the heap holds them."""
+    kind = container_type(type(container))
+    if kind is list:
+        return list(container)
+    return [(True, *pair) for pair in (container if kind is dict else dict.fromkeys(container)).items()]
+
+
+def _form_of(values: Sequence[Any], name: str) -> Form | None:
+    """The least that holds all of these, which are in the container `name`."""
+    kinds = set(map(type, values))
+    if len(kinds) != 1:
+        return reduce(join, (_form_of([x for x in values if type(x) is kind], name) for kind in kinds), None)
+    (kind,), first = kinds, values[0]
+    if container := container_type(kind):
+        rows = [row for value in values for row in rows_of(value)]
+        return ContainerForm(container, _form_of(rows, name))
+    if issubclass(kind, tuple):
+        if len(lengths := set(map(len, values))) > 1:
+            raise UnsupportedError(f"{name} holds tuples of {min(lengths)} and of {max(lengths)} items")
+        return TupleForm(tuple(cast(Form, _form_of(column, name)) for column in zip(*values)), kind)
+    if kind in (np.ndarray, np.memmap):
+        layouts = {(x.dtype, x.ndim, x.ndim > 0 and x.strides[-1] == x.itemsize, x.flags.c_contiguous) for x in values}
+        return reduce(join, (_passed_form(*layout, name) for layout in layouts), None)
+    if kind in (NoneType, str):
+        return reduce(join, map(ConstantForm, set(values)), None)
+    scalar = describe(first, f"an item of {name}") if kind in WEAK_TYPES or issubclass(kind, np.generic) else None
+    if not isinstance(scalar, ScalarArgument):
+        raise UnsupportedError(f"{name} holds a {kind.__name__}, which polyc cannot take in a container")
+    part = NumberForm((ScalarType(scalar.dtype, scalar.weak),))
+    return ComplexForm(part, part) if scalar.is_complex else part
+
+
+def _passed_form(dtype: np.dtype, rank: int, has_rows: bool, c_order: bool, name: str) -> Form:
+    real, is_complex = element_type(dtype, f"an item of {name}")
+    steps = (*[None] * (rank - has_rows), *[build.const(1 + is_complex)] * has_rows)
+    home = Home(passed_arrays(real), (*[build.ZERO] * (1 + rank), None, *steps))
+    part = ArrayForm(real, (None,) * rank, (home,), c_order)
+    return ComplexForm(part, part) if is_complex else part
 
 
 def element_type(dtype: np.dtype, name: str) -> tuple[DType, bool]:

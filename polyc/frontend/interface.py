@@ -16,6 +16,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from polyc.frontend.forms import ContainerForm, Form
 from polyc.ir import Buffer, DType, Expr, Function
 from polyc.source import Location
 
@@ -87,7 +88,14 @@ class ConstantArgument:
     value: Any
 
 
-Argument = ArrayArgument | ScalarArgument | TupleArgument | ConstantArgument
+@dataclass(frozen=True)
+class ContainerArgument:
+    """A list, a dict or a set. It is copied to the heap for the call, and back if the code may have changed it."""
+
+    form: ContainerForm
+
+
+Argument = ArrayArgument | ScalarArgument | TupleArgument | ConstantArgument | ContainerArgument
 
 
 def leaves(arguments: Sequence[Argument], prefix: Path = ()) -> Iterator[tuple[Path, Argument]]:
@@ -113,9 +121,10 @@ class Source(NamedTuple):
     - "value": the scalar at `path`, or if it is complex its real (`index` 0) or imaginary (1) part.
     - "output": a new, uninitialized array in C order, of the buffer's shape, which depends on scalar parameters
       alone. A negative extent raises ValueError.
+    - "heap": the state of a new heap, or a `HeapBuffer`. "handle": that of the container at `path`, on that heap.
     """
 
-    kind: Literal["data", "extent", "stride", "value", "output"]
+    kind: Literal["data", "extent", "stride", "value", "output", "heap", "handle"]
     path: Path = ()
     index: int = 0  # type: ignore[assignment]
 
@@ -167,6 +176,14 @@ class ViewResult:
 
 
 @dataclass(frozen=True)
+class StoredResult:
+    """An array or a container on the heap, whose columns are in an int64 output."""
+
+    buffer: Buffer
+    form: Form
+
+
+@dataclass(frozen=True)
 class TupleResult:
     items: tuple[Result, ...]
     as_list: bool = False
@@ -180,7 +197,16 @@ class ChoiceResult:
     options: tuple[Result, ...]
 
 
-Result = ConstantResult | ArgumentResult | ScalarResult | ArrayResult | ViewResult | TupleResult | ChoiceResult
+Result = (
+    ConstantResult
+    | ArgumentResult
+    | ScalarResult
+    | ArrayResult
+    | ViewResult
+    | StoredResult
+    | TupleResult
+    | ChoiceResult
+)
 
 
 def results_in(result: Result) -> Iterator[Result]:
@@ -270,3 +296,9 @@ class Translation:
     lookups: tuple[Lookup, ...] = ()
     py_func: Any = None
     overflows: tuple[Overflow, ...] = ()
+    #: The form in which the code takes each container among the arguments.
+    containers: tuple[tuple[Path, ContainerForm], ...] = ()
+
+    @property
+    def uses_heap(self) -> bool:
+        return any(source.kind in ("heap", "handle") for source in self.sources)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -75,6 +75,18 @@ class Parameters:
             example = argument.value.imag if part else argument.value.real
             self._examples[var] = build.const(example, argument.dtype)
         return self._by_source[source]
+
+    def handle(self, path: Path) -> Var:
+        """That of a container among the arguments."""
+        self._add(var := Var(self._fresh(self._stem(path))), Source("handle", path))
+        return var
+
+    def use_heap(self, buffers: Iterable[Buffer]) -> None:
+        self._params.update(dict.fromkeys(buffers, Source("heap")))
+
+    def is_captured(self, buffer: Buffer) -> bool:
+        source = self._params.get(buffer, Source("output"))
+        return source.kind == "data" and source.path[0] >= len(self._arguments) - len(self._captured)
 
     def size(self, path: Path) -> Expr:
         """An integer argument that is used as a size: a constant, unless the driver has asked to keep it symbolic."""

@@ -12,6 +12,7 @@ from functools import reduce
 from itertools import product
 from math import prod
 from operator import itemgetter, mul
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,7 @@ from polyc.ir.expr import Address, Broadcast, Buffer, Guard, Iota, Load, Reduce,
 from polyc.ir.external.calling import call_native, call_python
 from polyc.ir.external.nodes import External, Window
 from polyc.ir.faults import exception_for
+from polyc.ir.heap import HANDLE_BYTES, HeapBuffer
 from polyc.ir.stmt import (
     Allocate,
     Block,
@@ -54,13 +56,16 @@ Closure = Callable[[Environment], Any]
 def interpret(function: Function, args: Sequence[Any]) -> None:
     """Run a function on arrays and numbers, given in the order of its parameters.
 
+    For a `HeapBuffer`, pass a function that gives the bytes of the block with a handle.
     A fault raises its Python exception. An access out of bounds, which valid IR never makes, raises InternalError.
     """
     if len(args) != len(function.params):
         raise InternalError(f"{function.name} takes {len(function.params)} arguments, not {len(args)}")
     pairs = list(zip(function.params, args))
     env: Environment = {param.name: param.dtype.normalize(arg) for param, arg in pairs if isinstance(param, Var)}
-    env |= {param.name: _Memory.of(param, arg, env) for param, arg in pairs if isinstance(param, Buffer)}
+    for param, arg in pairs:
+        if isinstance(param, Buffer):
+            env[param.name] = _Blocks(param, arg) if isinstance(param, HeapBuffer) else _Memory.of(param, arg, env)
     if not all(evaluate(assumption, env) for assumption in function.assumptions):
         raise InternalError(f"the arguments break an assumption of {function.name}")
     with np.errstate(all="ignore"), ExitStack() as env[_OPEN_ROUTINES]:
@@ -145,6 +150,28 @@ class _Memory:
         if any(active and not 0 <= first + offset < len(self.flat) for offset, active in zip(offsets, mask)):
             raise InternalError(f"a vector at {self.name}{indices} is out of bounds: its shape is {self.shape}")
         return [first + offset if active else None for offset, active in zip(offsets, mask)]
+
+
+class _Blocks(_Memory):
+    """All of the process's memory, of which only the live blocks may be touched."""
+
+    def __init__(self, buffer: HeapBuffer, bytes_of: Callable[[int], int]) -> None:
+        shape, strides = self.layout(buffer, {})
+        interface = {
+            "version": 3,
+            "data": (HANDLE_BYTES, False),
+            "shape": (shape[0],),
+            "typestr": f"V{buffer.dtype.size}",
+        }
+        flat = np.asarray(SimpleNamespace(__array_interface__=interface)).view(buffer.dtype.numpy)
+        super().__init__(buffer.name, flat, shape, strides, origin=-strides[0])
+        self._bytes_of = bytes_of
+
+    def position(self, indices: list[int]) -> int:
+        handle, *offsets = indices
+        if handle and sum(offsets) * self.flat.itemsize >= self._bytes_of(handle):
+            raise InternalError(f"{self.name}{indices} is outside its block, or that has been freed")
+        return super().position(indices)
 
 
 class _Closures:

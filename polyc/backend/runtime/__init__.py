@@ -1,4 +1,4 @@
-"""What kernels need as they run: contexts, scratch memory and threads. It is written in LLVM IR, in the files here."""
+"""What kernels need as they run: contexts, scratch memory, heaps and threads. It is written in LLVM IR."""
 
 from importlib.resources import files
 from string import Template
@@ -16,7 +16,11 @@ MAX_THREADS = 256
 #: Scratch memory is kept for the next call, unless the process holds more than this.
 RETAINED_BYTES = 256 << 20
 
+#: The heap may grow by at least this many bytes between collections. So few stay in the cache.
+HEAP_SLACK = 256 << 10
+
 PYTHON_EXPORTS = (
+    *(f"polyc_heap_{name}" for name in ("resize", "bytes", "forget", "mark", "sweep", "release")),
     *("polyc_attend", "polyc_parallel", "polyc_python", "polyc_scratch"),
     *("polyc_concurrently", "polyc_sequence"),
     *("polyc_call", "polyc_run", "polyc_start", "polyc_trim"),
@@ -29,7 +33,7 @@ def runtime_text(machine: Machine, threaded: bool) -> str:
 
 
 def python_runtime_text(machine: Machine) -> str:
-    return _assemble("pool", architecture(machine.triple), "python")
+    return _assemble("pool", architecture(machine.triple), "python", "heap")
 
 
 def _assemble(*parts: str) -> str:
@@ -38,6 +42,7 @@ def _assemble(*parts: str) -> str:
     )
     return Template(text).substitute(
         SCRATCH_DEPTH=SCRATCH_DEPTH,
+        HEAP_SLACK=HEAP_SLACK,
         MAX_THREADS=MAX_THREADS,
         RETAINED_BYTES=RETAINED_BYTES,
         **{status.name: status.value for status in Status},

@@ -89,6 +89,8 @@ class _Writer:
         self._output_arrays: dict[Buffer, Expr] = {}
 
     def program(self, binder: Binder, args: Sequence[Any], kwargs: dict[str, Any]) -> Bytecode:
+        if self._translation.uses_heap:
+            raise NotExpressible
         self._require_form(len(args), list(kwargs))
         captured = self._translation.captured
         passed = [_Passed(position) for position in range(len(args) + len(kwargs))]

@@ -3,23 +3,28 @@
 from __future__ import annotations
 
 import ast
+import operator
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Container, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
+from types import MethodType
 from typing import Any
 
 from polyc.errors import ShapeError, UnsupportedError
+from polyc.frontend.arguments import container_type
 from polyc.frontend.python import library
 from polyc.frontend.python.control.frames import Closure, Edge, Frame
 from polyc.frontend.python.control.merging import CASE, merge
-from polyc.frontend.python.control.sequences import items_of
+from polyc.frontend.python.control.sequences import items_of, static_items
 from polyc.frontend.python.external import text
+from polyc.frontend.python.heap.blocks import born
+from polyc.frontend.python.heap.rows import list_on_heap, new_list
 from polyc.frontend.python.operators import INTEGER_OPERATIONS, deferred, equals, operate, reduced
 from polyc.frontend.python.optimize.wrapping import watch_operation
 from polyc.frontend.python.scalars.conversions import held, truth
 from polyc.frontend.python.scalars.ranges import exact_size, range_contains
-from polyc.frontend.python.source.generators import ITEMS, TEMPLATES, loop_form
+from polyc.frontend.python.source.generators import ITEMS, TEMPLATES, comprehension_form, loop_form
 from polyc.frontend.python.source.lookup import FunctionNode
 from polyc.frontend.python.source.syntax import Definition, definition_of
 from polyc.frontend.python.state.draft import Branch, Items, Require, is_empty
@@ -28,9 +33,9 @@ from polyc.frontend.python.state.refusals import UNKNOWN, Skipped, require_known
 from polyc.frontend.python.state.values import (
     NUMERIC,
     Borrowed,
+    Container,
     Deferred,
     Keywords,
-    List,
     Maybe,
     Number,
     Series,
@@ -39,6 +44,8 @@ from polyc.frontend.python.state.values import (
     describe,
     is_array,
     is_scalar,
+    leaves,
+    like,
     literal,
     map_leaves,
     parts,
@@ -58,10 +65,6 @@ _VALUE = "$value"
 _MIXED = "since the type of a scalar depends on the path; convert the scalar, with float(), int() or a NumPy type"
 
 _CONSTRUCTS = {
-    "Dict": "a dict",
-    "Set": "a set",
-    "DictComp": "a dict",
-    "SetComp": "a set",
     "GeneratorExp": "a generator, other than as the argument of sum, any, all, min, max, tuple or math.prod,",
     "Starred": "a starred expression here",
 }
@@ -86,13 +89,16 @@ class Evaluator(ABC):
 
     @contextmanager
     def blaming(self, node: ast.stmt | ast.expr) -> Iterator[None]:
-        """Give the node's line to an error that has none."""
+        """Run the node: it is the site of new values, and gives its line to an error that has none."""
+        self.ws.heap.trail.append(node)
         try:
             yield
         except UnsupportedError as error:
             if error.location != NOWHERE or self.frame.lines is None:
                 raise
             raise UnsupportedError(error.cause, self.location_of(node)) from None
+        finally:
+            self.ws.heap.trail.pop()
 
     def evaluate(self, node: ast.expr, stem: str = "tmp") -> Any:
         """`stem` is the name for the result, if it is a new array."""
@@ -100,7 +106,8 @@ class Evaluator(ABC):
         with self.blaming(node):
             if not hasattr(self, f"_on_{kind}"):
                 refuse(f"{_CONSTRUCTS.get(kind, kind.lower())} is not supported")
-            return getattr(self, f"_on_{kind}")(node, stem)
+            first_local = len(self.ws.locals)
+            return born(self.ws, getattr(self, f"_on_{kind}")(node, stem), first_local)
 
     def tolerating(self, action: Callable[[], Any]) -> Any:
         """The action's value. If it is refused, that is noted for the final error, and the value is `UNKNOWN`."""
@@ -166,7 +173,7 @@ class Evaluator(ABC):
         return result
 
     def fork(
-        self, condition: Expr, then: Callable[[], Any], otherwise: Callable[[], Any], live: Container[str]
+        self, condition: Expr, then: Callable[[], Any], otherwise: Callable[[], Any], live: Collection[str]
     ) -> None:
         """Translate both arms of a branch, and merge the variables that are `live` after it."""
         ws, frame, before, location = self.ws, self.frame, dict(self.frame.env), self.ws.location
@@ -328,7 +335,22 @@ class Evaluator(ABC):
         return tuple(self.evaluate_all(node.elts))
 
     def _on_List(self, node: ast.List, _: str) -> Any:
-        return List(self.evaluate_all(node.elts))
+        return new_list(self.ws, self.evaluate_all(node.elts))
+
+    def _on_Set(self, node: ast.Set, _: str) -> Any:
+        return self.call(set, tuple(self.evaluate_all(node.elts)))
+
+    def _on_Dict(self, node: ast.Dict, _: str) -> Any:
+        if None in node.keys:
+            refuse("** in a dict is not supported; use .update()")
+        values = self.evaluate_all(part for pair in zip(node.keys, node.values) for part in pair if part)
+        return self.call(dict, tuple(zip(values[::2], values[1::2])))
+
+    def _on_SetComp(self, node: ast.SetComp | ast.DictComp, _: str) -> Any:
+        empty = self.call(set if isinstance(node, ast.SetComp) else dict)
+        return self.call(self.closure(comprehension_form(node)), empty)
+
+    _on_DictComp = _on_SetComp
 
     def _on_Slice(self, node: ast.Slice, _: str) -> Any:
         bounds = (node.lower, node.upper, node.step)
@@ -405,6 +427,8 @@ class Evaluator(ABC):
     def _contains(self, items: Any, item: Any) -> Expr:
         if isinstance(items, tuple):
             return build.any_of(equals(self.ws, item, other) for other in items)
+        if isinstance(items, Container):
+            return self.call(operator.contains, items, item).expr
         if isinstance(items, str) and isinstance(item, str):
             return Const(item in items, BOOL)
         if isinstance(items, Series) and items.bounds is not None:
@@ -412,21 +436,34 @@ class Evaluator(ABC):
         refuse(f"'in' is not supported on {describe(items)}")
 
     def _on_ListComp(self, node: ast.ListComp | ast.GeneratorExp, _: str) -> Any:
-        items: list[Any] = []
+        ws, site = self.ws, self.ws.heap.site
+        if site in ws.heap.lessons:
+            return self.call(self.closure(comprehension_form(node)), list_on_heap(ws, ()))
+        return new_list(ws, self._unrolled(node, site))
+
+    def _unrolled(self, node: ast.ListComp | ast.GeneratorExp, site: Hashable = None) -> list[Any]:
+        """The items. If they are not known one by one, the list that `site` makes will be on the heap."""
+        ws, items = self.ws, list[Any]()
+
+        def holds(test: ast.expr) -> bool:
+            if not ws.is_static(condition := self._truth_value(test)):
+                ws.heap.lessons.learn(site)
+            return ws.static(condition, "the condition of a tuple")
 
         def unroll(clauses: Sequence[ast.comprehension]) -> None:
             if not clauses:
                 items.append(held(self.ws, self.evaluate(node.elt)))
+                if any(isinstance(part, Container) for part in leaves((), items[-1]).values()):
+                    ws.heap.lessons.learn(site)
                 return
-            for item in items_of(self.ws, self.evaluate(clauses[0].iter)):
+            for item in static_items(ws, self.evaluate(clauses[0].iter), site):
                 self.assign(clauses[0].target, item)
-                tests = (self.ws.static(self._truth_value(test), "the condition of a list") for test in clauses[0].ifs)
-                if all(tests):
+                if all(map(holds, clauses[0].ifs)):
                     unroll(clauses[1:])
 
         with self._inner_scope():
             unroll(node.generators)
-        return List(items)
+        return items
 
     @contextmanager
     def _inner_scope(self) -> Iterator[None]:
@@ -442,7 +479,12 @@ class Evaluator(ABC):
         function, first = self.evaluate(node.func), node.args[0] if node.args else None
         is_comprehension = isinstance(first, ast.GeneratorExp | ast.ListComp)
         if isinstance(first, ast.GeneratorExp) and function in (tuple, list):
-            return (tuple if function is tuple else List)(self._on_ListComp(first, stem))
+            return tuple(self._unrolled(first)) if function is tuple else self._on_ListComp(first, stem)
+        if isinstance(first, ast.GeneratorExp) and function in (sorted, set, dict):
+            return self._on_Call(_with_list(node, first), stem)
+        if isinstance(function, MethodType) and function.__name__ in ("empty_list", "empty"):
+            if container := container_type(function.__self__):  # Numba's, whose arguments are types
+                return self.call(container)
         is_fold = any(function is builtin for builtin in TEMPLATES) and not node.keywords and first is not None
         if is_fold and is_comprehension and len(node.args) <= 1 + (function is sum):
             return self.call(self.closure(loop_form(function, first)), function, *self.evaluate_all(node.args[1:]))
@@ -454,12 +496,23 @@ class Evaluator(ABC):
                 require_known([value])
                 refuse("** in a call is supported only to pass on a function's own **keywords")
             keywords.update({keyword.arg: value} if keyword.arg else value.items)
-        if is_fold and 0 < count <= 1 + (function is sum) and (is_array(args[0]) or isinstance(args[0], Series)):
+        if is_fold and 0 < count <= 1 + (function is sum) and _is_sequence(args[0]):
             with self._inner_scope():
                 self.frame.env[ITEMS] = args[0]
                 return self.call(self.closure(loop_form(function, first)), function, *args[1:])
         self.visit(node)
         return self.apply(stem, lambda _: self.call(function, *args, **keywords))
+
+
+def _with_list(call: ast.Call, first: ast.GeneratorExp) -> ast.Call:
+    """The call with a list comprehension for its first argument."""
+    items = ast.copy_location(ast.ListComp(first.elt, first.generators), first)
+    return ast.copy_location(ast.Call(call.func, [items, *call.args[1:]], call.keywords), call)
+
+
+def _is_sequence(value: Any) -> bool:
+    """Is it for a loop to go through, and not to be unrolled?"""
+    return is_array(value) or isinstance(value, Series) or isinstance(value, Container) and value.type is not set
 
 
 def _first_tagged(value: Any) -> Tagged | None:
@@ -474,7 +527,7 @@ def _replaced(value: Any, tagged: Tagged, option: Number) -> Any:
     if isinstance(value, slice):
         return slice(*_replaced((value.start, value.stop, value.step), tagged, option))
     if isinstance(value, tuple):
-        return type(value)(_replaced(item, tagged, option) for item in value)
+        return like(value, (_replaced(item, tagged, option) for item in value))
     return option if isinstance(value, Tagged) and value == tagged else value
 
 
@@ -483,6 +536,8 @@ def _identical(ws: Workspace, first: Any, second: Any) -> Expr:
     if is_scalar(first) and is_scalar(second):
         for part in (*parts(first), *parts(second)):
             ws.guesses.refute_mixture(part)
+    if isinstance(first, Container) and isinstance(second, Container):
+        return build.eq(first.handle, second.handle)
     if python_type(first) is bool and python_type(second) is bool:
         return equals(ws, first, second)
     is_plain = all(isinstance(value, (*NUMERIC, tuple, str, Series)) for value in (first, second))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import operator
 import sys
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
@@ -17,7 +18,7 @@ import numpy as np
 
 from polyc.errors import UnsupportedError
 from polyc.frontend.numba import trusts_prange
-from polyc.frontend.python import library
+from polyc.frontend.python import containers, library
 from polyc.frontend.python.arrays.indexing import assign, set_item
 from polyc.frontend.python.arrays.masks import compressed
 from polyc.frontend.python.control.frames import Closure, Frame
@@ -28,7 +29,9 @@ from polyc.frontend.python.expressions import Evaluator
 from polyc.frontend.python.external import raising, text
 from polyc.frontend.python.external.handlers import external_handler
 from polyc.frontend.python.external.python_calls import deferred_call
-from polyc.frontend.python.operators import deferred, reduced
+from polyc.frontend.python.heap.blocks import born, buffers_in
+from polyc.frontend.python.heap.rows import new_list
+from polyc.frontend.python.operators import UFUNCS, deferred, reduced
 from polyc.frontend.python.scalars.conversions import held
 from polyc.frontend.python.scalars.integers import Term, compute, is_int
 from polyc.frontend.python.scalars.mixtures import check_returned
@@ -47,6 +50,7 @@ from polyc.frontend.python.source.syntax import (
 from polyc.frontend.python.state.draft import Deliver, is_empty
 from polyc.frontend.python.state.refusals import UNKNOWN, Refusals, require_known
 from polyc.frontend.python.state.values import (
+    Container,
     Keywords,
     List,
     Number,
@@ -58,6 +62,7 @@ from polyc.frontend.python.state.values import (
     is_array,
     is_masked,
     leaves,
+    map_leaves,
     parts,
     python_type,
     refuse,
@@ -93,6 +98,10 @@ class Interpreter(Evaluator):
             parent = function.parent
             frame = Frame(ws, function.definition, parent.function, parent.lines, parent)
             return self._inline(frame, args, keywords, function.defaults)
+        if self._frames and (routine := containers.routine_for(ws, function, args, keywords)) is not None:
+            return self.call(routine[0], *routine[1], **keywords)
+        if isinstance(function, containers.Primitive):
+            return self.by_cases(partial(function.handler, ws), *args)
         if self._frames and (handler := text.handler_for(function)) is not None:
             require_known([*args, *keywords.values()])
             return handler(ws, *args, **keywords)
@@ -129,7 +138,16 @@ class Interpreter(Evaluator):
         library.check_mixtures(self.ws, function, (*args, *named))
         if getattr(function, "__module__", None) not in ("builtins", "math", "_operator"):
             args = tuple(replace(x, container=None) if container_of(x) else x for x in args)
+            args, named = map_leaves((), (args, named), self._as_array)
         return handler(self.ws, *args, **dict(zip(names, named)))
+
+    def _as_array(self, _: Any, value: Any) -> Any:
+        """For a function of NumPy, which makes an array of a list."""
+        if not isinstance(value, Container) or value.type is not list:
+            return value
+        array = self.call(np.array, value)
+        self.ws.frozen.update(dict.fromkeys(buffers_in(array), "this changes an array made of a list; use np.array()"))
+        return array
 
     def _inline(
         self,
@@ -155,6 +173,8 @@ class Interpreter(Evaluator):
             for node in frame.definition.yields:  # even one that never runs makes the function a generator
                 with self.blaming(node):
                     refuse("yield is not supported")
+            if len(self._frames) == 1:
+                self._index_tables(tuple(frame.env.values()))
             self.run(frame.definition.body)
             if frame.returns.edges:
                 edges = frame.returns.edges + ([frame.edge()] if frame.is_reachable else [])
@@ -166,6 +186,12 @@ class Interpreter(Evaluator):
         if not frame.is_reachable:
             raise Fails
         return self.usable(frame.env.pop(RESULT, None))
+
+    def _index_tables(self, arguments: tuple[Any, ...]) -> None:
+        """The caller passes only the rows of a dict or a set."""
+        for part in leaves((), arguments).values():
+            if isinstance(part, Container) and part.type is not list:
+                self.call(containers.reindex, part)
 
     # Statements
 
@@ -222,7 +248,7 @@ class Interpreter(Evaluator):
             stars = [n for n, inner in enumerate(target.elts) if isinstance(inner, ast.Starred)]
             items = list(items_of(ws, value, None if stars else len(target.elts)))
             if stars and (stop := stars[0] + len(items) - len(target.elts) + 1) >= stars[0]:
-                items[stars[0] : stop] = [List(items[stars[0] : stop])]
+                items[stars[0] : stop] = [new_list(ws, items[stars[0] : stop])]
             elif len(items) != len(target.elts):
                 ws.fail(Status.VALUE, f"expected {len(target.elts)} values to unpack, not {len(items)}")
             for inner, item in zip(target.elts, items):
@@ -234,8 +260,10 @@ class Interpreter(Evaluator):
             refuse("assigning to an attribute is not supported")
 
     def _store(self, value: Any, array: Any, key: Any) -> None:
+        if isinstance(array, Container | List):
+            return self.call(operator.setitem, array, key, value)
         if not is_array(array):
-            refuse(f"cannot assign to an item of {describe(array)}; only arrays can be changed")
+            refuse(f"cannot assign to an item of {describe(array)}; only arrays and containers can be changed")
         self.apply("tmp", set_item, array, key, value)
 
     def _do_Assign(self, node: ast.Assign) -> None:
@@ -271,9 +299,12 @@ class Interpreter(Evaluator):
             key, old, other = self.in_order(lambda: key, lambda: self.apply("tmp", library.item, array, key), operand)
         else:
             old, other = self.in_order(partial(self.evaluate, target), operand)
-        if isinstance(old, List):
-            refuse("a list cannot be changed")
-        new = self.operation(node, "tmp", reduced, old, other)
+        if isinstance(old, Container | List):
+            new = self.call(getattr(operator, "i" + UFUNCS[type(node.op)][1].__name__.strip("_")), old, other)
+        else:
+            first_local = len(self.ws.locals)
+            new = self.operation(node, "tmp", reduced, old, other)
+            new = new if is_array(old) else born(self.ws, new, first_local)
         if is_array(old) and not np.can_cast(dtype_of(new), dtype_of(old), "same_kind"):
             refuse(f"NumPy cannot put this {dtype_of(new)} result back in an array of {dtype_of(old)}")
         if isinstance(target, ast.Subscript):
@@ -293,10 +324,13 @@ class Interpreter(Evaluator):
 
     def _do_Delete(self, node: ast.Delete) -> None:
         for target in node.targets:
-            if not isinstance(target, ast.Name):
-                refuse("only a variable can be deleted")
-            self.variable(target.id)
-            del self.frame.env[target.id]
+            if isinstance(target, ast.Subscript):
+                self.call(operator.delitem, *self.evaluate_all([target.value, target.slice]))
+            elif isinstance(target, ast.Name):
+                self.variable(target.id)
+                del self.frame.env[target.id]
+            else:
+                refuse("only a variable or an item can be deleted")
 
     def _do_FunctionDef(self, node: ast.FunctionDef) -> None:
         if node.decorator_list:

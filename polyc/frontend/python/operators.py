@@ -14,6 +14,7 @@ import numpy as np
 from polyc.frontend.python.arrays.contractions import matmul
 from polyc.frontend.python.arrays.indexing import as_array
 from polyc.frontend.python.arrays.ufuncs import apply_ufunc
+from polyc.frontend.python.heap.rows import new_list
 from polyc.frontend.python.scalars.conversions import cast, storage_type, strong
 from polyc.frontend.python.scalars.integers import (
     Term,
@@ -30,6 +31,8 @@ from polyc.frontend.python.scalars.mixtures import check_operator, refuting_on_f
 from polyc.frontend.python.state.values import (
     NUMERIC,
     Complex,
+    Container,
+    List,
     Number,
     container_of,
     describe,
@@ -81,6 +84,8 @@ _KEEP_BOOLS = (ast.BitAnd, ast.BitOr, ast.BitXor)
 #: The low 64 bits of these depend on the low 64 bits of their operands alone, a count or an exponent apart.
 _DEFERRED = ("add", "sub", "mul", "neg", "shl", "pow", "or", "xor", "not")
 _MAX_LITERAL_BITS = 2048
+#: A list that is repeated more often than this is made on the heap.
+_MOST_REPEATS = 4096
 
 
 def operate(ws: Workspace, op: type[ast.AST], *operands: Any) -> Any:
@@ -88,6 +93,10 @@ def operate(ws: Workspace, op: type[ast.AST], *operands: Any) -> Any:
     ufunc, function = UFUNCS[op]
     if any(map(container_of, operands)) and all(container_of(x) or not is_array(x) for x in operands):
         refuse(f"cannot apply {function.__name__} to {' and '.join(map(describe, operands))}; use np.asarray")
+    if any(isinstance(operand, Container) for operand in operands):
+        if not any(map(is_array, operands)):
+            return _on_containers(ws, op, operands)
+        operands = tuple(as_array(ws, x) if isinstance(x, Container) else x for x in operands)
     if not all(isinstance(operand, NUMERIC) for operand in operands):
         if not any(isinstance(x, NUMERIC) and not is_scalar(x) for x in operands) or None in operands:
             return _on_objects(ws, op, operands)
@@ -210,13 +219,36 @@ def _on_objects(ws: Workspace, op: type[ast.AST], operands: tuple[Any, ...]) -> 
     if op in (ast.Eq, ast.NotEq):
         same = equals(ws, first, last)
         return Number(same if op is ast.Eq else ~same, weak=True)
+    if issubclass(op, ast.cmpop) and isinstance(first, tuple) and python_type(first) is python_type(last):
+        return ws.call(UFUNCS[op][1], first, last)
+    if op is ast.Add and isinstance(first, List) and isinstance(last, List):
+        return new_list(ws, first + last)
     if op is ast.Add and isinstance(first, tuple | str) and type(first) is type(last):
         return type(first)(first + last)  # type: ignore[operator]
     if op is ast.Mult and isinstance(first, tuple) != isinstance(last, tuple):
         items, count = (first, last) if isinstance(first, tuple) else (last, first)
+        if isinstance(items, List) and isinstance(count, Number) and not count.dtype.is_float:
+            if ws.heap.site in ws.heap.lessons or not ws.is_static(count) or _example(ws, count) > _MOST_REPEATS:
+                return ws.call(operator.mul, items, count)
+            return new_list(ws, items * ws.static(count, "the length of a list"))
         if python_type(count) is int:
             return type(items)(items * ws.static(count, "the length of a tuple"))
     refuse(f"cannot apply {UFUNCS[op][1].__name__} to {' and '.join(map(describe, operands))}")
+
+
+def _example(ws: Workspace, number: Number) -> int:
+    return ws.parameters.example(number.expr) or 0
+
+
+def _on_containers(ws: Workspace, op: type[ast.AST], operands: tuple[Any, ...]) -> Any:
+    types, function = [python_type(operand) for operand in operands], UFUNCS[op][1]
+    if op in (ast.Eq, ast.NotEq) and any(x is None for x in operands):
+        return literal(op is ast.NotEq)
+    if types == [list, list] and op in (ast.Add, ast.Eq, ast.NotEq) or op is ast.Mult and types.count(list) == 1:
+        return ws.call(function, *operands)
+    if types == [set, set] and op in (ast.BitOr, ast.BitAnd, ast.Sub):
+        return ws.call(function, *operands)
+    refuse(f"cannot apply {function.__name__} to {' and '.join(map(describe, operands))}")
 
 
 def equals(ws: Workspace, first: Any, second: Any) -> Any:

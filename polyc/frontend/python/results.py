@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
+
+import numpy as np
 
 from polyc.errors import UnsupportedError
 from polyc.frontend.interface import (
@@ -14,17 +18,23 @@ from polyc.frontend.interface import (
     ConstantResult,
     Result,
     ScalarResult,
+    StoredResult,
     TupleResult,
     ViewResult,
 )
 from polyc.frontend.python.arrays.layouts import c_strides, strides_of
 from polyc.frontend.python.control.frames import Closure
+from polyc.frontend.python.control.moving import is_on_heap
+from polyc.frontend.python.heap.blocks import buffers_in, copy_to_heap, moved
+from polyc.frontend.python.heap.packing import form_of, is_strided, pack
 from polyc.frontend.python.operators import python_constant
 from polyc.frontend.python.state.draft import Branch, Deliver, Items, Write, all_items
+from polyc.frontend.python.state.heap import settled
 from polyc.frontend.python.state.values import (
     Array,
     Borrowed,
     Complex,
+    Container,
     Deferred,
     Keywords,
     List,
@@ -33,6 +43,7 @@ from polyc.frontend.python.state.values import (
     axis_vars,
     container_of,
     describe,
+    dtype_of,
     each_part,
     is_array,
     is_scalar,
@@ -41,7 +52,8 @@ from polyc.frontend.python.state.values import (
     refuse,
 )
 from polyc.frontend.python.state.workspace import Workspace
-from polyc.ir import INDEX, Buffer, Const, Expr, Load, Select, Var, build
+from polyc.ir import INDEX, Buffer, Const, DType, Expr, Load, Select, Var, build
+from polyc.ir.heap import HeapBuffer
 from polyc.ir.traversal import free_vars, substitute
 from polyc.source import NOWHERE
 
@@ -62,7 +74,7 @@ class Results:
             ws.builder.location, ws.facts = place.location, place.facts
             try:
                 with ws.inside(place.body):
-                    options.append(self._result(place.value))
+                    options.append(self._result(self._with_lasting_aliases(place.value)))
             except UnsupportedError as error:
                 raise UnsupportedError(
                     error.cause, place.location if error.location == NOWHERE else error.location
@@ -70,6 +82,12 @@ class Results:
         if all(repr(option) == repr(options[0]) for option in options[1:]):
             return options[0] if options else ConstantResult()
         return self._choice([place.body for place in places], options)
+
+    def _with_lasting_aliases(self, value: Any) -> Any:
+        """The caller cannot allocate a buffer whose size comes from data, and copies of its views would be apart."""
+        views = Counter(buffer for buffer in buffers_in(value) if buffer in self._ws.locals)
+        shared = [buffer for buffer, count in views.items() if count > 1 and not self._is_known_at_call(buffer.shape)]
+        return moved(self._ws, value, shared) if shared else value
 
     def _choice(self, paths: Sequence[Items], options: Sequence[Result]) -> Result:
         selector = self._ws.parameters.output("returned", INDEX)
@@ -86,8 +104,10 @@ class Results:
             return ScalarResult(self._output("result", value), is_weak(value), isinstance(value, Complex))
         if container_of(value) and value not in self._arguments.values():
             refuse(f"cannot return {describe(value)} that was made here; return np.asarray of it")
+        if isinstance(value, Container):
+            return self._stored(value)
         if is_array(value):
-            return self._array(value)
+            return self._listed(value) if self._is_listed(value) else self._array(value)
         if isinstance(value, Series | Closure | Deferred | Borrowed | Method | Keywords | slice):
             refuse(f"cannot return {describe(value)}")
         return ConstantResult(value)
@@ -100,6 +120,9 @@ class Results:
             if is_array(argument) and (argument is value or argument == value):
                 return ArgumentResult(path)
         (buffer,) = first.buffers
+        if any(isinstance(each, HeapBuffer) for each in buffers_in(value)):
+            is_whole = all(isinstance(x.element, Load) and is_on_heap(x) and is_strided(x) for x in parts(value))
+            return self._stored(value if is_whole else each_part(value, partial(copy_to_heap, ws)))
         strides = c_strides(first.shape) if first.is_dense and not is_complex else strides_of(first)
         is_planar = is_complex and (buffer in ws.locals or value.imag.buffers != [buffer])
         if strides is None or is_planar or not self._is_known_at_call(buffer.shape):
@@ -113,7 +136,27 @@ class Results:
         offset, *layout = map(self._after_call, (build.offset(buffer, start.indices), *first.shape, *strides))
         return ViewResult(buffer, offset, tuple(layout[: len(strides)]), tuple(layout[len(strides) :]), is_complex)
 
+    def _stored(self, value: Any) -> Result:
+        ws, form = self._ws, form_of(value)
+        output = ws.parameters.output("result", INDEX, [len(form.columns)])
+        for number, column in enumerate(pack(form, value)):
+            ws.write(output[number], column)
+        return StoredResult(output, settled(form))
+
+    def _is_listed(self, value: Any) -> bool:
+        first = parts(value)[0]
+        return first.is_whole and first.buffers[0] in self._ws.heap.listed
+
+    def _listed(self, value: Any) -> Result:
+        """NumPy's array of an empty list is a vector of floats."""
+        if len(value.shape) == 1 and dtype_of(value) == np.float64:
+            return self._array(value)
+        empty = ArrayResult(self._ws.parameters.output("empty", DType.FLOAT64, [0]))
+        return self._branch(build.eq(value.shape[0], 0), lambda: empty, partial(self._array, value))
+
     def _copy(self, stem: str, value: Any) -> Result:
+        if None in map(self._capacity, value.shape):
+            return self._stored(each_part(value, partial(copy_to_heap, self._ws)))
         output, rank, is_complex = self._output(stem, value), len(value.shape), isinstance(value, Complex)
         if output.shape[:rank] == value.shape:
             return ArrayResult(output, is_complex)
@@ -121,14 +164,20 @@ class Results:
         return ViewResult(output, build.ZERO, shape, build.strides(output)[:rank], is_complex)
 
     def _either(self, value: Any, condition: Expr) -> Result:
-        ws, arms, options = self._ws, [], []
-        for truth in (build.TRUE, build.FALSE):
-
-            def decided(part: Array, known: dict[Expr, Expr] = {condition: truth}) -> Array:  # noqa: B006
+        def given(truth: Expr) -> Result:
+            def decided(part: Array) -> Array:
+                known = {condition: truth}
                 return replace(part, shape=substitute(part.shape, known), element=substitute(part.element, known))
 
+            return self._array(each_part(value, decided))
+
+        return self._branch(condition, partial(given, build.TRUE), partial(given, build.FALSE))
+
+    def _branch(self, condition: Expr, then: Callable[[], Result], otherwise: Callable[[], Result]) -> Result:
+        ws, arms, options = self._ws, [], []
+        for option in (then, otherwise):
             with ws.inside([]) as items:
-                options.append(self._array(each_part(value, decided)))
+                options.append(option())
             arms.append(items)
         ws.emit(Branch(ws.location, condition, *arms))
         return self._choice(arms, options)
@@ -153,8 +202,8 @@ class Results:
     def _is_known_at_call(self, exprs: Sequence[Expr]) -> bool:
         return self._inner.isdisjoint(free_vars(tuple(exprs)))
 
-    def _capacity(self, extent: Expr) -> Expr:
-        """A bound on an extent that the caller can allocate: the least extent of any buffer that is enough."""
+    def _capacity(self, extent: Expr) -> Any:
+        """What the caller can allocate for an extent: the least extent of any buffer that is enough, or None."""
         ws = self._ws
         if self._is_known_at_call([extent]):
             return extent
@@ -163,7 +212,7 @@ class Results:
         for size in sorted(sizes, key=lambda size: ws.parameters.example(size) or 0):
             if ws.prover.proves(size - extent, ws.facts):
                 return size
-        refuse("cannot return an array whose size is computed from data; return a slice of a larger one")
+        return None
 
 
 def _with_paths(values: Sequence[Any], prefix: tuple[int, ...]) -> Any:

@@ -13,13 +13,24 @@ from typing import Any, cast
 import numpy as np
 
 from polyc.frontend.arguments import WEAK_TYPES
+from polyc.frontend.forms import ContainerForm, TupleForm
 from polyc.frontend.generators import GENERATOR_TYPES
-from polyc.frontend.interface import LENGTH, MISSING, Argument, ArrayArgument, Path, ScalarArgument, TupleArgument
+from polyc.frontend.interface import (
+    LENGTH,
+    MISSING,
+    Argument,
+    ArrayArgument,
+    ContainerArgument,
+    Path,
+    ScalarArgument,
+    TupleArgument,
+)
 from polyc.frontend.numba import plain_equivalent
 from polyc.frontend.python.scalars.ranges import range_of
 from polyc.frontend.python.state.values import (
     Array,
     Borrowed,
+    Container,
     List,
     Number,
     axis_vars,
@@ -123,6 +134,9 @@ def _named(original: Any, items: tuple[Any, ...]) -> tuple[Any, ...]:
 def _argument(ws: Workspace, argument: Argument, path: Path) -> Any:
     if isinstance(argument, TupleArgument):
         return argument_values(ws, argument.items, path)
+    if isinstance(argument, ContainerArgument):
+        kind = ws.heap.arguments[path] = _with_kinds(ws, argument.form, path)
+        return Container(ws.parameters.handle(path), kind)
     if isinstance(argument, ArrayArgument):
         buffer = ws.parameters.array(path)
         if argument.container in GENERATOR_TYPES:
@@ -139,6 +153,19 @@ def _argument(ws: Workspace, argument: Argument, path: Path) -> Any:
             ws.integer_arguments[variables[0]] = path
         return from_parts([Number(variable, argument.weak) for variable in variables])
     return from_python(ws, argument.value, "an argument")
+
+
+def _with_kinds(ws: Workspace, form: Any, place: tuple[Any, ...]) -> Any:
+    """Containers of one form may be one object, so they share a kind. Empty ones say nothing of their future items."""
+    if isinstance(form, TupleForm):
+        return replace(form, items=tuple(_with_kinds(ws, x, (*place, n)) for n, x in enumerate(form.items)))
+    if not isinstance(form, ContainerForm):
+        return form
+    if form.type is not list and "item" in place:
+        refuse(f"a {form.type.__name__} inside another container cannot be an argument")
+    kind = ws.heap.lessons.kind(form if form.item else place, form.type)
+    kind.item = kind.item or _with_kinds(ws, form.item, (*place, "item"))
+    return kind
 
 
 def _array(buffer: Buffer, is_complex: bool, c_order: bool) -> Any:

@@ -16,15 +16,19 @@ from polyc.frontend.python.optimize.accumulation import accumulate_in_place
 from polyc.frontend.python.optimize.alignment import align_temporaries
 from polyc.frontend.python.optimize.assembly import assemble
 from polyc.frontend.python.optimize.chains import reorder_chains
+from polyc.frontend.python.optimize.collection import collect_garbage, hoist_headers
 from polyc.frontend.python.optimize.inlining import inline_temporaries
 from polyc.frontend.python.optimize.overflow import wrong_guesses
 from polyc.frontend.python.optimize.wrapping import watch_sums
 from polyc.frontend.python.results import Results
 from polyc.frontend.python.state.draft import all_items, without_slots
+from polyc.frontend.python.state.heap import STATE, Lessons, Retry, settled
 from polyc.frontend.python.state.refusals import advised
 from polyc.frontend.python.state.workspace import Fails, Workspace
 from polyc.frontend.python.surroundings import argument_values
 from polyc.ir import FloatMode
+from polyc.ir.heap import HeapBuffer
+from polyc.ir.traversal import free_buffers
 from polyc.source import NOWHERE, Location
 
 #: Enough for the deepest syntax that is accepted, at a dozen frames for each level.
@@ -71,10 +75,14 @@ def _translate(
     overflows = watch_sums(ws, items, ws.locals.keys() - results.adopted)
     local = ws.locals.keys() - results.adopted
     local.update(align_temporaries(items, local))
+    hoist_headers(ws.heap, items)
+    collect_garbage(ws.heap, items)
     body = assemble(items, local)
+    ws.parameters.use_heap(x for x in free_buffers(body) if isinstance(x, HeapBuffer) or x == STATE)
     name = getattr(function, "__name__", "kernel").strip("<>")
     translation = ws.parameters.finish("kernel" if name == "lambda" else name, body, result, mode, location, function)
-    return replace(translation, overflows=overflows)
+    containers = tuple((path, settled(kind)) for path, kind in ws.heap.arguments.items())
+    return replace(translation, overflows=overflows, containers=containers)
 
 
 def _draft(
@@ -83,12 +91,15 @@ def _draft(
     """Run the function until none of the guesses made is wrong. Also returns the values of its arguments."""
     parameters = list(inspect.signature(function, follow_wrapped=False).parameters.values())
     refuted: set[Hashable] = set()
+    lessons = Lessons()
     while True:
-        ws = Workspace(arguments, [parameter.name for parameter in parameters], mode)
+        ws = Workspace(arguments, [parameter.name for parameter in parameters], mode, lessons)
         ws.builder.location, ws.guesses.refuted, ws.trusts_prange = location, refuted, parallel
         values = argument_values(ws, arguments)
         try:
             _run(ws, function, parameters, values)
+        except Retry:
+            continue
         except UnsupportedError as error:
             ws.refusals.add(error.cause, location if error.location == NOWHERE else error.location)
         except Exception:

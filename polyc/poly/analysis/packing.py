@@ -10,6 +10,7 @@ from typing import Any
 from polyc.errors import ScheduleError
 from polyc.ir import Expr, Guard, Load, Select, Store, Var
 from polyc.ir.algebra import linear
+from polyc.ir.heap import HeapBuffer
 from polyc.ir.traversal import children, free_vars, substitute, walk
 from polyc.poly import sets
 from polyc.poly.analysis.dependences import Dependence, runs_before, same_cell, same_iteration
@@ -51,6 +52,8 @@ def packing_violations(scop: Scop, tree: Tree, nest: Nest) -> Iterator[Violation
     for packing in nest.loop.packings:
         for leaf, statement, access in _chosen_accesses(scop, nest, packing):
             cannot = f"cannot pack {packing.array} at {nest.name}"
+            if isinstance(access.buffer, HeapBuffer):
+                raise ScheduleError(f"{cannot}: it is on the heap, where its size is not known")
             if access.buffer.overlap:
                 raise ScheduleError(f"{cannot}: it may overlap another argument")
             if access.writes and scop.is_contracted(access.buffer):

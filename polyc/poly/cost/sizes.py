@@ -7,6 +7,7 @@ from functools import lru_cache
 
 from polyc.ir import Buffer, Const, Expr, Guard, Op, Select, Var, build
 from polyc.ir.algebra import linear
+from polyc.ir.heap import HeapBuffer
 from polyc.ir.traversal import free_vars, substitute
 from polyc.poly import sets
 from polyc.poly.model.scop import Scop, is_private_axis
@@ -42,6 +43,8 @@ def has_known_sizes(scop: Scop) -> bool:
 
 def typical_shape(buffer: Buffer, scop: Scop) -> list[int]:
     """The axes that make a temporary private have no extent until code is generated."""
+    if isinstance(buffer, HeapBuffer):
+        return [UNKNOWN_SIZE] * len(buffer.shape)
     return [
         UNKNOWN_SIZE if is_private_axis(extent) else typical(extent, scop) or UNKNOWN_SIZE for extent in buffer.shape
     ]

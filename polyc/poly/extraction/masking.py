@@ -39,6 +39,7 @@ from polyc.ir import (
     Var,
     build,
 )
+from polyc.ir.heap import HeapBuffer
 from polyc.ir.node import Node
 from polyc.ir.traversal import (
     buffers_read,
@@ -143,7 +144,7 @@ def _may_mask(product: _Product) -> bool:
 def _may_fail(node: Node) -> bool:
     """A test of counters or sizes may be all that keeps a subscript in bounds, or a divisor from zero."""
     if isinstance(node, Load | Store):
-        return not all(map(is_pure, node.indices))
+        return isinstance(node.buffer, HeapBuffer) or not all(map(is_pure, node.indices))
     if isinstance(node, Op) and node.name in _DIVISIONS:
         return not isinstance(node.args[1], Const)
     return isinstance(node, Guard) or isinstance(node, Op | Var) and node.dtype is BOOL and is_pure(node)

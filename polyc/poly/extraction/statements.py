@@ -21,6 +21,7 @@ import islpy as isl
 
 from polyc.errors import UnsupportedError
 from polyc.ir import Allocate, Body, Buffer, Check, Expr, FloatMode, For, Function, If, Prange, Stmt, Store, Var
+from polyc.ir.heap import HeapBuffer
 from polyc.ir.traversal import fresh_name, names
 from polyc.limits import MOST_LOOP_DEPTH
 from polyc.poly import sets
@@ -53,7 +54,7 @@ def scop_of_run(
     prologue = tuple(takewhile(is_guard, body))
     context = reduce(assume, (check.condition for check in prologue if isinstance(check, Check)), known)
     params = within.params if isinstance(within, Function) and within.exact_shapes else ()
-    readable = {param for param in params if isinstance(param, Buffer)}
+    readable = {param for param in params if isinstance(param, Buffer) and not isinstance(param, HeapBuffer)}
     extraction = _Extraction(within.mode, frozenset().union(*map(names, body)), context, readable, numbered)
     body, views = with_views(body[len(prologue) :], context)
     extraction.visit(body, _Surroundings())

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from polyc.ir import Expr, FloatMode, Load, Op, Select, Stmt, Store, build
+from polyc.ir.heap import HeapBuffer
 from polyc.ir.node import Node
 from polyc.ir.operations import REDUCTIONS, identity
 from polyc.ir.traversal import is_pure, rewrite, substitute, walk
@@ -27,7 +28,8 @@ def with_reductions(body: Stmt, is_free: Callable[[Store, str], bool]) -> Stmt:
     def mark(node: Node) -> Store | None:
         if not isinstance(node, Store):
             return None
-        operation = None if node.buffer.overlap else accumulation_of(node)
+        # Partial results need a copy of the array, and the size of a block is not known.
+        operation = None if node.buffer.overlap or isinstance(node.buffer, HeapBuffer) else accumulation_of(node)
         operation = operation if operation and is_free(node, operation) else None
         return None if operation == node.reduction else replace(node, reduction=operation)
 

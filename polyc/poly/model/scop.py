@@ -32,6 +32,7 @@ from polyc.ir import (
     build,
 )
 from polyc.ir.external.nodes import window_axes
+from polyc.ir.heap import MOVES_BLOCKS, HeapBuffer
 from polyc.ir.node import Node
 from polyc.ir.traversal import children, free_vars, is_pure, names, rewrite, substitute
 from polyc.poly import sets
@@ -281,6 +282,8 @@ class _Accesses:
         if isinstance(node, Load | Store) and node.buffer not in scope.private:
             accumulates = running and (isinstance(node, Store) or node == running[0])
             yield self._access(node, scope, running[1] if running and accumulates else None)
+        if isinstance(node, Load | Store | Window) and isinstance(node.buffer, HeapBuffer):
+            yield self._access(Load(Buffer(MOVES_BLOCKS, BOOL)), scope, None)
         if isinstance(node, External):
             yield from self._declared(node, scope)
         for child, inner in self._parts(node, scope):

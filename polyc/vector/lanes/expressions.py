@@ -27,6 +27,7 @@ from polyc.ir import (
     build,
 )
 from polyc.ir.algebra import linear
+from polyc.ir.heap import HeapBuffer
 from polyc.ir.traversal import find, free_vars, is_pure, substitute
 from polyc.vector.analysis.effects import unconditional_loads
 from polyc.vector.analysis.indices import constant, divisor_of, is_moderate, residue
@@ -226,6 +227,7 @@ class Lanes:
         width, extent = divisor_of(last, "mod"), constant(load.buffer.shape[-1])
         return (
             bool(width and extent and width <= extent)
+            and not isinstance(load.buffer, HeapBuffer)
             and isinstance(self.value(last), Ramp)
             and all(is_uniform(self.value(index)) and is_pure(index) for index in outer)
         )

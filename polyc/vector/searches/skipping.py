@@ -17,6 +17,7 @@ from functools import partial
 
 from polyc.ir import INDEX, Block, Body, Exit, Expr, For, Load, Reduce, build
 from polyc.ir.analysis.bounds import constant_upper_bound
+from polyc.ir.heap import HeapBuffer
 from polyc.ir.traversal import rewrite, substitute
 from polyc.vector.analysis.effects import Region, mentions
 from polyc.vector.analysis.indices import constant
@@ -79,7 +80,8 @@ class _Search:
         reads_all = self._reads_all()
         if reads_all and (extremes := running_extremes(loop, self.path)):
             return out.collect(partial(out.branch, runs(loop), partial(self._write_extremes, extremes)))
-        if not reads_all and not out.exact_shapes:
+        has_shapes = out.exact_shapes and not any(isinstance(load.buffer, HeapBuffer) for load in self.path.loads)
+        if not reads_all and not has_shapes:
             return None
         valid = self.path.valid if reads_all else [*self.path.valid, *map(_in_bounds, self.path.loads)]
         # A search may be given a bound at the very end of the integers, so its blocks are not counted.

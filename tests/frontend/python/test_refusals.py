@@ -15,10 +15,10 @@ CASES = {
     "np.median is not supported": "y = (x +\n     np.median(x))  # here",
     "'try' is not supported": "try:  # here\n    pass\nfinally:\n    pass",
     "'global' is not supported": "global g  # here",
-    "a dict is not supported": "d = {}  # here",
+    "cannot be a key": "d = {}\nd[x] = 1  # here",
     "yield is not supported": "yield x  # here",
-    ".append is not supported": "items = []\nitems.append(1)  # here",
-    "only arrays can be changed": "items = [0]\nitems[0] = 1  # here",
+    "cannot hold both": "items = [x]\nitems[0] = 1  # here",
+    "only arrays and containers can be changed": "items = (0,)\nitems[0] = 1  # here",
     "the name 'missing' is not defined": "for i in range(3):\n    x[i] = missing  # here",
     "cannot be a subscript": "x[x[0]] = 1  # here",
     "must be an integer": "for i in range(x[0]):  # here\n    pass",
@@ -30,11 +30,10 @@ CASES = {
     "on single matrices": "np.linalg.inv(A[None])  # here",
     "'y' is a 2-d float64 array on one path": "y = x\nif not x[0]:\n    y = A\nreturn y  # here",
     "convert the scalar": "k = np.int8(1)\nif x[0]:\n    k = np.uint8(1)\nreturn np.full(3, k)  # here",
-    "in one round of a loop": "while x[0] < 9:  # here\n    x = x[1:]",
+    "in one round of a loop": "while x.sum() < 9:  # here\n    x = x[None]",
     "two names": "for i in range(9):  # here\n    if x[i]:\n        x = A[i % 3]\n    x[0] += 1",
     "a view or a copy": "B = A.T * 2\nflat = B.reshape(-1)  # here\nflat[0] = 1\nreturn B",
     "selected by a mask can be changed in place only": "y = x[x > 0]\nz = y\nz[0] = 1  # here",
-    "size is computed from data": "return np.zeros(int(x[0]))  # here",
     "an iterator can be used only where it is made": "pairs = zip(x, x)  # here",
     "64 bits wide": "x[0] = int(x[1]) + 2**3000  # here",
     "recursion must end at compile time": "return f(A, x) if x[0] > 0 else 0  # here",
@@ -100,8 +99,8 @@ def test_a_refusal_that_a_wrong_guess_causes_is_not_listed():
 
 
 def test_the_line_is_that_of_the_callee():
-    helper = define("def helper(x):\n    x[0] = 1\n    return sorted(x)", "helper")
-    with pytest.raises(polyc.UnsupportedError, match="line 3: sorted is not supported\n    return sorted"):
+    helper = define("def helper(x):\n    x[0] = 1\n    return vars(x)", "helper")
+    with pytest.raises(polyc.UnsupportedError, match="line 3: vars is not supported\n    return vars"):
         interpreted(define("def f(x):\n    return helper(x)", helper=helper), np.ones(3))
 
 

@@ -20,6 +20,7 @@ from polyc.frontend.python.state.values import (
     NUMERIC,
     Array,
     Complex,
+    Container,
     Number,
     Series,
     Shape,
@@ -100,7 +101,7 @@ def assign(ws: Workspace, target: Any, value: Any, where: Array | None = None, i
     """`target[...] = value`, as if the value were copied first; with `where`, only where that mask is true."""
     if not parts(target)[0].writable:
         ws.fail(Status.VALUE, "assignment destination is read-only")
-    value = as_array(ws, value, dtype_of(target)) if isinstance(value, tuple) else compressed(ws, value)
+    value = as_array(ws, value, dtype_of(target)) if isinstance(value, tuple | Container) else compressed(ws, value)
     if not isinstance(value, NUMERIC):
         refuse(f"cannot store {describe(value)} in an array")
     if isinstance(value, Complex) and dtype_of(target).kind not in "bc":
@@ -129,6 +130,8 @@ def assign(ws: Workspace, target: Any, value: Any, where: Array | None = None, i
 
 def as_array(ws: Workspace, value: Any, dtype: np.dtype | None = None) -> Any:
     """A new array of a scalar, a range, or nested tuples of scalars and arrays."""
+    if isinstance(value, Container):
+        return ws.call(np.array, value, dtype)
     if isinstance(value, Series) and value.is_range:
         value, (axis,) = countable(ws, value), axis_vars(1)
         array = ws.define([full_length(ws, value)], value.item(value.counter(axis)).expr)
@@ -245,7 +248,7 @@ class _Access:
         self.indices: Sequence[Expr] = indices
 
     def _item(self, item: Any) -> Any:
-        item = as_array(self._ws, item) if isinstance(item, tuple | Series) else compressed(self._ws, item)
+        item = as_array(self._ws, item) if isinstance(item, tuple | Series | Container) else compressed(self._ws, item)
         if isinstance(item, Array) and not item.shape:
             item = Number(item.element)
         is_integral = isinstance(item, Array | Number) and item.dtype.is_integer
@@ -327,6 +330,7 @@ def _write(ws: Workspace, place: Expr, value: Expr, shape: Shape, condition: Exp
 
 def _flattened(ws: Workspace, value: Any) -> tuple[list[tuple[tuple[int, ...], Any]], Shape]:
     """The scalars and arrays in nested tuples, each with its position, and the shape of the whole."""
+    value = as_array(ws, value) if isinstance(value, Container) else value
     if isinstance(value, NUMERIC):
         return [((), value)], value.shape  # type: ignore[union-attr]
     if not isinstance(value, tuple):

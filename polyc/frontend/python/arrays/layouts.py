@@ -68,7 +68,7 @@ def is_contiguous(ws: Workspace, array: Array, unit: int = 1) -> bool | None:
 
 def element_unit(ws: Workspace, array: Array, is_complex: bool) -> int:
     """Complex arguments are interleaved, and complex temporaries are two planes."""
-    return 2 if is_complex and array.buffers[0] not in ws.locals else 1
+    return 2 if is_complex and not ws.is_own(array.buffers[0]) else 1
 
 
 def reshaped(ws: Workspace, array: Array, shape: Sequence[Expr]) -> Array:
@@ -90,7 +90,7 @@ def copied(ws: Workspace, view: Array, is_doubtful: bool) -> Array:
 
 
 def _is_laid_out_alike(ws: Workspace, array: Array) -> bool:
-    return array.c_order or not any(buffer in ws.locals for buffer in array.buffers)
+    return array.c_order or not any(map(ws.is_own, array.buffers))
 
 
 def _can_merge(ws: Workspace, array: Array, runs: list[list[int]]) -> bool | None:

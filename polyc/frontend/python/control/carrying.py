@@ -2,18 +2,22 @@
 
 The head of a loop gives each a fixed place. A scalar gets a cell, of a type that is widened until it is stable.
 Arrays that only change places with one another keep their buffers, and the loop is unrolled by the period of that
-rotation. An array that is bound anew gets a home, which each round copies its result into.
+rotation. An array that is bound anew gets a home, which each round copies its result into. If its
+shape changes, or something else keeps it, it is `Moving` instead.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from dataclasses import replace
 from math import lcm
 from typing import Any, cast
 
 from polyc.frontend.python.control.frames import Environment, Frame
 from polyc.frontend.python.control.merging import UNTAGGED, Irreconcilable, differ_in_precision, either
+from polyc.frontend.python.control.moving import Mover, Moving, is_on_heap
+from polyc.frontend.python.heap.blocks import buffers_in, escape
+from polyc.frontend.python.heap.rows import require_heap
 from polyc.frontend.python.scalars.conversions import common_type, storage_type
 from polyc.frontend.python.scalars.mixtures import (
     as_tagged,
@@ -30,16 +34,21 @@ from polyc.frontend.python.state.refusals import UNKNOWN
 from polyc.frontend.python.state.values import (
     Array,
     Complex,
+    Container,
     Maybe,
     Number,
     Origin,
     Path,
     Tagged,
     Unusable,
+    is_array,
+    is_masked,
     is_scalar,
     leaves,
+    like,
     literal,
     map_leaves,
+    python_type,
     refuse,
 )
 from polyc.ir import INDEX, Buffer, Const, DType, Expr, Load, Op, build
@@ -76,6 +85,7 @@ class Head:
         self._body: Items = []
         self._first_local = len(frame.ws.locals)
         self._frozen: list[Buffer] = []
+        self._mover, self._site = Mover(frame.ws, self._first_local), frame.ws.heap.site
 
     @property
     def period(self) -> int:
@@ -84,7 +94,8 @@ class Head:
     @property
     def is_plain(self) -> bool:
         """Does each variable have the type and the memory that it had before the loop?"""
-        return not self._homes and self.types == scalar_types(self.entry, self.names)
+        is_moving = any(isinstance(part, Moving) for part in leaves((), tuple(self._places.values())).values())
+        return not self._homes and not is_moving and self.types == scalar_types(self.entry, self.names)
 
     @property
     def is_mixed(self) -> bool:
@@ -149,6 +160,11 @@ class Head:
             except Irreconcilable as conflict:
                 if self._may_peel:
                     raise Peel from None
+                if all(python_type(value) is list for value in conflict.values):
+                    require_heap(self._ws, *conflict.values)
+                if all(map(is_array, conflict.values)):
+                    escape(self._ws, buffers_in(tuple(filter(is_masked, conflict.values))))
+                    self._ws.heap.lessons.learn(self._moves(name))
                 cause = (
                     str(conflict).replace("on one path", "in one round of a loop").replace("on another", "in the next")
                 )
@@ -205,6 +221,8 @@ class Head:
                 if path in given and isinstance(part, Number):
                     assert isinstance(part.expr, Load)
                     self._frame.put(part.expr.buffer, given[path], ws.items)
+                elif path in given and isinstance(part, Moving):
+                    self._mover.store(path, part, given[path])
                 elif path in given and path in self._homes and given[path] != part:
                     moves.append((part, ws.define(part.shape, given[path].element, "tmp")))
         for home, copy in moves:
@@ -219,6 +237,7 @@ class Head:
         kept = {name: env[name] for name in names if name in env}
         homes = [home for home in self._homes.values() if home.buffers[0] in _buffers(kept, kept)]
         copies = {home.buffers[0]: self._ws.copy_of(home, home.buffers[0].label).buffers[0] for home in homes}
+        self._ws.heap.births.update({copy: self._ws.heap.births[home] for home, copy in copies.items()})
         self._frozen += [copies[buffer] for buffer in copies if buffer in self._frozen]
 
         def moved(_: Path, part: Any) -> Any:
@@ -260,8 +279,21 @@ class Head:
         return names if names or is_known_outside else None
 
     def _with_arrays(self, arrays: dict[Path, Array]) -> Environment:
-        places = {name: map_leaves((name,), value, arrays.get) for name, value in self._places.items()}
-        return self.entry | places
+        def present(path: Path, part: Any) -> Any:
+            return self._mover.value(path, part) if isinstance(part, Moving) else arrays.get(path, part)
+
+        return self.entry | {name: map_leaves((name,), value, present) for name, value in self._places.items()}
+
+    def _moves(self, name: str) -> Hashable:
+        """The lesson that this variable's arrays cannot be copied to a home."""
+        return self._site, name
+
+    def _is_moving(self, path: Path, place: Any, end: Any) -> bool:
+        if not isinstance(place, Array | Container) or not isinstance(end, Array | Container):
+            return isinstance(place, Moving)
+        if path in self._cycles or place == end:
+            return False
+        return is_on_heap(place) or is_on_heap(end) or self._moves(path[0]) in self._ws.heap.lessons
 
     def _arrays(self, env: Environment) -> dict[Path, Array]:
         found = (item for name in self.names if name in env for item in leaves((name,), env[name]).items())
@@ -341,10 +373,12 @@ class Head:
             return end
         if isinstance(place, Number | Tagged) and isinstance(end, Number | Tagged):
             return self._scalar(path, place, end)
+        if self._is_moving(path, place, end):
+            return self._mover.widened(place, end)
         if type(place) is not type(end) or isinstance(place, tuple) and len(place) != len(end):
             raise Irreconcilable(place, end)
         if isinstance(place, tuple):
-            return type(place)(self._widened((*path, n), *pair) for n, pair in enumerate(zip(place, end)))
+            return like(place, (self._widened((*path, n), *pair) for n, pair in enumerate(zip(place, end))))
         if isinstance(place, Complex):
             if is_scalar(place) and is_scalar(end) and differ_in_precision([place, end]):
                 raise Irreconcilable(place, end)
@@ -355,7 +389,7 @@ class Head:
                     raise Peel
                 return Unusable(UNTAGGED)
             return Complex(real, imag)
-        if path in self._cycles or place is end or isinstance(place, Array | str) and place == end:
+        if path in self._cycles or place is end or isinstance(place, Array | Container | str) and place == end:
             return place
         if not isinstance(place, Array) or place.dtype is not end.dtype or not self._is_same_shape(place, end):
             raise Irreconcilable(place, end)
@@ -364,6 +398,7 @@ class Head:
         if path not in self._homes:
             home = self._ws.buffer("_".join(map(str, path)), place.dtype, place.shape)
             self._homes[path] = Array.of(home, place.c_order and end.c_order)
+            self._ws.heap.births[home] = self._moves(path[0])
         return self._homes[path]
 
     def _is_same_shape(self, first: Array, second: Array) -> bool:

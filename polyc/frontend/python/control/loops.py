@@ -17,6 +17,7 @@ from polyc.frontend.python.control.frames import Edge, Environment, Frame, Jumps
 from polyc.frontend.python.control.merging import merge
 from polyc.frontend.python.state.draft import Branch, Items, Loop, Repeat, is_empty
 from polyc.frontend.python.state.facts import facts_of, range_facts
+from polyc.frontend.python.state.heap import Kind
 from polyc.frontend.python.state.values import Array, Number, Series, leaves, map_leaves, refuse
 from polyc.frontend.python.state.workspace import Fails, Workspace
 from polyc.ir import Expr, Var, build
@@ -61,6 +62,11 @@ class LoopTranslation:
         if isinstance(target, ast.Name):
             self._names = replace(self._names, live_in=self._names.live_in - {target.id})
         self._location = self._ws.location
+        #: The lesson that a container may end the loop, in any round. What is live after it must then be carried.
+        self._may_stop = "stopped", self._ws.heap.site
+        if self._may_stop in self._ws.heap.lessons:
+            self._names = replace(self._names, live_in=self._names.live_in | self._names.live_out)
+        self._watched: dict[tuple[Hashable, Kind], int] = {}
         self._breaks = Jumps(self._ws.builder.name("break"))
         #: The paths on which the test of a `while` fails, where that needs a jump.
         self._exits = Jumps(self._ws.builder.name("done"))
@@ -75,6 +81,10 @@ class LoopTranslation:
                         self._round(lambda: item)  # noqa: B023
             else:
                 self._iterate(items, MAX_PEELS)
+                heap = self._ws.heap
+                for (subject, kind), resizes in self._watched.items():
+                    if heap.resizes[kind] != resizes:
+                        heap.lessons.learn(subject, self._may_stop)
                 self._meet(self._exits, mark, before, names.live_out)
             self._runner.run(self._node.orelse)
             self._meet(self._breaks, mark, before, names.live_after)
@@ -92,7 +102,7 @@ class LoopTranslation:
         frame.loops.append((self._breaks, continues))
         try:
             if item is not None and self._target is not None:
-                self._runner.assign(self._target, item())
+                self._runner.assign(self._target, self._next(item))
                 self._forget_slot(self._target)
             self._runner.run(self._node.body)
         except Fails:
@@ -101,6 +111,16 @@ class LoopTranslation:
             frame.loops.pop()
         ws.builder.location = self._location
         self._meet(continues, mark, before, names.live_in | names.live_out)
+
+    def _next(self, item: Callable[[], Any]) -> Any:
+        heap, frame = self._ws.heap, self._frame
+        outer = heap.stop_if, heap.watched
+        heap.stop_if = lambda ends: self._runner.fork(ends, lambda: frame.jump(self._exits), lambda: None, frame.env)
+        heap.watched = self._watched
+        try:
+            return item()
+        finally:
+            heap.stop_if, heap.watched = outer
 
     def _forget_slot(self, target: ast.expr) -> None:
         """A counter that outlives its loop is stored where the loop is left, and not in every round."""

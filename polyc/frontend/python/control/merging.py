@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Any
 
 from polyc.frontend.python.arrays.masks import compressed
 from polyc.frontend.python.control.frames import Closure, Edge, Environment, Frame
+from polyc.frontend.python.heap.blocks import escape
+from polyc.frontend.python.heap.rows import new_container, require_heap, unite
 from polyc.frontend.python.scalars.conversions import cast, common_type
 from polyc.frontend.python.scalars.mixtures import as_real_part, is_refuted, joined, origin_here, with_cases
 from polyc.frontend.python.state.draft import is_empty
 from polyc.frontend.python.state.values import (
     Array,
     Complex,
+    Container,
     Keywords,
     Maybe,
     Method,
@@ -26,7 +29,9 @@ from polyc.frontend.python.state.values import (
     integer,
     is_masked,
     is_scalar,
+    like,
     literal,
+    python_type,
 )
 from polyc.ir import BOOL, INDEX, Expr, Var, build
 from polyc.ir.traversal import free_vars, is_pure, substitute
@@ -52,12 +57,13 @@ class Irreconcilable(Exception):
     """No one value can stand for these."""
 
     def __init__(self, first: Any, second: Any) -> None:
+        self.values = first, second
         first, second = describe(first), describe(second)
         super().__init__(f"{first} on one path and {second if second != first else 'a different one'} on another")
 
 
 def merge(
-    frame: Frame, before: Environment, edges: Sequence[Edge], live: Container[str], condition: Expr | None = None
+    frame: Frame, before: Environment, edges: Sequence[Edge], live: Collection[str], condition: Expr | None = None
 ) -> None:
     """Continue after the paths, which all started with the variables `before`.
 
@@ -138,7 +144,11 @@ class _Meeting:
             return self._complex(path, incoming)
         for other in values[1:]:
             if type(other) is not type(first) or isinstance(first, tuple) and len(first) != len(other):
+                if python_type(first) is python_type(other) is list:
+                    require_heap(self._ws, first, other)
                 raise Irreconcilable(first, other)
+        if isinstance(first, Container):
+            return self._container(incoming)
         if isinstance(first, Array):
             return self._array(incoming)
         if isinstance(first, Complex):
@@ -146,7 +156,7 @@ class _Meeting:
             return Complex(real, self._value((*path, "im"), [(edge, value.imag) for edge, value in incoming]))
         if isinstance(first, tuple):
             items = [self._value((*path, n), [(e, value[n]) for e, value in incoming]) for n in range(len(first))]
-            return next((item for item in items if isinstance(item, Unusable)), type(first)(items))
+            return next((item for item in items if isinstance(item, Unusable)), like(first, items))
         if isinstance(first, Series | Method | Closure | Keywords | slice):
             return Unusable(f"{describe(first)} cannot leave the branch or the loop that made it")
         for other in values[1:]:
@@ -203,13 +213,27 @@ class _Meeting:
 
     def _array(self, incoming: Incoming) -> Any:
         hidden = self._ws.hidden
-        if any(not hidden.isdisjoint(free_vars(tuple(array.buffers))) for _, array in incoming):
+        buffers = [buffer for _, array in incoming for buffer in array.buffers]
+        if not hidden.isdisjoint(free_vars(tuple(buffers))):
+            escape(self._ws, buffers)
             return Unusable("an array cannot leave the branch or the loop where its size was computed")
         arrays = [(edge, self._in_scope(edge, array)) for edge, array in incoming]
         result = arrays[-1][1]
         for edge, array in reversed(arrays[:-1]):
             result = result if array == result else either(self._taken(edge), array, result)
         return result
+
+    def _container(self, incoming: Incoming) -> Container:
+        ws, (_, first) = self._ws, incoming[0]
+        if not unite([container for _, container in incoming]):
+            raise Irreconcilable(first, incoming[-1][1])
+        if all(container == first for _, container in incoming) and first.handle not in ws.hidden:
+            return first
+        given, handles = {id(edge): container for edge, container in incoming}, []
+        for edge in self._edges:
+            with ws.inside(edge.items):  # Even an unbound variable gets a header, since one may be read early.
+                handles.append((edge, Number((given.get(id(edge)) or new_container(ws, first.kind)).handle)))
+        return Container(self._carried(first.type.__name__, handles), first.kind)
 
     def _in_scope(self, edge: Edge, array: Array) -> Array:
         """The view, with new names for the variables whose scope ends here."""

@@ -2,32 +2,40 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from polyc.errors import UnsupportedError
 from polyc.frontend.python.arrays.indexing import get_item, subscript
 from polyc.frontend.python.arrays.masks import compressed
 from polyc.frontend.python.control.merging import Irreconcilable, either
+from polyc.frontend.python.heap import rows
 from polyc.frontend.python.scalars.conversions import cast, common_type, held
 from polyc.frontend.python.scalars.mixtures import joined
 from polyc.frontend.python.scalars.ranges import countable, full_length
 from polyc.frontend.python.state.values import (
     Array,
     Complex,
+    Container,
     List,
+    Method,
     Number,
     Series,
     Tagged,
     describe,
     integer,
     is_array,
+    like,
     parts,
     python_type,
     refuse,
 )
 from polyc.frontend.python.state.workspace import Workspace
 from polyc.ir import Const, Expr, Guard, Status, build
+from polyc.ir.heap import UNBOUNDED
 
 #: A loop over a tuple is unrolled, as is a list comprehension, up to this many items.
 MAX_UNROLLED = 64
@@ -43,6 +51,11 @@ def iterable(ws: Workspace, value: Any) -> Series | tuple[Any, ...]:
 def series_of(ws: Workspace, value: Any) -> Series:
     if isinstance(value, Series):
         return countable(ws, value)
+    if isinstance(value, Container):
+        if value.type is set:
+            refuse("the order of a set's items is not supported; use sorted()")
+        series = container_series(ws, value)
+        return series if value.type is list else replace(series, item=lambda position: series.item(position)[1])
     value = held(ws, compressed(ws, value))
     if isinstance(value, tuple):
         return Series(build.ZERO, Const(len(value)), 1, lambda counter: _chosen(ws, value, counter))
@@ -50,6 +63,35 @@ def series_of(ws: Workspace, value: Any) -> Series:
         refuse(f"cannot iterate over {describe(value)}")
     ws.shared.update(buffer for part in parts(value) for buffer in part.buffers)
     return Series(build.ZERO, value.shape[0], 1, lambda counter: get_item(ws, value, integer(counter)))
+
+
+def container_series(ws: Workspace, container: Container, is_reversed: bool = False) -> Series:
+    """Its rows. Python looks at the length in each round, which only a loop that may change it needs to do."""
+    heap, subject = ws.heap, ("resized", ws.heap.site)
+    if container.type is not list:
+        ws.call(Method(container, "__iter__"))
+    count, resizes, is_live = rows.row_count(ws, container), heap.resizes[container.kind], subject in heap.lessons
+
+    def item(number: Expr) -> Any:
+        position = count - 1 - number if is_reversed else number
+        if stop_if := heap.stop_if:
+            heap.watched[subject, container.kind] = resizes
+            if is_live and container.type is not list:
+                ws.call(Method(container, "__next__"), integer(count))
+            if is_live:
+                stop_if(build.le(rows.row_count(ws, container), position))
+        return rows.get(ws, container, position)
+
+    return Series(build.ZERO, UNBOUNDED if is_live and not is_reversed else count, 1, item)
+
+
+def static_items(ws: Workspace, value: Any, site: Hashable) -> tuple[Any, ...]:
+    """`items_of`, for the list that the site makes. If they cannot be counted now, that will be made on the heap."""
+    try:
+        return items_of(ws, value)
+    except UnsupportedError:
+        ws.heap.lessons.learn(site)
+        raise
 
 
 def items_of(ws: Workspace, value: Any, count: int | None = None) -> tuple[Any, ...]:
@@ -68,8 +110,10 @@ def items_of(ws: Workspace, value: Any, count: int | None = None) -> tuple[Any, 
 
 def sequence_item(ws: Workspace, items: Series | tuple[Any, ...], key: Any) -> Any:
     if isinstance(key, slice) and isinstance(items, tuple):
+        if isinstance(items, List) and not all(map(ws.is_static, (key.start, key.stop, key.step))):
+            rows.require_heap(ws, items)
         part = items[slice(*ws.static((key.start, key.stop, key.step), "a slice of a tuple"))]
-        return List(part) if isinstance(items, List) else part
+        return rows.new_list(ws, part) if isinstance(items, List) else part
     if isinstance(items, Series) and not items.is_range:
         refuse("an iterator cannot be subscripted")
     items = items if isinstance(items, tuple) else countable(ws, items)
@@ -87,7 +131,13 @@ def _chosen(ws: Workspace, items: tuple[Any, ...], position: Expr) -> Any:
         return items[int(position.value)]
     first = items[0]
     if all(isinstance(item, tuple) and len(item) == len(first) for item in items):
-        return type(first)(_chosen(ws, column, position) for column in zip(*items))
+        return like(first, (_chosen(ws, column, position) for column in zip(*items)))
+    if all(python_type(item) is list for item in items):
+        rows.require_heap(ws, *items)
+    if all(isinstance(item, Container) and item.kind is first.kind for item in items):
+        return Container(ws.let("chosen", _bisected([x.handle for x in items], position, 0, build.select)), first.kind)
+    if all(isinstance(item, Container) for item in items):
+        rows.unite(items)
     if all(isinstance(item, Complex) for item in items) and len(set(map(python_type, items))) == 1:
         return Complex(*_chosen(ws, tuple(map(parts, items)), position))
     if all(isinstance(item, Number | Tagged) for item in items):

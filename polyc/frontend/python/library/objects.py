@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import operator
 import sys
 from collections.abc import Callable
 from dataclasses import replace
@@ -28,8 +29,10 @@ from polyc.frontend.python.state.values import (
     NUMERIC,
     Borrowed,
     Complex,
+    Container,
     Deferred,
     Keywords,
+    List,
     Method,
     Number,
     Series,
@@ -100,6 +103,8 @@ def attribute(ws: Workspace, owner: Any, name: str) -> Any:
         refuse(f".{name} is not supported on {describe(owner)}")
     if isinstance(owner, Number):
         ws.guesses.require_exact(owner)
+    if isinstance(owner, Container | List):
+        return Method(owner, name) if name[0] != "_" else refuse(f".{name} is not supported on {describe(owner)}")
     if isinstance(owner, NUMERIC):
         return _numeric_attribute(ws, owner, name)
     if isinstance(owner, np.ufunc) and name in _UFUNC_METHODS:
@@ -124,6 +129,8 @@ def attribute(ws: Workspace, owner: Any, name: str) -> Any:
 def item(ws: Workspace, owner: Any, key: Any) -> Any:
     if is_array(owner):
         return get_item(ws, owner, key)
+    if isinstance(owner, Container):
+        return ws.call(operator.getitem, owner, key)
     if isinstance(owner, tuple | Series):
         return sequence_item(ws, owner, key)
     if owner is np.mgrid or owner is np.ogrid:

@@ -44,9 +44,9 @@ from polyc.frontend.python.state.values import (
     NUMERIC,
     Borrowed,
     Complex,
+    Container,
     Deferred,
     Keywords,
-    List,
     Method,
     Number,
     Series,
@@ -133,7 +133,6 @@ def _reversed(ws: Workspace, sequence: Any, /) -> Any:
 
 
 handles(tuple)(lambda ws, items=(), /: items_of(ws, items))
-handles(list)(lambda ws, items=(), /: List(items_of(ws, items)))
 handles(slice)(lambda ws, first, /, *rest: slice(first, *rest[:2]))
 handles(sum)(lambda ws, items, /, start=_ZERO: reduce(partial(operate, ws, ast.Add), items_of(ws, items), start))
 handles(math.prod)(
@@ -145,7 +144,7 @@ handles(all)(lambda ws, items, /: Number(build.all_of(truth(ws, x) for x in item
 
 @handles(type, masks=True)
 def _type(ws: Workspace, value: Any, /) -> type:
-    if not isinstance(value, (*NUMERIC, tuple, Series, Closure, Deferred, Borrowed, Method, Keywords)):
+    if not isinstance(value, (*NUMERIC, tuple, Container, Series, Closure, Deferred, Borrowed, Method, Keywords)):
         ws.parameters.look_up(value, "__class__", is_attribute=True)
     return python_type(value)
 

@@ -19,6 +19,7 @@ from polyc.frontend.python.state.draft import Declare, Items, Loop, Name, Write,
 from polyc.frontend.python.state.values import axis_vars
 from polyc.ir import Buffer, Expr, Load, Select, Var, build
 from polyc.ir.algebra import linear
+from polyc.ir.heap import UNBOUNDED
 from polyc.ir.traversal import children, free_vars, is_pure, rewrite
 
 
@@ -49,6 +50,7 @@ def align_temporaries(items: Items, local: Container[Buffer]) -> list[Buffer]:
             loads, shape, shifts = sure_loads(item.value), [], []
             for axis, extent in zip(axis_vars(len(item.extents)), item.extents):
                 frames = _offsets(axis, loads) if varying.intersection(free_vars(extent)) else ()
+                frames = [frame for frame in frames if frame[1] != UNBOUNDED]
                 unknown = varying.difference(free_vars(extent))
                 usable = (
                     x for x in frames if unknown.isdisjoint(free_vars(x[0])) and varying.isdisjoint(free_vars(x[1]))

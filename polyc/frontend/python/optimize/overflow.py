@@ -88,6 +88,8 @@ class Ranges:
             return None
         if expr in ws.fixed:
             return self._range(ws.fixed[expr])
+        if expr in ws.heap.sizes:
+            return 0, 1 << SIZE_BITS
         if expr in self._names:
             return self._range(self._names[expr])
         if expr in self._loops:

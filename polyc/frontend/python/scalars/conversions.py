@@ -12,6 +12,7 @@ from polyc.frontend.python.state.values import (
     NUMERIC,
     Array,
     Complex,
+    Container,
     Masked,
     Number,
     Tagged,
@@ -96,6 +97,8 @@ def truth(ws: Workspace, value: Any) -> Expr:
         return truth(ws, value.real) | truth(ws, value.imag)
     if isinstance(value, Tagged):
         return build.any_of(build.eq(value.tag.expr, tag_of(option)) & truth(ws, option) for option in value.options)
+    if isinstance(value, Container):
+        return build.lt(0, ws.call(len, value).expr)
     if container_of(value):
         return build.lt(0, value.shape[0])
     if isinstance(value, Array | Masked):

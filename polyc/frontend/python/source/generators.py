@@ -1,4 +1,4 @@
-"""`sum`, `any`, `all`, `min`, `max` and `math.prod` over a generator or an array, spelled as functions with loops."""
+"""Comprehensions, and `sum`, `any`, `all`, `min`, `max` and `math.prod` of one, spelled as functions with loops."""
 
 from __future__ import annotations
 
@@ -43,6 +43,19 @@ TEMPLATES: dict[Callable[..., Any], str] = {
     max: _EXTREME,
 }
 
+_FILLS = {
+    ast.SetComp: "{total}.add(ITEM)",
+    ast.DictComp: "{total}.update((ITEM,))",
+    ast.ListComp: "{total}.append(ITEM)",
+    ast.GeneratorExp: "{total}.append(ITEM)",
+}
+_COMPREHENSION = """
+def comprehension({{total}}):
+    for {{each}} in ():
+        {fill}
+    return {{total}}
+"""
+
 #: The variable that holds an argument which is not itself a comprehension.
 ITEMS = "items"
 
@@ -55,9 +68,20 @@ def loop_form(function: Callable[..., Any], argument: ast.expr) -> Definition:
     else:
         element = ast.Name("item", ast.Load())
         clauses = [ast.comprehension(ast.Name("item", ast.Store()), ast.Name(ITEMS, ast.Load()), [], 0)]
+    return _filled(TEMPLATES[function], element, clauses, argument)
+
+
+@lru_cache(maxsize=256)
+def comprehension_form(node: ast.ListComp | ast.GeneratorExp | ast.SetComp | ast.DictComp) -> Definition:
+    """The function takes an empty container, and returns it filled."""
+    element = ast.Tuple([node.key, node.value], ast.Load()) if isinstance(node, ast.DictComp) else node.elt
+    return _filled(_COMPREHENSION.format(fill=_FILLS[type(node)]), element, node.generators, node)
+
+
+def _filled(template: str, element: ast.expr, clauses: list[ast.comprehension], argument: ast.expr) -> Definition:
     taken = {node.id for node in ast.walk(argument) if isinstance(node, ast.Name)}
     names = {stem: fresh_name(stem, taken) for stem in ("combine", "total", "seen", "each")}
-    (node,) = ast.parse(TEMPLATES[function].format(**names)).body
+    (node,) = ast.parse(template.format(**names)).body
     assert isinstance(node, ast.FunctionDef)
     for part in ast.walk(node):
         ast.copy_location(part, argument)

@@ -6,7 +6,7 @@ None, a string, a dtype, a module, a function.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any, NamedTuple, NoReturn
@@ -16,6 +16,7 @@ import numpy as np
 from polyc.errors import UnsupportedError
 from polyc.frontend.arguments import WEAK_TYPES, element_type
 from polyc.frontend.interface import numpy_dtype
+from polyc.frontend.python.state.heap import Kind
 from polyc.ir import INDEX, Buffer, Const, DType, Expr, Load, Select, Var, build
 from polyc.ir.traversal import substitute
 from polyc.source import Location
@@ -251,7 +252,24 @@ class Borrowed:
 
 
 class List(tuple):
-    """A list. Nothing can change it, so it differs from a tuple only as a subscript and as a result."""
+    """A list that nothing changes, so it differs from a tuple only as a subscript and as a result.
+
+    `site` is where the function made it, and so the lesson that would make it a `Container`.
+    """
+
+    site: Hashable = None
+
+
+@dataclass(frozen=True)
+class Container:
+    """A list, a dict or a set on the heap. `handle` is a variable."""
+
+    handle: Expr
+    kind: Kind
+
+    @property
+    def type(self) -> Any:
+        return self.kind.type
 
 
 @dataclass(frozen=True)
@@ -346,6 +364,8 @@ def python_type(value: Any) -> type:
         return value.kind
     if isinstance(value, Series):
         return range if value.is_range else type(iter(()))
+    if isinstance(value, Container):
+        return value.type
     return list if isinstance(value, List) else type(value)
 
 
@@ -358,10 +378,18 @@ def describe(value: Any) -> str:
     return "None" if value is None else f"a value of type {python_type(value).__name__}"
 
 
+def like(model: tuple[Any, ...], items: Iterable[Any]) -> tuple[Any, ...]:
+    """A tuple or a `List` that stands for the model, with other items."""
+    result = type(model)(items)
+    if isinstance(result, List) and isinstance(model, List):
+        result.site = model.site
+    return result
+
+
 def map_leaves(path: Path, value: Any, change: Callable[[Path, Any], Any]) -> Any:
     """The value with `change` applied to each part that has no parts itself."""
     if isinstance(value, tuple):
-        return type(value)(map_leaves((*path, position), item, change) for position, item in enumerate(value))
+        return like(value, (map_leaves((*path, position), item, change) for position, item in enumerate(value)))
     if isinstance(value, Complex):
         return Complex(change((*path, "re"), value.real), change((*path, "im"), value.imag))
     if isinstance(value, Tagged):

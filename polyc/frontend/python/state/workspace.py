@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple, NoReturn
 
 from polyc.errors import ShapeError
+from polyc.frontend.forms import passed_arrays
 from polyc.frontend.interface import Argument, Overflow, Path
 from polyc.frontend.parameters import Parameters
 from polyc.frontend.python.state.draft import (
@@ -25,6 +26,7 @@ from polyc.frontend.python.state.draft import (
 )
 from polyc.frontend.python.state.facts import Facts, Prover, facts_of, range_facts
 from polyc.frontend.python.state.guesses import Guesses
+from polyc.frontend.python.state.heap import Heap, Lessons
 from polyc.frontend.python.state.refusals import Refusals
 from polyc.frontend.python.state.values import Array, Number, axis_vars, describe, refuse
 from polyc.graph import shapes
@@ -34,6 +36,7 @@ from polyc.ir import BOOL, INDEX, Buffer, Const, DType, Expr, Fault, FloatMode, 
 from polyc.ir.algebra import Linear, linear
 from polyc.ir.analysis.bounds import value_range
 from polyc.ir.builder import Builder
+from polyc.ir.heap import HeapBuffer
 from polyc.ir.interpreter import evaluate
 from polyc.ir.operations import identity
 from polyc.ir.traversal import free_vars, is_pure, rewrite, substitute, walk
@@ -76,12 +79,13 @@ class Workspace(Lowering):
 
     builder: Names
 
-    def __init__(self, arguments: Sequence[Argument], names: Sequence[str], mode: FloatMode) -> None:
+    def __init__(self, arguments: Sequence[Argument], names: Sequence[str], mode: FloatMode, lessons: Lessons) -> None:
         super().__init__(Names())
         self.mode = mode
         self.parameters = Parameters(arguments, names, self.builder.name)
         self.prover = Prover(self.parameters)
         self.guesses = Guesses()
+        self.heap = Heap(lessons)
         self.refusals = Refusals()
         #: The place in the source of the operation being translated, which is the subject of guesses about it.
         self.site: Hashable = None
@@ -203,6 +207,10 @@ class Workspace(Lowering):
         buffer = Buffer(self.builder.name(stem), dtype, tuple(shape), label=stem)
         self.locals[buffer] = len(self.locals)
         return buffer
+
+    def is_own(self, buffer: Buffer) -> bool:
+        """Has the function laid it out, and not its caller?"""
+        return buffer in self.locals or isinstance(buffer, HeapBuffer) and buffer != passed_arrays(buffer.dtype)
 
     def allocate(self, dtype: DType, shape: Sequence[Expr], stem: str = "") -> Array:
         """A new array with unspecified contents."""
@@ -332,6 +340,13 @@ class Workspace(Lowering):
         values = {var: build.const(self.parameters.fix(self.integer_arguments[var]), var.dtype) for var in variables}
         self.fixed.update({var: value for var, value in values.items() if not self.prover.is_parametric(var)})
         return Number(rewrite(substitute(number.expr, values), fold_constants)).constant
+
+    def is_static(self, value: Any) -> bool:
+        """Would `static` take it?"""
+        if not isinstance(value, Number):
+            return not isinstance(value, Array)
+        is_fixable = is_pure(value.expr) and all(var in self.integer_arguments for var in free_vars(value.expr))
+        return is_fixable or self.prover.is_parametric(value.expr)
 
     def static(self, value: Any, what: str) -> Any:
         """The Python object for something that must be known at compile time, such as an axis."""

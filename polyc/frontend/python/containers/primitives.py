@@ -1,0 +1,178 @@
+"""What the routines of this package may call, beside the supported part of Python."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from polyc.frontend.forms import ArrayForm, ComplexForm, Header, NumberForm, TupleForm
+from polyc.frontend.interface import numpy_dtype
+from polyc.frontend.python.arrays.indexing import subscript
+from polyc.frontend.python.control.sequences import container_series, static_items
+from polyc.frontend.python.heap import rows
+from polyc.frontend.python.heap.blocks import block
+from polyc.frontend.python.scalars.conversions import cast, strong
+from polyc.frontend.python.state.heap import Kind, Retry
+from polyc.frontend.python.state.values import (
+    Container,
+    Number,
+    describe,
+    dtype_of,
+    integer,
+    is_weak,
+    leaves,
+    literal,
+    parts,
+    refuse,
+)
+from polyc.frontend.python.state.workspace import Workspace
+from polyc.ir import INDEX, DType, Expr, Op, Status, build
+
+
+@dataclass(frozen=True)
+class Primitive:
+    """`handler` takes the workspace, and then the arguments of the call."""
+
+    handler: Callable[..., Any]
+
+
+def primitive(handler: Callable[..., Any]) -> Any:
+    return Primitive(handler)
+
+
+# Rows. Only `get_item` and `set_item` check a position.
+
+length = primitive(lambda ws, container: integer(rows.length(ws, container)))
+row_count = primitive(lambda ws, container: integer(rows.row_count(ws, container)))
+cells = primitive(rows.rows)
+admit = primitive(rows.admit)
+get = primitive(lambda ws, container, position: rows.get(ws, container, ws.position(position)))
+put = primitive(lambda ws, container, position, value: rows.put(ws, container, ws.position(position), value))
+resize = primitive(lambda ws, container, count: rows.resize(ws, container, ws.size(count)))
+truncate = primitive(lambda ws, container, count: rows.truncate(ws, container, ws.position(count)))
+empty_like = primitive(lambda ws, container: rows.new_container(ws, container.kind))
+empty = primitive(lambda ws, kind: rows.new_container(ws, ws.heap.lessons.kind(ws.heap.site, kind)))
+backwards = primitive(lambda ws, items: container_series(ws, items, is_reversed=True))
+
+
+@primitive
+def changed_cells(ws: Workspace, container: Container) -> Any:
+    container.kind.is_changed = True
+    return rows.rows(ws, container)
+
+
+@primitive
+def get_item(ws: Workspace, items: Container, key: Any) -> Any:
+    return rows.get(ws, items, subscript(ws, ws.position(key), rows.length(ws, items), "a list"))
+
+
+@primitive
+def set_item(ws: Workspace, items: Container, key: Any, value: Any) -> None:
+    rows.put(ws, items, subscript(ws, ws.position(key), rows.length(ws, items), "a list"), value)
+
+
+@primitive
+def unrolled_list(ws: Workspace, iterable: Any = ()) -> Any:
+    return rows.new_list(ws, static_items(ws, iterable, ws.heap.site))
+
+
+# Hash tables
+
+slots = primitive(rows.slots)
+entries = primitive(lambda ws, table: container_series(ws, table))
+set_size = primitive(lambda ws, table, size: ws.write(rows.field(ws, table, Header.SIZE), ws.position(size)))
+
+
+@primitive
+def resize_slots(ws: Workspace, table: Container, count: Number) -> None:
+    size, old = ws.size(count), rows.field(ws, table, Header.SLOTS)
+    ws.write(old, block(ws, size, INDEX.size, old=old))
+    ws.write(rows.field(ws, table, Header.MASK), size - 1)
+
+
+@primitive
+def may_have_gaps(ws: Workspace, table: Container) -> Number:
+    """Is a row ever removed from a table of this kind?"""
+    return literal(table.kind.has_gaps)
+
+
+@primitive
+def allow_gaps(ws: Workspace, table: Container) -> None:
+    if not table.kind.has_gaps:
+        table.kind.has_gaps = True
+        raise Retry
+
+
+@primitive
+def hash_of(ws: Workspace, key: Any) -> Number:
+    """Not negative. Each number counts as a float64, so equal numbers of all types agree."""
+    code: Expr = build.const(0, DType.UINT64)
+    for part in leaves((), key).values():
+        if isinstance(part, Number):
+            ws.guesses.require_exact(part)
+            bits = Op("bitcast", (cast(part.expr, DType.FLOAT64) + 0.0,), DType.UINT64)
+            code = _folded(_folded(build.op("xor", code, bits)) * 0x9E3779B97F4A7C15) * 0xD6E8FEB86659FD93
+        elif not (part is None or isinstance(part, str)):
+            refuse(f"{describe(part)} cannot be a key; use a number, or a tuple of numbers")
+    return integer(build.cast(build.op("shr", _folded(code), 1), INDEX))
+
+
+def _folded(code: Expr) -> Expr:
+    return build.op("xor", code, build.op("shr", code, 32))
+
+
+# Arrays of lists
+
+
+@primitive
+def nesting(ws: Workspace, items: Container) -> Number:
+    """The rank of the array."""
+    ranks = {rank for rank, _, _ in _elements(ws, items.kind, 0)}
+    return literal(ranks.pop()) if len(ranks) == 1 else refuse("the items of this list differ in shape")
+
+
+@primitive
+def element_type(ws: Workspace, items: Container) -> np.dtype:
+    """That of the array, if the list has an item of each NumPy type that it may hold."""
+    found = [(dtype, weak) for _, dtype, weak in _elements(ws, items.kind, 0)]
+    strong_types = [dtype for dtype, weak in found if not weak]
+    weak_types = [dtype.type().item() if strong_types else dtype for dtype, weak in found if weak]
+    return np.result_type(*strong_types, *weak_types)
+
+
+@primitive
+def require_type(ws: Workspace, number: Any, dtype: np.dtype) -> None:
+    """NumPy takes a Python number in a list as 64 bits wide, so one among narrower items would widen the array."""
+    if dtype.itemsize < 8 * (1 + (dtype.kind == "c")):
+        for part in parts(number):
+            ws.guesses.refute_mixture(part)
+        if is_weak(number) and not np.can_cast(dtype_of(strong(number)), dtype):
+            ws.fail(Status.VALUE, f"a list has a Python number among items of {dtype}; pass a dtype for its array")
+
+
+@primitive
+def listed(ws: Workspace, array: Any) -> Any:
+    ws.heap.listed.update(parts(array)[0].buffers)
+    return array
+
+
+def _elements(ws: Workspace, form: Any, rank: int) -> Iterator[tuple[int, np.dtype, bool]]:
+    """For each type of number in the form: how deep it lies, its dtype and whether it is Python's own."""
+    match form:
+        case Kind() if form.type is list:
+            ws.heap.laid_out.add(form.root)
+            item = form.root.item
+            yield from [(rank + 1, np.dtype(float), False)] if item is None else _elements(ws, item, rank + 1)
+        case TupleForm():
+            yield from (element for item in form.items for element in _elements(ws, item, rank + 1))
+        case ComplexForm():
+            yield from ((n, numpy_dtype(DType.of(x), True), weak) for n, x, weak in _elements(ws, form.real, rank))
+        case ArrayForm():
+            yield rank + len(form.shape), form.dtype.numpy, False
+        case NumberForm():
+            yield from ((rank, dtype.numpy, weak) for dtype, weak in form.types)
+        case _:
+            refuse(f"cannot make an array of {form}")

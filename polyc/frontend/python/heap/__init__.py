@@ -1,0 +1,1 @@
+"""Arrays and containers in blocks of the heap."""
