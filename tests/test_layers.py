@@ -163,6 +163,11 @@ def test_importing_polyc_loads_no_large_library():
     assert subprocess.check_output([sys.executable, "-c", script], cwd=ROOT.parent, text=True).split() == []
 
 
+def test_the_pipeline_loads_without_networkx():
+    script = "import sys, polyc.driver.pipeline; print('networkx' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", script], cwd=ROOT.parent, text=True).split() == ["False"]
+
+
 def test_the_command_line_starts_without_a_large_library():
     script = """
 import sys, polyc.cli.cc

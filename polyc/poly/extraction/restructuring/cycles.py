@@ -5,15 +5,14 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from itertools import combinations
-from typing import Any
 
 import islpy as isl
-import networkx as nx
 
 from polyc.ir import Allocate, Body, Buffer, Const, Expr, For, Guard, If, Load, Select, Store, Var, build
 from polyc.ir.algebra import linear
 from polyc.ir.traversal import find, free_vars, fresh_name, is_pure, names, substitute, walk
 from polyc.poly import sets
+from polyc.poly.graphs import strong_components
 from polyc.poly.model.control import is_affine
 
 #: All pairs of accesses are compared.
@@ -42,28 +41,29 @@ def with_split_nodes(loop: For, taken: set[str]) -> Body | None:
     if not dependences:
         return None
 
-    def graph(early: Collection[_Access]) -> Any:
-        def node(access: _Access) -> Any:
-            return access if access in early else access.statement
+    def components(early: Collection[_Access]) -> list[list[_Access | int]]:
+        """Of the graph on the statements and the early reads. A statement that needs its own results counts twice."""
+        nodes: list[_Access | int] = sorted([*early, *range(len(stores))], key=lambda n: getattr(n, "statement", n))
 
-        edges = [
-            (node(source), node(sink)) for source, sink in dependences if source.writes or node(source) != node(sink)
-        ]
-        result = nx.DiGraph([*edges, *((access, access.statement) for access in early)])
-        result.add_nodes_from(range(len(stores)))
-        return result
+        def number(access: _Access) -> int:
+            return nodes.index(access if access in early else access.statement)
 
-    cycle = {node: k for k, nodes in enumerate(nx.strongly_connected_components(graph(()))) for node in nodes}
+        edges = [(number(a), number(b)) for a, b in dependences if a.writes or number(a) != number(b)]
+        edges += ((number(access), nodes.index(access.statement)) for access in early)
+        found = strong_components(len(nodes), edges)
+        return [[nodes[k] for k in members for _ in range(1 + ((k, k) in edges))] for members in found]
+
+    cycle = {node: k for k, nodes in enumerate(components(())) for node in nodes}
     early = dict.fromkeys(
         source
         for source, sink in dependences
         if not source.writes and source.statement != sink.statement and cycle[source.statement] == cycle[sink.statement]
         if not any(source.element in find((s.then, s.otherwise), Load) for s in find(stores[source.statement], Select))
     )
-    if not early or not nx.is_directed_acyclic_graph(split := graph(early)):
+    if not early or any(len(nodes) > 1 for nodes in components(early)):
         return None
     body: Body = ()
-    for node in nx.lexicographical_topological_sort(split, lambda node: getattr(node, "statement", node)):
+    for (node,) in components(early):
         if isinstance(node, _Access):
             scalar, store = Buffer(fresh_name("early", taken), node.element.dtype), stores[node.statement]
             taken.add(scalar.name)
