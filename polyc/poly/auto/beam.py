@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from polyc.poly.auto.drafts import drafted
 from polyc.poly.auto.search import Search, SearchScope, is_strip, signature
 from polyc.poly.auto.table import MOVES, Move
-from polyc.poly.cost.headroom import Headroom, headroom
+from polyc.poly.cost.headroom import Headroom, fits_in_cache, headroom
 from polyc.poly.plan import Plan
 from polyc.poly.tree import nests_at
 
@@ -116,4 +116,6 @@ def _is_worth_exploring(search: Search, default: Plan, scope: SearchScope) -> bo
         return False
     if scope.depth and len(nests_at(default.tree.leaves, scope.depth)) < 2:
         return False
-    return search.may_explore() and not search.is_negligible(default, _WORTH_EXPLORING)
+    if not search.may_explore() or search.is_negligible(default, _WORTH_EXPLORING):
+        return False
+    return not scope.depth or not fits_in_cache(default, search.machine, scope.depth)

@@ -50,6 +50,16 @@ def headroom(plan: Plan, machine: Machine, fixed: int, cores: int, result: Estim
     )
 
 
+def fits_in_cache(plan: Plan, machine: Machine, fixed: int) -> bool:
+    """Does a core's own cache hold all that one iteration of the `fixed` outermost loops touches?"""
+    sizes: dict[Buffer, float] = {}
+    for leaf in plan.tree.leaves:
+        shape = geometry(plan.scop, leaf)
+        for stream in streams(plan.scop, shape):
+            sizes[stream.buffer] = max(sizes.get(stream.buffer, 0.0), float(footprint(stream, shape).bytes[fixed]))
+    return sum(sizes.values()) <= machine.private_cache.size
+
+
 def _least_cycles(plan: Plan, machine: Machine) -> float:
     cycles = 0.0
     for leaf in plan.tree.leaves:
