@@ -64,6 +64,9 @@ def assert_agrees(function, make_args, *runners, strict=False, symbolic=False, e
 
 def assert_same(got, want, exact=False, what=""):
     assert type(got) is type(want), f"{what} is {got!r}, not {want!r}"
+    if isinstance(want, np.ndarray | np.void) and want.dtype.names:
+        assert got.dtype == want.dtype, what
+        got, want = ([np.asarray(records)[name] for name in want.dtype.names] for records in (got, want))
     if isinstance(want, tuple | list):
         assert len(got) == len(want), what
         for number, pair in enumerate(zip(got, want)):

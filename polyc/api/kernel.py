@@ -17,6 +17,7 @@ from polyc.call.executable import Executable
 from polyc.call.native.entry import Entry
 from polyc.call.operands import as_operands, copy_operands
 from polyc.call.signature import Binder
+from polyc.call.unpacking import sources_of
 from polyc.deferred import deferred
 from polyc.driver import compilation
 from polyc.driver.lock import compiling
@@ -65,11 +66,11 @@ class Kernel(Entry):
         executable, py_func = self._executable, self.translation.py_func
 
         def kernel(copies: tuple[Any, ...]) -> Any:
-            args, kwargs = self._binder.unbind(copies)
+            args, kwargs = self._binder.unbind(sources_of(copies))
             return self(*args, **kwargs)
 
         def python(copies: tuple[Any, ...]) -> Any:
-            args, kwargs = self._binder.unbind(copies)
+            args, kwargs = self._binder.unbind(sources_of(copies))
             return py_func(*args, **kwargs)
 
         def interpreter(copies: tuple[Any, ...]) -> Any:
@@ -93,7 +94,7 @@ class Kernel(Entry):
             for path in written:
                 value_at(copies, path)[...] = value_at(operands, path)
 
-        args, kwargs = self._binder.unbind(copies)
+        args, kwargs = self._binder.unbind(sources_of(copies))
         with comparison.sparing_captured(contract, operands):
             return timing.measure(partial(self, *args, **kwargs), reset, seconds)
 

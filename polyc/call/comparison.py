@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from polyc.call.contract import Contract
-from polyc.call.operands import arrays_in, copy_operands
+from polyc.call.operands import arrays_in, as_operands, copy_operands
+from polyc.call.unpacking import is_instance, is_labelled, is_record
 from polyc.errors import MismatchError, PolycError, ShapeError
 from polyc.frontend.arguments import Handle, container_type, value_at
 from polyc.frontend.generators import Opening, rewinding
@@ -87,6 +88,10 @@ def _outcome(contract: Contract, operands: Sequence[Any], call: Call) -> _Outcom
         return _Outcome(result, None, arrays | {name: array.copy() for name, array in captured.items()})
 
 
+def _parts(value: Any) -> list[np.ndarray]:
+    return [array for _, array in arrays_in(as_operands([value], ["the result"]))]
+
+
 def _same_error(found: Exception | None, expected: Exception | None) -> bool:
     return found is not None and expected is not None and isinstance(found, type(expected))
 
@@ -115,6 +120,8 @@ class _Comparison(NamedTuple):
         elif isinstance(expected, tuple | list) and isinstance(found, tuple | list) and len(found) == len(expected):
             for position, pair in enumerate(zip(found, expected)):
                 yield from self.differences(f"{name}[{position}]", *pair)
+        elif type(found) is type(expected) and (is_record(found) or is_labelled(found) or is_instance(found)):
+            yield from self.differences(name, *map(_parts, (found, expected)))
         elif isinstance(found, numeric) and isinstance(expected, numeric):
             yield from self._arrays(name, np.asarray(found), np.asarray(expected))
         elif type(found) is not type(expected) or isinstance(found, tuple | list) or found != expected:

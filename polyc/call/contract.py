@@ -25,10 +25,12 @@ from polyc.frontend.interface import (
     ScalarArgument,
     Translation,
     TupleArgument,
+    UnusedArgument,
     leaves,
     numpy_dtype,
     same_value,
 )
+from polyc.frontend.structures import kind_of
 from polyc.ir import BOOL, INDEX, Buffer, DType, Expr, Op, Var, build
 from polyc.ir.interpreter import evaluator
 from polyc.ir.traversal import buffers_written
@@ -121,7 +123,7 @@ class Contract:
                 if argument.fixed and not same_value(found.value, argument.value):
                     return ShapeError(f"it was built for {self.name(path)} = {argument.value}, not {value}")
             case TupleArgument(items=items):
-                if not isinstance(value, tuple) or len(value) != len(items):
+                if not isinstance(value, tuple) or len(value) != len(items) or kind_of(value) != argument.kind:
                     return self._wrong_type(argument, value, path)
                 errors = (self._misfit(item, value[at], (*path, at), call) for at, item in enumerate(items))
                 return next(filter(None, errors), None)
@@ -246,6 +248,10 @@ def _summary(argument: Argument) -> str:
             return f"a NumPy {numpy_dtype(argument.dtype, argument.is_complex)}"
         case ContainerArgument():
             return f"a {argument.form}"
+        case TupleArgument(kind=kind) if kind:
+            return f"a {getattr(kind, 'type', kind).__name__} of {len(argument.items)} parts"
+        case UnusedArgument():
+            return "anything"
         case TupleArgument():
             return f"a tuple of {len(argument.items)}"
     return repr(argument.value)

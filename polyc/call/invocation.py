@@ -14,6 +14,7 @@ from polyc.call.contract import Contract
 from polyc.call.heap import Heap
 from polyc.call.marshalling import Marshal
 from polyc.call.operands import address, any_overlap, overlap, view_of, with_arrays
+from polyc.call.unpacking import sources_of, with_unpacked
 from polyc.errors import UnsupportedError
 from polyc.frontend.arguments import value_at
 from polyc.frontend.interface import (
@@ -54,6 +55,7 @@ class Invoker:
     def __call__(self, run: Runner, operands: Sequence[Any], originals: Sequence[Any]) -> Any:
         """`originals` are the operands as the caller passed them, before any became an array."""
         self._contract.check_writes(operands)
+        originals = with_unpacked(originals, operands)
         copies = self._aligned_copies(operands)
         passed = with_arrays(operands, copies) if copies else operands
         env = self._contract.environment(passed)
@@ -135,7 +137,7 @@ class Invoker:
     def _result(self, result: Result, env: dict[str, Any], originals: Sequence[Any]) -> Any:
         match result:
             case ArgumentResult():
-                return value_at(originals, result.path)
+                return sources_of([value_at(originals, result.path)])[0]
             case ScalarResult() | ArrayResult():
                 array = env[result.buffer.name]
                 if result.is_complex:
@@ -149,7 +151,7 @@ class Invoker:
                 return env[_MARSHAL].load(result.form, env[result.buffer.name])
             case TupleResult():
                 items = [self._result(item, env, originals) for item in result.items]
-                return items if result.as_list else tuple(items)
+                return result.constructor(*items) if result.constructor else items if result.as_list else tuple(items)
             case ChoiceResult():
                 return self._result(result.options[env[result.selector.name].item()], env, originals)
         return result.value

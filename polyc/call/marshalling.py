@@ -26,6 +26,7 @@ from polyc.frontend.forms import (
     passed_arrays,
     row_layout,
 )
+from polyc.frontend.structures import is_named_tuple
 from polyc.ir import INDEX, Buffer, Const, DType
 from polyc.ir.heap import HeapBuffer
 
@@ -143,7 +144,8 @@ class Marshal:
                 return list(map(_complex, *(self._values(part, columns, count) for part in (form.real, form.imag))))
             case TupleForm():
                 items = [self._values(item, columns, count) for item in form.items]
-                return [tuple(row) for row in zip(*items)] if items else [()] * count
+                make = form.type._make if is_named_tuple(form.type) else tuple
+                return [make(row) for row in zip(*items)] if items else [make(())] * count
             case ArrayForm():
                 words = [next(columns).tolist() for _ in form.columns]
                 return [self._array(form, (column[row] for column in words)) for row in range(count)]

@@ -12,10 +12,12 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
+from polyc.call import unpacking
 from polyc.errors import UnsupportedError
 from polyc.frontend.arguments import WEAK_TYPES, Handle, Items, container_of, container_type, describe, map_leaves
 from polyc.frontend.generators import GENERATOR_TYPES
 from polyc.frontend.interface import Argument, ArrayArgument, Path
+from polyc.frontend.structures import with_parts
 from polyc.ir import INDEX
 
 #: Other subclasses change what indexing and arithmetic mean.
@@ -34,6 +36,8 @@ def _as_operand(value: Any, name: str) -> Any:
     kind = type(value)
     if kind is int and not INDEX.limits[0] <= value <= INDEX.limits[1]:
         raise OverflowError(f"{name} does not fit in 64 bits")
+    if isinstance(value, np.ndarray | np.void) and unpacking.is_record(value):
+        return unpacking.unpacked_record(value, name, _as_operand)
     if kind in ARRAY_TYPES or kind in WEAK_TYPES or isinstance(value, np.generic | type) or container_type(kind):
         return value
     if kind in GENERATOR_TYPES:
@@ -44,13 +48,15 @@ def _as_operand(value: Any, name: str) -> Any:
         )
     if isinstance(value, tuple):
         items = tuple(_as_operand(item, f"{name}[{position}]") for position, item in enumerate(value))
-        return value if all(new is old for new, old in zip(items, value)) else items
+        return value if all(new is old for new, old in zip(items, value)) else with_parts(value, items)
+    if unpacking.is_labelled(value):
+        return unpacking.unpacked_labelled(value, name)
     try:
         if isinstance(value, bytes | bytearray | ArrayType | memoryview | mmap):
             return Items.of(np.asarray(memoryview(value)), kind)
         return np.from_dlpack(value) if hasattr(value, "__dlpack__") else np.asarray(memoryview(value))
     except TypeError:
-        return value
+        return unpacking.unpacked_instance(value, name, _as_operand) if unpacking.is_instance(value) else value
     except (BufferError, RuntimeError, ValueError) as error:
         raise UnsupportedError(f"{name} cannot be seen as an array in this process's memory: {error}") from None
 
@@ -66,7 +72,7 @@ def arrays_in(values: Sequence[Any], prefix: Path = ()) -> Iterator[tuple[Path, 
 def with_arrays(values: Sequence[Any], arrays: Mapping[Path, np.ndarray], prefix: Path = ()) -> tuple[Any, ...]:
     """The values with other arrays at some paths."""
     return tuple(
-        with_arrays(value, arrays, (*prefix, position))
+        with_parts(value, with_arrays(value, arrays, (*prefix, position)))
         if isinstance(value, tuple)
         else arrays.get((*prefix, position), value)
         for position, value in enumerate(values)
@@ -164,7 +170,7 @@ def copy_operands(values: Sequence[Any]) -> tuple[Any, ...]:
             container = container_of(array)
             copies[id(array)] = Items.of(copy, container) if container else copy
     copies |= {id(array): array.owner for array in arrays.values() if isinstance(array, Handle)}
-    return tuple(_with_copies(value, copies) for value in values)
+    return tuple(unpacking.with_new_sources(_with_copies(value, copies), _as_operand) for value in values)
 
 
 def _all_arrays(values: Iterable[Any]) -> Iterator[np.ndarray]:
@@ -179,7 +185,7 @@ def _with_copies(value: Any, copies: dict[int, Any]) -> Any:
     """`copies` has those of the arrays, by the identity of the originals, and gains those of the containers."""
     kind = container_type(type(value))
     if isinstance(value, tuple):
-        return getattr(type(value), "_make", tuple)(_with_copies(item, copies) for item in value)
+        return with_parts(value, (_with_copies(item, copies) for item in value))
     if kind and id(value) not in copies:
         copies[id(value)] = kind(_with_copies(item, copies) for item in (value.items() if kind is dict else value))
     return copies.get(id(value), value)

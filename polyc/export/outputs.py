@@ -19,6 +19,7 @@ from polyc.frontend.interface import (
     TupleResult,
     ViewResult,
 )
+from polyc.frontend.structures import is_named_tuple
 from polyc.ir import Body, Buffer, Const, DType, Expr, For, Store, Var, build
 from polyc.ir.traversal import is_pure
 from polyc.source import Location
@@ -59,7 +60,7 @@ def returned_buffers(
 
 def _values(result: Result, location: Location) -> list[_Value]:
     match result:
-        case TupleResult():
+        case TupleResult() if result.constructor is None or is_named_tuple(result.constructor):
             return [value for item in result.items for value in _values(item, location)]
         case ScalarResult(buffer=buffer) | ArrayResult(buffer=buffer):
             return [_Value(buffer.dtype, buffer.shape, buffer.__getitem__, result.is_complex, buffer)]

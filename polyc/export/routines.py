@@ -29,9 +29,11 @@ from polyc.frontend.interface import (
     Size,
     Source,
     Translation,
+    TupleArgument,
     leaves,
     numpy_dtype,
 )
+from polyc.frontend.structures import RecordKind, is_named_tuple
 from polyc.graph.kernels.plan import ExecutionPlan
 from polyc.ir import (
     BOOL,
@@ -87,6 +89,7 @@ def declared_routine(
 
 def translated_routine(translation: Translation) -> Routine:
     """A translation, for exactly the calls that it is right for."""
+    _refuse_objects(translation.arguments)
     return guarded(_Routing(translation, None, {}, Constants()).routine())
 
 
@@ -111,6 +114,19 @@ def sizes_seen(translation: Translation, signature: Signature) -> dict[str, int]
             seen[name] = int(argument.value)
     # A small example is no sign that the library will be given small sizes.
     return {name: size for name, size in seen.items() if size >= _TYPICAL_INTEGER}
+
+
+def _refuse_objects(arguments: Sequence[Argument]) -> None:
+    for argument in arguments:
+        if isinstance(argument, TupleArgument):
+            if argument.kind and not is_named_tuple(argument.kind):
+                what = (
+                    "an array of records"
+                    if isinstance(argument.kind, RecordKind)
+                    else f"a {argument.kind.type.__name__}"
+                )
+                raise UnsupportedError(f"an exported function cannot take {what}; pass its arrays one by one")
+            _refuse_objects(argument.items)
 
 
 def _argument_names(function: FunctionType, signature: Signature) -> list[str]:

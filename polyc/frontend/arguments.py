@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from enum import Enum
 from functools import reduce
 from types import EllipsisType, ModuleType, NoneType
 from typing import Any, cast
@@ -35,10 +36,11 @@ from polyc.frontend.interface import (
     ScalarArgument,
     TupleArgument,
 )
+from polyc.frontend.structures import Held, kind_of
 from polyc.ir import BOOL, INDEX, DType, build
 
 WEAK_TYPES = {bool: BOOL, int: INDEX, float: DType.FLOAT64, complex: DType.FLOAT64}
-_CONSTANT_TYPES = (NoneType, EllipsisType, str, bytes, range, np.dtype, ModuleType)
+_CONSTANT_TYPES = (NoneType, EllipsisType, str, bytes, range, np.dtype, ModuleType, Enum, Held)
 
 
 class Items(np.ndarray):
@@ -94,7 +96,8 @@ def describe(value: Any, name: str = "an argument") -> Argument:
         dtype, is_complex = element_type(value.dtype, name)
         return ScalarArgument(dtype, value.item(), weak=False, is_complex=is_complex)
     if isinstance(value, tuple):
-        return TupleArgument(tuple(describe(item, f"{name}[{position}]") for position, item in enumerate(value)))
+        items = tuple(describe(item, f"{name}[{position}]") for position, item in enumerate(value))
+        return TupleArgument(items, kind_of(value))
     if container_type(type(value)):
         try:
             form = _form_of([value], name)

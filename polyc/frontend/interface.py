@@ -17,6 +17,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from polyc.frontend.forms import ContainerForm, Form
+from polyc.frontend.structures import Held
 from polyc.ir import Buffer, DType, Expr, Function
 from polyc.source import Location
 
@@ -78,7 +79,15 @@ class ScalarArgument:
 
 @dataclass(frozen=True)
 class TupleArgument:
+    """With a `kind`, the items are the parts of another value: see `polyc.frontend.structures`."""
+
     items: tuple[Argument, ...]
+    kind: Any = None
+
+
+@dataclass(frozen=True)
+class UnusedArgument:
+    """The front end's answer that the code is right for any value here."""
 
 
 @dataclass(frozen=True)
@@ -95,7 +104,7 @@ class ContainerArgument:
     form: ContainerForm
 
 
-Argument = ArrayArgument | ScalarArgument | TupleArgument | ConstantArgument | ContainerArgument
+Argument = ArrayArgument | ScalarArgument | TupleArgument | ConstantArgument | ContainerArgument | UnusedArgument
 
 
 def leaves(arguments: Sequence[Argument], prefix: Path = ()) -> Iterator[tuple[Path, Argument]]:
@@ -185,8 +194,11 @@ class StoredResult:
 
 @dataclass(frozen=True)
 class TupleResult:
+    """With a `constructor`, what that makes of the items."""
+
     items: tuple[Result, ...]
     as_list: bool = False
+    constructor: Any = None
 
 
 @dataclass(frozen=True)
@@ -243,6 +255,8 @@ def same_value(first: Any, second: Any) -> bool:
     """Would code that is specialized to one be right for the other? The two zeros differ, and NaN is itself."""
     if first is second or type(first) is not type(second):
         return first is second
+    if isinstance(first, Held):
+        return same_value(first.value, second.value)
     if type(first) is tuple:
         return len(first) == len(second) and all(map(same_value, first, second))
     if isinstance(first, np.generic):

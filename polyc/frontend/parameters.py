@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -21,8 +21,11 @@ from polyc.frontend.interface import (
     Size,
     Source,
     Translation,
+    TupleArgument,
+    UnusedArgument,
     leaves,
 )
+from polyc.frontend.structures import ObjectKind, part_name
 from polyc.ir import INDEX, Body, Buffer, Const, DType, Expr, FloatMode, Function, Var, build
 from polyc.ir.traversal import free_buffers, free_vars, substitute
 from polyc.source import NOWHERE, Location
@@ -44,6 +47,7 @@ class Parameters:
         self._sizes: dict[str, Var] = {}
         self._examples: dict[Var, Const] = {}
         self._fixed: set[Path] = set()
+        self._unused = set(_attributes(arguments))
         self._assumptions: dict[Expr, None] = {}
         self._captured: list[np.ndarray] = []
         self._lookups: dict[tuple[int, Any, bool], Lookup] = {}
@@ -101,6 +105,10 @@ class Parameters:
         self._fixed.add(path)
         return argument.value
 
+    def use(self, path: Path) -> None:
+        """The code depends on this attribute of an argument."""
+        self._unused.discard(path)
+
     def capture(self, name: str, array: np.ndarray) -> Path:
         """Hold an array by reference, as one more argument. Pass the path to `array`."""
         first = len(self._arguments) - len(self._captured)
@@ -157,9 +165,7 @@ class Parameters:
         estimates = tuple((var.name, int(value.value)) for var, value in self._examples.items() if var.dtype.is_integer)
         params, assumptions = tuple(self._params), tuple(self._assumptions)
         function = Function(name, params, body, mode, assumptions, estimates, location, exact_shapes=True)
-        arguments = map_leaves(
-            self._arguments, lambda path, argument: replace(argument, fixed=True) if path in self._fixed else argument
-        )
+        arguments = map_leaves(self._arguments, self._answer)
         return Translation(
             function,
             arguments,
@@ -171,12 +177,24 @@ class Parameters:
             py_func,
         )
 
+    def _answer(self, path: Path, argument: Any) -> Argument:
+        """What the code is right for."""
+        is_shared = Source("data", path) in self._by_source or getattr(argument, "overlap", None)
+        if not is_shared and any(path[:length] in self._unused for length in range(len(path) + 1)):
+            return UnusedArgument()
+        return replace(argument, fixed=True) if path in self._fixed else argument
+
     def _add(self, param: Buffer | Var, source: Source) -> None:
         self._params[param] = source
         self._by_source[source] = param
 
     def _stem(self, path: Path) -> str:
-        return "_".join([self._names[path[0]], *map(str, path[1:])])
+        words, argument = [self._names[path[0]]], self._arguments[path[0]]
+        for position in path[1:]:
+            assert isinstance(argument, TupleArgument)
+            words += filter(None, [part_name(argument.kind, position)])
+            argument = argument.items[position]
+        return "_".join(words)
 
     def _extent(self, path: Path, axis: int, extent: int | Size) -> Expr:
         if not isinstance(extent, Size):
@@ -199,6 +217,14 @@ class Parameters:
             self._add(var, Source("stride", path, axis))
             strides.append(var)
         return (*strides, *((unit,) if argument.layout == "rows" else ()), *pair)
+
+
+def _attributes(arguments: Sequence[Argument], prefix: Path = ()) -> Iterator[Path]:
+    for position, argument in enumerate(arguments):
+        if isinstance(argument, TupleArgument):
+            yield from _attributes(argument.items, (*prefix, position))
+            if isinstance(argument.kind, ObjectKind):
+                yield from ((*prefix, position, part) for part in range(len(argument.items)))
 
 
 def positional(function: Function, result: Result | None = None, py_func: Any = None) -> Translation:

@@ -1,7 +1,7 @@
 """What may be passed, and what is refused before anything is written."""
 
 import array
-import enum
+from fractions import Fraction
 
 import numpy as np
 import pytest
@@ -150,13 +150,13 @@ def test_buffer_and_dlpack_objects():
         (lambda: np.ones(8, np.dtype(float).newbyteorder()), "byte order"),
         (lambda: np.ones(8, object), "dtype object"),
         (lambda: np.ones(8, "M8[s]"), "dtype datetime64"),
-        (lambda: np.ones(8, "f8,f8"), "dtype"),
+        (lambda: np.ones(8, "U2,U2"), "dtype"),
         (lambda: np.ones(8, "U2"), "dtype <U2"),
         (lambda: np.timedelta64(1, "s"), "dtype timedelta64"),
         (lambda: np.ma.masked_array(np.ones(8)), "MaskedArray"),
         (lambda: np.matrix(np.ones(8)), "matrix"),
         (lambda: [1.0] * 8, "list"),
-        (lambda: enum.IntEnum("Level", "LOW").LOW, "Level"),
+        (lambda: Fraction(1, 2), "Fraction"),
     ],
 )
 def test_other_values_are_refused_by_name(make, cause):

@@ -48,6 +48,7 @@ from polyc.frontend.interface import (
     numpy_dtype,
     results_in,
 )
+from polyc.frontend.structures import is_named_tuple
 from polyc.ir import BOOL, INDEX, Buffer, Const, DType, Expr, Load, Var, build
 from polyc.ir.traversal import rewrite
 
@@ -150,6 +151,8 @@ class _Writer:
     def _argument(self, argument: Argument, origin: Any, value: Any, path: Path) -> None:
         """`origin` is a `_Passed`, a tuple of them for *args, the address of the object, or a default."""
         code = self._code
+        if isinstance(argument, TupleArgument) and not isinstance(value, tuple):
+            raise NotExpressible
         if isinstance(argument, TupleArgument) and type(origin) is tuple and _Passed in map(type, origin):
             for position, item in enumerate(argument.items):
                 self._argument(item, origin[position], value[position], (*path, position))
@@ -332,7 +335,10 @@ class _Writer:
                 sequence = code.create(f"{kind}_New", len(items))
                 for position, item in enumerate(items):
                     code.call(f"{kind}_SetItem", sequence, position, code.give(item))
-                return sequence
+                if result.constructor and not is_named_tuple(result.constructor):
+                    raise NotExpressible
+                constructor = result.constructor and code.reference(result.constructor)
+                return code.create("PyObject_CallObject", constructor, sequence) if result.constructor else sequence
             case ChoiceResult():
                 options = code.memory([self._result(option) for option in result.options])
                 return code.emit(Opcode.LOAD, options, 8 * code.load(self._output_data[result.selector], 0))

@@ -7,9 +7,12 @@ import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from enum import Enum
 from functools import partial
 from types import MethodType
 from typing import Any
+
+import numpy as np
 
 from polyc.errors import ShapeError, UnsupportedError
 from polyc.frontend.arguments import container_type
@@ -25,7 +28,8 @@ from polyc.frontend.python.optimize.wrapping import watch_operation
 from polyc.frontend.python.scalars.conversions import held, truth
 from polyc.frontend.python.scalars.ranges import exact_size, range_contains
 from polyc.frontend.python.source.generators import ITEMS, TEMPLATES, comprehension_form, loop_form
-from polyc.frontend.python.source.lookup import FunctionNode
+from polyc.frontend.python.source.lookup import FunctionNode, location_in
+from polyc.frontend.python.source.splicing import GlobalName
 from polyc.frontend.python.source.syntax import Definition, definition_of
 from polyc.frontend.python.state.draft import Branch, Items, Require, is_empty
 from polyc.frontend.python.state.facts import facts_of
@@ -39,6 +43,7 @@ from polyc.frontend.python.state.values import (
     Maybe,
     Number,
     Series,
+    Structure,
     Tagged,
     Unusable,
     describe,
@@ -54,7 +59,7 @@ from polyc.frontend.python.state.values import (
     tag_of,
 )
 from polyc.frontend.python.state.workspace import Fails, Workspace
-from polyc.frontend.python.surroundings import global_value
+from polyc.frontend.python.surroundings import Membership, global_value
 from polyc.ir import BOOL, Const, Expr, Guard, Status, build
 from polyc.ir.traversal import find, free_vars, is_pure
 from polyc.source import NOWHERE, Location
@@ -65,7 +70,7 @@ _VALUE = "$value"
 _MIXED = "since the type of a scalar depends on the path; convert the scalar, with float(), int() or a NumPy type"
 
 _CONSTRUCTS = {
-    "GeneratorExp": "a generator, other than as the argument of sum, any, all, min, max, tuple or math.prod,",
+    "GeneratorExp": "a generator, other than in a for statement or a call such as sum, any, min or tuple,",
     "Starred": "a starred expression here",
 }
 
@@ -82,10 +87,9 @@ class Evaluator(ABC):
 
     def location_of(self, node: ast.stmt | ast.expr) -> Location:
         """Inside polyc's own routines, that of the user's call."""
-        lines = self.frame.lines
-        if lines is None:
-            return self.ws.location
-        return Location(self.frame.function.__code__.co_filename, node.lineno, lines[node.lineno - 1].strip())
+        if hasattr(node, "origin"):  # a part of a generator
+            return node.origin or self.ws.location
+        return location_in(self.frame.function, self.frame.lines, node.lineno) or self.ws.location
 
     @contextmanager
     def blaming(self, node: ast.stmt | ast.expr) -> Iterator[None]:
@@ -331,6 +335,9 @@ class Evaluator(ABC):
     def _on_Name(self, node: ast.Name, _: str) -> Any:
         return self.variable(node.id)
 
+    def _on_GlobalName(self, node: GlobalName, _: str) -> Any:
+        return global_value(self.ws, node.function, node.name)
+
     def _on_Tuple(self, node: ast.Tuple, _: str) -> Any:
         return tuple(self.evaluate_all(node.elts))
 
@@ -409,6 +416,8 @@ class Evaluator(ABC):
 
         def link(op: ast.cmpop, operand: ast.expr) -> Any:
             nonlocal left
+            if isinstance(op, ast.In | ast.NotIn) and isinstance(operand, ast.Set):
+                operand = ast.copy_location(ast.Tuple(operand.elts, ast.Load()), operand)
             first, left = self.in_order(lambda: left, partial(self.evaluate, operand))
             self.visit(node)
             return self.by_cases(partial(self._compare, op, stem), first, left)
@@ -429,6 +438,10 @@ class Evaluator(ABC):
             return build.any_of(equals(self.ws, item, other) for other in items)
         if isinstance(items, Container):
             return self.call(operator.contains, items, item).expr
+        if is_array(items) and (is_scalar(item) or is_array(item)):
+            return truth(self.ws, self.call(np.any, operate(self.ws, ast.Eq, self.call(np.asarray, items), item)))
+        if isinstance(items, set | frozenset | dict) and (item is None or isinstance(item, str | Enum)):
+            return Const(self.ws.parameters.look_up(Membership(items), item), BOOL)
         if isinstance(items, str) and isinstance(item, str):
             return Const(item in items, BOOL)
         if isinstance(items, Series) and items.bounds is not None:
@@ -512,7 +525,12 @@ def _with_list(call: ast.Call, first: ast.GeneratorExp) -> ast.Call:
 
 def _is_sequence(value: Any) -> bool:
     """Is it for a loop to go through, and not to be unrolled?"""
-    return is_array(value) or isinstance(value, Series) or isinstance(value, Container) and value.type is not set
+    return (
+        is_array(value)
+        or isinstance(value, Series | Structure)
+        or isinstance(value, Container)
+        and value.type is not set
+    )
 
 
 def _first_tagged(value: Any) -> Tagged | None:
@@ -540,7 +558,9 @@ def _identical(ws: Workspace, first: Any, second: Any) -> Expr:
         return build.eq(first.handle, second.handle)
     if python_type(first) is bool and python_type(second) is bool:
         return equals(ws, first, second)
-    is_plain = all(isinstance(value, (*NUMERIC, tuple, str, Series)) for value in (first, second))
+    if isinstance(first, Enum) or isinstance(second, Enum):
+        return Const(first is second, BOOL)
+    is_plain = all(isinstance(value, (*NUMERIC, tuple, str, Series, Structure)) for value in (first, second))
     if is_plain or any(isinstance(value, Deferred | Borrowed) for value in (first, second)):
         if python_type(first) is python_type(second):
             refuse(f"'is' is not supported on {describe(first)}")

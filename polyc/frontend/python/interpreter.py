@@ -11,7 +11,7 @@ from functools import partial
 from importlib import import_module
 from importlib.util import resolve_name
 from itertools import zip_longest
-from types import FunctionType, MethodType
+from types import FunctionType, GeneratorType, MethodType
 from typing import Any
 
 import numpy as np
@@ -22,6 +22,7 @@ from polyc.frontend.python import containers, library
 from polyc.frontend.python.arrays.indexing import assign, set_item
 from polyc.frontend.python.arrays.masks import compressed
 from polyc.frontend.python.control.frames import Closure, Frame
+from polyc.frontend.python.control.generators import Generator, run_generator
 from polyc.frontend.python.control.loops import LoopTranslation
 from polyc.frontend.python.control.merging import merge
 from polyc.frontend.python.control.sequences import items_of, iterable
@@ -36,7 +37,8 @@ from polyc.frontend.python.scalars.conversions import held
 from polyc.frontend.python.scalars.integers import Term, compute, is_int
 from polyc.frontend.python.scalars.mixtures import check_returned
 from polyc.frontend.python.scalars.ranges import exact_size, range_of
-from polyc.frontend.python.source.lookup import is_numba_stub, read_function
+from polyc.frontend.python.source.generators import generator_form
+from polyc.frontend.python.source.lookup import is_numba_stub, location_in, read_function
 from polyc.frontend.python.source.syntax import (
     RESULT,
     Finish,
@@ -55,6 +57,7 @@ from polyc.frontend.python.state.values import (
     List,
     Number,
     Series,
+    Structure,
     container_of,
     describe,
     dtype_of,
@@ -68,7 +71,10 @@ from polyc.frontend.python.state.values import (
     refuse,
 )
 from polyc.frontend.python.state.workspace import Fails, Workspace
-from polyc.frontend.python.surroundings import defaults_of, from_python, partial_call
+from polyc.frontend.python.structures.named import Constructor, construct
+from polyc.frontend.python.structures.records import new_records
+from polyc.frontend.python.surroundings import constructor_of, defaults_of, from_python, partial_call
+from polyc.frontend.structures import is_named_tuple
 from polyc.ir import INDEX, Guard, Status, build
 from polyc.ir.traversal import find, free_vars, is_pure
 from polyc.limits import MOST_CALL_DEPTH, MOST_STATEMENTS
@@ -102,6 +108,11 @@ class Interpreter(Evaluator):
             return self.call(routine[0], *routine[1], **keywords)
         if isinstance(function, containers.Primitive):
             return self.by_cases(partial(function.handler, ws), *args)
+        if is_named_tuple(function) or isinstance(function, Constructor):
+            require_known([*args, *keywords.values()])
+            return construct(constructor_of(ws, function) if isinstance(function, type) else function, args, keywords)
+        if self._frames and (records := new_records(ws, function, args, keywords)):
+            return records
         if self._frames and (handler := text.handler_for(function)) is not None:
             require_known([*args, *keywords.values()])
             return handler(ws, *args, **keywords)
@@ -135,6 +146,9 @@ class Interpreter(Evaluator):
         return self._inline(frame, args, keywords, defaults, convert=True)
 
     def _handle(self, function: Any, handler: Any, names: list[str], args: tuple[Any, ...], *named: Any) -> Any:
+        for owner in (value for value in (*args, *named) if isinstance(value, Structure)):
+            if (result := owner.passed_to(self.ws, function, args, dict(zip(names, named)))) is not NotImplemented:
+                return result
         library.check_mixtures(self.ws, function, (*args, *named))
         if getattr(function, "__module__", None) not in ("builtins", "math", "_operator"):
             args = tuple(replace(x, container=None) if container_of(x) else x for x in args)
@@ -165,14 +179,17 @@ class Interpreter(Evaluator):
             value = (
                 given[name] if name in given else from_python(ws, defaults[name], name) if convert else defaults[name]
             )
-            frame.env[name] = held(ws, value if frame.lines is None else _storable(value))
+            is_passed_on = frame.lines is None or name in frame.definition.consumed
+            frame.env[name] = held(ws, value if is_passed_on else _storable(value))
+        if frame.definition.yields:  # even one that never runs makes the function a generator
+            if not self._frames:
+                place = location_in(frame.function, frame.lines, frame.definition.yields[0].lineno)
+                raise UnsupportedError("yield is not supported in the function that Python calls", place or location)
+            return Generator(type=GeneratorType, frame=frame)
         before, mark = dict(frame.env), ws.mark()
         self._frames.append(frame)
         outer, self.frame = getattr(self, "frame", frame), frame
         try:
-            for node in frame.definition.yields:  # even one that never runs makes the function a generator
-                with self.blaming(node):
-                    refuse("yield is not supported")
             if len(self._frames) == 1:
                 self._index_tables(tuple(frame.env.values()))
             self.run(frame.definition.body)
@@ -253,15 +270,24 @@ class Interpreter(Evaluator):
                 ws.fail(Status.VALUE, f"expected {len(target.elts)} values to unpack, not {len(items)}")
             for inner, item in zip(target.elts, items):
                 self.assign(inner.value if isinstance(inner, ast.Starred) else inner, item)
-        elif isinstance(target, ast.Attribute) and target.attr in ("real", "imag"):
-            value, array = self.in_order(lambda: value, partial(self.evaluate, target))
-            self._store(value, array, Ellipsis)
+        else:
+            assert isinstance(target, ast.Attribute)
+            self._store_attribute(*self.in_order(lambda: value, partial(self.evaluate, target.value)), name=target.attr)
+
+    def _store_attribute(self, value: Any, owner: Any, *, name: str) -> None:
+        if isinstance(owner, Structure):
+            self.apply("tmp", owner.set_attribute, name, value)
+        elif name in ("real", "imag"):
+            self._store(value, self.apply("tmp", library.attribute, owner, name), Ellipsis)
         else:
             refuse("assigning to an attribute is not supported")
 
     def _store(self, value: Any, array: Any, key: Any) -> None:
         if isinstance(array, Container | List):
             return self.call(operator.setitem, array, key, value)
+        if isinstance(array, Structure):
+            return self.apply("tmp", array.set_item, key, value)
+        value = value.stored() if isinstance(value, Structure) else value
         if not is_array(array):
             refuse(f"cannot assign to an item of {describe(array)}; only arrays and containers can be changed")
         self.apply("tmp", set_item, array, key, value)
@@ -297,8 +323,15 @@ class Interpreter(Evaluator):
         if isinstance(target, ast.Subscript):
             array, key = self.evaluate_all([target.value, target.slice])
             key, old, other = self.in_order(lambda: key, lambda: self.apply("tmp", library.item, array, key), operand)
+        elif isinstance(target, ast.Attribute):
+            owner = self.evaluate(target.value)
+            old, other = self.in_order(partial(self.apply, "tmp", library.attribute, owner, target.attr), operand)
         else:
             old, other = self.in_order(partial(self.evaluate, target), operand)
+        if isinstance(old, Structure):
+            refuse(f"{describe(old)} cannot be changed in place; work on its arrays, such as its .values")
+        if isinstance(other, Structure) and is_array(old):
+            refuse(f"an array cannot be updated with {describe(other)}; use its arrays, such as its .values")
         if isinstance(old, Container | List):
             new = self.call(getattr(operator, "i" + UFUNCS[type(node.op)][1].__name__.strip("_")), old, other)
         else:
@@ -311,6 +344,8 @@ class Interpreter(Evaluator):
             self._store(new, array, key)
         elif is_array(old):
             self.apply("tmp", assign, compressed(self.ws, old), new, is_basic=False)
+        elif isinstance(target, ast.Attribute):
+            self._store_attribute(new, owner, name=target.attr)
         else:
             self.assign(target, new)
 
@@ -373,10 +408,19 @@ class Interpreter(Evaluator):
             self.fork(condition, partial(self.run, node.body), partial(self.run, node.orelse), live)
 
     def _do_For(self, node: ast.For) -> None:
-        items = self.tolerating(lambda: iterable(self.ws, self.evaluate(node.iter)))
+        items = self.tolerating(partial(self._looped, node.iter))
+        if isinstance(items, Generator):
+            return run_generator(self, node, items)
         if items is UNKNOWN:
             items = Series(build.ZERO, self.ws.builder.var("unknown"), 1, lambda _: UNKNOWN)
         LoopTranslation(self, node, node.target).translate(items)
+
+    def _looped(self, node: ast.expr) -> Any:
+        if isinstance(node, ast.GeneratorExp):
+            return self.call(self.closure(generator_form(node)))
+        value = self.evaluate(node)
+        value = value.looped(self.ws) if isinstance(value, Structure) else value
+        return value if isinstance(value, Generator) else iterable(self.ws, value)
 
     def _do_While(self, node: ast.While) -> None:
         ws, pattern = self.ws, counting(node)
@@ -480,9 +524,9 @@ def _source(message: ast.expr) -> str:
 
 
 def _storable(value: Any) -> Any:
-    if isinstance(value, Series) and not value.is_range:
+    if isinstance(value, Series) and not value.is_range or isinstance(value, Generator):
         refuse("an iterator can be used only where it is made")
-    return value
+    return replace(value, is_named=True) if isinstance(value, library.Flat) else value
 
 
 def _bound_arguments(

@@ -6,6 +6,7 @@ import ast
 import math
 import operator
 from collections.abc import Callable
+from enum import Enum
 from types import FunctionType
 from typing import Any
 
@@ -34,6 +35,7 @@ from polyc.frontend.python.state.values import (
     Container,
     List,
     Number,
+    Structure,
     container_of,
     describe,
     dtype_of,
@@ -45,6 +47,7 @@ from polyc.frontend.python.state.values import (
     parts,
     python_type,
     refuse,
+    unnamed,
 )
 from polyc.frontend.python.state.workspace import Workspace, fold_constants
 from polyc.ir import BOOL, INDEX, Const, DType, Guard, build
@@ -91,6 +94,10 @@ _MOST_REPEATS = 4096
 def operate(ws: Workspace, op: type[ast.AST], *operands: Any) -> Any:
     """A unary or binary operator, or a comparison of values."""
     ufunc, function = UFUNCS[op]
+    for operand in operands:
+        if isinstance(operand, Structure):
+            return operand.operated(ws, op, operands)
+    operands = tuple(map(unnamed, operands))
     if any(map(container_of, operands)) and all(container_of(x) or not is_array(x) for x in operands):
         refuse(f"cannot apply {function.__name__} to {' and '.join(map(describe, operands))}; use np.asarray")
     if any(isinstance(operand, Container) for operand in operands):
@@ -253,12 +260,16 @@ def _on_containers(ws: Workspace, op: type[ast.AST], operands: tuple[Any, ...]) 
 
 def equals(ws: Workspace, first: Any, second: Any) -> Any:
     """The condition `first == second`, for anything but arrays."""
+    first, second = unnamed(first), unnamed(second)
     if isinstance(first, tuple) and type(first) is type(second):
         return build.all_of(equals(ws, a, b) for a, b in zip(first, second)) & Const(len(first) == len(second), BOOL)
     if is_scalar(first) and is_scalar(second):
         return operate(ws, ast.Eq, first, second).expr
     plain = (type(None), str, type, np.dtype)
     if isinstance(first, plain) and isinstance(second, plain):
+        return Const(bool(first == second), BOOL)
+    members = [x for x in (first, second) if isinstance(x, Enum) and not isinstance(type(x).__eq__, FunctionType)]
+    if members and all(isinstance(x, (*plain, Enum)) for x in (first, second)):
         return Const(bool(first == second), BOOL)
     if all(isinstance(x, (type(None), str, tuple)) or is_weak(x) for x in (first, second)) or (
         all(x is None or is_scalar(x) for x in (first, second))

@@ -39,7 +39,9 @@ from polyc.frontend.python.state.values import (
     Keywords,
     List,
     Method,
+    Named,
     Series,
+    Structure,
     axis_vars,
     container_of,
     describe,
@@ -52,6 +54,7 @@ from polyc.frontend.python.state.values import (
     refuse,
 )
 from polyc.frontend.python.state.workspace import Workspace
+from polyc.frontend.python.structures.named import Constructor
 from polyc.ir import INDEX, Buffer, Const, DType, Expr, Load, Select, Var, build
 from polyc.ir.heap import HeapBuffer
 from polyc.ir.traversal import free_vars, substitute
@@ -96,6 +99,11 @@ class Results:
         return ChoiceResult(selector, tuple(options))
 
     def _result(self, value: Any) -> Result:
+        if isinstance(value, Structure) and value.path is not None:
+            return ArgumentResult(value.path)
+        if isinstance(value, Structure | Named):
+            constructor, items = (value.original, value) if isinstance(value, Named) else value.returned()
+            return TupleResult(tuple(map(self._result, items)), constructor=constructor)
         if isinstance(value, tuple):
             return TupleResult(tuple(map(self._result, value)), isinstance(value, List))
         if is_scalar(value):
@@ -110,6 +118,8 @@ class Results:
             return self._listed(value) if self._is_listed(value) else self._array(value)
         if isinstance(value, Series | Closure | Deferred | Borrowed | Method | Keywords | slice):
             refuse(f"cannot return {describe(value)}")
+        if isinstance(value, Constructor) or isinstance(getattr(value, "__self__", None), Structure | Named):
+            refuse("cannot return a method")
         return ConstantResult(value)
 
     def _array(self, value: Any) -> Result:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import builtins
 import functools
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from enum import Enum
 from types import FunctionType
 from typing import Any, cast
@@ -32,19 +32,36 @@ from polyc.frontend.python.state.values import (
     Borrowed,
     Container,
     List,
+    Named,
     Number,
     axis_vars,
     from_parts,
     literal,
+    named_type,
     refuse,
 )
 from polyc.frontend.python.state.workspace import Workspace
+from polyc.frontend.python.structures.instances import Instance
+from polyc.frontend.python.structures.labelled import Labelled
+from polyc.frontend.python.structures.named import Constructor
+from polyc.frontend.python.structures.records import Records
+from polyc.frontend.structures import Held, LabelKind, ObjectKind, RecordKind, kind_of
 from polyc.ir import Buffer, Var
 
 MAX_LIST_LENGTH = 4096
 
 #: From Python 3.14 on, it keeps a place among the arguments of a partial.
 _PLACEHOLDER = getattr(functools, "Placeholder", MISSING)
+
+
+@dataclass(frozen=True, eq=False)
+class Membership:
+    """`x in items` as a subscript, so that a translation can be made to depend on the answer."""
+
+    items: set[Any] | frozenset[Any] | dict[Any, Any]
+
+    def __getitem__(self, item: Any) -> bool:
+        return item in self.items
 
 
 def argument_values(ws: Workspace, arguments: Sequence[Argument], prefix: Path = ()) -> tuple[Any, ...]:
@@ -69,6 +86,13 @@ def from_python(ws: Workspace, value: Any, name: str) -> Any:
         return literal(value)
     if isinstance(value, Enum) and isinstance(value, int):
         return literal(int(value))
+    if isinstance(value, Named):
+        return value
+    if isinstance(value, Held):
+        return from_python(ws, value.value, name)
+    if type(value) in (np.ndarray, np.recarray) and value.dtype.names:
+        fields = [from_python(ws, np.asarray(value)[field], f"{name}_{field}") for field in value.dtype.names]
+        return Records.of(RecordKind(type(value), value.dtype, value.ndim), fields)
     if isinstance(value, np.ndarray):
         if type(value) not in (np.ndarray, np.memmap):
             refuse(f"{name} is a {type(value).__name__}, and polyc takes only plain arrays")
@@ -81,7 +105,7 @@ def from_python(ws: Workspace, value: Any, name: str) -> Any:
         refuse(f"{name} has more than {MAX_LIST_LENGTH} items; make it an array")
     if isinstance(value, tuple):
         items = tuple(from_python(ws, item, name) for item in value)
-        return _named(value, items) if hasattr(value, "_fields") else items
+        return named_type(kind)(items) if (kind := kind_of(value)) else items
     if isinstance(value, list):
         length = ws.parameters.look_up(value, LENGTH)
         return List(from_python(ws, ws.parameters.look_up(value, n), name) for n in range(length))
@@ -126,14 +150,34 @@ def partial_call(
     return plain_equivalent(callee), positional + given, named | keywords
 
 
-def _named(original: Any, items: tuple[Any, ...]) -> tuple[Any, ...]:
-    """A tuple that also has the field names of a named tuple."""
-    return type(type(original).__name__, (tuple,), {"_fields": original._fields})(items)
+def constructor_of(ws: Workspace, kind: Any) -> Constructor:
+    """For the class of a named tuple."""
+    defaults = ws.parameters.look_up(kind.__new__, "__defaults__", is_attribute=True) or ()
+    pairs = zip(reversed(kind._fields), reversed(defaults))
+    return Constructor(kind, {name: from_python(ws, value, name) for name, value in pairs})
+
+
+def _structure(ws: Workspace, argument: TupleArgument, path: Path) -> Any:
+    kind = argument.kind
+    if isinstance(kind, ObjectKind):
+
+        def read(position: int) -> Any:
+            ws.parameters.use((*path, position))
+            return _argument(ws, argument.items[position], (*path, position))
+
+        convert = functools.partial(from_python, ws, name="an attribute")
+        return Instance(type=kind.type, path=path, kind=kind, read=read, convert=convert)
+    items = argument_values(ws, argument.items, path)
+    if isinstance(kind, RecordKind):
+        return replace(Records.of(kind, items), path=path)
+    if isinstance(kind, LabelKind):
+        return Labelled.of(kind, items, path)
+    return named_type(kind)(items) if kind else items
 
 
 def _argument(ws: Workspace, argument: Argument, path: Path) -> Any:
     if isinstance(argument, TupleArgument):
-        return argument_values(ws, argument.items, path)
+        return _structure(ws, argument, path)
     if isinstance(argument, ContainerArgument):
         kind = ws.heap.arguments[path] = _with_kinds(ws, argument.form, path)
         return Container(ws.parameters.handle(path), kind)

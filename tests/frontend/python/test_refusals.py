@@ -140,8 +140,7 @@ def test_code_that_cannot_run_is_not_refused():
     [
         ("def f(x, lazy=False):\n    if lazy:\n        yield x  # here\n    return x", "yield"),
         ("def f(x):\n    return x\n    yield from x  # here", "yield"),
-        ("def g(x):\n    return x\n    yield  # here\ndef f(x):\n    return g(x)", "yield"),
-        ("def f(x):\n    def g():\n        for i in ():\n            yield i  # here\n    return g()", "yield"),
+        ("def g(x):\n    y = yield x  # here\ndef f(x):\n    for v in g(x):\n        pass", "yield"),
         ("f = lambda x: x if True else (yield)  # here", "yield"),
         ("async def f(x):  # here\n    return x", "'async'"),
         ("async def g(x):  # here\n    yield x\ndef f(x):\n    return g(x)", "'async'"),
@@ -151,6 +150,14 @@ def test_a_generator_or_a_coroutine_is_refused_even_if_it_never_yields(source, c
     with pytest.raises(polyc.UnsupportedError, match=f"{cause} is not supported") as caught:
         interpreted(define(source), 1.0)
     assert source.split("\n")[caught.value.line - 1].endswith("# here")
+
+
+def test_a_generator_cannot_be_returned_or_kept():
+    for use, cause in (
+        ("return g(x)", "cannot return a value of type generator"),
+        ("y = g(x)", "only where it is made"),
+    ):
+        assert cause in refusals_of(f"def g(x):\n    return x\n    yield\ndef f(x):\n    {use}", 1.0).cause
 
 
 def test_an_inner_generator_that_is_never_called_does_no_harm():

@@ -34,6 +34,7 @@ from polyc.frontend.python.state.values import (
     is_scalar,
     parts,
     refuse,
+    unnamed,
 )
 from polyc.frontend.python.state.workspace import Workspace
 from polyc.graph import shapes
@@ -213,6 +214,7 @@ class _Access:
     def __init__(self, ws: Workspace, array: Any, key: Any) -> None:
         self._ws, self._extents = ws, array.shape
         self._name = parts(array)[0].buffers[0].label or "an array"
+        key = unnamed(key)
         given = [self._item(item) for item in (key if type(key) is tuple else (key,))]
         items = self._spelled_out(given)
         gathers = [item for item in items if isinstance(item, Array)]

@@ -39,6 +39,7 @@ from polyc.frontend.python.state.values import (
     Number,
     Origin,
     Path,
+    Structure,
     Tagged,
     Unusable,
     is_array,
@@ -379,6 +380,8 @@ class Head:
             raise Irreconcilable(place, end)
         if isinstance(place, tuple):
             return like(place, (self._widened((*path, n), *pair) for n, pair in enumerate(zip(place, end))))
+        if isinstance(place, Structure) and place.is_like(end):
+            return place.with_items(self._widened(path, place.items, end.items))
         if isinstance(place, Complex):
             if is_scalar(place) and is_scalar(end) and differ_in_precision([place, end]):
                 raise Irreconcilable(place, end)

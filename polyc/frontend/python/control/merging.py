@@ -23,6 +23,7 @@ from polyc.frontend.python.state.values import (
     Number,
     Path,
     Series,
+    Structure,
     Tagged,
     Unusable,
     describe,
@@ -157,6 +158,9 @@ class _Meeting:
         if isinstance(first, tuple):
             items = [self._value((*path, n), [(e, value[n]) for e, value in incoming]) for n in range(len(first))]
             return next((item for item in items if isinstance(item, Unusable)), like(first, items))
+        if isinstance(first, Structure) and all(map(first.is_like, values)):
+            items = self._value(path, [(edge, value.items) for edge, value in incoming])
+            return items if isinstance(items, Unusable) else first.with_items(items)
         if isinstance(first, Series | Method | Closure | Keywords | slice):
             return Unusable(f"{describe(first)} cannot leave the branch or the loop that made it")
         for other in values[1:]:

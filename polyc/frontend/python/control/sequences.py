@@ -24,6 +24,7 @@ from polyc.frontend.python.state.values import (
     Method,
     Number,
     Series,
+    Structure,
     Tagged,
     describe,
     integer,
@@ -49,6 +50,7 @@ def iterable(ws: Workspace, value: Any) -> Series | tuple[Any, ...]:
 
 
 def series_of(ws: Workspace, value: Any) -> Series:
+    value = value.iterated(ws) if isinstance(value, Structure) else value
     if isinstance(value, Series):
         return countable(ws, value)
     if isinstance(value, Container):
@@ -96,6 +98,7 @@ def static_items(ws: Workspace, value: Any, site: Hashable) -> tuple[Any, ...]:
 
 def items_of(ws: Workspace, value: Any, count: int | None = None) -> tuple[Any, ...]:
     """Every item, as it is now. Their number must be known at compile time, unless `count` says what it should be."""
+    value = value.iterated(ws) if isinstance(value, Structure) else value
     if isinstance(value, tuple):
         return tuple(held(ws, value))
     series = series_of(ws, value)

@@ -25,6 +25,7 @@ from polyc.frontend.python.state.values import (
     Array,
     Complex,
     Container,
+    List,
     Number,
     Origin,
     Tagged,
@@ -33,10 +34,12 @@ from polyc.frontend.python.state.values import (
     axis_vars,
     describe,
     integer,
+    named_type,
     refuse,
     tag_of,
 )
 from polyc.frontend.python.state.workspace import Workspace
+from polyc.frontend.structures import is_named_tuple
 from polyc.ir import Const, Expr, Load, Op, Select, Var, build
 from polyc.ir.traversal import free_vars, is_pure
 from polyc.source import NOWHERE
@@ -55,7 +58,7 @@ def form_of(value: Any, is_fixed: Callable[[Expr], bool] = lambda term: isinstan
         case Container():
             return value.kind
         case tuple():
-            return TupleForm(tuple(form_of(item, is_fixed) for item in value), type(value))
+            return TupleForm(tuple(form_of(item, is_fixed) for item in value), getattr(value, "original", type(value)))
         case None | str():
             return ConstantForm(value)
         case Array(container=None):
@@ -111,7 +114,8 @@ def unpack(ws: Workspace, form: Any, columns: Iterator[Expr]) -> Any:
         case ComplexForm():
             return Complex(unpack(ws, form.real, columns), unpack(ws, form.imag, columns))
         case TupleForm():
-            return form.type([unpack(ws, item, columns) for item in form.items])
+            kind = named_type(form.type) if is_named_tuple(form.type) else List if form.type is List else tuple
+            return kind([unpack(ws, item, columns) for item in form.items])
         case ArrayForm():
             return _array(ws, form, columns)
         case Kind():

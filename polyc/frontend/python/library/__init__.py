@@ -12,11 +12,13 @@ from polyc.frontend.python.library import (  # noqa: F401 - they declare handler
     reductions,
     routines,
 )
+from polyc.frontend.python.library.iterators import Flat
 from polyc.frontend.python.library.objects import attribute, handler_for, is_foreign, item
 from polyc.frontend.python.library.registry import is_routine
 from polyc.frontend.python.library.scalar_arguments import check_mixtures, with_plain_sizes
 
 __all__ = [
+    "Flat",
     "attribute",
     "check_mixtures",
     "handler_for",

@@ -21,6 +21,7 @@ from polyc.frontend.python.arrays.masks import compressed
 from polyc.frontend.python.control.frames import Closure
 from polyc.frontend.python.control.sequences import sequence_item
 from polyc.frontend.python.library import arrangement, creation, elementwise, grids, reductions
+from polyc.frontend.python.library.iterators import Flat
 from polyc.frontend.python.library.namespace import handler_of
 from polyc.frontend.python.library.registry import HANDLERS, checked, tensor
 from polyc.frontend.python.library.user_ufuncs import call_user_ufunc
@@ -34,8 +35,10 @@ from polyc.frontend.python.state.values import (
     Keywords,
     List,
     Method,
+    Named,
     Number,
     Series,
+    Structure,
     container_of,
     describe,
     dtype_of,
@@ -44,9 +47,11 @@ from polyc.frontend.python.state.values import (
     is_masked,
     is_weak,
     parts,
+    python_type,
     refuse,
 )
 from polyc.frontend.python.state.workspace import Workspace
+from polyc.frontend.python.structures import named
 from polyc.frontend.python.surroundings import from_python
 from polyc.graph import shapes
 from polyc.graph.ops.lazy import literal
@@ -111,8 +116,10 @@ def attribute(ws: Workspace, owner: Any, name: str) -> Any:
         return Method(owner, name)
     if isinstance(owner, Borrowed) or isinstance(owner, Deferred) and owner.kind is str:
         return Method(owner, name)
-    if isinstance(owner, tuple) and name in getattr(owner, "_fields", ()):
-        return owner[owner._fields.index(name)]  # type: ignore[attr-defined]
+    if isinstance(owner, Structure):
+        return owner.attribute(ws, name)
+    if isinstance(owner, Named):
+        return named.attribute(ws, owner, name, partial(from_python, ws, name=name))
     if isinstance(owner, slice) and name in ("start", "stop", "step"):
         return getattr(owner, name)
     if isinstance(owner, tuple | slice | Series | Closure | Deferred | Method | Keywords):
@@ -131,6 +138,10 @@ def item(ws: Workspace, owner: Any, key: Any) -> Any:
         return get_item(ws, owner, key)
     if isinstance(owner, Container):
         return ws.call(operator.getitem, owner, key)
+    if isinstance(owner, Structure):
+        return owner.item(ws, key)
+    if isinstance(owner, str):
+        return _substring(ws, owner, key)
     if isinstance(owner, tuple | Series):
         return sequence_item(ws, owner, key)
     if owner is np.mgrid or owner is np.ogrid:
@@ -144,6 +155,10 @@ def item(ws: Workspace, owner: Any, key: Any) -> Any:
     refuse(f"cannot subscript {describe(owner)}")
 
 
+def _substring(ws: Workspace, text: str, key: Any) -> str:
+    return "".join(sequence_item(ws, tuple(text), key))
+
+
 def _numeric_attribute(ws: Workspace, value: Any, name: str) -> Any:
     if name == "real" or name == "imag":
         return getattr(value, name) if isinstance(value, Complex) else value if name == "real" else _zeros(ws, value)
@@ -153,6 +168,8 @@ def _numeric_attribute(ws: Workspace, value: Any, name: str) -> Any:
     if isinstance(value, Complex):
         for part in mixed:
             ws.guesses.refute_mixture(part)
+    if name == "value" and python_type(value) is int:  # the member of an IntEnum is kept as its value
+        return value
     if is_weak(value):
         refuse(f".{name} is not supported on {describe(value)}")
     if name in METHODS or name in _OWN_METHODS:
@@ -174,6 +191,8 @@ def _numeric_attribute(ws: Workspace, value: Any, name: str) -> Any:
             return integer(shapes.volume(value.shape))
         case "nbytes":
             return integer(shapes.volume(value.shape) * dtype_of(value).itemsize)
+        case "flat":
+            return Flat(type=np.flatiter, items=(value,))
         case "T":
             return arrangement.transpose(ws, value)
         case "mT":

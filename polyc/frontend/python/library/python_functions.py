@@ -16,7 +16,9 @@ import numpy as np
 from polyc.frontend.numba import prange
 from polyc.frontend.python.arrays.ufuncs import apply_ufunc
 from polyc.frontend.python.control.frames import Closure
+from polyc.frontend.python.control.generators import Generator
 from polyc.frontend.python.control.sequences import items_of, series_of
+from polyc.frontend.python.library.iterators import Flat, enumerated
 from polyc.frontend.python.library.reductions import count_selected
 from polyc.frontend.python.library.registry import handles
 from polyc.frontend.python.library.routines import modular_power
@@ -50,6 +52,7 @@ from polyc.frontend.python.state.values import (
     Method,
     Number,
     Series,
+    Structure,
     describe,
     each_part,
     integer,
@@ -85,6 +88,8 @@ def _prange(ws: Workspace, first: Any, stop: Any = None, step: Any = _ONE, /) ->
 def _len(ws: Workspace, value: Any, /) -> Number:
     if isinstance(value, tuple | str):
         return integer(len(value))
+    if isinstance(value, Structure):
+        return value.length(ws)
     if is_masked(value):
         return integer(count_selected(ws, parts(value)[0]))
     if isinstance(value, Series) and value.is_range:
@@ -100,6 +105,8 @@ def _enumerate(ws: Workspace, iterable: Any, start: Any = _ZERO) -> Any:
         ws.site = site
         return compute(ws, "add", first, integer(position)), item
 
+    if isinstance(iterable, Generator | Flat):
+        return ws.call(enumerated, iterable, first)
     if isinstance(iterable, tuple):
         return tuple(numbered(Const(position), item) for position, item in enumerate(iterable))
     series = series_of(ws, iterable)
@@ -144,7 +151,9 @@ handles(all)(lambda ws, items, /: Number(build.all_of(truth(ws, x) for x in item
 
 @handles(type, masks=True)
 def _type(ws: Workspace, value: Any, /) -> type:
-    if not isinstance(value, (*NUMERIC, tuple, Container, Series, Closure, Deferred, Borrowed, Method, Keywords)):
+    if not isinstance(
+        value, (*NUMERIC, tuple, Container, Series, Structure, Closure, Deferred, Borrowed, Method, Keywords)
+    ):
         ws.parameters.look_up(value, "__class__", is_attribute=True)
     return python_type(value)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -87,12 +87,27 @@ def _filled(template: str, element: ast.expr, clauses: list[ast.comprehension], 
         ast.copy_location(part, argument)
     position, loop = next((n, part) for n, part in enumerate(node.body) if isinstance(part, ast.For))
     body: list[ast.stmt] = [_Filling(element).visit(statement) for statement in loop.body]
+    node.body[position] = _loops(clauses, body, argument)
+    return Definition(ast.fix_missing_locations(node))
+
+
+@lru_cache(maxsize=256)
+def generator_form(expression: ast.GeneratorExp) -> Definition:
+    """A generator function of no arguments."""
+    node: Any = ast.parse("def generator(): yield").body[0]
+    for part in ast.walk(node):
+        ast.copy_location(part, expression)
+    node.body[0].value.value = expression.elt
+    node.body = [_loops(expression.generators, node.body, expression)]
+    return Definition(node)
+
+
+def _loops(clauses: Sequence[ast.comprehension], body: list[ast.stmt], place: ast.expr) -> ast.stmt:
     for clause in reversed(clauses):
         for test in reversed(clause.ifs):
-            body = [ast.copy_location(ast.If(test, body, []), argument)]
-        body = [ast.copy_location(ast.For(clause.target, clause.iter, body, [], None), argument)]
-    node.body[position] = body[0]
-    return Definition(ast.fix_missing_locations(node))
+            body = [ast.copy_location(ast.If(test, body, []), place)]
+        body = [ast.copy_location(ast.For(clause.target, clause.iter, body, [], None), place)]
+    return body[0]
 
 
 class _Filling(ast.NodeTransformer):

@@ -75,6 +75,15 @@ def definition_in(text: str, code: CodeType) -> FunctionNode | None:
     return None
 
 
+def location_in(function: FunctionType, lines: tuple[str, ...] | None, line: int) -> Location | None:
+    """None for one of polyc's own routines, which has no `lines`."""
+    return (
+        None
+        if lines is None
+        else Location(function.__code__.co_filename, line, "".join(lines[line - 1 : line]).strip())
+    )
+
+
 def vouch(text: str, code: CodeType) -> None:
     """Record that this text is the source of the code, and of the code inside it."""
     _vouched.update(dict.fromkeys(codes_in(code), text))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from copy import copy
 from dataclasses import dataclass
@@ -49,12 +50,22 @@ class Definition:
         #: Variables whose arrays are changed in place.
         self.mutated = frozenset(filter(None, map(_mutated, _own_nodes(body))))
         self.yields = [inner for inner in _own_nodes(body) if isinstance(inner, ast.Yield | ast.YieldFrom)]
+        #: Parameters whose only use is to be looped over once, which is all that an iterator allows.
+        self.consumed = _consumed(body).intersection(self.parameters)
         nested = [inner for inner in _own_nodes(body) if isinstance(inner, FunctionNode)]
         #: Variables that inner functions read. They are live everywhere.
         self.captured = _NOTHING.union(*map(_read, nested))
         self.live_after: dict[ast.AST, Names] = {}
         self.loops: dict[ast.AST, LoopNames] = {}
         self._live_before(self.body, _NOTHING, _NOTHING, _NOTHING, record=True)
+
+    def extended(self, body: Sequence[ast.stmt], live: Names) -> Definition:
+        """A copy that also knows these statements, which leave no loop around them. `live` is live after them."""
+        other = copy(self)
+        other.live_after, other.loops = dict(self.live_after), dict(self.loops)
+        other.mutated |= frozenset(filter(None, map(_mutated, _own_nodes(body))))
+        other._live_before(body, live, _NOTHING, _NOTHING, record=True)
+        return other
 
     def _live_before(
         self, body: Sequence[ast.stmt], live: Names, on_break: Names, on_next: Names, record: bool
@@ -132,7 +143,7 @@ def changed_in(statement: ast.stmt) -> Names:
     return frozenset(owner.id for owner in owners if isinstance(owner, ast.Name))
 
 
-def read_in(node: ast.expr) -> Names:
+def read_in(node: ast.AST) -> Names:
     return _read(node)
 
 
@@ -214,6 +225,12 @@ def _assigned(roots: Iterable[ast.AST]) -> Names:
         elif isinstance(node, ast.alias):
             names.add((node.asname or node.name).partition(".")[0])
     return frozenset(names)
+
+
+def _consumed(body: Sequence[ast.stmt]) -> Names:
+    uses = Counter(node.id for statement in body for node in ast.walk(statement) if isinstance(node, ast.Name))
+    looped = (getattr(statement.iter, "id", "") for statement in body if isinstance(statement, ast.For))
+    return frozenset(name for name in looped if uses[name] == 1)
 
 
 def _mutated(node: ast.AST) -> str | None:

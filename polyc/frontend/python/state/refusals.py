@@ -28,7 +28,7 @@ _ADVICE = {
     r"^'with'|^'async'": "move it to the caller",
     r"^'is'": "==",
     r"^assigning to an attribute": "return the new value, or keep it in an array of one element",
-    r"yield|a generator": "a loop that fills an array",
+    r"yield|generator": "a for statement that loops over the generator where it is made",
     r"^an iterator": "write the zip, enumerate or reversed in the for statement itself",
     r"^:=": "a loop with an assignment",
     r"on one path and|in one round of a loop": "give it one type and one number of axes everywhere, or use two names",

@@ -1,0 +1,105 @@
+"""NumPy's iterators and `itertools.product`, as generators. A loop over one becomes a nest of plain loops."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from polyc.frontend.python.arrays.indexing import get_item, set_item
+from polyc.frontend.python.control.sequences import sequence_item
+from polyc.frontend.python.library.registry import inlines
+from polyc.frontend.python.state.values import Number, Series, Structure, describe, integer, parts, refuse
+from polyc.frontend.python.state.workspace import Workspace
+from polyc.graph import shapes
+from polyc.ir import Expr, build
+
+
+@inlines(itertools.product)
+def product(*sequences: Any, repeat: Any = 1) -> Any:
+    return _combinations(tuple([_snapshot(items) for items in sequences]) * repeat)
+
+
+def _snapshot(items: Any) -> Any:
+    """`product` reads the numbers in its arguments before the first round."""
+    return items.copy() if isinstance(items, np.ndarray) and items.ndim == 1 else items
+
+
+def _combinations(sequences: Any) -> Iterator[Any]:
+    if len(sequences) == 0:
+        yield ()
+    else:
+        for i in sequences[0]:
+            for rest in _combinations(sequences[1:]):
+                yield (i, *rest)
+
+
+@inlines(np.ndindex)
+def ndindex(*shape: Any) -> Any:
+    extents = shape[0] if len(shape) == 1 and isinstance(shape[0], tuple) else shape
+    for extent in extents:
+        if extent < 0:
+            raise ValueError("negative dimensions are not allowed")
+    return _combinations(tuple([range(extent) for extent in extents]))
+
+
+@inlines(np.ndenumerate)
+def ndenumerate(arr: Any) -> Iterator[Any]:
+    array = np.asarray(arr)
+    for index in np.ndindex(array.shape):
+        yield index, array[index]
+
+
+def _elements(array: Any) -> Iterator[Any]:
+    for index in np.ndindex(array.shape):
+        yield array[index]
+
+
+def enumerated(items: Any, count: Any) -> Iterator[Any]:
+    for item in items:
+        yield count, item
+        count += 1
+
+
+@dataclass(frozen=True, kw_only=True)
+class Flat(Structure):
+    """`array.flat`, whose one item is the array. One that `is_named` would remember how far it has been run."""
+
+    is_named: bool = False
+
+    def item(self, ws: Workspace, key: Any) -> Any:
+        return get_item(ws, self.items[0], self._index(ws, key))
+
+    def set_item(self, ws: Workspace, key: Any, value: Any) -> None:
+        set_item(ws, self.items[0], self._index(ws, key), value)
+
+    def length(self, ws: Workspace) -> Number:
+        return integer(shapes.volume(self.items[0].shape))
+
+    def iterated(self, ws: Workspace) -> Series:
+        self._require_fresh()
+        ws.shared.update(buffer for part in parts(self.items[0]) for buffer in getattr(part, "buffers", ()))
+        return Series(build.ZERO, self.length(ws).expr, 1, lambda at: get_item(ws, self.items[0], self._unravel(at)))
+
+    def looped(self, ws: Workspace) -> Any:
+        self._require_fresh()
+        return ws.call(_elements, self.items[0])
+
+    def _require_fresh(self) -> None:
+        if self.is_named:
+            refuse("an iterator can be used only where it is made")
+
+    def _index(self, ws: Workspace, key: Any) -> tuple[Number, ...]:
+        if not isinstance(key, Number):
+            refuse(f"{describe(key)} cannot be a subscript of .flat; use .ravel()")
+        return self._unravel(sequence_item(ws, ws.call(range, self.length(ws)), key).expr)
+
+    def _unravel(self, position: Expr) -> tuple[Number, ...]:
+        shape, index = self.items[0].shape, []
+        for extent in reversed(shape[1:]):
+            divisor = build.maximum(extent, 1)
+            position, index = position // divisor, [position % divisor, *index]
+        return tuple(map(integer, [position, *index][: len(shape)]))

@@ -1,0 +1,1 @@
+"""Values made of arrays and numbers: named tuples, records, objects, and the labelled arrays of pandas and xarray."""
