@@ -30,10 +30,12 @@ FREED = {
     "crossing": "for i in range(n):\n a[i] = a[n - 1 - i] + b[i]",
     "far crossing": "for i in range(n):\n a[i] = a[len(a) - 1 - 1 * i - 2 * n] + b[i]",
     "distance": "for i in range(n):\n a[i + 5] = a[i + len(a) - 3 * n] + b[i]",
+    "conditional": "t = c[0]\nfor i in range(n):\n if b[i] > 0:\n  t = a[i] - b[i]\n  c[i] += t\n  a[i] = t",
     "continue": "for i in range(n):\n if b[i] < 0:\n  continue\n a[i] = b[i]\n if c[i] < 0:\n  continue\n c[i] = 0",
 }
 TIED = {
     "one arm": "k = 0\nfor i in range(n):\n a[k] = b[i]\n if b[i] > 0:\n  k += 1\nreturn k",
+    "kept": "t = c[0]\nfor i in range(n):\n if b[i] > 0:\n  t = b[i]\n  a[i] = t\n c[i] = t",
     "triangle": "k = 0\nfor i in range(min(n, 5)):\n for j in range(i):\n  a[k] = b[j]\n  k += 1\nreturn k",
     "overwritten": "p = c[0]\nfor i in range(n):\n a[i] = p\n p = b[i]\n b[i] = c[i]\nreturn p",
     "left early": "k = 0\nfor i in range(n):\n if b[i] > 2:\n  break\n a[k] = b[i]\n k += 2\nreturn k",

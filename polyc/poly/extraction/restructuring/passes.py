@@ -12,10 +12,15 @@ import islpy as isl
 
 from polyc.ir import Body, For, Function, Stmt, Store, Var, While
 from polyc.ir.traversal import is_pure, map_body, map_children, names
-from polyc.poly.extraction.restructuring.cycles import split_at_crossing, versioned_by_distance, with_split_nodes
+from polyc.poly.extraction.restructuring.cycles import (
+    split_at_crossing,
+    versioned_by_distance,
+    with_split_nodes,
+)
 from polyc.poly.extraction.restructuring.inductions import without_carried_scalars
 from polyc.poly.extraction.restructuring.jumps import with_branches_for_jumps
 from polyc.poly.extraction.restructuring.rerolling import rerolled
+from polyc.poly.extraction.restructuring.scopes import with_narrow_scopes
 from polyc.poly.model.control import escapes, has_marks, statements_in
 
 
@@ -27,7 +32,9 @@ def restructured(function: Function, known: isl.Set, normalized: Callable[[Body,
     body = _each_innermost(body, split_at_crossing)
     if body != function.body:
         body = normalized(body, known)
-    body = _each_innermost(body, partial(with_split_nodes, taken=set(names(replace(function, body=body)))))
+    taken = set(names(replace(function, body=body)))
+    body = with_narrow_scopes(body, taken)
+    body = _each_innermost(body, partial(with_split_nodes, taken=taken))
     parameters = {param for param in function.params if isinstance(param, Var)}
     return _each_innermost(body, partial(versioned_by_distance, parameters=parameters, known=known))
 
