@@ -172,7 +172,8 @@ def _masked_read(pointer: Pointer, intrinsic: str, address: str, mask: Mask) -> 
 
 def _load_masked(pointer: Pointer, lanes: int, mask: Mask) -> Value:
     writer = pointer.writer
-    if _has_masked_moves(pointer):
+    is_narrower_vector = [len(run).bit_count() for run in mask.runs()] == [1]
+    if _has_masked_moves(pointer) and not is_narrower_vector:
         if not mask.known and not _has_mask_registers(pointer) and lanes * pointer.dtype.size > _AVX_BYTES:
             # LLVM splits this load. If it only then finds that a part has no lane on, it may load all of that part.
             signs = mask.value.convert("sext", SIGNED[pointer.dtype.bits])

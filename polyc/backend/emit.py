@@ -170,7 +170,7 @@ class _Statements(Expressions):
                 value, pointer = self.value(statement.value), self.address(statement.buffer, statement.indices)
                 if _is_blend(statement.value):
                     value = without_masked_store(pointer, value)
-                store_vector(pointer, self.step(statement.step), value, self.mask(statement.mask))
+                store_vector(pointer, self.step(statement.step, is_masked=False), value, self.mask(statement.mask))
             case For():
                 self._for(statement)
             case If(then=then, otherwise=otherwise):

@@ -12,7 +12,7 @@ from polyc.backend.access import Mask, Pointer, gather_words, load_nearby, load_
 from polyc.backend.arithmetic import contractible, operate, reduce_lanes
 from polyc.backend.conversions import cast
 from polyc.backend.dot_products import dot_product
-from polyc.backend.lanes import by_words, known_lanes, nearby_offsets, shuffle
+from polyc.backend.lanes import by_words, known_lanes, loaded_lanes, nearby_offsets, shuffle
 from polyc.backend.module import Module
 from polyc.backend.writer import LIKELY, Value, Writer
 from polyc.errors import InternalError
@@ -116,12 +116,14 @@ class Expressions:
         """The elements between two whose indices differ by these steps."""
         return sum((stride * step for stride, step in zip(self._storage(buffer.name).strides, steps)), Const(0))
 
-    def step(self, expr: Expr) -> Value:
+    def step(self, expr: Expr, is_masked: bool) -> Value:
         """The step of a vector access. Offsets that are evenly spaced from zero are a plain step."""
         offsets = known_lanes(expr) if expr.lanes > 1 else None
         if offsets and all(offset == lane * offsets[1] for lane, offset in enumerate(offsets)):
             return self.writer.constant(offsets[1])
-        value = self.value(expr)
+        # Offsets that lie in memory reach the address registers sooner from there than out of a vector.
+        parts = loaded_lanes(expr) if expr.lanes > 1 and not is_masked else None
+        value = self.writer.vector(list(map(self.value, parts))) if parts else self.value(expr)
         return value if value.lanes > 1 or value.dtype is INDEX else value.resize(INDEX)
 
     def mask(self, expr: Expr | None) -> Mask | None:
@@ -160,7 +162,8 @@ class Expressions:
                     return load_nearby(pointer, offsets)
                 if words := by_words(expr):
                     return gather_words(pointer, self.value(words[0]), expr.lanes, self.mask(words[1]))
-                return load_vector(pointer, self.step(expr.step), expr.lanes, self.mask(expr.mask))
+                step = self.step(expr.step, is_masked=expr.mask is not None)
+                return load_vector(pointer, step, expr.lanes, self.mask(expr.mask))
             case Broadcast():
                 return self.value(expr.value).broadcast(expr.lanes)
             case Address():

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 
 from polyc.backend.writer import Value
-from polyc.ir import Broadcast, Const, Expr, Iota, Op, Shuffle, VectorLoad
+from polyc.ir import Broadcast, Const, Expr, Iota, Op, Shuffle, VectorLoad, build
 from polyc.ir.arithmetic import meaning
+from polyc.ir.traversal import is_pure
 
 _FOLDED = ("add", "sub", "mul", "neg", "eq", "ne", "lt", "le", "and", "or", "cast")
 
@@ -51,6 +52,16 @@ def nearby_offsets(step: Expr) -> tuple[int, ...] | None:
     match step:
         case Shuffle((Iota(),), picks) if len(picks) > 1:
             return picks
+    return None
+
+
+def loaded_lanes(expr: Expr) -> list[Expr] | None:
+    """Each lane as a scalar, for a vector that is a contiguous load, perhaps converted."""
+    match expr:
+        case VectorLoad(buffer, (*outer, last), build.ONE, lanes, None) if build.strides(buffer)[-1] == build.ONE:
+            return [buffer[(*outer, last + lane)] for lane in range(lanes)] if is_pure(last) else None
+        case Op("cast", (narrow,)) if parts := loaded_lanes(narrow):
+            return [build.cast(part, expr.dtype) for part in parts]
     return None
 
 
