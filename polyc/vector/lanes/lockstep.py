@@ -190,7 +190,7 @@ def _write_arm(out: Emitter, arm: Body, lanes: Lanes, mask: Mask) -> None:
     blends = _is_blended(out, arm, lanes)
     if blends and is_small and not mask.is_run:
         under(mask)()  # cheaper than a branch that depends on the data
-    elif is_small and mask.is_run and not blends and not out.has_cheap_masked_stores:
+    elif is_small and not blends and not out.has_cheap_masked_stores:
         out.branch(mask.all(), under(Mask.full(lanes.count)), masked)
     else:
         masked()
