@@ -30,6 +30,7 @@ from polyc.vector.scalar.invariants import hoist_checked_values, hoist_invariant
 from polyc.vector.scalar.short_loops import unroll_short_loops
 from polyc.vector.scalar.simplify import simplify
 from polyc.vector.scalar.subscripts import shorten_subscript_checks, version_rows
+from polyc.vector.scans import scan_in_lanes, with_lanes_up_to_lag
 from polyc.vector.searches.saturation import stop_when_settled
 from polyc.vector.searches.skipping import skip_idle_blocks
 
@@ -49,6 +50,8 @@ def vectorize(function: Function, machine: Machine) -> Function:
     body = _each_loop(body, partial(sum_in_narrow_lanes, out))
     body = _each_loop(body, partial(stop_when_settled, out))
     body = _lower(out, body)
+    body = _each_loop(body, partial(_lower_lagged, out))
+    body = _each_loop(body, partial(scan_in_lanes, out))
     body = _each_loop(body, partial(skip_idle_blocks, out))
     body = _each_innermost(body, partial(reuse_across_iterations, out))
     body = _each_innermost(body, lambda loop: (prefetch_long_strides(out, loop),))
@@ -97,6 +100,11 @@ def _lower_loop(out: Emitter, loop: For, may_hoist: bool = True) -> Body | None:
     if store := reduced_element(out, loop):
         return out.collect(partial(write_reduction, out, loop, store, partial(_lower, out)))
     return _lower(out, _expand(out, loop)) if runs_in_lockstep(loop) else None
+
+
+def _lower_lagged(out: Emitter, loop: For) -> Body | None:
+    marked = with_lanes_up_to_lag(out, loop)
+    return marked and _lower(out, (marked,))
 
 
 def _lower_after_hoisting(out: Emitter, loop: For) -> Body:

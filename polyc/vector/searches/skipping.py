@@ -15,7 +15,7 @@ from __future__ import annotations
 from dataclasses import replace
 from functools import partial
 
-from polyc.ir import INDEX, Block, Body, Exit, Expr, For, Load, Reduce, build
+from polyc.ir import INDEX, Block, Body, DType, Exit, Expr, For, Load, Reduce, build
 from polyc.ir.analysis.bounds import constant_upper_bound
 from polyc.ir.heap import HeapBuffer
 from polyc.ir.traversal import rewrite, substitute
@@ -28,6 +28,7 @@ from polyc.vector.lanes.masks import Mask, splat
 from polyc.vector.lanes.stores import combine
 from polyc.vector.searches.extremes import Extreme, running_extremes
 from polyc.vector.searches.idle import idle_path
+from polyc.vector.searches.selection import hits_are_independent, write_hits
 
 #: The most vectors and iterations in a block. A longer one branches less often, but takes longer to run on a hit.
 _MOST_VECTORS, _LONGEST_BLOCK = 4, 64
@@ -63,8 +64,14 @@ class _Search:
         self.walked = [load for load in path.loads if mentions(load, loop.var)]
         if not self.walked or not path.branches:
             raise Unvectorizable
-        self.lanes = out.machine.lanes(max(load.dtype.size for load in self.walked))
+        size = max(load.dtype.size for load in self.walked)
+        self.lanes = out.machine.lanes(size)
         self.length = self.lanes * max(1, min(_MOST_VECTORS, _LONGEST_BLOCK // self.lanes))
+        #: The type with a bit for each iteration of a block, if all hits can be found before any of them runs.
+        self.word: DType | None = None
+        if hits_are_independent(loop, path, self._step):
+            self.word = DType.UINT64 if size == 8 or self.lanes > 32 else DType.UINT32
+        self.length = self.word.bits if self.word else self.length
         #: How far the counter moves in a block.
         self.span = self.length * loop.step
 
@@ -73,7 +80,7 @@ class _Search:
         longest = constant_upper_bound(self._distance)
         if longest is not None and longest < _FEWEST_BLOCKS * abs(self.span):
             return None
-        steps = [constant(self._gang(loop.start)[0].address(load).step) for load in self.walked]
+        steps = [self._step(load) for load in self.walked]
         if any(step is None or abs(step) > _WIDEST_STEP for step in steps):
             return None
         out.location = loop.location
@@ -99,6 +106,9 @@ class _Search:
             return False
         return self.path.certain.issuperset(self.path.loads)
 
+    def _step(self, load: Load) -> int | None:
+        return constant(self._vector(self.loop.start, self.lanes).address(load).step)
+
     def _gang(self, first: Expr) -> list[Lanes]:
         return [self._vector(first + at, self.lanes) for at in range(0, self.span, self.lanes * self.loop.step)]
 
@@ -115,8 +125,18 @@ class _Search:
     def _write_block(self, valid: list[Expr], first: Expr) -> None:
         is_whole = runs(replace(self.loop, start=first + (self.span - self.loop.step)))
         is_safe = build.all_of([is_whole, *map(self._vector(first, self.length).holds, dict.fromkeys(valid))])
+        if self.word:
+            self.out.branch(is_safe, partial(self._write_hits, self.word, first), partial(self._run_plainly, first))
+            return
         may_hit = build.select(is_safe, self._anywhere(self.path.hit, first), build.TRUE)
         self.out.branch(may_hit, partial(self._run_plainly, first))
+
+    def _write_hits(self, word: DType, first: Expr) -> None:
+        hits = [lanes.vector(self.path.hit) for lanes in self._gang(first)]
+        block = replace(self.loop, start=first, stop=first + self.span)
+        self.out.branch(
+            self._anywhere(self.path.hit, first), partial(write_hits, self.out, block, self.path, hits, word)
+        )
 
     def _write_extremes(self, extremes: list[Extreme]) -> None:
         """Only the last block with a hit runs, so sorted data take little longer than any other.
