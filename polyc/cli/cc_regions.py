@@ -5,13 +5,14 @@ from __future__ import annotations
 import argparse
 import sys
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from polyc.backend.target import CPUS, architecture
 from polyc.driver.lock import compiling
 from polyc.errors import InternalError, PolycError, UnsupportedError
 from polyc.export.llvm.host import feature_mask
-from polyc.export.objects import Destination, kernel_object, runtime_object
+from polyc.export.objects import Destination, kernel_object, needs_runtime, runtime_object
 from polyc.export.text.splicing import Linkage, splice
 from polyc.frontend.c.outlining import Version, outline
 from polyc.frontend.c.syntax.preprocessing import inspect_compiler
@@ -47,12 +48,14 @@ def compile_regions(
             with compiling():
                 versions = outline(region, _mode(flags, options.polyc_strict))
             destination = _destination(flags, triple, options)
-            kernels = [kernel_object(version.function, destination) for version in versions]
+            functions = [replace(each.function, exact_shapes=each.has_exact_shapes) for each in versions]
+            kernels = [kernel_object(function, destination) for function in functions]
             images |= {**dict(kernels), "runtime": runtime_object(destination)}
             machine = destination.described()
-            for version, (symbol, _) in zip(versions, kernels):
+            for version, (symbol, image) in zip(versions, kernels):
                 large = is_large(version.function, machine)
-                compiled.append((version, Linkage(symbol, feature_mask(machine), large, options.polyc_threads)))
+                linkage = Linkage(symbol, feature_mask(machine), large, options.polyc_threads, needs_runtime(image))
+                compiled.append((version, linkage))
             if options.polyc_verbose:
                 _say(region.location, "note", "compiled " + " and ".join(map(_sizes, versions)))
         except (UnsupportedError, InternalError) as error:

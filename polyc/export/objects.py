@@ -63,6 +63,11 @@ def kernel_object(function: Function, destination: Destination) -> tuple[str, by
         return symbol, cache.remembered(f"object-{key}", build)
 
 
+def needs_runtime(image: bytes) -> bool:
+    """Does a kernel's object name the functions that give it threads or scratch memory?"""
+    return b"polyc_parallel" in image or b"polyc_scratch" in image
+
+
 def runtime_object(destination: Destination) -> bytes:
     """The runtime for kernel objects. However many copies are linked, they share one pool of threads."""
     machine = destination.described()

@@ -39,6 +39,7 @@ class Linkage:
     features: int
     is_large: Expr
     most_threads: int | None
+    needs_runtime: bool
 
 
 Compiled = Sequence[tuple[Version, Linkage]]
@@ -92,8 +93,9 @@ def _site(region: Region, versions: list[Version], calls: list[str]) -> tuple[st
     before += ["{", *(f"{_type(name)} {_copy(name)} = {name.spelling};" for name in copies)]
     before += [f"if ({' || '.join(f'({call})' for call in calls)}) {{"]
     before += [*(f"{name.spelling} = {_copy(name)};" for name in copies), "} else {"]
-    before += [f'polyc_trace("{plain_text(str(region.location))}", "original C");']
-    after = [*(f"{_copy(name)} = {name.spelling};" for name in survivors), "}}"]
+    # A call before the original code would make the C compiler forget what it knows of global variables.
+    after = [f'polyc_trace("{plain_text(str(region.location))}", "original C");']
+    after += [*(f"{_copy(name)} = {name.spelling};" for name in survivors), "}}"]
     after += [f"{_type(name)} {name.spelling} = {_copy(name)};" for name in survivors]
     return "\n".join(before), "\n".join(after)
 
@@ -148,13 +150,17 @@ class _Launcher:
             self._pass(f"const void *{address}", f"&{variable.spelling}")
             size = f"sizeof({_type(variable)})"
             self._span(f"(polyc_address){address}", size, "0", size, is_written, is_scalar=True)
-        lines.append(f"if (polyc_any_conflict(polyc_spans, {self._spans})) return 0;")
+        if self._may_overlap():
+            lines.append(f"if (polyc_any_conflict(polyc_spans, {self._spans})) return 0;")
         if self._copied:
             self._copy_in()
         lines += [f"polyc_slots[{k}].{_slot(param)}{printer.name(param)};" for k, param in enumerate(params)]
         place = plain_text(str(self._region.location))
         threads = f"{printer.expression(self._linkage.is_large, operand=True)} ? {self._linkage.most_threads or 0} : 1"
-        lines.append(f'polyc_launch({self._linkage.symbol}, polyc_slots, {threads}, "{place}");')
+        if self._linkage.needs_runtime:
+            lines.append(f'polyc_launch({self._linkage.symbol}, polyc_slots, {threads}, "{place}");')
+        else:
+            lines.append(f'polyc_call({self._linkage.symbol}, polyc_slots, "{place}");')
         if self._copied:
             lines.append("polyc_copy_out(polyc_rows, polyc_row_count);")
         lines += printer.statements(version.epilogue, references=version.references)
@@ -165,6 +171,12 @@ class _Launcher:
             f"struct polyc_span polyc_spans[{self._spans + 1}];",
         ]
         return "\n".join([*head, *lines, "return 1;", "}"])
+
+    def _may_overlap(self) -> bool:
+        """Different variables never do, unless they are reached through pointers."""
+        views, scalars = [layout.view for layout in self._version.layouts], self._version.exposed
+        are_named = all(view.is_object and not view.root.owner for view in views) and not any(s.owner for s in scalars)
+        return not are_named or len({view.root for view in views}) < len(views)
 
     def _pass(self, parameter: str, argument: str) -> None:
         self._parameters.append(parameter)

@@ -21,7 +21,7 @@ enum { polyc_written = 1, polyc_scalar = 2, polyc_unbounded = 4 };
 
 extern int polyc_run(int (*)(void *, void *), void *, int, void *, long long);
 extern int polyc_threads(void);
-extern int polyc_cpu_has(unsigned long long);
+extern int polyc_cpu_has(unsigned long long) __attribute__((__const__));
 extern void polyc_trace(const char *, const char *);
 extern void polyc_give_up(const char *);
 
@@ -183,6 +183,14 @@ static __inline__ void polyc_copy_out(struct polyc_row *rows, long long count) {
 static __inline__ void polyc_launch(int (*kernel)(void *, void *), void *slots, int limit, const char *place) {
     int threads = limit == 1 ? 1 : polyc_threads();
     if (polyc_run(kernel, slots, limit && limit < threads ? limit : threads, 0, 0))
+        polyc_give_up(place);
+    polyc_trace(place, "kernel");
+}
+
+/* A kernel that needs no threads and no scratch memory reads only the flag for interrupts in its context. */
+static __inline__ void polyc_call(int (*kernel)(void *, void *), void *slots, const char *place) {
+    int flag = 0, *context = &flag;
+    if (kernel(slots, &context))
         polyc_give_up(place);
     polyc_trace(place, "kernel");
 }

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from polyc.frontend.c.analysis.callers import Constants, Sizes, guess_sizes
 from polyc.frontend.c.arrays import UNBOUNDED, Arrays, DoubtfulAssumption, Layout, shape_arrays
 from polyc.frontend.c.lowering.drafts import Draft, draft
+from polyc.frontend.c.lowering.strides import strides
 from polyc.frontend.c.lowering.values import Number
 from polyc.frontend.c.syntax.datatypes import Dialect, Pointer, Scalar
 from polyc.frontend.c.syntax.regions import Region
@@ -41,11 +42,19 @@ class Version:
     #: Scalars that the region declares for the code after it.
     survivors: list[Declaration]
 
+    @property
+    def has_exact_shapes(self) -> bool:
+        """Is each array a declared one, so that all its elements exist whether or not the region touches them?"""
+        return all(each.view.is_object and None not in each.declared for each in self.layouts)
+
 
 def outline(region: Region, mode: FloatMode = FloatMode.DEFAULT) -> list[Version]:
     """The versions of a region, in the order to try them. Raises UnsupportedError if it cannot be translated."""
     sizes, versions = _sizes(region), list[Version]()
-    for constants in sizes.versions:
+    # A stride that is known only at run time is most often 1, and its loop is then contiguous.
+    ones = dict.fromkeys(strides(draft(region, {}, may_assume=True)), 1)
+    wanted = [each for known in sizes.versions for each in ({**ones, **known}, known)]
+    for constants in (each for position, each in enumerate(wanted) if each not in wanted[:position]):
         version = _specialized(region, constants, sizes.typical, mode)
         if all(version.constants != other.constants for other in versions):
             versions.append(version)

@@ -76,6 +76,20 @@ def test_a_scalar_is_passed_back_only_if_it_may_be_read_again(before, after, is_
     assert scalars_passed_by_reference(SUM, before=f"int i; double t; {before}", after=after) == ["t"] * is_live
 
 
+@pytest.mark.parametrize(
+    "region, strides",
+    [
+        ("for (int i = 0; i < n; i += step) a[i] = b[i];", ["step"]),
+        ("for (int i = 0, k = 0; i < n; i++, k += step) a[i] = b[k];", ["step"]),
+        ("for (int i = 0; i < n; i++) for (int j = 0; j < n; j++) a[j * step + i] = 1;", []),
+    ],
+)
+def test_a_stride_gets_a_version_in_which_it_is_one(region, strides):
+    found = versions(region, head="void f(int n, int step, double *a, double *b)")
+    assert [name.name for name in found[0].constants] == strides and not found[-1].constants
+    assert not find(found[0].function, While)
+
+
 def test_a_region_cannot_be_entered_at_a_label():
     with pytest.raises(polyc.UnsupportedError, match="'middle' is named outside"):
         versions("a[0] = 1; middle: a[1] = 2;", before="if (n) goto middle;")
