@@ -78,6 +78,26 @@ def test_a_loop_that_only_looks_free_keeps_its_meaning(name):
         assert_runs_right(schedule, function, lambda n=n: operands(n))
 
 
+@pytest.mark.parametrize(
+    "body, is_split",
+    [
+        ("a[i] += b[i]\n if b[i] > 2:\n  c[0] = i\n  break\n a[i] -= 1", True),
+        ("if b[i] > 2:\n  return i\n a[i] = b[i]", True),
+        ("b[i + 1] += a[i]\n if b[i] > 2:\n  break", False),
+    ],
+)
+def test_a_loop_that_cannot_affect_its_exit_finds_that_first(body, is_split):
+    function, schedule = scheduled(f"for i in range(n):\n {body}\nreturn -1")
+    assert any(loop.lanes > 1 for loop in find(schedule.lower(NARROW), For)) == is_split
+
+    def with_exit(n, at):
+        a, b, c, out = operands(n)
+        return a, np.where(np.arange(len(b)) == at, 3, np.minimum(b, 0)), c, out
+
+    for n, at in (0, 0), (1, 0), (70, 0), (70, 37), (70, 69), (70, 70):
+        assert_runs_right(schedule, function, lambda n=n, at=at: with_exit(n, at))
+
+
 def test_a_sum_that_is_unrolled_by_hand_keeps_its_order_if_strict():
     function = function_of("s = 0.0\nfor i in range(0, n, 2):\n s = s + a[i] / 7 + a[i + 1] / 7\nreturn s")
     program = polyc.program(function, *operands(37), strict=True)

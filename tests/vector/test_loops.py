@@ -24,6 +24,7 @@ from polyc.ir import (
     Load,
     Op,
     Reduce,
+    Shuffle,
     Status,
     Var,
     VectorLoad,
@@ -272,3 +273,12 @@ def test_lanes_share_one_flag(machine):
         values = np.arange(11.0) - zero
         result = check(function, machine, [11, values, np.array(4)])
         assert all(allocation.buffer.lanes == 1 for allocation in find(result, Allocate))
+
+
+@pytest.mark.parametrize("machine", MACHINES)
+@pytest.mark.parametrize("start", [0, 1])
+def test_lanes_that_share_neighbouring_elements_need_no_gather(start, machine):
+    x, y = array("x", 40), array("y", 75)
+    function = Function("f", (x, y), (loop(i, start, 75, put(y[i], x[i // 2]), lanes=machine.lanes(8)),))
+    loads = find(check(function, machine), VectorLoad)
+    assert loads and all(isinstance(load.step, Shuffle | Const) for load in loads)

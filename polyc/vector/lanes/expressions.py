@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from itertools import takewhile
 from math import gcd
 
 from polyc.ir import (
@@ -22,6 +23,7 @@ from polyc.ir import (
     Load,
     Op,
     Select,
+    Shuffle,
     Var,
     VectorLoad,
     build,
@@ -185,8 +187,19 @@ class Lanes:
             return None
         offset = self.value(Reference.of(target).offset.expr())
         if not isinstance(offset, Ramp) or not isinstance(offset.stride, Const):
-            return None
+            return self._nearby_address(target)
         return VectorAddress(target.buffer, substitute(target.indices, first), offset.stride, True)
+
+    def _nearby_address(self, target: Load) -> VectorAddress | None:
+        """Lanes that share a few neighbouring elements in a fixed pattern, as in `x[j // 2]`."""
+        offset, first = build.offset(target.buffer, target.indices), self.in_lane(build.ZERO)
+        start = substitute(offset, first)
+        gaps = (constant(substitute(offset, self.in_lane(Const(lane))) - start) for lane in range(self.count))
+        picks = tuple(takewhile(lambda gap: gap is not None and 0 <= gap < self.count, gaps))
+        if len(picks) < self.count or self.count == 1:
+            return None
+        step = Shuffle((Iota(self.count),), tuple(pick or 0 for pick in picks))
+        return VectorAddress(target.buffer, substitute(target.indices, first), step, False)
 
     def _evaluate(self, expr: Expr) -> Value:
         match expr:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, replace
 from itertools import combinations
 
@@ -10,7 +10,7 @@ import islpy as isl
 
 from polyc.ir import Allocate, Body, Buffer, Const, Expr, For, Guard, If, Load, Select, Store, Var, build
 from polyc.ir.algebra import linear
-from polyc.ir.traversal import find, free_vars, fresh_name, is_pure, names, substitute, walk
+from polyc.ir.traversal import find, free_vars, is_pure, names, substitute, walk
 from polyc.poly import sets
 from polyc.poly.graphs import strong_components
 from polyc.poly.model.control import is_affine
@@ -26,7 +26,7 @@ class _Access:
     writes: bool
 
 
-def with_split_nodes(loop: For, taken: set[str]) -> Body | None:
+def with_split_nodes(loop: For, name: Callable[[str], str]) -> Body | None:
     """Node splitting: an element is read early, into a scalar, so that the store which overwrites it need not wait.
 
     for i in range(n):                  for i in range(n):
@@ -41,37 +41,31 @@ def with_split_nodes(loop: For, taken: set[str]) -> Body | None:
     if not dependences:
         return None
 
-    def components(early: Collection[_Access]) -> list[list[_Access | int]]:
-        """Of the graph on the statements and the early reads. A statement that needs its own results counts twice."""
-        nodes: list[_Access | int] = sorted([*early, *range(len(stores))], key=lambda n: getattr(n, "statement", n))
+    def sorted_nodes(early: list[_Access]) -> list[list[int]]:
+        """The cycles in the order of their dependences. The early loads have the numbers after the statements."""
+        node = {access: len(stores) + k for k, access in enumerate(early)}
+        edges = [(node.get(source, source.statement), node.get(sink, sink.statement)) for source, sink in dependences]
+        return strong_components(len(stores) + len(early), [*edges, *((node[a], a.statement) for a in early)])
 
-        def number(access: _Access) -> int:
-            return nodes.index(access if access in early else access.statement)
-
-        edges = [(number(a), number(b)) for a, b in dependences if a.writes or number(a) != number(b)]
-        edges += ((number(access), nodes.index(access.statement)) for access in early)
-        found = strong_components(len(nodes), edges)
-        return [[nodes[k] for k in members for _ in range(1 + ((k, k) in edges))] for members in found]
-
-    cycle = {node: k for k, nodes in enumerate(components(())) for node in nodes}
-    early = dict.fromkeys(
-        source
-        for source, sink in dependences
-        if not source.writes and source.statement != sink.statement and cycle[source.statement] == cycle[sink.statement]
-        if not any(source.element in find((s.then, s.otherwise), Load) for s in find(stores[source.statement], Select))
-    )
-    if not early or any(len(nodes) > 1 for nodes in components(early)):
+    cycle = {node: k for k, nodes in enumerate(sorted_nodes([])) for node in nodes}
+    late = (a for a, b in dependences if a.statement != b.statement and cycle[a.statement] == cycle[b.statement])
+    early = [
+        each for each in dict.fromkeys(late) if not each.writes and _is_certain(each.element, stores[each.statement])
+    ]
+    order = sorted_nodes(early)
+    feeds_itself = any(source.writes and source.statement == sink.statement for source, sink in dependences)
+    if not early or feeds_itself or len(order) < len(stores) + len(early):
         return None
     body: Body = ()
-    for (node,) in components(early):
-        if isinstance(node, _Access):
-            scalar, store = Buffer(fresh_name("early", taken), node.element.dtype), stores[node.statement]
-            taken.add(scalar.name)
-            local.append(scalar)
-            body += (Store(scalar, (), node.element, store.location),)
-            stores[node.statement] = replace(store, value=substitute(store.value, {node.element: Load(scalar)}))
-        else:
+    for (node,) in order:
+        if node < len(stores):
             body += (stores[node],)
+            continue
+        load = early[node - len(stores)]
+        scalar, store = Buffer(name("early"), load.element.dtype), stores[load.statement]
+        local.append(scalar)
+        body += (Store(scalar, (), load.element, store.location),)
+        stores[load.statement] = replace(store, value=substitute(store.value, {load.element: Load(scalar)}))
     for scalar in reversed(local):
         body = (Allocate(scalar, body, loop.location),)
     return (replace(loop, body=body),)
@@ -114,6 +108,10 @@ def versioned_by_distance(loop: For, parameters: Collection[Var], known: isl.Set
     if known.is_subset(holds) or known.is_disjoint(holds):
         return None
     return (If(is_forward, (loop,), (loop,), loop.location),)
+
+
+def _is_certain(load: Load, store: Store) -> bool:
+    return not any(load in find((choice.then, choice.otherwise), Load) for choice in find(store, Select))
 
 
 def _straight_line(body: Body) -> tuple[list[Store], list[Buffer]]:

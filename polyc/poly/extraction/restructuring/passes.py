@@ -11,12 +11,13 @@ from typing import Any
 import islpy as isl
 
 from polyc.ir import Body, For, Function, Stmt, Store, Var, While
-from polyc.ir.traversal import is_pure, map_body, map_children, names
+from polyc.ir.traversal import fresh_name, is_pure, map_body, map_children, names
 from polyc.poly.extraction.restructuring.cycles import (
     split_at_crossing,
     versioned_by_distance,
     with_split_nodes,
 )
+from polyc.poly.extraction.restructuring.exits import with_exits_found_first
 from polyc.poly.extraction.restructuring.inductions import without_carried_scalars
 from polyc.poly.extraction.restructuring.jumps import with_branches_for_jumps
 from polyc.poly.extraction.restructuring.rerolling import rerolled
@@ -33,8 +34,14 @@ def restructured(function: Function, known: isl.Set, normalized: Callable[[Body,
     if body != function.body:
         body = normalized(body, known)
     taken = set(names(replace(function, body=body)))
-    body = with_narrow_scopes(body, taken)
-    body = _each_innermost(body, partial(with_split_nodes, taken=taken))
+
+    def name(stem: str) -> str:
+        taken.add(fresh := fresh_name(stem, taken))
+        return fresh
+
+    body = with_narrow_scopes(body, name)
+    body = with_exits_found_first(body, name) if function.exact_shapes else body
+    body = _each_innermost(body, partial(with_split_nodes, name=name))
     parameters = {param for param in function.params if isinstance(param, Var)}
     return _each_innermost(body, partial(versioned_by_distance, parameters=parameters, known=known))
 

@@ -11,21 +11,22 @@ The model does this for other scalars, but cannot see that a store under a condi
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 from polyc.ir import Allocate, Body, Buffer, For, If, Let, Stmt, Store
-from polyc.ir.traversal import buffers_read, fresh_name, is_pure, map_body, map_children, names, substitute
+from polyc.ir.traversal import buffers_read, is_pure, map_body, map_children, names, substitute
 
 
-def with_narrow_scopes(body: Body, taken: set[str]) -> Body:
+def with_narrow_scopes(body: Body, name: Callable[[str], str]) -> Body:
     def visit(node: Any) -> Any:
         if not isinstance(node, Stmt) or isinstance(node, Store):
             return node
         node = map_children(node, visit)
         if not isinstance(node, Allocate) or node.buffer.shape:
             return node
-        inner = map_body(node.body, lambda statement: _localized(statement, node.buffer, taken, in_loop=False))
+        inner = map_body(node.body, lambda statement: _localized(statement, node.buffer, name, in_loop=False))
         if inner is node.body or node.buffer in buffers_read(inner):
             return node
         return replace(node, body=inner) if any(node.buffer.name in names(each) for each in inner) else inner
@@ -33,7 +34,7 @@ def with_narrow_scopes(body: Body, taken: set[str]) -> Body:
     return map_body(body, visit)
 
 
-def _localized(node: Any, scalar: Buffer, taken: set[str], in_loop: bool) -> Any:
+def _localized(node: Any, scalar: Buffer, name: Callable[[str], str], in_loop: bool) -> Any:
     """Give its own copy to each outermost branch on data, inside a loop, that needs no value from before it."""
     if not isinstance(node, Stmt) or isinstance(node, Store) or scalar.name not in names(node):
         return node
@@ -42,14 +43,13 @@ def _localized(node: Any, scalar: Buffer, taken: set[str], in_loop: bool) -> Any
         def own(arm: Body) -> Body:
             if scalar not in buffers_read(arm):
                 return arm
-            copy = replace(scalar, name=fresh_name(scalar.name, taken))
-            taken.add(copy.name)
+            copy = replace(scalar, name=name(scalar.name))
             return (Allocate(copy, substitute(arm, {scalar: copy}), node.location),)
 
         return (
             replace(node, then=own(node.then), otherwise=own(node.otherwise)) if scalar in buffers_read(node) else node
         )
-    return map_children(node, lambda child: _localized(child, scalar, taken, in_loop or isinstance(node, For)))
+    return map_children(node, lambda child: _localized(child, scalar, name, in_loop or isinstance(node, For)))
 
 
 def _first_use(body: Body, scalar: Buffer) -> str | None:
