@@ -18,6 +18,7 @@ from polyc.driver.topology import detect
 from polyc.errors import PolycError
 from polyc.export import provenance, publishing, routines
 from polyc.export.declarations import parse_signature
+from polyc.export.externals import without_externals
 from polyc.export.interface import Call, Routine
 from polyc.export.llvm.library import Library
 from polyc.export.objects import Destination
@@ -134,7 +135,11 @@ class Export:
         if (call.function, steps) not in self._known_jobs:
             check_limits(call.function)
             job = pipeline.Job(
-                call.function, self._machine, given=steps, may_give_up=steps is None, threads_by_size=True
+                without_externals(call.function),
+                self._machine,
+                given=steps,
+                may_give_up=steps is None,
+                threads_by_size=True,
             )
             if call.is_marginal and steps is None:
                 job.leave_as_written()

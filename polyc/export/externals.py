@@ -3,18 +3,25 @@
 from typing import Any
 
 from polyc.errors import UnsupportedError
-from polyc.ir import Check, External, Function, build
-from polyc.ir.traversal import rewrite
+from polyc.ir import Body, Check, External, Function, PythonRoutine, build
+from polyc.ir.builder import Builder
+from polyc.ir.traversal import names, rewrite
 
 
 def without_externals(function: Function) -> Function:
-    """A routine that only raises becomes its status. Any other is refused."""
+    """A routine that only raises becomes its status, and one that has loops becomes those. Any other is refused."""
 
-    def rule(node: Any) -> Check | None:
+    def rule(node: Any) -> Body | None:
         if not isinstance(node, External):
             return None
-        if node.fault is None:
+        if node.fault is not None:
+            return (Check(build.FALSE, node.fault),)
+        if not isinstance(node.routine, PythonRoutine) or node.routine.loops is None:
             raise UnsupportedError(f"{node.routine.name} is an external routine, and cannot be exported", node.location)
-        return Check(build.FALSE, node.fault)
+        builder = Builder(node.location)
+        for name in names(function):
+            builder.name(name)
+        node.routine.loops(builder, node)
+        return builder.finish()
 
     return rewrite(function, rule)

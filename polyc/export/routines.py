@@ -13,7 +13,6 @@ import numpy as np
 from polyc.driver.lock import compiling
 from polyc.errors import PolycError, ShapeError, UnsupportedError
 from polyc.export.declarations import Declared, Signature, evaluate
-from polyc.export.externals import without_externals
 from polyc.export.interface import ARENA, Call, Constants, Parameter, Routine, aligned, passed
 from polyc.export.outputs import returned_buffers
 from polyc.export.symbolic_sizes import cover, guarded
@@ -173,7 +172,7 @@ class _Routing:
         self._translation = translation
         self._constants = constants
         self._signature = signature
-        self._function = without_externals(translation.function)
+        self._function = translation.function
         self._by_source = dict(zip(translation.sources, self._function.params))
         self._own = len(translation.arguments) - len(translation.captured)
         self._declared = len(signature.arguments) if signature else self._own

@@ -77,6 +77,10 @@ A @ B | np.matmul(v, A) | np.dot(v, w) | np.dot(A, v) | np.vdot(v, w) | np.inner
 np.convolve(v, w) | np.convolve(v, p[:2], "same") | np.convolve(v, w, "valid")
 np.linalg.norm(v) | np.linalg.norm(A, axis=0) | np.linalg.norm(A, "fro") | np.linalg.norm(v, np.inf) | np.linalg.norm(v, -np.inf) | np.linalg.norm(v, 0) | np.linalg.norm(v, 1) | np.linalg.norm(v, 3)
 np.linalg.cholesky(S) | np.linalg.solve(S, v) | np.linalg.inv(S) | np.linalg.det(S)
+np.linalg.slogdet(S) | np.linalg.matrix_power(S, 3) | np.linalg.norm(A, 1) | np.linalg.norm(A, -np.inf) | np.linalg.norm(S, "nuc")
+np.linalg.eig(S) | np.linalg.eigh(S) | np.linalg.eigvals(S) | np.linalg.eigvalsh(S) | np.linalg.svd(S) | np.linalg.svdvals(S) | np.linalg.qr(S) | np.linalg.pinv(S) | np.linalg.cond(S) | np.linalg.matrix_rank(S) | np.linalg.lstsq(S, p) | np.roots(p[:2])
+np.fft.fft(v) | np.fft.ifft(v, 4) | np.fft.rfft(v) | np.fft.irfft(v) | np.fft.hfft(v) | np.fft.ihfft(v) | np.fft.fft2(A) | np.fft.ifft2(A) | np.fft.rfft2(A) | np.fft.irfft2(A) | np.fft.fftn(A) | np.fft.ifftn(A) | np.fft.rfftn(A) | np.fft.irfftn(A)
+np.fft.fftshift(A) | np.fft.ifftshift(A, 1) | np.fft.fftfreq(3) * p | np.fft.rfftfreq(5, 0.5) * p | np.partition(v, 1) | np.argpartition(A, 1, 0)
 """
 
 #: These run on every pair of types.

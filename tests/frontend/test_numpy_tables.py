@@ -20,7 +20,7 @@ from polyc.call.contract import Contract
 from polyc.call.invocation import Invoker
 from polyc.call.translating import translate_call
 from polyc.frontend.numpy import TABLE, Form, entry_of
-from polyc.frontend.numpy.table import SIZE_FROM_DATA
+from polyc.frontend.numpy.table import IS_EXTERNAL, SIZE_FROM_DATA
 from polyc.frontend.python.library.registry import HANDLERS
 from polyc.frontend.trace.primitives import PRIMITIVES
 from polyc.frontend.trace.ufuncs import SPECIAL
@@ -39,7 +39,7 @@ KNOWN_REFUSALS = re.compile(
 )
 
 #: What `trace` may refuse besides: what no pure graph of known shapes can mean.
-UNTRACEABLE = re.compile(f"graphs are pure|{SIZE_FROM_DATA}|{KNOWN_REFUSALS.pattern}")
+UNTRACEABLE = re.compile(f"graphs are pure|{IS_EXTERNAL}|{SIZE_FROM_DATA}|{KNOWN_REFUSALS.pattern}")
 
 #: In these NumPy asks for the value of a traced number, as a Python number or a size, before polyc sees the call.
 NEED_A_VALUE = re.compile(r"\.item\(|T\.type\([np]|np\.(arange\(|mgrid\[)p")

@@ -27,6 +27,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 #: The reasons for which a graph cannot mean a call.
 WRITES_IN_PLACE = "it writes in place, and graphs are pure"
 SIZE_FROM_DATA = "the size of its result depends on the data"
+IS_EXTERNAL = "only NumPy's own routine computes it"
 
 
 class Group(Enum):
@@ -42,6 +43,7 @@ class Group(Enum):
     PRODUCTS = "Products"
     STATISTICS = "Statistics"
     LINEAR_ALGEBRA = "Linear algebra"
+    FOURIER = "Fourier transforms"
     TYPES = "Types and shapes"
 
 

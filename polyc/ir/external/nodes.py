@@ -52,9 +52,12 @@ class PythonRoutine(Routine):
 
     It takes the numbers and a copy of each window that is read, and returns a value for each window that is written.
     It may instead be a generator that yields those values once. That is closed when the kernel ends, however it does.
+
+    `loops` may write to a `Builder` code that does what a given call does, for a library that runs without Python.
     """
 
     function: Callable[..., Any] = field(repr=False)
+    loops: Callable[[Any, External], None] | None = field(default=None, repr=False)
 
 
 @node

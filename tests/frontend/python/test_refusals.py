@@ -27,7 +27,7 @@ CASES = {
     "cannot store complex numbers": "x[0] = 1j  # here",
     "an axis must be known at compile time": "A.sum(axis=int(x[0]))  # here",
     "np.sum is not supported with these arguments": "np.sum(x, initial=1)  # here",
-    "on single matrices": "np.linalg.inv(A[None])  # here",
+    "at least two axes": "np.linalg.det(x)  # here",
     "'y' is a 2-d float64 array on one path": "y = x\nif not x[0]:\n    y = A\nreturn y  # here",
     "convert the scalar": "k = np.int8(1)\nif x[0]:\n    k = np.uint8(1)\nreturn np.full(3, k)  # here",
     "in one round of a loop": "while x.sum() < 9:  # here\n    x = x[None]",

@@ -5,9 +5,10 @@ A value is taken apart into the numbers and arrays that a statement can pass, an
 
 from __future__ import annotations
 
+import ast
 from collections import namedtuple
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import partial
+from functools import partial, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +16,7 @@ import numpy as np
 from polyc.frontend.arguments import element_type
 from polyc.frontend.python.arrays.externals import Changed, call_routine
 from polyc.frontend.python.arrays.masks import compressed
+from polyc.frontend.python.operators import operate
 from polyc.frontend.python.state.values import (
     Array,
     Complex,
@@ -26,7 +28,9 @@ from polyc.frontend.python.state.values import (
     describe,
     from_parts,
     integer,
+    is_array,
     is_masked,
+    literal,
     python_type,
     refuse,
     tag_of,
@@ -61,7 +65,7 @@ def call_python(
 ) -> list[Any]:
     """Returns the outputs, which the function gives as a sequence if there are several. It changes no argument.
 
-    `declared` are the routine's effects.
+    `declared` are further fields of the routine, such as its effects.
     """
     operands: list[Number | Array | Changed] = []
     recipe = call_recipe(ws, function, args, keywords or {}, operands)
@@ -137,6 +141,11 @@ def _joined(real: np.ndarray, imag: np.ndarray) -> np.ndarray:
     result = real.astype(np.result_type(real.dtype, np.complex64))
     result.imag = imag
     return result
+
+
+def common_shape(ws: Workspace, values: Sequence[Any]) -> Shape:
+    """That of the values when they are broadcast together."""
+    return reduce(partial(operate, ws, ast.Eq), filter(is_array, values), literal(0)).shape
 
 
 def deferred_call(

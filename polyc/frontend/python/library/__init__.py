@@ -7,6 +7,7 @@ from polyc.frontend.python.library import (  # noqa: F401 - they declare handler
     einsum,
     elementwise,
     grids,
+    mathematics,
     namespace,
     python_functions,
     reductions,

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import ast
 import inspect
 from collections.abc import Callable, Sequence
-from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -13,12 +11,11 @@ import numpy as np
 from polyc.frontend.python.arrays.indexing import get_item
 from polyc.frontend.python.arrays.masks import compressed
 from polyc.frontend.python.external.c_functions import F64, fill
-from polyc.frontend.python.external.python_calls import PYTHON_CYCLES, Output
+from polyc.frontend.python.external.python_calls import PYTHON_CYCLES, Output, common_shape
 from polyc.frontend.python.external.random.distributions import DISCRETE, ELEMENTWISE, NATIVE, SINGLE, Distribution
 from polyc.frontend.python.external.random.primitives import interval
 from polyc.frontend.python.external.random.streams import Stream, call_method
 from polyc.frontend.python.library.registry import axis_argument, operand, shape_argument
-from polyc.frontend.python.operators import operate
 from polyc.frontend.python.scalars.conversions import cast, dtype_argument, held, truth
 from polyc.frontend.python.state.draft import Branch
 from polyc.frontend.python.state.values import (
@@ -74,10 +71,7 @@ def _elementwise(ws: Workspace, stream: Stream, name: str, arguments: Arguments)
     given = [operand(ws, value) for key, value in arguments.items() if key not in _OPTIONS and value is not None]
     declared = arguments.get("dtype", int if name in DISCRETE else float)
     dtype, size = dtype_argument(ws, declared), arguments["size"]
-    if size is not None:
-        shape = shape_argument(ws, size)
-    else:
-        shape = reduce(partial(operate, ws, ast.Eq), filter(is_array, given), literal(0)).shape
+    shape = common_shape(ws, given) if size is None else shape_argument(ws, size)
     native = _native(ws, stream, name, arguments, given, dtype)
     result = _drawn(ws, stream, Output(shape, dtype), native, name, arguments)
     if size is not None or shape:

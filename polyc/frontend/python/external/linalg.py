@@ -1,0 +1,133 @@
+"""The functions of `np.linalg` that iterate to convergence, or that are built on those. LAPACK computes them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from polyc.errors import UnsupportedError
+from polyc.frontend.numpy import name_of
+from polyc.frontend.python.arrays.indexing import get_item
+from polyc.frontend.python.external.array_routines import arguments_of, call_like, specimen, trial
+from polyc.frontend.python.library.registry import array, handles
+from polyc.frontend.python.state.values import Number, Shape, integer, refuse
+from polyc.frontend.python.state.workspace import Workspace
+from polyc.ir import Expr, build
+from polyc.source import Location
+
+#: Cycles for each of the m n min(m, n) steps of a factorization.
+_STEP_CYCLES = 4
+
+#: The arguments that may be known only at run time. Any other decides what the results are.
+_TOLERANCES = ("rcond", "rtol", "tol")
+
+
+def _eigenpairs(m: Expr, n: Expr, k: Expr, **_: Any) -> list[Shape]:
+    return [(n,), (n, n)]
+
+
+def _svd(m: Expr, n: Expr, k: Expr, full_matrices: Any = True, compute_uv: Any = True, **_: Any) -> list[Shape]:
+    if not compute_uv:
+        return [(k,)]
+    return [(m, m), (k,), (n, n)] if full_matrices else [(m, k), (k,), (k, n)]
+
+
+def _qr(m: Expr, n: Expr, k: Expr, mode: str = "reduced") -> list[Shape]:
+    by_mode: dict[str, list[Shape]] = {
+        "reduced": [(m, k), (k, n)],
+        "complete": [(m, m), (m, n)],
+        "r": [(k, n)],
+        "raw": [(n, m), (k,)],
+    }
+    return by_mode.get(mode) or refuse(f"np.linalg.qr is not supported with mode={mode!r}")
+
+
+#: The shapes of the results for one m x n matrix, where k is the lesser of the two.
+_SHAPES: dict[Any, Callable[..., list[Shape]]] = {
+    np.linalg.eig: _eigenpairs,
+    np.linalg.eigh: _eigenpairs,
+    np.linalg.eigvals: lambda m, n, k: [(n,)],
+    np.linalg.eigvalsh: lambda m, n, k, **_: [(n,)],
+    np.linalg.svd: _svd,
+    np.linalg.svdvals: lambda m, n, k: [(k,)],
+    np.linalg.qr: _qr,
+    np.linalg.pinv: lambda m, n, k, **_: [(n, m)],
+    np.linalg.cond: lambda m, n, k, **_: [()],
+    np.linalg.matrix_rank: lambda m, n, k, **_: [()],
+}
+
+
+def _factorization(function: Any, ws: Workspace, /, *args: Any, **keywords: Any) -> Any:
+    (_, given), *others = arguments_of(function, args, keywords).arguments.items()
+    a, name = array(ws, given), name_of(function)
+    options = {key: ws.static(value, f"{key} of {name}") for key, value in others if key not in _TOLERANCES}
+    model = trial(function, specimen(a), **options)
+    if len(a.shape) < 2:
+        refuse(f"{name} is not supported on fewer than two axes")
+    *stack, m, n = a.shape
+    k = _least(ws, m, n)
+    shapes = [(*stack, *shape) for shape in _SHAPES[function](m, n, k, **options)]
+    if function in (np.linalg.eig, np.linalg.eigvals):
+        function = partial(_in_domain, function, ws.location, np.iscomplexobj(model[0]))
+    return call_like(ws, name, function, [a], dict(others), model, shapes, (*a.shape, k, _STEP_CYCLES))
+
+
+for _function in _SHAPES:
+    handles(_function)(partial(_factorization, _function))
+
+
+def _least(ws: Workspace, m: Expr, n: Expr) -> Expr:
+    return m if ws.holds(n - m) else n if ws.holds(m - n) else build.minimum(m, n)
+
+
+def _in_domain(function: Any, location: Location, is_complex: bool, a: np.ndarray) -> Any:
+    """NumPy chooses between a real and a complex result by its values, and compiled code has had to choose before."""
+    result = function(a)
+    if not is_complex and np.iscomplexobj(result[0] if isinstance(result, tuple) else result):
+        cause = f"{name_of(function)} of a real array has a complex result here; convert the array to complex first"
+        raise UnsupportedError(cause, location)
+    return result
+
+
+@handles(np.linalg.lstsq)
+def _lstsq(ws: Workspace, a: Any, b: Any, rcond: Any = None) -> Any:
+    a, b = array(ws, a), array(ws, b)
+    model = trial(_padded_lstsq, specimen(a), specimen(b), None)
+    (m, n), columns = a.shape, b.shape[1:]
+    shapes = [(n, *columns), columns or (build.ONE,), (), (_least(ws, m, n),), ()]
+    work = (m, n, n, _STEP_CYCLES)
+    x, sums, rank, values, count = call_like(
+        ws, "np.linalg.lstsq", _padded_lstsq, [a, b, rcond], {}, model, shapes, work
+    )
+    return x, _first(ws, sums, count), rank, values
+
+
+def _padded_lstsq(a: np.ndarray, b: np.ndarray, rcond: Any) -> tuple[Any, ...]:
+    """There are sums of squares only if the system is overdetermined and of full rank."""
+    x, sums, rank, values = np.linalg.lstsq(a, b, rcond)
+    return x, np.resize(sums, b.shape[1:] or 1), rank, values, len(sums)
+
+
+@handles(np.roots)
+def _roots(ws: Workspace, p: Any) -> Any:
+    p = array(ws, p)
+    if len(p.shape) != 1:
+        refuse("np.roots takes an array with one axis")
+    model = trial(np.roots, specimen(p))
+    function = partial(_padded_roots, ws.location, np.iscomplexobj(model))
+    (n,) = p.shape
+    roots, count = call_like(ws, "np.roots", function, [p], {}, (model, 0), [(n,), ()], (n, n, n, _STEP_CYCLES))
+    return _first(ws, roots, count)
+
+
+def _padded_roots(location: Location, is_complex: bool, p: np.ndarray) -> tuple[Any, ...]:
+    """Each leading zero makes for one root fewer."""
+    roots = _in_domain(np.roots, location, is_complex, p)
+    return np.resize(roots, len(p)), len(roots)
+
+
+def _first(ws: Workspace, values: Any, count: Number) -> Any:
+    return get_item(ws, values, slice(None, integer(count.expr), None))
