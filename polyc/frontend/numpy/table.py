@@ -83,8 +83,8 @@ _BY_FUNCTION: dict[int, Entry] = {}
 
 #: The methods of arrays that do what the function of the same name does.
 METHODS = frozenset(
-    "all any argmax argmin argsort clip conj conjugate cumprod cumsum diagonal dot max mean min nonzero prod ravel "
-    "repeat round squeeze std sum swapaxes take trace var".split()
+    "all any argmax argmin argpartition argsort clip conj conjugate cumprod cumsum diagonal dot max mean min "
+    "nonzero prod ravel repeat round squeeze std sum swapaxes take trace var".split()
 )
 
 #: The ufuncs that have a `reduce`, and the function that it amounts to.

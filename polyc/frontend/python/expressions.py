@@ -20,7 +20,7 @@ from polyc.frontend.python import library
 from polyc.frontend.python.control.frames import Closure, Edge, Frame
 from polyc.frontend.python.control.merging import CASE, merge
 from polyc.frontend.python.control.sequences import items_of, static_items
-from polyc.frontend.python.external import text
+from polyc.frontend.python.external import catching, text
 from polyc.frontend.python.heap.blocks import born
 from polyc.frontend.python.heap.rows import list_on_heap, new_list
 from polyc.frontend.python.operators import INTEGER_OPERATIONS, deferred, equals, operate, reduced
@@ -296,6 +296,8 @@ class Evaluator(ABC):
         self.visit(node)
         if len(operands) == 2 and (string := text.operation(self.ws, type(node.op), *operands)) is not None:
             return string
+        if self.frame.lines is not None:
+            catching.check_operator(self.ws, type(node.op), operands)
         if action is deferred and _first_tagged(operands):
             action = reduced  # A term cannot leave the path of its case.
         result = self.apply(stem, action, type(node.op), *operands)

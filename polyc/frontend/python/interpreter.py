@@ -26,10 +26,9 @@ from polyc.frontend.python.control.generators import Generator, run_generator
 from polyc.frontend.python.control.loops import LoopTranslation
 from polyc.frontend.python.control.merging import merge
 from polyc.frontend.python.control.sequences import items_of, iterable
-from polyc.frontend.python.expressions import Evaluator
-from polyc.frontend.python.external import raising, text
+from polyc.frontend.python.exceptions import Exceptions
+from polyc.frontend.python.external import catching, text
 from polyc.frontend.python.external.handlers import external_handler
-from polyc.frontend.python.external.python_calls import deferred_call
 from polyc.frontend.python.heap.blocks import born, buffers_in
 from polyc.frontend.python.heap.rows import new_list
 from polyc.frontend.python.operators import UFUNCS, deferred, reduced
@@ -46,11 +45,10 @@ from polyc.frontend.python.source.syntax import (
     changed_in,
     counting,
     definition_of,
-    read_in,
     reduces,
 )
 from polyc.frontend.python.state.draft import Deliver, is_empty
-from polyc.frontend.python.state.refusals import UNKNOWN, Refusals, require_known
+from polyc.frontend.python.state.refusals import UNKNOWN, require_known
 from polyc.frontend.python.state.values import (
     Container,
     Keywords,
@@ -88,7 +86,7 @@ _KEYWORDS = {
 }
 
 
-class Interpreter(Evaluator):
+class Interpreter(Exceptions):
     def __init__(self, ws: Workspace) -> None:
         self.ws = ws
         self.settled_types: dict[Hashable, Any] = {}
@@ -149,6 +147,8 @@ class Interpreter(Evaluator):
         for owner in (value for value in (*args, *named) if isinstance(value, Structure)):
             if (result := owner.passed_to(self.ws, function, args, dict(zip(names, named)))) is not NotImplemented:
                 return result
+        if self.frame.lines is not None:
+            catching.check_function(self.ws, function)
         library.check_mixtures(self.ws, function, (*args, *named))
         if getattr(function, "__module__", None) not in ("builtins", "math", "_operator"):
             args = tuple(replace(x, container=None) if container_of(x) else x for x in args)
@@ -460,6 +460,7 @@ class Interpreter(Evaluator):
 
     def _do_Finish(self, node: Finish | ast.Return) -> None:
         value = self.evaluate(node.value, "result") if node.value else None
+        value = held(self.ws, value) if self.ws.caught else value  # It must fail inside the try.
         if len(self._frames) > 1:
             self.frame.env[RESULT] = value
         else:
@@ -475,52 +476,6 @@ class Interpreter(Evaluator):
     def _do_Return(self, node: ast.Return) -> None:
         self._do_Finish(node)
         self.frame.jump(self.frame.returns)
-
-    def _do_Assert(self, node: ast.Assert) -> None:
-        if sys.flags.optimize:
-            return
-        if node.msg is None or isinstance(node.msg, ast.Constant):
-            message = _source(node.msg) if node.msg else f"assert {ast.unparse(node.test)}"
-            self.ws.check(self.condition(node.test), Status.ASSERTION, message)
-        else:
-            self.fork(~self.condition(node.test), partial(self._raise, AssertionError, node.msg), lambda: None, ())
-
-    def _do_Raise(self, node: ast.Raise) -> None:
-        if node.exc is None:
-            refuse("a bare raise is not supported")
-        call = node.exc if isinstance(node.exc, ast.Call) else ast.Call(node.exc, [], [])
-        kind, messages = self.evaluate(call.func), call.args
-        is_plain = len(messages) <= 1 and all(isinstance(message, ast.Constant) for message in messages)
-        if isinstance(kind, type) and kind in raising.STATUS_OF and is_plain and not (call.keywords or node.cause):
-            self.ws.fail(raising.STATUS_OF[kind], _source(messages[0]) if messages else kind.__name__)
-        is_made_here = call is node.exc and isinstance(kind, type) and issubclass(kind, BaseException)
-        exception = self._object(kind, call) if is_made_here else self.evaluate(node.exc)
-        source = _source(messages[0]) if messages else ast.unparse(node.exc)
-        cause = self.evaluate_all([node.cause] if node.cause else [])
-        raising.raise_exception(self.ws, source, self.frame.definition.name, exception, *cause)
-
-    def _raise(self, kind: type[BaseException], message: ast.expr) -> None:
-        exception = deferred_call(self.ws, kind, kind, [self._object(object, message)], {})
-        raising.raise_exception(self.ws, _source(message), self.frame.definition.name, exception)
-
-    def _object(self, kind: type, node: ast.expr) -> Any:
-        """A part of an exception. If it cannot be compiled, Python computes it from the variables as it is raised."""
-        ws, mark, refusals = self.ws, self.ws.mark(), self.ws.refusals
-        ws.refusals = Refusals()
-        try:
-            value = self.tolerating(partial(self.evaluate, node))
-        finally:
-            ws.refusals = refusals
-        if value is not UNKNOWN:
-            return value
-        del ws.items[mark.items :]
-        ws.facts, ws.epoch = mark.facts, ws.epoch + 1
-        names = sorted(read_in(node))
-        return deferred_call(ws, kind, raising.evaluator(node, names), [self.variable(name) for name in names], {})
-
-
-def _source(message: ast.expr) -> str:
-    return str(message.value) if isinstance(message, ast.Constant) else ast.unparse(message)
 
 
 def _storable(value: Any) -> Any:

@@ -27,6 +27,7 @@ def observed(capsys, run):
     return outcome, capsys.readouterr().out
 
 
+# ruff: noqa: E501
 PROGRAMS = [
     "print(); print(x, k[::-1], x[0], k[1], n, 2.5, None, True, (n, x[1]), [n], x[1] * 1j, x * 1j, range(n), x.dtype)",
     "print(x[0], x[x > 2], sep=', ', end='!'); x[0] = 7; print(x[:2] + 1, x.reshape(2, 3).T, x[:0])",
@@ -99,3 +100,53 @@ def test_loops_beside_output_are_still_vectorized():
 def test_computed_string_is_only_for_messages(use):
     with pytest.raises(polyc.UnsupportedError, match="str"):
         interpreted(define(f"def f(x):\n    s = str(x[0])\n    {use}"), np.ones(1))
+
+
+TRIED = [
+    "for i in range(3):\n    y = -1.0\n    try:\n        y = x[k[i]] if i else 0.0\n    except IndexError:\n        print(i)\n    x[i] = y",
+    "try:\n    return x[k[2]]\nexcept KeyError:\n    return -1.0\nexcept (TypeError, LookupError):\n    return -2.0",
+    "try:\n    y = 1.0 / (n - 4.0)\nexcept ZeroDivisionError:\n    y = 7.0\nelse:\n    y += 1\nreturn y",
+    """t = 0
+for i in range(6):
+    try:
+        try:
+            x[i] = 0
+            if i == 1:
+                raise Diverged(i, size=n)
+            if i == 2:
+                raise OverflowError('no')
+            assert i != 3
+            if i == 5:
+                break
+        except Diverged:
+            x[0] += 1
+            continue
+        x[i] = 9
+    except Exception:
+        print(t, x)
+print(t, x)""",
+    "try:\n    y = np.linalg.eigvalsh(x.reshape(2, 3))\nexcept np.linalg.LinAlgError:\n    y = x[:3] * 2\nprint(y)",
+    "try:\n    y = np.linalg.inv(np.zeros((2, 2)) * n)\nexcept ValueError:\n    raise KeyError(n) from None\nprint(y)",
+    "try:\n    for i in range(n + 9):\n        x[i] = i\nexcept IndexError:\n    pass\nprint(x)",
+    "try:\n    raise Diverged(n, size=1)\nexcept ValueError:\n    print('wrong')",
+]
+
+
+@pytest.mark.parametrize("body", TRIED)
+def test_try_takes_pythons_path(body, capsys):
+    test_output_and_exceptions_are_pythons(body, capsys)
+
+
+@pytest.mark.parametrize(
+    "body, handler, cause",
+    [
+        ("y = 1.0; y = x[k[0]]", "IndexError: return y", "may or may not have changed"),
+        ("return math.sqrt(x[0])", "ValueError: pass", "where Python raises"),
+        ("return int(x[0])", "OverflowError: pass", "64 bits"),
+        ("return x[k]", "IndexError: pass", "whole-array"),
+        ("return x[k[0]]", "IndexError as error: print(error)", "cannot be used"),
+    ],
+)
+def test_try_is_refused_where_it_could_be_wrong(body, handler, cause):
+    with pytest.raises(polyc.UnsupportedError, match=cause):
+        interpreted(define(f"def f(x, k):\n    try: {body}\n    except {handler}"), np.ones(3), np.arange(3))

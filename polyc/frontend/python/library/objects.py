@@ -22,6 +22,7 @@ from polyc.frontend.python.control.frames import Closure
 from polyc.frontend.python.control.sequences import sequence_item
 from polyc.frontend.python.library import arrangement, creation, elementwise, grids, reductions
 from polyc.frontend.python.library.iterators import Flat
+from polyc.frontend.python.library import arrangement, creation, elementwise, grids, reductions, routines
 from polyc.frontend.python.library.namespace import handler_of
 from polyc.frontend.python.library.registry import HANDLERS, checked, tensor
 from polyc.frontend.python.library.user_ufuncs import call_user_ufunc
@@ -62,8 +63,10 @@ _OWN_METHODS: dict[str, Callable[..., Any]] = {
     "fill": creation.fill,
     "flatten": arrangement.flatten,
     "item": creation.item,
+    "partition": lambda ws, *args, **keywords: ws.call(routines.partition_in_place, *args, **keywords),
     "python_conjugate": lambda ws, z: Complex(z.real, operate(ws, ast.USub, z.imag)) if isinstance(z, Complex) else z,
     "reshape": arrangement.reshape_method,
+    "sort": lambda ws, *args, **keywords: ws.call(routines.sort_in_place, *args, **keywords),
     "transpose": arrangement.transpose_method,
 }
 _UFUNC_METHODS: dict[str, Callable[..., Any]] = {

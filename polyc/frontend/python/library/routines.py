@@ -59,6 +59,14 @@ def gcd(a: Any, b: Any, /) -> Any:
     return x
 
 
+def sort_in_place(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> None:
+    a[...] = np.sort(a, axis, kind, stable=stable)
+
+
+def partition_in_place(a: Any, kth: Any, axis: Any = -1) -> None:
+    a[...] = np.partition(a, kth, axis)
+
+
 def modular_power(base: Any, exponent: Any, modulus: Any) -> Any:
     if modulus == 0 or exponent < 0:
         raise ValueError("pow needs a modulus that is not zero, and here an exponent that is not negative")

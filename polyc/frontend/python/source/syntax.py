@@ -88,6 +88,11 @@ class Definition:
                 case ast.For() | ast.While():
                     out = self._live_before(statement.orelse, live, on_break, on_next, record)
                     live = self._live_before_loop(statement, out, live, record)
+                case ast.Try(tried, handlers, otherwise, []):
+                    rescues = [self._live_before(each.body, live, on_break, on_next, record) for each in handlers]
+                    live = self._live_before(otherwise, live, on_break, on_next, record)
+                    live = self._live_before(tried, live, on_break, on_next, record).union(*rescues)
+                    live = live.union(*(_read(handler.type) for handler in handlers if handler.type))
                 case ast.With() | ast.Try():
                     live = self._live_before(statement.body, live, on_break, on_next, record)
                     live = live.union(*map(_read, getattr(statement, "items", ())))

@@ -120,6 +120,8 @@ class Workspace(Lowering):
         #: The start of the function, and the cells that hold the addresses of each random generator opened there.
         self.prologue = self.slot()
         self.generators: dict[Any, list[Array]] = {}
+        #: The exceptions that the `try` statements around this place catch.
+        self.caught: tuple[type, ...] = ()
         self._named: dict[tuple[Expr, int], Var] = {}
         self._has_jumped = False
         #: The variables whose scope ends with the present list.
