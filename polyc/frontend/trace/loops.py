@@ -83,7 +83,7 @@ def _reference(*arrays: np.ndarray, call: Call) -> tuple[Any, ...]:
         return arrays[value.position].item() if value.weak else arrays[value.position]
 
     args, keywords = mapped(filled, (call.args, call.keywords))
-    return tuple(leaves(call.function(*args, **keywords)))
+    return tuple(leaves(_unnamed(call.function(*args, **keywords))))
 
 
 @primitive("call", Kind.OPAQUE, _reference)
@@ -129,9 +129,13 @@ def _translate_run(ws: Workspace, run: _Run, arrays: tuple[Array, ...]) -> None:
     if isinstance(owner := getattr(function, "__self__", None), np.ufunc):
         function = Method(owner, function.__name__)
     args, keywords = mapped(filled, (run.call.args, run.call.keywords))
-    run.result = ws.call(function, *_tupled(args), **{key: _tupled(value) for key, value in keywords.items()})
+    run.result = _unnamed(ws.call(function, *_tupled(args), **{key: _tupled(x) for key, x in keywords.items()}))
     for target, value in zip(arrays[run.count :], leaves(run.result)):
         assign(ws, target, value)
+
+
+def _unnamed(result: Any) -> Any:
+    return tuple(result) if hasattr(result, "_fields") else result
 
 
 def _tupled(value: Any) -> Any:

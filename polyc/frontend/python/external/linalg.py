@@ -64,7 +64,9 @@ def _factorization(function: Any, ws: Workspace, /, *args: Any, **keywords: Any)
     (_, given), *others = arguments_of(function, args, keywords).arguments.items()
     a, name = array(ws, given), name_of(function)
     options = {key: ws.static(value, f"{key} of {name}") for key, value in others if key not in _TOLERANCES}
-    model = trial(function, specimen(a), **options)
+    # The pseudo-inverse of nothing keeps even an integer type.
+    is_nothing = function is np.linalg.pinv and build.ZERO in a.shape
+    model = trial(function, specimen(a)[:0] if is_nothing else specimen(a), **options)
     if len(a.shape) < 2:
         refuse(f"{name} is not supported on fewer than two axes")
     *stack, m, n = a.shape
