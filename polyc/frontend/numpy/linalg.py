@@ -12,6 +12,9 @@ from polyc.graph.probes import MAX_NORM_OF_NOTHING_IS_ZERO
 #: The columns that LU factorizes before it updates the rest of the matrix.
 PANEL = 32
 
+#: The named tuple that `slogdet` returns.
+SLOGDET = np.linalg._linalg.SlogdetResult  # type: ignore[attr-defined]
+
 
 def _inexact(*arrays: Any) -> Any:
     """The dtype of a factorization's result."""
@@ -147,14 +150,14 @@ def slogdet(a: Any) -> Any:
         signs, sizes = np.empty(a.shape[:-2], dtype), np.empty(a.shape[:-2], real)
         for k in range(len(a)):
             signs[k], sizes[k] = np.linalg.slogdet(a[k])
-        return signs, sizes
+        return SLOGDET(signs, sizes)
     factors = _working_copy(a, dtype)
     sign, size = factors.dtype.type(_factorize(factors)[1]), np.float64(0)
     for i in range(len(a)):
         pivot = factors[i, i]
         sign *= pivot if pivot == 0 else pivot / abs(pivot) if np.iscomplexobj(a) else -1.0 if pivot < 0 else 1.0
         size += np.log(abs(pivot))
-    return dtype.type(sign + 0), real.type(size)
+    return SLOGDET(dtype.type(sign + 0), real.type(size))
 
 
 @routine(Group.LINEAR_ALGEBRA, "linalg.matrix_power", loops=True)

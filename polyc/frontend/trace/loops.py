@@ -16,7 +16,7 @@ from polyc.frontend.numpy import name_of
 from polyc.frontend.numpy.table import SIZE_FROM_DATA, WRITES_IN_PLACE
 from polyc.frontend.python.arrays.indexing import assign
 from polyc.frontend.python.library.registry import handles
-from polyc.frontend.python.state.values import Array, Complex, Method, Number, refuse
+from polyc.frontend.python.state.values import Array, Complex, Method, Number, refuse, unnamed
 from polyc.frontend.python.state.workspace import Workspace
 from polyc.frontend.python.surroundings import from_python
 from polyc.frontend.trace.operands import Weak, context_of, leaves, mapped, plain
@@ -83,7 +83,8 @@ def _reference(*arrays: np.ndarray, call: Call) -> tuple[Any, ...]:
         return arrays[value.position].item() if value.weak else arrays[value.position]
 
     args, keywords = mapped(filled, (call.args, call.keywords))
-    return tuple(leaves(_unnamed(call.function(*args, **keywords))))
+    result = call.function(*args, **keywords)
+    return tuple(leaves(tuple(result) if isinstance(result, tuple) else result))
 
 
 @primitive("call", Kind.OPAQUE, _reference)
@@ -129,13 +130,9 @@ def _translate_run(ws: Workspace, run: _Run, arrays: tuple[Array, ...]) -> None:
     if isinstance(owner := getattr(function, "__self__", None), np.ufunc):
         function = Method(owner, function.__name__)
     args, keywords = mapped(filled, (run.call.args, run.call.keywords))
-    run.result = _unnamed(ws.call(function, *_tupled(args), **{key: _tupled(x) for key, x in keywords.items()}))
+    run.result = unnamed(ws.call(function, *_tupled(args), **{key: _tupled(x) for key, x in keywords.items()}))
     for target, value in zip(arrays[run.count :], leaves(run.result)):
         assign(ws, target, value)
-
-
-def _unnamed(result: Any) -> Any:
-    return tuple(result) if hasattr(result, "_fields") else result
 
 
 def _tupled(value: Any) -> Any:

@@ -29,7 +29,7 @@ def function_of(expressions, **modules):
         "la.lstsq(A, x[:5]), la.lstsq(A.T, A[:3], x[0] / 9), la.pinv(A, x[0] / 9), la.cond(S, 1), la.matrix_rank(A)",
         "np.roots(np.array([0, 1, -n, 2.0])), np.roots(x * 1j), la.norm(S, 2, (2, 1), True), la.norm(A, -1)",
         "la.inv(S), la.solve(S, x[:4]), la.solve(S[0], S), la.det(S), la.cholesky(S), la.slogdet(-S[:, 1:, 1:])[0]",
-        "la.matrix_power(S[0], n), la.matrix_power(S[0], -2), la.matrix_power(A[:3], 0), la.slogdet(A[:3] * 0)[1]",
+        "la.matrix_power(S[0], n), la.matrix_power(S[0], -2), la.matrix_power(A[:3], 0), la.slogdet(A[:3] * 0)",
         "fft.fft(x), fft.irfft(fft.rfft(x, n), n), fft.ifftn(S, (2, -1), (0, 2), 'ortho'), fft.irfft2(A)",
         "np.partition(x, n - 3), np.argpartition(A, (0, 2), None), np.sort(x * 1j), np.argsort(A + 1j, 0)",
         "A[1:].sort(0), x.partition(2), S.argpartition(1), fft.fftfreq(n)",

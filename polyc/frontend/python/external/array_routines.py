@@ -11,9 +11,9 @@ import numpy as np
 
 from polyc.frontend.numpy import name_of
 from polyc.frontend.python.external.python_calls import PYTHON_CYCLES, Output, call_python
-from polyc.frontend.python.state.values import Shape, dtype_of, refuse
+from polyc.frontend.python.state.values import Shape, dtype_of, named_type, refuse
 from polyc.frontend.python.state.workspace import Workspace
-from polyc.frontend.python.surroundings import like_tuple
+from polyc.frontend.structures import kind_of
 from polyc.ir import Expr, build
 
 
@@ -53,7 +53,9 @@ def call_like(
     models = model if isinstance(model, tuple) else (model,)
     outputs = [Output(shape, np.asarray(each).dtype) for shape, each in zip(shapes, models, strict=True)]
     results = call_python(ws, name, function, args, keywords, outputs, PYTHON_CYCLES + cycles(work))
-    return like_tuple(model, tuple(results)) if isinstance(model, tuple) else results[0]
+    if not isinstance(model, tuple):
+        return results[0]
+    return named_type(kind)(results) if (kind := kind_of(model)) else tuple(results)
 
 
 def cycles(factors: Sequence[Expr | int]) -> Expr:

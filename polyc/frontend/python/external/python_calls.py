@@ -6,7 +6,6 @@ A value is taken apart into the numbers and arrays that a statement can pass, an
 from __future__ import annotations
 
 import ast
-from collections import namedtuple
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial, reduce
 from typing import Any, NamedTuple
@@ -21,6 +20,7 @@ from polyc.frontend.python.state.values import (
     Array,
     Complex,
     Deferred,
+    Named,
     Number,
     Series,
     Shape,
@@ -128,8 +128,8 @@ def _recipe(ws: Workspace, value: Any, operands: list[Any]) -> Recipe:
             return made_by(range, *map(integer, bounds))
         case slice():
             return made_by(slice, value.start, value.stop, value.step)
-        case tuple() if hasattr(value, "_fields"):
-            return made_by(namedtuple(kind.__name__, value._fields), *value)  # type: ignore[misc]
+        case Named():
+            return made_by(value.original, *value)
         case tuple():
             return made_by(lambda *items: (list if kind is list else tuple)(items), *value)
     if type(value).__module__.startswith("polyc.frontend."):
