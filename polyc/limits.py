@@ -20,3 +20,6 @@ MOST_CALL_DEPTH = 32
 SCRATCH_PER_THREAD = 16 << 20
 #: The elements of an array that each thread may copy to scatter a sum into, however short the loop.
 MOST_BINS = 1 << 16
+
+#: Scratch memory is kept for the next call, unless the process holds more than this.
+RETAINED_BYTES = 256 << 20

@@ -1,5 +1,6 @@
 """Whole-array spellings get the loops that one would write by hand."""
 
+import json
 from dataclasses import replace
 
 import numpy as np
@@ -12,7 +13,7 @@ from polyc.ir import For, Op, Select
 from polyc.ir.traversal import find
 from polyc.vector import vectorize
 from tests.agreement import assert_same
-from tests.poly.test_auto import _TINY_CACHES, AVX2, kinds, nests, scratch_bytes
+from tests.poly.test_auto import _TINY_CACHES, AVX2, kinds, nests, register_tiles, scratch_bytes
 
 
 def rotary(x):
@@ -139,3 +140,35 @@ def test_positions_of_extremes_are_kept_in_lanes_of_32_bits(axis):
     rounds = [(store, loops) for store, loops in nests(schedule) if any(loop.label == "i" for loop in loops)]
     assert max(store.buffer.dtype.size for store, _ in rounds) == 4
     assert all(any(loop.lanes > 1 for loop in loops) for _, loops in rounds)
+
+
+def attention(q, k, v):
+    s = q @ k.mT * 0.125
+    p = np.exp(s - s.max(-1, keepdims=True))
+    p /= p.sum(-1, keepdims=True)
+    return p @ v
+
+
+@pytest.mark.parametrize("batch", [(1, 2), (2, 3)])
+def test_attention_keeps_only_a_strip_of_its_scores(batch):
+    schedule = polyc.program(attention, *np.ones((3, *batch, 8192, 16), np.float32)).autoschedule(machine=AVX2)
+    assert scratch_bytes(schedule) < 500 * 8192 * 4
+    assert len(register_tiles(schedule)) == 2
+    assert [loops[-1].lanes for store, loops in nests(schedule) if "exp" in {op.name for op in find(store, Op)}] == [8]
+
+
+def test_a_graph_of_long_attention_is_one_kernel():
+    arrays = np.random.default_rng(0).random((3, 1, 2, 701, 8), np.float32)
+    model = polyc.compile(polyc.trace(attention, *arrays))
+    assert len(model.kernels) == 1
+    assert_same(model(*arrays), attention(*arrays))
+
+
+def test_an_axis_of_length_one_has_no_loop_but_a_saved_schedule_may_name_it():
+    x = np.random.default_rng(0).random((1, 50))
+    program = polyc.program(lambda x: x + 1, x)
+    assert [statement.loops for statement in program.statements] == [("ax1",)]
+    saved = json.loads(program.schedule().to_json())
+    saved["statements"][0]["loops"] = ["ax0", "ax1"]
+    saved["steps"] = [{"step": "tile", "sizes": {"ax0": 2, "ax1": 8}}]
+    assert_same(program.replay(json.dumps(saved)).compile()(x), x + 1)

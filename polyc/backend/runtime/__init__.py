@@ -6,15 +6,13 @@ from string import Template
 from polyc.backend.target import architecture
 from polyc.hardware import Machine
 from polyc.ir import Status
+from polyc.limits import RETAINED_BYTES
 
 #: The most scratch buffers that can be alive at once on one thread.
 SCRATCH_DEPTH = 1024
 
 #: More threads than this are never used.
 MAX_THREADS = 256
-
-#: Scratch memory is kept for the next call, unless the process holds more than this.
-RETAINED_BYTES = 256 << 20
 
 #: The heap may grow by at least this many bytes between collections. So few stay in the cache.
 HEAP_SLACK = 256 << 10

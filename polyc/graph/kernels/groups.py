@@ -86,7 +86,10 @@ def _preparations(stage: Stage, private: Mapping[Tensor, Stage]) -> list[Stage]:
 
 
 def _batched_chain(last: Stage, private: Mapping[Tensor, Stage], costs: Costs) -> Group | None:
-    """Attention: a batched product, work on its rows, and another product, with one matrix at a time in cache."""
+    """Attention: a batched product, work on its rows, and another product, one matrix at a time.
+
+    If that is too large for the cache, the scheduler cuts the kernel into strips of rows.
+    """
     product = last.contraction
     if (
         product is None
@@ -99,13 +102,14 @@ def _batched_chain(last: Stage, private: Mapping[Tensor, Stage], costs: Costs) -
         return None
     batch = [tie for tie in last.locals[product.output].ties[:-2] if tie is not None]
     group, stage, tensor = Group([last], {last: tuple(batch)}), last, product.inputs[0]
-    while batch and tensor in private:
+    while tensor in private:
         ties, earlier = common_ties(stage.reads[tensor]), private[tensor]
         if any(axis not in ties for axis in group.shared[stage]):
             return None
         axes = tuple(ties.index(axis) for axis in group.shared[stage])
         inner = tuple(size for axis, size in enumerate(tensor.extents) if axis not in axes)
-        if not _can_share(earlier, axes) or not costs.stays_in_cache(costs.elements(inner) * tensor.dtype.size, 1):
+        is_small = costs.stays_in_cache(costs.elements(inner) * tensor.dtype.size, 1)
+        if not _can_share(earlier, axes) or is_small and not batch:
             return None
         if any(other is not tensor and storage_of(other) is tensor for other in stage.reads):
             return None
@@ -127,4 +131,6 @@ def _can_share(stage: Stage, axes: tuple[int, ...]) -> bool:
         ties = stage.locals[stage.contraction.output].ties
         return stage.contraction.op == "matmul" and {*axes} <= {*ties[:-2]}
     leading = [axis for axis, size in enumerate(stage.core.extents) if size != build.ONE][: len(axes)]
-    return sorted(axes) == leading and all(location.depth > leading[-1] for location in stage.locals.values())
+    return sorted(axes) == leading and all(
+        location.depth > max(leading, default=-1) for location in stage.locals.values()
+    )

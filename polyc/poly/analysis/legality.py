@@ -8,9 +8,9 @@ from dataclasses import dataclass
 import islpy as isl
 
 from polyc.hardware import Machine
-from polyc.ir import Buffer, Expr, Load, Store, build
+from polyc.ir import Buffer, DType, Expr, Load, Op, Store, build
 from polyc.ir.analysis.flags import flag_test
-from polyc.ir.traversal import children, is_pure, walk
+from polyc.ir.traversal import children, free_vars, is_pure, walk
 from polyc.poly import sets
 from polyc.poly.analysis.dependences import (
     Conditions,
@@ -134,6 +134,13 @@ def element_bytes(statements: Collection[Statement]) -> int:
     return max(map(_element_bytes, statements))
 
 
+def _is_narrowed_once_a_row(expr: Expr, statement: Statement) -> bool:
+    """Is it like `float32(total[i])` in a loop over j? The wide value then never fills a vector."""
+    if not isinstance(expr, Op) or expr.name != "cast" or expr.args[0].dtype is not DType.FLOAT64:
+        return False
+    return len(statement.iterators) > 1 and expr.dtype.is_float and statement.iterators[-1] not in free_vars(expr)
+
+
 def _element_bytes(statement: Statement) -> int:
     if "element bytes" not in statement.memo:
         stores = [node for node in walk(statement.body) if isinstance(node, Store)]
@@ -145,6 +152,8 @@ def _element_bytes(statement: Statement) -> int:
                 sizes.add(expr.dtype.size)
             if not isinstance(expr, Load) and id(expr) not in seen and not statement.is_invariant(expr):
                 seen.add(id(expr))
+                if _is_narrowed_once_a_row(expr, statement):
+                    continue
                 pending += (child for child in children(expr) if isinstance(child, Expr))
         statement.memo["element bytes"] = max(sizes, default=8)
     return statement.memo["element bytes"]

@@ -11,7 +11,7 @@ from polyc.poly.auto.beam import promising
 from polyc.poly.auto.rules.distribution import taken_apart
 from polyc.poly.auto.rules.fusion import fuse_siblings, same_shape
 from polyc.poly.auto.rules.locality import reordered_if_perfect
-from polyc.poly.auto.search import Candidate, Search, SearchScope, is_strip, open_nests
+from polyc.poly.auto.search import Candidate, Search, SearchScope, holds_strips, open_nests
 from polyc.poly.auto.table import MOST_STATEMENTS, finished_candidates
 from polyc.poly.plan import Plan
 from polyc.poly.tree import Nest, group, leaves_of, nests_at
@@ -46,7 +46,7 @@ def _normal_form(search: Search, plan: Plan, scope: SearchScope) -> Plan:
         search.charge(plan.focus(nest.statements))
         if len(nest.leaves) > MOST_STATEMENTS:
             apart = reordered_if_perfect(apart, nest, scope)
-        elif not (is_strip(nest.leaves[0].levels[scope.depth]) and len(nest.children) > 1):
+        elif not holds_strips(nest):
             apart = taken_apart(search, apart, nest, scope)
     together = fuse_siblings(search, apart, scope)
     return plan if same_shape(together.tree, plan.tree) else together

@@ -9,13 +9,14 @@ from math import inf
 from polyc.hardware import Machine
 from polyc.ir import Expr, Op
 from polyc.ir.algebra import linear
+from polyc.limits import RETAINED_BYTES
 from polyc.poly import sets
 from polyc.poly.cost import Estimate, estimate
 from polyc.poly.cost.geometry import geometry
 from polyc.poly.cost.work import work
 from polyc.poly.model.scop import Scop, Statement
 from polyc.poly.plan import Plan, Step
-from polyc.poly.tree import Leaf, Level, Nest, nests_at
+from polyc.poly.tree import Leaf, Level, Nest, nests_at, nests_in
 
 #: The seconds that a plan would take, or anything else to minimize.
 CostFunction = Callable[[Plan], float]
@@ -165,7 +166,23 @@ class Search:
     def price(self, plan: Plan, scope: SearchScope) -> tuple[float, float]:
         """A candidate's cost, and its bytes of scratch memory."""
         result = self.estimate(plan, scope)
-        return self.cost(plan) if self.cost else result.seconds, result.scratch
+        if self.cost:
+            return self.cost(plan), result.scratch
+        return result.seconds + self._page_faults(plan, scope), result.scratch
+
+    def _page_faults(self, plan: Plan, scope: SearchScope) -> float:
+        """The seconds to clear and map scratch memory that is too large to be kept from call to call.
+
+        Only a plan with all the users of its temporaries has a say in their size.
+        """
+        scratch, statements = self.estimate(plan, scope).scratch, plan.scop.statements
+        if scratch <= RETAINED_BYTES:
+            return 0.0
+        inside = frozenset().union(*(statements[name].touched for name in plan.tree.positions))
+        others = (each for name, each in statements.items() if name not in plan.tree.positions)
+        outside = frozenset().union(*(each.touched for each in others))
+        is_shared = any(buffer.name in inside & outside for buffer in plan.scop.temporaries)
+        return 0.0 if is_shared else 2 * scratch / self.machine.core_memory_bandwidth
 
     def _within_budget(self, candidates: Iterable[Candidate]) -> Iterator[tuple[str, Plan]]:
         for label, candidate in candidates:
@@ -198,6 +215,12 @@ def open_nests(plan: Plan, scope: SearchScope) -> list[Nest]:
 def is_strip(level: Level) -> bool:
     """Does the loop count blocks of iterations?"""
     return any(isinstance(atom, Op) and atom.name == "floordiv" for atom in linear(level.value).terms)
+
+
+def holds_strips(nest: Nest) -> bool:
+    """Does it run several nests a strip at a time, itself or in a tile loop further in?"""
+    loops = (loop for loop in nests_in([nest]) if loop.depth == nest.depth or loop.name.endswith("_tile"))
+    return any(is_strip(loop.leaves[0].levels[loop.depth]) and len(loop.children) > 1 for loop in loops)
 
 
 def rough_work(scop: Scop, leaves: Iterable[Leaf]) -> float:

@@ -8,7 +8,7 @@ from typing import Literal
 
 from polyc.poly.auto.moves import joining, pipelines, single
 from polyc.poly.auto.rules import blocking, intervals, loops, pivots, products, rebasing, recurrences, stencils
-from polyc.poly.auto.search import Candidate, Search, SearchScope, is_strip
+from polyc.poly.auto.search import Candidate, Search, SearchScope, holds_strips
 from polyc.poly.plan import Plan
 
 #: Distribution and fusion take time quadratic in the statements of a loop. Those of a larger one stay together.
@@ -74,7 +74,7 @@ def finished_candidates(search: Search, plan: Plan, scope: SearchScope) -> Itera
         return
     found: list[Plan] = []
     nest = plan.tree.nest(plan.tree.leaves[0].statement, scope.depth)
-    is_group = is_strip(nest.leaves[0].levels[scope.depth]) and len(nest.children) > 1
+    is_group = holds_strips(nest)
     for recipe in RECIPES:
         if (is_group or len(plan.tree.leaves) > MOST_STATEMENTS) and not recipe.is_general:
             continue

@@ -48,6 +48,7 @@ from polyc.poly import sets
 from polyc.poly.extraction import flat_subscripts
 from polyc.poly.extraction.arrays.copies import without_round_trips
 from polyc.poly.extraction.arrays.positions import with_narrow_positions
+from polyc.poly.extraction.arrays.unit_axes import without_unit_axes
 from polyc.poly.extraction.arrays.unused_work import without_unused_work
 from polyc.poly.extraction.flat_arrays import with_guessed_rows
 from polyc.poly.extraction.index_tables import without_index_tables
@@ -87,7 +88,7 @@ def respell(function: Function) -> Function:
         body = _region(inlined, known)
     body = restructured(replace(function, body=body), known, _region)
     body = with_guessed_rows(body, known, dict(function.estimates), _region)
-    body = with_narrow_positions(without_round_trips(body), set(names(replace(function, body=body))))
+    body = with_narrow_positions(without_unit_axes(without_round_trips(body)), set(names(replace(function, body=body))))
     function = without_unused_work(replace(function, body=narrow(prune_checks(body))), known)
     if (separated := with_separated_windows(function)) != function:
         function = simplify(separated)

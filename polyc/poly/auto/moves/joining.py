@@ -82,6 +82,7 @@ def strips(search: Search, plan: Plan, scope: SearchScope) -> Iterator[Candidate
         if any(_spans_a_product(plan, member, scope) for member in members):
             unit = max(unit, _PRODUCT_UNIT)
             lengths = [near] * (near >= unit) + [min(max(far, 2 * unit), _PRODUCT_ROWS)] * (near < _PRODUCT_ROWS / 3)
+            lengths += [_PRODUCT_ROWS] * (far < _PRODUCT_ROWS / 3)  # no strip stays in cache
         if cores > 1 and any(member.lag or not is_free(plan.scop, member.loop) for member in members):
             lengths = [far]  # the threads meet after each loop of each strip
         for size in dict.fromkeys(even_size(trip, length, unit, cores) for length in lengths):

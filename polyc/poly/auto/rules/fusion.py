@@ -12,14 +12,16 @@ from __future__ import annotations
 
 from polyc.ir import Expr, Var
 from polyc.ir.algebra import linear
+from polyc.ir.costs import LIBRARY_FUNCTION
 from polyc.ir.traversal import free_vars
-from polyc.poly.analysis.legality import carried_by
+from polyc.poly.analysis.legality import carried_by, element_bytes
 from polyc.poly.analysis.statement_order import must_precede
 from polyc.poly.auto.rules.products import Product, product_of
 from polyc.poly.auto.rules.rows import iterator_of
 from polyc.poly.auto.search import Search, SearchScope, reference
 from polyc.poly.cost.geometry import geometry
 from polyc.poly.cost.sizes import slopes
+from polyc.poly.cost.work import work
 from polyc.poly.model.scop import Scop
 from polyc.poly.plan import Plan
 from polyc.poly.steps import Fuse, Reorder
@@ -90,9 +92,19 @@ def _go_together(scop: Scop, first: Nest, second: Nest, scope: SearchScope) -> b
     innermost = all(len(leaf.levels) == scope.depth + 1 for leaf in leaves)
     if not _same_range(scop, first, second, slack=0 if innermost else 2):
         return False
+    if innermost and scope.lanes and _costs_lanes(scop, first, second):
+        return False
     free = is_free(scop, first), is_free(scop, second)
     # Serial loops gain from running side by side only at the bottom of a nest, where their latencies overlap.
     return all(free) or (innermost and (not any(free) or not scope.lanes))
+
+
+def _costs_lanes(scop: Scop, first: Nest, second: Nest) -> bool:
+    """Would a loop of wider elements halve the vectors of one that calls a function such as `exp`?"""
+    bodies = ([scop.statements[name] for name in nest.statements] for nest in (first, second))
+    narrow, wide = sorted(bodies, key=element_bytes)
+    is_heavy = sum(work(scop, statement).slots for statement in narrow) >= LIBRARY_FUNCTION.slots
+    return is_heavy and element_bytes(narrow) < element_bytes(wide)
 
 
 def _fused(plan: Plan, first: Nest, second: Nest, scope: SearchScope) -> Plan | None:
@@ -142,7 +154,7 @@ def _gather(plan: Plan, name: str, product: Product, scope: SearchScope, taken: 
             if any(must_precede(plan.scop, *pair, scope.depth) for pair in ((m, leaf), (leaf, m)))
         )
         order = next(filter(None, (_matching(plan, member, leaf, outer) for member in linked)), None)
-        if order is None:
+        if order is None or _folds_a_stored_row(plan, leaf, order[-1], members):
             continue
         steps = [Reorder(tuple(reference(leaf, depth) for depth in order))] if order != list(outer) else []
         fuses = [Fuse(reference(plan.tree.leaf(name), mine), reference(leaf, its)) for mine, its in zip(outer, order)]
@@ -154,6 +166,15 @@ def _gather(plan: Plan, name: str, product: Product, scope: SearchScope, taken: 
             members.append(leaf.statement)
             taken.add(leaf.statement)
     return plan
+
+
+def _folds_a_stored_row(plan: Plan, leaf: Leaf, column: int, members: list[str]) -> bool:
+    """Would each register tile combine its lanes, for a result that must be stored anyway? Whole rows do that once."""
+    statements = plan.scop.statements
+    statement, result = statements[leaf.statement], statements[members[0]].written
+    if any(iterator_of(plan.scop, leaf, column) in free_vars(a.indices) for a in statement.accesses if a.writes):
+        return False
+    return any(result & other.touched for other in statements.values() if other.name not in (*members, leaf.statement))
 
 
 def _matching(plan: Plan, member: Leaf, other: Leaf, outer: range) -> list[int] | None:

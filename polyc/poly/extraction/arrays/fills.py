@@ -336,9 +336,9 @@ def _runs_through(loop: For) -> bool:
 
 
 def _covers(loop: For, fill: _Fill) -> bool:
-    """Does the loop run over one whole axis that is still pending? One of a single round may have been folded away."""
+    """Does the loop run over one whole axis that is still pending?"""
     if loop.var not in fill.pending:
-        return bool(fill.pending) and (loop.start, loop.stop) == (build.ZERO, build.ONE)
+        return False
     return (loop.start, loop.stop) == (build.ZERO, fill.array.shape[fill.indices.index(loop.var)])
 
 
@@ -346,7 +346,7 @@ def _updates_in_place(loop: For) -> bool:
     """Is it a perfect nest that reads each element of its target only when it comes to write it, once?"""
     counters, statement = [], loop
     while isinstance(statement, For) and len(statement.body) == 1:
-        counters += [] if (statement.start, statement.stop) == (build.ZERO, build.ONE) else [statement.var]
+        counters.append(statement.var)
         statement = statement.body[0]
     if not isinstance(statement, Store) or not set(counters) <= set(statement.indices):
         return False

@@ -76,7 +76,7 @@ def _narrowed(start: Stmt, rounds: For, taken: set[str]) -> Stmt | None:
 
 def _are_apart(box: Sequence[For], at: Load, best: Load, values: tuple[Expr, ...]) -> bool:
     """Does each point of the box have a position and an extreme of its own, and read no other point's?"""
-    counters = {loop.var for loop in box if (loop.start, loop.stop) != (build.ZERO, build.ONE)}
+    counters = {loop.var for loop in box}
     loads = [load for load in find(values, Load) if load.buffer in (at.buffer, best.buffer)]
     return (
         at.buffer != best.buffer
