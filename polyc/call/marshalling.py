@@ -14,6 +14,7 @@ from polyc.call.operands import address, view_of
 from polyc.errors import UnsupportedError
 from polyc.frontend.arguments import rows_of
 from polyc.frontend.forms import (
+    REMOVED,
     ArrayForm,
     ComplexForm,
     ContainerForm,
@@ -128,7 +129,7 @@ class Marshal:
             return form.type()
         dtype, width = row_layout(form.item)
         cells = self._heap.load(block, dtype.numpy, count * width).reshape(count, width)
-        cells = cells if form.type is list else cells[cells[:, 0] != 0]
+        cells = cells if form.type is list else cells[cells[:, 0] != REMOVED]
         columns = (_from_cells(cells[:, number], column) for number, column in enumerate(form.item.columns))
         rows = self._values(form.item, columns, len(cells))
         return rows if form.type is list else form.type(row[1:] if form.type is dict else row[1] for row in rows)

@@ -117,11 +117,11 @@ def container_type(kind: Any) -> type | None:
 
 
 def rows_of(container: Any) -> list[Any]:
-    """The items of a list, a dict or a set, as the heap holds them."""
+    """The items of a list, a dict or a set, as the heap holds them. Compiled code fills in the hashes."""
     kind = container_type(type(container))
     if kind is list:
         return list(container)
-    return [(True, *pair) for pair in (container if kind is dict else dict.fromkeys(container)).items()]
+    return [(0, *pair) for pair in (container if kind is dict else dict.fromkeys(container)).items()]
 
 
 def _form_of(values: Sequence[Any], name: str) -> Form | None:

@@ -1,7 +1,7 @@
 """How a value is stored as a fixed row of numbers, its columns. Compiled code and its caller both follow this.
 
-A list is a header block, which names a block of such rows. A dict is a list of (is present, key, value), and a set
-is a dict whose values are None.
+A list is a header block, which names a block of such rows. A dict is a list of (hash, key, value), and a set is
+a dict whose values are None.
 """
 
 from __future__ import annotations
@@ -20,7 +20,7 @@ HEAP_WORDS = 5
 class Header(IntEnum):
     """The words of a container's header. A list uses the first three.
 
-    `SLOTS` is a hash table of `MASK` + 1 positions of rows. `SIZE` counts the rows that are present.
+    `SLOTS` is a hash table of `MASK` + 1 positions of rows. `SIZE` counts the rows whose hash is not `REMOVED`.
     """
 
     LENGTH = 0
@@ -29,6 +29,9 @@ class Header(IntEnum):
     SLOTS = 3
     MASK = 4
     SIZE = 5
+
+
+REMOVED = -1
 
 
 class Mismatch(Exception):

@@ -13,9 +13,10 @@
 }
 
 declare ptr @realloc(ptr, i64)
+declare void @llvm.memset.p0.i64(ptr, i8, i64, i1)
 
 ; A block for `count` items of `size` bytes, which takes the place and the contents of the block `old` unless that is 0.
-; Returns its handle, or 0 if there is no memory.
+; Returns its handle, or 0 if there is no memory. If it holds handles, its new bytes are 0.
 define i64 @polyc_heap_resize(ptr %heap, i64 %old, i64 %count, i64 %size, i64 %holds_handles) nounwind {
   %most = udiv i64 u0x100000000000000, %size
   %absurd = icmp ugt i64 %count, %most
@@ -41,6 +42,16 @@ record:
   %refunded = add i64 %credit, %old_bytes
   %left = sub i64 %refunded, %bytes
   store i64 %left, ptr %heap
+  %is_plain = icmp eq i64 %holds_handles, 0
+  %is_smaller = icmp ule i64 %bytes, %old_bytes
+  %is_ready = or i1 %is_plain, %is_smaller
+  br i1 %is_ready, label %done, label %clear
+clear:
+  %fresh = getelementptr i8, ptr %data, i64 %old_bytes
+  %fresh_bytes = sub i64 %bytes, %old_bytes
+  call void @llvm.memset.p0.i64(ptr %fresh, i8 0, i64 %fresh_bytes, i1 false)
+  br label %done
+done:
   ret i64 %handle
 none:
   ret i64 0

@@ -16,7 +16,7 @@ import numpy as np
 
 from polyc.errors import ShapeError, UnsupportedError
 from polyc.frontend.arguments import container_type
-from polyc.frontend.python import library
+from polyc.frontend.python import containers, library
 from polyc.frontend.python.control.frames import Closure, Edge, Frame
 from polyc.frontend.python.control.merging import CASE, merge
 from polyc.frontend.python.control.sequences import items_of, static_items
@@ -499,7 +499,10 @@ class Evaluator(ABC):
             return self._on_Call(_with_list(node, first), stem)
         if isinstance(function, MethodType) and function.__name__ in ("empty_list", "empty"):
             if container := container_type(function.__self__):  # Numba's, whose arguments are types
-                return self.call(container)
+                given = [*node.args[container is dict :], *(x.value for x in node.keywords if x.arg != "key_type")]
+                is_named = given and isinstance(given[0], ast.Name | ast.Attribute)
+                empty = list_on_heap(self.ws, ()) if container is list else self.call(container)
+                return self.call(containers.declare, empty, self.evaluate(given[0]) if is_named else None)
         is_fold = any(function is builtin for builtin in TEMPLATES) and not node.keywords and first is not None
         if is_fold and is_comprehension and len(node.args) <= 1 + (function is sum):
             return self.call(self.closure(loop_form(function, first)), function, *self.evaluate_all(node.args[1:]))

@@ -208,7 +208,7 @@ class Interpreter(Exceptions):
         """The caller passes only the rows of a dict or a set."""
         for part in leaves((), arguments).values():
             if isinstance(part, Container) and part.type is not list:
-                self.call(containers.reindex, part)
+                self.call(containers.prepare, part)
 
     # Statements
 

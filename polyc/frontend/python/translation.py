@@ -16,7 +16,8 @@ from polyc.frontend.python.optimize.accumulation import accumulate_in_place
 from polyc.frontend.python.optimize.alignment import align_temporaries
 from polyc.frontend.python.optimize.assembly import assemble
 from polyc.frontend.python.optimize.chains import reorder_chains
-from polyc.frontend.python.optimize.collection import collect_garbage, hoist_headers
+from polyc.frontend.python.optimize.collection import collect_garbage
+from polyc.frontend.python.optimize.headers import simplify_headers
 from polyc.frontend.python.optimize.inlining import inline_temporaries
 from polyc.frontend.python.optimize.overflow import wrong_guesses
 from polyc.frontend.python.optimize.wrapping import watch_sums
@@ -75,7 +76,7 @@ def _translate(
     overflows = watch_sums(ws, items, ws.locals.keys() - results.adopted)
     local = ws.locals.keys() - results.adopted
     local.update(align_temporaries(items, local))
-    hoist_headers(ws.heap, items)
+    simplify_headers(ws.heap, items)
     collect_garbage(ws.heap, items)
     body = assemble(items, local)
     ws.parameters.use_heap(x for x in free_buffers(body) if isinstance(x, HeapBuffer) or x == STATE)

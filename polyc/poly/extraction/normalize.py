@@ -11,6 +11,7 @@ A check c(i) inside loops with domain D becomes the condition on the sizes that 
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import reduce
 
@@ -43,7 +44,7 @@ from polyc.ir import (
     Window,
     build,
 )
-from polyc.ir.traversal import find, free_vars, is_pure, map_children, names, substitute, walk
+from polyc.ir.traversal import free_vars, is_pure, map_children, names, nested, rewrite, walk
 from polyc.poly import sets
 from polyc.poly.extraction import flat_subscripts
 from polyc.poly.extraction.arrays.copies import without_round_trips
@@ -229,7 +230,7 @@ def _let(binding: Let, place: _Place) -> Body:
     """Only a value that shapes the iteration space stays a `Let`. The rest is substituted, or becomes a scalar."""
     var, value = binding.var, _expr(binding.value, place)
     if is_pure(value) and sum(1 for _ in walk(value)) <= 24:
-        return _body(substitute(binding.body, {var: value}), place)
+        return _body(_with_value(binding, value), place)
     if (
         var.dtype is INDEX
         and _shapes_loops(var, binding.body)
@@ -238,15 +239,20 @@ def _let(binding: Let, place: _Place) -> Body:
     ):
         return (Let(var, value, _region(binding.body, place.known), binding.location),)
     scalar = Buffer(var.name, var.dtype)
-    body = _body(substitute(binding.body, {var: Load(scalar)}), place)
+    body = _body(_with_value(binding, Load(scalar)), place)
     return (Allocate(scalar, (Store(scalar, (), value, binding.location), *body), binding.location),)
+
+
+def _with_value(binding: Let, value: Expr) -> Body:
+    return rewrite(binding.body, lambda node: value if node == binding.var else None, only=binding.var.name)
 
 
 def _shapes_loops(var: Var, body: Body) -> bool:
     """Is it in a bound, in a subscript inside a loop, or in a window?"""
-    if var in free_vars(tuple(find(body, Window))):
+    users = list(_users(var, body))
+    if var in free_vars(tuple(window for call in users if isinstance(call, External) for window in call.windows)):
         return True
-    for loop in find(body, For):
+    for loop in (user for user in users if isinstance(user, For)):
         subscripts = [i for node in walk(loop.body) if isinstance(node, Load | Store) for i in node.indices]
         if var in free_vars((loop.start, loop.stop, *subscripts)):
             return True
@@ -254,7 +260,16 @@ def _shapes_loops(var: Var, body: Body) -> bool:
 
 
 def _sizes_a_buffer(var: Var, body: Body) -> bool:
-    return any(var in free_vars(allocation.buffer) for allocation in find(body, Allocate))
+    return any(isinstance(user, Allocate) and var in free_vars(user.buffer) for user in _users(var, body))
+
+
+def _users(var: Var, body: Body) -> Iterator[Stmt]:
+    """The statements that mention it, at any depth. A long chain of bindings would make a full walk quadratic."""
+    pending = list(body)
+    while pending:
+        if var.name in names(statement := pending.pop()):
+            yield statement
+            pending += nested(statement)
 
 
 def _discharge(condition: Expr, fault: Fault, place: _Place) -> Expr:

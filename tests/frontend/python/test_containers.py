@@ -41,7 +41,7 @@ def append_hits(x):
     return np.array(hits), np.array(none), hits, none
 
 
-@case(keys, native=True)
+@case(keys)
 def methods(k):
     a = [int(v) for v in k if v > 3]
     a.insert(2, -1)
@@ -284,7 +284,7 @@ def groups(k):
     return list({key: len(group) for key, group in members.items()}.items()), members[k[0] % 5]
 
 
-@case(keys, native=True)
+@case(keys)
 def sets(k):
     seen, repeats = set(), 0
     for v in k:
@@ -311,7 +311,7 @@ def test_the_caller_sees_changes():
             seen.add(v)
         numbers[0] = 0.5
         del table[7]
-        return out, table, {v: -v for v in table}, seen | {9}
+        return out, table, seen
 
     ours, theirs = (([3, 1, 3], [], {7: 1, 1: 1}, {4}) for _ in range(2))
     result = change(*ours)

@@ -1,7 +1,7 @@
 """The methods of lists, dicts and sets, written in the supported part of Python over a few primitives."""
 
 from polyc.frontend.python.containers.dispatch import routine_for
-from polyc.frontend.python.containers.primitives import Primitive
-from polyc.frontend.python.containers.tables import reindex
+from polyc.frontend.python.containers.primitives import Primitive, declare
+from polyc.frontend.python.containers.tables import prepare
 
-__all__ = ["Primitive", "reindex", "routine_for"]
+__all__ = ["Primitive", "declare", "prepare", "routine_for"]

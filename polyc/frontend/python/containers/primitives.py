@@ -13,9 +13,8 @@ from polyc.frontend.interface import numpy_dtype
 from polyc.frontend.python.arrays.indexing import subscript
 from polyc.frontend.python.control.sequences import container_series, static_items
 from polyc.frontend.python.heap import rows
-from polyc.frontend.python.heap.blocks import block
 from polyc.frontend.python.scalars.conversions import cast, strong
-from polyc.frontend.python.state.heap import Kind, Retry
+from polyc.frontend.python.state.heap import Kind
 from polyc.frontend.python.state.values import (
     Container,
     Number,
@@ -48,7 +47,6 @@ def primitive(handler: Callable[..., Any]) -> Any:
 length = primitive(lambda ws, container: integer(rows.length(ws, container)))
 row_count = primitive(lambda ws, container: integer(rows.row_count(ws, container)))
 cells = primitive(rows.rows)
-admit = primitive(rows.admit)
 get = primitive(lambda ws, container, position: rows.get(ws, container, ws.position(position)))
 put = primitive(lambda ws, container, position, value: rows.put(ws, container, ws.position(position), value))
 resize = primitive(lambda ws, container, count: rows.resize(ws, container, ws.size(count)))
@@ -56,6 +54,19 @@ truncate = primitive(lambda ws, container, count: rows.truncate(ws, container, w
 empty_like = primitive(lambda ws, container: rows.new_container(ws, container.kind))
 empty = primitive(lambda ws, kind: rows.new_container(ws, ws.heap.lessons.kind(ws.heap.site, kind)))
 backwards = primitive(lambda ws, items: container_series(ws, items, is_reversed=True))
+
+
+@primitive
+def admit(ws: Workspace, container: Container, value: Any) -> None:
+    rows.admit(ws, container, value)
+
+
+@primitive
+def declare(ws: Workspace, container: Container, item_type: Any) -> Container:
+    """Numba's typed containers convert their items, if those are real numbers."""
+    if isinstance(item_type, type) and issubclass(item_type, np.integer | np.floating | np.bool_):
+        container.kind.declared = DType.of(item_type)
+    return container
 
 
 @primitive
@@ -81,29 +92,13 @@ def unrolled_list(ws: Workspace, iterable: Any = ()) -> Any:
 
 # Hash tables
 
-slots = primitive(rows.slots)
+reindex = primitive(rows.reindex)
 entries = primitive(lambda ws, table: container_series(ws, table))
-set_size = primitive(lambda ws, table, size: ws.write(rows.field(ws, table, Header.SIZE), ws.position(size)))
-
-
-@primitive
-def resize_slots(ws: Workspace, table: Container, count: Number) -> None:
-    size, old = ws.size(count), rows.field(ws, table, Header.SLOTS)
-    ws.write(old, block(ws, size, INDEX.size, old=old))
-    ws.write(rows.field(ws, table, Header.MASK), size - 1)
-
-
-@primitive
-def may_have_gaps(ws: Workspace, table: Container) -> Number:
-    """Is a row ever removed from a table of this kind?"""
-    return literal(table.kind.has_gaps)
-
-
-@primitive
-def allow_gaps(ws: Workspace, table: Container) -> None:
-    if not table.kind.has_gaps:
-        table.kind.has_gaps = True
-        raise Retry
+mask_of = primitive(lambda ws, table: integer(rows.slots(ws, table).shape[0] - 1))
+row_in = primitive(lambda ws, table, slot: integer(rows.slots(ws, table).at([slot.expr])))
+set_slot = primitive(lambda ws, table, slot, row: ws.write(rows.slots(ws, table).at([slot.expr]), row.expr))
+set_size = primitive(lambda ws, table, size: ws.write(rows.field(ws, table, Header.SIZE), size.expr))
+set_hash = primitive(lambda ws, table, row, code: ws.write(rows.rows(ws, table).at([row.expr, build.ZERO]), code.expr))
 
 
 @primitive

@@ -34,18 +34,25 @@ def _routine(name: str, function: str, *effects: str) -> NativeRoutine:
     return NativeRoutine(f"heap.{name}", f"heap.{name}", effects, address=partial(_address, f"polyc_heap_{function}"))
 
 
-ALLOCATE, RESIZE = _routine("allocate", "resize"), _routine("resize", "resize", MOVES_BLOCKS)
-MARK, SWEEP = _routine("mark", "mark"), _routine("sweep", "sweep", MOVES_BLOCKS)
+ALLOCATE, MARK, SWEEP = (
+    _routine("allocate", "resize"),
+    _routine("mark", "mark"),
+    _routine("sweep", "sweep", MOVES_BLOCKS),
+)
+GROW, REINDEX = _routine("grow", "grow", MOVES_BLOCKS), _routine("index", "index", MOVES_BLOCKS)
 
 
-def block(ws: Workspace, count: Expr, size: int, holds_handles: bool = False, old: Expr | None = None) -> Expr:
-    """The handle of a block for `count` items of `size` bytes. It takes the place and the contents of an `old` one."""
-    operands = map(integer, (0 if old is None else old, count, size, int(holds_handles)))
-    state = Changed(Array.of(STATE), is_read=True)
-    (result,) = call_routine(ws, ALLOCATE if old is None else RESIZE, [state, *operands], [INDEX], cycles=100)
-    handle = ws.let("block", result.expr)
-    ws.check(build.ne(handle, 0), Status.MEMORY, _NO_MEMORY)
-    return handle
+def call_heap(ws: Workspace, routine: NativeRoutine, *operands: Changed | Expr | int) -> Expr:
+    """The result of a routine of the runtime, which is 0 if it finds no memory."""
+    given = [x if isinstance(x, Changed) else integer(x) for x in (Changed(Array.of(STATE), is_read=True), *operands)]
+    (result,) = call_routine(ws, routine, given, [INDEX], cycles=100)
+    ws.check(build.ne(result.expr, 0), Status.MEMORY, _NO_MEMORY)
+    return result.expr
+
+
+def block(ws: Workspace, count: Expr, size: int, holds_handles: bool = False) -> Expr:
+    """The handle of a new block for `count` items of `size` bytes. One that holds handles starts as zeros."""
+    return ws.let("block", call_heap(ws, ALLOCATE, 0, count, size, int(holds_handles)))
 
 
 def new_array(ws: Workspace, dtype: DType, shape: Sequence[Expr]) -> Array:

@@ -6,9 +6,11 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from polyc.frontend.forms import Form, Header, Mismatch, holds_handles, join, row_layout
+from polyc.frontend.python.arrays.externals import Changed
 from polyc.frontend.python.arrays.masks import compressed
-from polyc.frontend.python.heap.blocks import block, buffers_in, escape
+from polyc.frontend.python.heap.blocks import GROW, REINDEX, block, buffers_in, call_heap, escape
 from polyc.frontend.python.heap.packing import form_of, named_size, pack, unpack
+from polyc.frontend.python.scalars.conversions import as_real, cast
 from polyc.frontend.python.state.draft import Branch, Written
 from polyc.frontend.python.state.heap import Kind, Retry
 from polyc.frontend.python.state.values import (
@@ -25,8 +27,6 @@ from polyc.frontend.python.state.values import (
 from polyc.frontend.python.state.workspace import Workspace
 from polyc.ir import INDEX, Buffer, Const, DType, Expr, Load, Op, Status, build
 from polyc.ir.heap import UNBOUNDED, heap_buffer
-
-_LEAST_CAPACITY = 4
 
 
 def new_list(ws: Workspace, items: Iterable[Any]) -> List | Container:
@@ -62,11 +62,7 @@ def unite(containers: Sequence[Container]) -> bool:
 
 def new_container(ws: Workspace, kind: Kind) -> Container:
     """An empty one. A dict or a set has no hash table yet."""
-    words = Header.ROWS + 1 if kind.type is list else len(Header)
-    result = Container(block(ws, Const(words), INDEX.size, holds_handles=True), kind)
-    for word in list(Header)[:words]:
-        ws.write(field(ws, result, word), build.ZERO)
-    return result
+    return Container(block(ws, Const(len(Header)), INDEX.size, holds_handles=True), kind)
 
 
 def field(ws: Workspace, container: Container, word: Header) -> Load:
@@ -91,9 +87,15 @@ def item_form(ws: Workspace, container: Container) -> Form | None:
     return container.kind.item
 
 
-def admit(ws: Workspace, container: Container, value: Any) -> None:
-    """Widen the form of the rows to hold the value."""
+def admit(ws: Workspace, container: Container, value: Any) -> Any:
+    """Widen the form of the rows to hold the value. Returns it as it will be stored."""
     kind, value = container.kind, compressed(ws, value)
+    if kind.declared is not None:
+        value = (
+            _converted(ws, value, kind.declared)
+            if kind.type is list
+            else (*value[:2], _converted(ws, value[2], kind.declared))
+        )
     _require_lasting(ws, value)
     form = form_of(value)
     if kind.is_within(form):
@@ -105,6 +107,7 @@ def admit(ws: Workspace, container: Container, value: Any) -> None:
     kind.item, is_news = widened, widened != kind.item
     if is_news and kind in ws.heap.laid_out:
         raise Retry
+    return value
 
 
 def rows(ws: Workspace, container: Container) -> Array:
@@ -128,7 +131,7 @@ def get(ws: Workspace, container: Container, position: Expr) -> Any:
 
 
 def put(ws: Workspace, container: Container, position: Expr, value: Any) -> None:
-    admit(ws, container, value)
+    value = admit(ws, container, value)
     container.kind.is_changed = True
     cells, columns = rows(ws, container), pack(container.kind.item, value)
     if len(columns) != 1:
@@ -147,21 +150,35 @@ def truncate(ws: Workspace, container: Container, count: Expr) -> None:
 
 
 def resize(ws: Workspace, container: Container, count: Expr) -> None:
-    """Set the number of rows. New ones hold anything. The capacity at least doubles, so appending takes linear time."""
-    capacity, form = field(ws, container, Header.CAPACITY), item_form(ws, container)
+    """Set the number of rows. New ones hold anything."""
+    form = item_form(ws, container)
     with ws.inside([]) as growth:
-        old = rows(ws, container)
-        assert isinstance(old.element, Load) and isinstance(old.shape[1], Const)
-        wanted = ws.let("capacity", build.maximum(build.maximum(count, 2 * capacity), _LEAST_CAPACITY))
-        size, handle = int(old.shape[1].value) * old.dtype.size, old.element.indices[0]
-        moved = block(ws, wanted, size, form is not None and holds_handles(form), old=handle)
-        # No read of the old block may be put off until now.
-        unknown = Buffer("@unknown", old.dtype, (build.ONE,))[0]
-        ws.emit(Written(ws.location, old.element, unknown, (UNBOUNDED, old.shape[1])))
-        ws.write(capacity, wanted)
-        ws.write(field(ws, container, Header.ROWS), moved)
-    ws.emit(Branch(ws.location, build.lt(capacity, count), growth))
+        cells = rows(ws, container)
+        header = _header_words(ws, container, Header.CAPACITY, Header.ROWS)
+        call_heap(ws, GROW, header, count, cells.shape[1] * cells.dtype.size, int(bool(form and holds_handles(form))))
+        _note_move(ws, cells)
+    ws.emit(Branch(ws.location, build.lt(field(ws, container, Header.CAPACITY), count), growth))
     truncate(ws, container, count)
+
+
+def reindex(ws: Workspace, table: Container) -> None:
+    """Drop the removed rows of a dict or a set, and make its hash table anew."""
+    cells, positions = rows(ws, table), slots(ws, table)
+    call_heap(ws, REINDEX, _header_words(ws, table, Header.LENGTH, Header.SIZE), cells.shape[1] * INDEX.size)
+    _note_move(ws, cells)
+    _note_move(ws, positions)
+
+
+def _header_words(ws: Workspace, container: Container, first: Header, last: Header) -> Changed:
+    words = field(ws, container, first).buffer[container.handle, axis_vars(1)[0] + int(first)]
+    return Changed(Array((Const(last - first + 1),), words), is_read=True)
+
+
+def _note_move(ws: Workspace, array: Array) -> None:
+    """No read of the array may be put off until now."""
+    assert isinstance(array.element, Load)
+    unknown = Buffer("@unknown", array.dtype, (build.ONE,))[0]
+    ws.emit(Written(ws.location, array.element, unknown, (UNBOUNDED,) * len(array.shape)))
 
 
 def slots(ws: Workspace, table: Container) -> Array:
@@ -175,6 +192,13 @@ def slots(ws: Workspace, table: Container) -> Array:
 
 def _buffer(kind: Kind, part: str, dtype: DType, rank: int) -> Buffer:
     return heap_buffer(f"{kind.type.__name__}{kind.number}.{part}", dtype, rank)
+
+
+def _converted(ws: Workspace, value: Any, dtype: DType) -> Number:
+    """The Python number that a typed container gives back."""
+    number = as_real(value, "an item of this typed container")
+    ws.guesses.require_exact(number)
+    return ws.call(type(dtype.normalize(0)), Number(cast(number.expr, dtype)))
 
 
 def _require_lasting(ws: Workspace, value: Any) -> None:

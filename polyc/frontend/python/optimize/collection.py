@@ -1,4 +1,4 @@
-"""Freeing the blocks that a loop has done with, and reading the header of a container once for a whole loop.
+"""Freeing the blocks that a loop has done with.
 
     for t in range(steps):               for t in range(steps):
         x = heap.allocate(...)     ->        if heap.state[0] < 0:
@@ -25,7 +25,6 @@ from polyc.frontend.python.state.draft import (
     Place,
     Repeat,
     Write,
-    all_items,
     places,
 )
 from polyc.frontend.python.state.hazards import loops_between
@@ -33,39 +32,7 @@ from polyc.frontend.python.state.heap import STATE, Heap
 from polyc.frontend.python.state.values import axis_vars
 from polyc.graph.shapes import as_tuple
 from polyc.ir import INDEX, Buffer, Const, Expr, Load, Op, Select, Var, build
-from polyc.ir.traversal import free_vars, walk
-
-
-def hoist_headers(heap: Heap, items: Items) -> None:
-    """Change the draft in place. A handle that is in scope always names a header, so reading one early is safe.
-
-    for i in range(n):                  rows = header[a, ROWS]
-        rows = header[a, ROWS]    ->    for i in range(n):
-        s += items[rows, i]                 s += items[rows, i]
-    """
-    for item in list(items):
-        for name in item.bodies:
-            hoist_headers(heap, getattr(item, name))
-        if isinstance(item, Loop | Repeat):
-            items[items.index(item) : items.index(item)] = _invariant_names(heap, item)
-
-
-def _invariant_names(heap: Heap, loop: Loop | Repeat) -> Items:
-    """They are taken out of the loop."""
-    inside = list(all_items([loop]))
-    written = {(x.target.buffer, x.target.indices[1:]) for x in inside if isinstance(x, Write)}
-    named = {x.var for x in inside if isinstance(x, Name)}
-    first: dict[Expr, Var] = {}
-    hoisted: Items = []
-    for item in inside:
-        if isinstance(item, Name) and isinstance(load := item.value, Load) and load.buffer in heap.headers:
-            if (load.buffer, load.indices[1:]) not in written and named.isdisjoint(free_vars(load)):
-                item.value = first.get(load, load)
-                first.setdefault(load, item.var)
-                hoisted.append(item)
-    for body in [getattr(item, name) for item in inside for name in item.bodies]:
-        body[:] = [item for item in body if item not in hoisted]
-    return hoisted
+from polyc.ir.traversal import walk
 
 
 def collect_garbage(heap: Heap, items: Items) -> None:

@@ -37,8 +37,8 @@ class Kind:
         self.number = number
         self.item: Form | None = None
         self.is_changed = False
-        #: Whether a key is ever removed.
-        self.has_gaps = False
+        #: The dtype that Numba's typed container converts its items to.
+        self.declared: DType | None = None
         self._parent: Kind | None = None
 
     @property
@@ -49,10 +49,10 @@ class Kind:
         first, second = self.root, other.root
         if first is second:
             return self
-        if first.type is not second.type or first.is_within(second.item) or second.is_within(first.item):
+        is_circular = first.is_within(second.item) or second.is_within(first.item)
+        if (first.type, first.declared) != (second.type, second.declared) or is_circular:
             raise Mismatch(first, second)
         first.item, first.is_changed = join(first.item, second.item), first.is_changed or second.is_changed
-        first.has_gaps |= second.has_gaps
         second._parent = first
         raise Retry
 
