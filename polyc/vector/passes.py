@@ -13,6 +13,7 @@ from polyc.ir.traversal import map_body, map_children, substitute
 from polyc.vector.analysis.effects import has_loops, labels_left, runs_in_lockstep
 from polyc.vector.analysis.loops import has_pure_bounds, in_unit_steps, plain
 from polyc.vector.emitter import Emitter, Unvectorizable
+from polyc.vector.halves import with_half_vectors
 from polyc.vector.lanes.blocks import write_blocks
 from polyc.vector.lanes.borders import peel_borders
 from polyc.vector.lanes.innermost import write_innermost
@@ -26,7 +27,12 @@ from polyc.vector.registers.prefetch import prefetch_for_tiles, prefetch_long_st
 from polyc.vector.registers.recurrences import reuse_across_iterations
 from polyc.vector.registers.tiles import is_tiled, write_tiles
 from polyc.vector.scalar.extrema import merge_extrema
-from polyc.vector.scalar.invariants import hoist_checked_values, hoist_invariants, multiply_by_reciprocals
+from polyc.vector.scalar.invariants import (
+    hoist_checked_subscripts,
+    hoist_checked_values,
+    hoist_invariants,
+    multiply_by_reciprocals,
+)
 from polyc.vector.scalar.short_loops import unroll_short_loops
 from polyc.vector.scalar.simplify import simplify
 from polyc.vector.scalar.subscripts import shorten_subscript_checks, version_rows
@@ -44,11 +50,13 @@ def vectorize(function: Function, machine: Machine) -> Function:
     body = split_at_conditions(body)
     body = promote_to_registers(out, body)
     body = _each_loop(body, partial(hoist_checked_values, out))
+    body = _each_innermost(body, partial(hoist_checked_subscripts, out))
     body = merge_extrema(unroll_short_loops(body))
     body = _each_loop(body, coalesce)
     body = prefetch_for_tiles(out, body)
     body = _each_loop(body, partial(sum_in_narrow_lanes, out))
     body = _each_loop(body, partial(stop_when_settled, out))
+    body = _each_innermost(body, lambda loop: (with_half_vectors(out, loop) or loop,))
     body = _lower(out, body)
     body = _each_loop(body, partial(_lower_lagged, out))
     body = _each_loop(body, partial(scan_in_lanes, out))

@@ -19,6 +19,7 @@ from polyc.ir import (
     FloatMode,
     For,
     Function,
+    Guard,
     If,
     Let,
     Load,
@@ -282,3 +283,21 @@ def test_lanes_that_share_neighbouring_elements_need_no_gather(start, machine):
     function = Function("f", (x, y), (loop(i, start, 75, put(y[i], x[i // 2]), lanes=machine.lanes(8)),))
     loads = find(check(function, machine), VectorLoad)
     assert loads and all(isinstance(load.step, Shuffle | Const) for load in loads)
+
+
+def test_a_core_that_splits_vectors_interleaves_half_vectors():
+    x, y = array("x", 37, dtype=F32), array("y", 74, dtype=F32)
+    function = Function("f", (x, y), (loop(i, 0, 37, put(y[2 * i], x[i]), put(y[2 * i + 1], -x[i]), lanes=8),))
+    for cpu, lanes in ("znver1", 4), ("znver2", 8):
+        assert max(load.lanes for load in find(check(function, replace(AVX2, cpu=cpu)), VectorLoad)) == lanes
+
+
+def test_a_row_from_data_is_checked_once_and_only_if_it_is_used():
+    rows, x, y = array("rows", 1, dtype=DType.INT64), array("x", 3, n), array("y", n)
+    row = build.python_subscript(rows[0], build.const(3), "x", NOWHERE)
+    function = Function("f", (n, rows, x, y), (loop(i, 0, n, put(y[i], x[row, i]), lanes=4),))
+    for size, position in (9, -1), (0, 7):
+        result = check(
+            function, args=[size, np.array([position]), np.arange(3.0 * size).reshape(3, size), np.ones(size)]
+        )
+        assert not any(find(each, Guard) for each in find(result, For))

@@ -40,7 +40,15 @@ from polyc.ir.traversal import (
     substitute,
     walk,
 )
-from polyc.vector.analysis.effects import Region, always_loaded, element, runs_in_lockstep, statements, storage
+from polyc.vector.analysis.effects import (
+    Region,
+    always_loaded,
+    element,
+    runs_in_lockstep,
+    statements,
+    storage,
+    unconditional_loads,
+)
 from polyc.vector.analysis.loops import has_pure_bounds, runs
 from polyc.vector.emitter import Emitter
 
@@ -125,6 +133,29 @@ def _without_checked_values(out: Emitter, body: Body, varying: set[Var]) -> Body
         return (statement,)
 
     return map_body(body, rest)
+
+
+def hoist_checked_subscripts(out: Emitter, loop: For) -> Body:
+    """Check a subscript from data once, before an innermost vector loop that is sure to use it and cannot change it.
+
+    for k in range(32):                    =>   row = checked(items[e])
+        s += V[checked(items[e]), k]            for k in range(32):
+                                                    s += V[row, k]
+    """
+    if loop.lanes == 1 or not has_pure_bounds(loop) or not all(isinstance(each, Store) for each in loop.body):
+        return (loop,)
+    region = Region(loop)
+    accesses = (access for store in statements(loop, Store) for access in (*unconditional_loads(store.value), store))
+    subscripts = dict.fromkeys(index for access in accesses for index in access.indices if isinstance(index, Guard))
+    fixed = [each for each in subscripts if not region.changes(each) and loop.var not in free_vars(each)]
+    if not fixed or find(substitute(loop.body, dict.fromkeys(fixed, build.ZERO)), Guard):  # it might fail first
+        return (loop,)
+
+    def write() -> None:
+        out.emit(replace(loop, body=substitute(loop.body, {each: out.let("checked", each) for each in fixed})))
+
+    out.location = loop.location
+    return out.collect(lambda: out.branch(runs(loop), write))
 
 
 def _inexact_quotients(tree: Tree) -> list[Op]:
