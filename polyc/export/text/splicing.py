@@ -15,6 +15,7 @@ from polyc.call.footprints import Footprint
 from polyc.export.resources import work_bound
 from polyc.export.text.c_syntax import BUILTIN_TYPES, CPrinter, plain_text
 from polyc.frontend.c.arrays import Layout, extreme_offsets, is_empty
+from polyc.frontend.c.lowering import departures
 from polyc.frontend.c.outlining import Version
 from polyc.frontend.c.syntax.datatypes import Scalar
 from polyc.frontend.c.syntax.regions import CLOSING, OPENING, Region
@@ -90,9 +91,12 @@ def _site(region: Region, versions: list[Version], calls: list[str]) -> tuple[st
     copied = {name: None for version in versions for name in version.references.values() if _is_copied(name, version)}
     copies = [name for name in copied if all(name not in version.survivors for version in versions)]
     before = [f"{_type(name)} {_copy(name)} = 0;" for name in survivors]
-    before += ["{", *(f"{_type(name)} {_copy(name)} = {name.spelling};" for name in copies)]
+    exits = {number: text for version in versions for number, text in version.departures.items()}
+    before += ["{", *[f"int {departures.VARIABLE} = 0;"] * bool(exits)]
+    before += [*(f"{_type(name)} {_copy(name)} = {name.spelling};" for name in copies)]
     before += [f"if ({' || '.join(f'({call})' for call in calls)}) {{"]
-    before += [*(f"{name.spelling} = {_copy(name)};" for name in copies), "} else {"]
+    before += [*(f"{name.spelling} = {_copy(name)};" for name in copies)]
+    before += [*(f"if ({departures.VARIABLE} == {number}) {text}" for number, text in exits.items()), "} else {"]
     # A call before the original code would make the C compiler forget what it knows of global variables.
     after = [f'polyc_trace("{plain_text(str(region.location))}", "original C");']
     after += [*(f"{_copy(name)} = {name.spelling};" for name in survivors), "}}"]

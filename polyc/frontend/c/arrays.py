@@ -163,7 +163,8 @@ class _Shaper:
         for buffer, view in list(self._views.items()):
             shape = tuple(extent for extent in self._declared[buffer] if extent is not None)
             is_plain = view.is_object and not view.has_members and len(shape) == len(view.axes)
-            if is_plain and self._draft.surroundings.is_scratch(view.root):
+            is_named_later = view.root in self._draft.statements.departures.needed
+            if is_plain and not is_named_later and self._draft.surroundings.is_scratch(view.root):
                 local = replace(buffer, shape=shape)
                 self._context.require_type(view.first, view.element)
                 self._body = (Allocate(local, substitute(self._body, {buffer: local}), self._context.region.location),)

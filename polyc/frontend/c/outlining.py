@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
+from polyc.errors import UnsupportedError
 from polyc.frontend.c.analysis.callers import Constants, Sizes, guess_sizes
 from polyc.frontend.c.arrays import UNBOUNDED, Arrays, DoubtfulAssumption, Layout, shape_arrays
 from polyc.frontend.c.lowering.drafts import Draft, draft
@@ -41,6 +42,8 @@ class Version:
     epilogue: Body
     #: Scalars that the region declares for the code after it.
     survivors: list[Declaration]
+    #: C for each statement that leaves the region, by the number that the kernel reports.
+    departures: Mapping[int, str]
 
     @property
     def has_exact_shapes(self) -> bool:
@@ -64,7 +67,11 @@ def outline(region: Region, mode: FloatMode = FloatMode.DEFAULT) -> list[Version
 def outline_once(region: Region, mode: FloatMode, symbolic: bool) -> Version:
     """One version, for the sizes on which all calls in the file agree, or else for any."""
     sizes = _sizes(region)
-    return _specialized(region, {} if symbolic else sizes.common, sizes.typical, mode)
+    version = _specialized(region, {} if symbolic else sizes.common, sizes.typical, mode)
+    for number, text in version.departures.items():
+        place = region.unit.tokens.location(region.opening + number)
+        raise UnsupportedError(f"'{text}' would leave the region, which only 'polyc cc' can follow", place)
+    return version
 
 
 def _sizes(region: Region) -> Sizes:
@@ -111,7 +118,8 @@ def _version(draft: Draft, typical: Constants, mode: FloatMode) -> Version:
         if var.dtype is INDEX and var in context.inputs and var not in context.ranges:
             conditions.insert(0, build.lt(-UNBOUNDED, var) & build.lt(var, UNBOUNDED))
     scalars = [name for name in (*context.entries, *draft.references.values()) if isinstance(name.type, Scalar)]
-    outside = [name for name in scalars if name not in draft.statements.survivors]
+    departures = draft.statements.departures
+    outside = [name for name in scalars if name not in (*draft.statements.survivors, departures.variable)]
     used = [*outside, *(layout.view.root for layout in arrays.layouts)]
     return Version(
         verify(function),
@@ -127,6 +135,7 @@ def _version(draft: Draft, typical: Constants, mode: FloatMode) -> Version:
         arrays.arithmetic,
         draft.epilogue,
         draft.statements.survivors,
+        departures.texts,
     )
 
 

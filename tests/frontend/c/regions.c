@@ -386,6 +386,35 @@ void carried_scalars(int n) {
     printf("%d %d %d %d\n", j, k, before, twice);
 }
 
+int departures(int n, int limit) {
+    int i, round, seen = 0, last = -1;
+    double sum = 0;
+    for (round = 0; round < 4; round++) {
+#pragma scop /* KKKKKKKKK */
+        for (i = 0; i < n; i++) {
+            flat[i] += 1;
+            sum += other[i];
+            if (counts[i] + 2 * round > limit)
+                return 100 * i + (int)(10 * sum);
+            if (counts[i] < -1000)
+                exit(3);
+        }
+        last = round;
+        if (round == 0)
+            continue;
+        if (round == 1 && limit == 50)
+            goto out;
+        seen++;
+        if (round == 2)
+            break;
+#pragma endscop
+        last = 9;
+    }
+    seen += 10;
+out:
+    return -100 * seen - last;
+}
+
 int main(void) {
     int n = n_, m = m_, zero = zero_;
     double *rows[N], *reversed[N], *others[N];
@@ -432,6 +461,8 @@ int main(void) {
     calls(n), show("calls");
     jumps(n, m / 2), show("jumps");
     gotos(n), gotos(zero), show("gotos");
+    printf("%d ", departures(n, 10)), printf("%d ", departures(n, 50)), printf("%d ", departures(n, 99));
+    printf("%d\n", departures(zero, 0)), show("departures");
     carried_scalars(n), carried_scalars(zero), show("carried scalars");
     return 0;
 }

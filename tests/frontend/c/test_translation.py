@@ -90,6 +90,21 @@ def test_a_stride_gets_a_version_in_which_it_is_one(region, strides):
     assert not find(found[0].function, While)
 
 
+def test_a_statement_that_leaves_a_region_finds_its_variables():
+    (version,) = versions("t[0] = a[0]; if (n) return t[0];", head="double f(int n, double *a)", before="double t[1];")
+    assert {layout.view.root.name for layout in version.layouts} == {"a", "t"}
+    with pytest.raises(polyc.UnsupportedError, match="declare 't' before the region"):
+        versions("int t = 1; if (n) goto out;", after="out: a[0] = t;")
+
+
+def test_python_cannot_follow_a_statement_that_leaves_a_region(tmp_path):
+    needs("cc")
+    (tmp_path / "f.c").write_text("void f(int n, double *a) {\n#pragma scop\nif (a[0]) return;\n#pragma endscop\n}")
+    with pytest.raises(polyc.UnsupportedError, match="would leave the region") as caught:
+        polyc.from_c(tmp_path / "f.c")
+    assert caught.value.line == 3
+
+
 def test_a_region_cannot_be_entered_at_a_label():
     with pytest.raises(polyc.UnsupportedError, match="'middle' is named outside"):
         versions("a[0] = 1; middle: a[1] = 2;", before="if (n) goto middle;")
@@ -158,12 +173,10 @@ def test_extensions_outside_the_region_do_not_matter():
     "region, cause",
     [
         ("a[0] = rand();", "'rand' is neither a math function nor defined"),
-        ("return;", "cannot return"),
-        ("goto end;", "a goto must lead forward"),
+        ("for (int i = 0; i < n; i++) if (a[i] < 0) return (void)i;", "declare 'i' before the region"),
         ("again: if (a[0]-- > 0) goto again;", "a goto must lead forward"),
         ("goto inside; if (n) { inside: a[0] = 1; }", "a goto must lead forward"),
         ("if (n) goto past; int t = 1; past: a[0] = t = 2;", "declare it before the first goto"),
-        ("break;", "would leave the region"),
         ("a[0] = missing;", "'missing' is not a known variable"),
         ("a[0] = flag;", "volatile"),
         ("a[0] = wide;", "long double"),

@@ -6,6 +6,9 @@ import re
 from collections.abc import Sequence
 from typing import Literal
 
+from pycparser import c_ast
+
+from polyc.frontend.c.syntax.parsing import walk
 from polyc.frontend.c.syntax.regions import Region
 from polyc.frontend.c.syntax.scopes import Declaration
 from polyc.frontend.c.syntax.skeleton import Statement
@@ -22,10 +25,17 @@ class Surroundings:
         self._region = region
         self._tokens = tokens = region.unit.tokens
         self._body = body = region.definition.body
-        outside = (tokens.words[position] for position in body if position not in region.span)
-        self._has_jumps = any(word == "goto" or "setjmp" in word for word in outside)
+        gotos = (position for position in body if tokens.words[position] == "goto")
+        self._has_jumps = any("setjmp" in word for word in tokens.words[body.start : body.stop]) or any(
+            position not in region.span or not self.has_label(tokens.words[position + 1]) for position in gotos
+        )
         #: May the region run again in the same call of its function?
         self.repeats = self._has_jumps or any(statement.is_loop for statement in region.path)
+
+    def has_label(self, name: str) -> bool:
+        """Is there such a label inside the region?"""
+        nodes = (node for statement in self._region.statements for node in walk(statement))
+        return any(isinstance(node, c_ast.Label) and node.name == name for node in nodes)
 
     def escapes(self, variable: Declaration) -> bool:
         """May it be reached other than by its name in this function?"""

@@ -41,8 +41,10 @@ def draft(region: Region, constants: Mapping[Declaration, int], may_assume: bool
     except RecursionError:
         context.fail("the code is nested too deeply")
     context.builder.location = region.location
+    if statements.survivors and any(text.startswith("goto") for text in statements.departures.texts.values()):
+        context.fail(f"a goto leaves the region, so declare '{statements.survivors[0].name}' before the region")
     outside = [name for name in context.storage if name not in context.locals and name not in context.anonymous]
-    body, live, needed = _without_dead_stores(context, surroundings, outside, statements.survivors)
+    body, live, needed = _without_dead_stores(context, surroundings, outside, statements)
     for original, variable in context.originals.items():
         if original in needed:
             context.fail(f"'{variable.name}' is private to an OpenMP loop, and may be read after it")
@@ -83,15 +85,20 @@ def substitute_hoisted(context: Context, body: Body) -> Body:
 
 
 def _without_dead_stores(
-    context: Context, surroundings: Surroundings, outside: list[Declaration], survivors: list[Declaration]
+    context: Context, surroundings: Surroundings, outside: list[Declaration], statements: Statements
 ) -> tuple[Body, set[Buffer], frozenset[Buffer]]:
     """The body, the scalars whose values are wanted after it, and those whose values it needs."""
+    wanted = {*statements.survivors, *statements.departures.needed}
     for variable in context.assigned - context.locals - {*outside}:
-        if surroundings.is_read_later(variable) or (surroundings.repeats and variable in context.entries):
+        if (
+            variable in wanted
+            or surroundings.is_read_later(variable)
+            or (surroundings.repeats and variable in context.entries)
+        ):
             cause = f"the region moves the pointer '{variable.spelling}', which is used again afterwards"
             raise UnsupportedError(cause, context.region.location)
-    whole = context.builder.finish()
-    live = {context.storage[name] for name in outside if name in survivors or surroundings.is_read_later(name)}
+    whole = statements.departures.around(context.builder.finish())
+    live = {context.storage[name] for name in outside if name in wanted or surroundings.is_read_later(name)}
     while True:
         body, needed = remove_dead_stores(whole, live)
         # What the region reads on entry is live at its end, if it can run again.

@@ -60,7 +60,7 @@ class Gotos:
     def jump(self, node: Any) -> None:
         context = self._context
         if node.name not in self._ahead:
-            context.fail("a goto must lead forward, to a label of the region in its own block or one around it")
+            context.fail("within a region, a goto must lead forward, to a label in its own block or one around it")
         self._ahead[node.name].arrivals.append(dict(context.known))
         context.builder.emit(Exit(self._ahead[node.name].block, context.builder.location))
 

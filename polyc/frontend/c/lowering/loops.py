@@ -100,11 +100,12 @@ class Loops:
             if variable is not None and variable in self._changes([loop]):
                 context.restore(variable)
 
+    def can_take(self, jump: Any) -> bool:
+        """Does a `break` or `continue` belong to a loop or switch of the region?"""
+        return bool(self._labels[type(jump)])
+
     def jump(self, node: Any) -> None:
-        labels = self._labels[type(node)]
-        if not labels:
-            self._context.fail(f"this '{type(node).__name__.lower()}' would leave the region")
-        self._context.builder.emit(Exit(labels[-1], self._context.builder.location))
+        self._context.builder.emit(Exit(self._labels[type(node)][-1], self._context.builder.location))
 
     def breakable(self, body: Any, translate: Callable[[], None], parts: list[Any] | None = None) -> None:
         with self._target(c_ast.Break, body, parts or [body]):

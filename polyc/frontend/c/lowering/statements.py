@@ -12,6 +12,7 @@ from polyc.frontend.c.analysis import effects
 from polyc.frontend.c.analysis.liveness import Surroundings
 from polyc.frontend.c.lowering.arithmetic import extremum
 from polyc.frontend.c.lowering.context import Context
+from polyc.frontend.c.lowering.departures import Departures
 from polyc.frontend.c.lowering.expressions import Expressions
 from polyc.frontend.c.lowering.gotos import Gotos
 from polyc.frontend.c.lowering.loops import Loops
@@ -42,6 +43,7 @@ class Statements:
         self._surroundings = surroundings
         self.views = Views(context)
         self.expressions = Expressions(context, self.views, self._inline)
+        self.departures = Departures(context)
         self._loops = Loops(context, self.expressions, self.translate)
         self.gotos = Gotos(context, self.translate)
         self._calls: list[_Call] = []
@@ -67,6 +69,8 @@ class Statements:
                 self._switch(node)
             case c_ast.For() | c_ast.While() | c_ast.DoWhile():
                 self._scoped(lambda: self._loops.translate(node))
+            case _ if self._leaves_region(node):
+                self.departures.leave(node)
             case c_ast.Break() | c_ast.Continue():
                 self._loops.jump(node)
             case c_ast.Goto():
@@ -80,6 +84,16 @@ class Statements:
                 context.fail(f"{_KEYWORDS[type(node)]} is not supported in a region")
             case _:
                 self.expressions.perform(node)
+
+    def _leaves_region(self, node: Any) -> bool:
+        match node:
+            case c_ast.Break() | c_ast.Continue():
+                return not self._loops.can_take(node)
+            case c_ast.Goto():
+                return not self._calls and not self._surroundings.has_label(node.name)
+            case c_ast.Return():
+                return not self._calls
+        return self.departures.never_returns(node)
 
     def _scoped(self, translate: Callable[[], None]) -> None:
         context = self._context
@@ -176,8 +190,6 @@ class Statements:
         self._loops.breakable(node.stmt, translate_cases)
 
     def _return(self, node: Any) -> None:
-        if not self._calls:
-            self._context.fail("a region cannot return")
         call = self._calls[-1]
         if node.expr is not None and call.result:
             value = self.expressions.value(node.expr)
