@@ -25,6 +25,7 @@ from polyc.frontend.python.heap.blocks import born
 from polyc.frontend.python.heap.rows import list_on_heap, new_list
 from polyc.frontend.python.operators import INTEGER_OPERATIONS, deferred, equals, operate, reduced
 from polyc.frontend.python.optimize.wrapping import watch_operation
+from polyc.frontend.python.scalars.choices import Choice, same_choice
 from polyc.frontend.python.scalars.conversions import held, truth
 from polyc.frontend.python.scalars.ranges import exact_size, range_contains
 from polyc.frontend.python.source.generators import ITEMS, TEMPLATES, comprehension_form, loop_form
@@ -206,10 +207,11 @@ class Evaluator(ABC):
             return
         second, more = arm(otherwise, False)
         ws.emit(Branch(location, condition, first, second))
+        position = len(ws.items) - 1
         merge(frame, before, edges + more, live, condition)
         results = tuple(x.expr for name, x in frame.env.items() if name.startswith("$") and isinstance(x, Number))
         if is_empty(first + second) and set(find(condition, Guard)) <= set(find(results, Guard)):
-            ws.items.pop()
+            del ws.items[position]
 
     def choose(self, condition: Expr, then: Callable[[], Any], otherwise: Callable[[], Any], name: str = _VALUE) -> Any:
         """`then() if condition else otherwise()`."""
@@ -563,6 +565,8 @@ def _identical(ws: Workspace, first: Any, second: Any) -> Expr:
         return build.eq(first.handle, second.handle)
     if python_type(first) is bool and python_type(second) is bool:
         return equals(ws, first, second)
+    if isinstance(first, Choice) or isinstance(second, Choice):
+        return same_choice(ws, first, second)
     if isinstance(first, Enum) or isinstance(second, Enum):
         return Const(first is second, BOOL)
     is_plain = all(isinstance(value, (*NUMERIC, tuple, str, Series, Structure)) for value in (first, second))

@@ -16,6 +16,7 @@ from polyc.frontend.python.arrays.contractions import matmul
 from polyc.frontend.python.arrays.indexing import as_array
 from polyc.frontend.python.arrays.ufuncs import apply_ufunc
 from polyc.frontend.python.heap.rows import new_list
+from polyc.frontend.python.scalars.choices import Choice, same_choice
 from polyc.frontend.python.scalars.conversions import cast, storage_type, strong
 from polyc.frontend.python.scalars.integers import (
     Term,
@@ -261,6 +262,8 @@ def _on_containers(ws: Workspace, op: type[ast.AST], operands: tuple[Any, ...]) 
 def equals(ws: Workspace, first: Any, second: Any) -> Any:
     """The condition `first == second`, for anything but arrays."""
     first, second = unnamed(first), unnamed(second)
+    if isinstance(first, Choice) or isinstance(second, Choice):
+        return same_choice(ws, first, second)
     if isinstance(first, tuple) and type(first) is type(second):
         return build.all_of(equals(ws, a, b) for a, b in zip(first, second)) & Const(len(first) == len(second), BOOL)
     if is_scalar(first) and is_scalar(second):

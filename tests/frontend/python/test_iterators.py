@@ -2,6 +2,7 @@
 
 import enum
 import itertools
+import pickle
 
 import numpy as np
 import pytest
@@ -126,6 +127,30 @@ return how.lower().startswith("l2"), how in KNOWN, how not in {"l1", "l2"}, how[
 """
     function = function_of(body, "x, how")
     assert_agrees(function, lambda: (*matrix(), how), interpreted)
+
+
+@pytest.mark.parametrize("limit", [-9, 0, 9])
+@pytest.mark.parametrize(
+    "body",
+    [
+        "s = Norm.ONE\nfor v in x[0]:\n    if v > limit and s is Norm.ONE:\n        s = Norm.TWO\n"
+        "return s, s != Norm.TWO",
+        "s = None\nfor v in x[0]:\n    if v > limit:\n        s = 'b' if s == 'a' else 'a'\n"
+        "return s, s is None, s in ('b', None)",
+        "span = range(1, int(x[0, 0]) + 3) if x[0, 0] > limit else range(len(x))\n"
+        "for i in span:\n    x[0, i] = len(span)",
+        "if limit > 0:\n    span = range(4, 0, -2)\nelse:\n    span = range(3)\nfor i in span:\n    x[0, i] = i",
+        "return getattr(x, 'ndim'), getattr(x.dtype, 'kind', 0), getattr(limit, 'shape', None), hasattr(Norm, 'THREE')",
+    ],
+)
+def test_constants_and_ranges_that_data_choose(body, limit):
+    assert_agrees(function_of(body, "x, limit"), lambda: (*matrix(), limit), interpreted)
+
+
+def test_a_chosen_string_is_printed_and_survives_pickling(capsys):
+    kernel = polyc.jit(function_of("s = 'low' if x < 0 else 'high'\nprint(s)\nreturn s")).kernel(1.0)
+    assert (kernel(-1.0), pickle.loads(pickle.dumps(kernel))(1.0)) == ("low", "high")
+    assert capsys.readouterr().out == "low\nhigh\n"
 
 
 def test_a_set_of_options_is_watched():

@@ -10,6 +10,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterable
 from dataclasses import replace
+from enum import Enum
 from math import lcm
 from typing import Any, cast
 
@@ -18,6 +19,7 @@ from polyc.frontend.python.control.merging import UNTAGGED, Irreconcilable, diff
 from polyc.frontend.python.control.moving import Mover, Moving, is_on_heap
 from polyc.frontend.python.heap.blocks import buffers_in, escape
 from polyc.frontend.python.heap.rows import require_heap
+from polyc.frontend.python.scalars.choices import Choice, as_choice, is_choosable
 from polyc.frontend.python.scalars.conversions import common_type, storage_type
 from polyc.frontend.python.scalars.mixtures import (
     as_tagged,
@@ -253,6 +255,8 @@ class Head:
         place = _certain(place)
         if isinstance(place, tuple) and isinstance(value, tuple):
             return tuple(map(self._shaped_like, place, value))
+        if isinstance(place, Choice):
+            return as_choice(self._ws, value)
         return as_tagged(self._ws, value) if isinstance(place, Tagged) else value
 
     def _give_up(self, is_fatal: bool) -> None:
@@ -374,6 +378,10 @@ class Head:
             return end
         if isinstance(place, Number | Tagged) and isinstance(end, Number | Tagged):
             return self._scalar(path, place, end)
+        if is_choosable(place) and is_choosable(end) and place != end:
+            if self._may_peel and not isinstance(place, Enum | Choice):  # it often marks the first round
+                raise Peel
+            return place if isinstance(place, Choice) else map_leaves(path, as_choice(self._ws, place), self._placed)
         if self._is_moving(path, place, end):
             return self._mover.widened(place, end)
         if type(place) is not type(end) or isinstance(place, tuple) and len(place) != len(end):

@@ -10,8 +10,10 @@ from polyc.frontend.python.arrays.masks import compressed
 from polyc.frontend.python.control.frames import Closure, Edge, Environment, Frame
 from polyc.frontend.python.heap.blocks import escape
 from polyc.frontend.python.heap.rows import new_container, require_heap, unite
+from polyc.frontend.python.scalars.choices import as_choice, is_choosable
 from polyc.frontend.python.scalars.conversions import cast, common_type
 from polyc.frontend.python.scalars.mixtures import as_real_part, is_refuted, joined, origin_here, with_cases
+from polyc.frontend.python.scalars.ranges import range_of
 from polyc.frontend.python.state.draft import is_empty
 from polyc.frontend.python.state.values import (
     Array,
@@ -143,6 +145,10 @@ class _Meeting:
             return self._scalar(path, incoming)
         if any(isinstance(value, Complex) for value in values) and all(map(is_scalar, values)):
             return self._complex(path, incoming)
+        if all(map(is_choosable, values)) and any(other != first for other in values):
+            incoming = [(edge, as_choice(self._ws, value)) for edge, value in incoming]
+            values = [value for _, value in incoming]
+            first = values[0]
         for other in values[1:]:
             if type(other) is not type(first) or isinstance(first, tuple) and len(first) != len(other):
                 if python_type(first) is python_type(other) is list:
@@ -161,6 +167,9 @@ class _Meeting:
         if isinstance(first, Structure) and all(map(first.is_like, values)):
             items = self._value(path, [(edge, value.items) for edge, value in incoming])
             return items if isinstance(items, Unusable) else first.with_items(items)
+        if all(isinstance(value, Series) and value.is_range for value in values):
+            bounds = self._value(path, [(edge, tuple(map(integer, value.bounds))) for edge, value in incoming])
+            return replace(range_of(self._ws, *bounds), is_prange=all(value.is_prange for value in values))
         if isinstance(first, Series | Method | Closure | Keywords | slice):
             return Unusable(f"{describe(first)} cannot leave the branch or the loop that made it")
         for other in values[1:]:

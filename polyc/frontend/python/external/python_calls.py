@@ -16,6 +16,7 @@ from polyc.frontend.arguments import element_type
 from polyc.frontend.python.arrays.externals import Changed, call_routine
 from polyc.frontend.python.arrays.masks import compressed
 from polyc.frontend.python.operators import operate
+from polyc.frontend.python.scalars.choices import Choice
 from polyc.frontend.python.state.values import (
     Array,
     Complex,
@@ -128,6 +129,9 @@ def _recipe(ws: Workspace, value: Any, operands: list[Any]) -> Recipe:
             return made_by(range, *map(integer, bounds))
         case slice():
             return made_by(slice, value.start, value.stop, value.step)
+        case Choice():
+            constructor, items = value.returned()
+            return made_by(constructor, *items)
         case Named():
             return made_by(value.original, *value)
         case tuple():

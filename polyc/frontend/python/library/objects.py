@@ -23,7 +23,7 @@ from polyc.frontend.python.control.sequences import sequence_item
 from polyc.frontend.python.library import arrangement, creation, elementwise, grids, reductions, routines
 from polyc.frontend.python.library.iterators import Flat
 from polyc.frontend.python.library.namespace import handler_of
-from polyc.frontend.python.library.registry import HANDLERS, checked, tensor
+from polyc.frontend.python.library.registry import HANDLERS, checked, handles, tensor
 from polyc.frontend.python.library.user_ufuncs import call_user_ufunc
 from polyc.frontend.python.operators import operate
 from polyc.frontend.python.state.values import (
@@ -55,6 +55,7 @@ from polyc.frontend.python.structures import named
 from polyc.frontend.python.surroundings import from_python
 from polyc.graph import shapes
 from polyc.graph.ops.lazy import literal
+from polyc.ir import BOOL, Const
 
 _OWN_METHODS: dict[str, Callable[..., Any]] = {
     "astype": creation.astype,
@@ -133,6 +134,31 @@ def attribute(ws: Workspace, owner: Any, name: str) -> Any:
     if value is MISSING:
         refuse(f"{getattr(owner, '__name__', describe(owner))} has no attribute '{name}'")
     return from_python(ws, value, name)
+
+
+@handles(getattr, masks=True)
+def _getattr(ws: Workspace, owner: Any, name: Any, default: Any = MISSING, /) -> Any:
+    return (
+        attribute(ws, owner, name) if default is MISSING and isinstance(name, str) or _has(ws, owner, name) else default
+    )
+
+
+handles(hasattr, masks=True)(lambda ws, owner, name, /: Number(Const(_has(ws, owner, name), BOOL), weak=True))
+
+
+def _has(ws: Workspace, owner: Any, name: Any) -> bool:
+    if not isinstance(name, str):
+        refuse("the name of an attribute must be known at compile time")
+    if isinstance(owner, (*NUMERIC, tuple, Container)) or isinstance(owner, Series) and owner.is_range:
+        for part in parts(owner):
+            if isinstance(part, Number):
+                ws.guesses.refute_mixture(part)
+        return hasattr(python_type(owner), name)
+    if type(owner).__module__.startswith("polyc.frontend."):
+        refuse(f"getattr and hasattr are not supported on {describe(owner)}; write the attribute after a dot")
+    if isinstance(owner, _IMMUTABLE):
+        return hasattr(owner, name)
+    return ws.parameters.look_up(owner, name, is_attribute=True) is not MISSING
 
 
 def item(ws: Workspace, owner: Any, key: Any) -> Any:

@@ -96,6 +96,8 @@ class Workspace(Lowering):
         self.facts: Facts = ()
         #: Whether `prange` is a promise in the function being translated, or just `range`.
         self.trusts_prange = True
+        #: The constants that some variable holds on some paths only.
+        self.choices: list[Any] = []
         #: What to call the next temporary.
         self.stem = "tmp"
         #: Grows whenever something that an earlier expression read may have changed.
