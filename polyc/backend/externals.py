@@ -8,9 +8,10 @@ its strides in elements.
 from __future__ import annotations
 
 import ctypes
+import struct
 from collections.abc import Iterable
+from functools import partial
 from itertools import accumulate
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,10 @@ from polyc.backend.expressions import Expressions
 from polyc.backend.writer import Value, type_name
 from polyc.ir import DType, Expr, External, NativeRoutine, Routine, Window
 from polyc.ir.external.calling import call_python
+
+#: All of memory as one buffer, which is the quickest way to view an address. A buffer cannot start at 0.
+_LOWEST = 1
+_MEMORY = (ctypes.c_char * (1 << 62)).from_address(_LOWEST)
 
 
 def symbol_of(routine: Routine) -> str:
@@ -91,29 +96,29 @@ class _Callback:
     def __init__(self, external: External) -> None:
         self._external = external
         self._starts = [0, *accumulate(map(_slot_count, external.operands))]
-        self._slots = ctypes.c_int64 * self._starts[-1]
+        self._slots = struct.Struct("@" + "".join(map(_slot_format, external.operands)))
+        self._dtypes = [(x.buffer if isinstance(x, Window) else x).dtype.numpy for x in external.operands]
 
     def __call__(self, address: int) -> Any:
-        slots = bytes(self._slots.from_address(address))
-        return call_python(self._external, lambda position: self._operand(slots, position))
+        slots = self._slots.unpack_from(_MEMORY, address - _LOWEST)
+        return call_python(self._external, partial(self._operand, slots))
 
-    def _operand(self, slots: bytes, position: int) -> Any:
-        operand, offset = self._external.operands[position], 8 * self._starts[position]
+    def _operand(self, slots: tuple[Any, ...], position: int) -> Any:
+        operand, start, dtype = self._external.operands[position], self._starts[position], self._dtypes[position]
         if not isinstance(operand, Window):
-            return np.frombuffer(slots, operand.dtype.numpy, 1, offset).item()
-        rank, dtype = len(operand.extents), operand.buffer.dtype
-        address, *layout = np.frombuffer(slots, np.int64, 1 + 2 * rank, offset).tolist()
-        if 0 in layout[:rank]:
-            return np.empty(layout[:rank], dtype.numpy)
-        interface = {
-            "version": 3,
-            "data": (address, False),
-            "shape": tuple(layout[:rank]),
-            "strides": tuple(stride * dtype.size for stride in layout[rank:]),
-            "typestr": f"V{dtype.size}",
-        }
-        return np.asarray(SimpleNamespace(__array_interface__=interface)).view(dtype.numpy)
+            return slots[start]
+        middle = start + 1 + len(operand.extents)
+        shape, steps = slots[start + 1 : middle], slots[middle : self._starts[position + 1]]
+        if 0 in shape:
+            return np.empty(shape, dtype)
+        return np.ndarray(shape, dtype, _MEMORY, slots[start] - _LOWEST, [step * dtype.itemsize for step in steps])
 
 
 def _slot_count(operand: Expr | Window) -> int:
     return 1 + 2 * len(operand.extents) if isinstance(operand, Window) else 1
+
+
+def _slot_format(operand: Expr | Window) -> str:
+    if isinstance(operand, Window):
+        return "q" * _slot_count(operand)
+    return operand.dtype.numpy.char + "x" * (8 - operand.dtype.size)

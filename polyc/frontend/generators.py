@@ -14,7 +14,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from enum import Enum
 from functools import cache
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -64,12 +64,6 @@ class Session:
         self.bits = capsule_pointer(source.capsule, b"BitGenerator")
         self.spare = id(generator) + _spare_offset() if is_legacy else 0
 
-    def __enter__(self) -> None:
-        pass
-
-    def __exit__(self, *_: object) -> None:
-        pass
-
     def call(self, name: str, /, *args: Any, **keywords: Any) -> Any:
         """One of the generator's own methods, which takes the lock itself."""
         method = np.random.seed if name == "seed" and self.generator is Shared.NUMPY.generator else None
@@ -84,12 +78,23 @@ class StandardSession:
     """A `random.Random` has no C interface, so a kernel draws from a copy of its state, and puts that back."""
 
     lock = threading.RLock()
+    #: Seeding a new copy would take longer than all else in a short call.
+    _idle: ClassVar[list[Any]] = []
 
     def __init__(self, generator: random.Random) -> None:
         self.generator = generator
-        self._twister, self._spare = np.random.MT19937(0), _Spare()
+        self._twister, self._spare = self._new_twister(), _Spare()
         self.bits = capsule_pointer(self._twister.capsule, b"BitGenerator")
         self.spare = ctypes.addressof(self._spare)
+
+    def _new_twister(self) -> Any:
+        try:
+            return self._idle.pop()
+        except IndexError:
+            return np.random.MT19937(0)
+
+    def __del__(self) -> None:
+        self._idle.append(self._twister)
 
     def __enter__(self) -> None:
         self._version, words, spare = self.generator.getstate()
@@ -126,7 +131,8 @@ class Opening:
             for _, lock in sorted({id(session.lock): session.lock for session in sessions.values()}.items()):
                 stack.enter_context(lock)
             for session in sessions.values():
-                stack.enter_context(session)
+                if isinstance(session, StandardSession):
+                    stack.enter_context(session)
             used = [sessions[id(generator)] for generator in generators]
             yield [address for session in used for address in (id(session), session.bits, session.spare)]
 

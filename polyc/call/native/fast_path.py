@@ -27,6 +27,7 @@ from polyc.call.native.c_api import ALIGNED, C_ORDER, F_ORDER, WRITABLE, ArrayFi
 from polyc.call.operands import ARRAY_TYPES, overlap
 from polyc.call.preconditions import Precondition
 from polyc.call.signature import Binder
+from polyc.frontend.generators import GENERATOR_TYPES
 from polyc.frontend.interface import (
     LENGTH,
     MISSING,
@@ -164,7 +165,9 @@ class _Writer:
             code.require_equal(this, code.reference(value))
             return
         code.require_equal(code.load(this, _measured(c_api.type_offset())), code.reference(type(value)))
-        if isinstance(argument, ArrayArgument):
+        if type(value) in GENERATOR_TYPES:
+            self._handle(this, path)
+        elif isinstance(argument, ArrayArgument):
             self._array(argument, this, value, path)
         elif isinstance(argument, ScalarArgument):
             self._scalar(argument, this, value, path)
@@ -187,6 +190,22 @@ class _Writer:
         if argument.layout == "strided" and array.strides:  # contiguous rows have a faster kernel, or will get one
             code.require(build.ne(array.strides[-1], array.itemsize))
         self._arrays[path], self._examples[path] = array, example
+
+    def _handle(self, this: Expr, path: Path) -> None:
+        """The array that holds an object's address."""
+        self._arrays[path] = PassedArray(
+            self._contract.name(path),
+            path,
+            self._contract.buffers.get(path),
+            is_written=False,
+            itemsize=8,
+            identity=this,
+            address=self._code.memory([this]),
+            shape=(build.ONE,),
+            strides=(build.const(8),),
+            is_empty=build.FALSE,
+            **dict.fromkeys(("in_c_order", "in_f_order", "is_aligned", "is_writable"), build.TRUE),
+        )
 
     def _fields(self, argument: ArrayArgument, this: Expr, path: Path) -> PassedArray:
         """One comparison pins the flags that matter, so that the preconditions on them cost nothing more.

@@ -118,6 +118,11 @@ def test_loops_around_draws_are_optimized_and_call_no_python():
     f, x = polyc.jit(noisy), np.ones((300, 400))
     for seed in range(2):
         f.check(np.random.default_rng(seed), x, x.copy())
+    for seed in range(3):  # The later calls take the fast path.
+        found, expected = x.copy(), x.copy()
+        f(np.random.default_rng(seed), x, found)
+        noisy(np.random.default_rng(seed), x, expected)
+        assert np.allclose(found, expected, rtol=1e-14)
     kernel = f.kernel(np.random.default_rng(), x, x.copy())
     assert kernel is f.kernel(np.random.default_rng(), x, x.copy())
     assert "vector of" in str(kernel.schedule) and "random_normal(" in str(kernel.schedule)
