@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 
 import polyc
+from polyc.ir import For, Select
+from polyc.ir.traversal import find
 from polyc.poly.auto.rules import intervals, pivots
 from tests.agreement import define
 from tests.poly.harness import NARROW, WIDE, Case, assert_runs_right, loops_of
@@ -130,3 +132,41 @@ def test_a_snapshot_is_refused_where_one_copy_cannot_serve(body, along, message)
     case = Case(f"def f(A, w):\n    for k in range(7):\n        for i in range(7):\n            {body}", (7,), (7,))
     with pytest.raises(polyc.ScheduleError, match=message):
         case.start.snapshot("S0", "A", along=along)
+
+
+def test_an_alignment_with_a_running_best_runs_its_diagonals_in_lanes():
+    source = """
+    def f(a, b, H):
+        best = 0
+        for i in range(1, len(a) + 1):
+            for j in range(1, len(b) + 1):
+                score = max(0, H[i - 1, j - 1] + (2 if a[i - 1] == b[j - 1] else -1))
+                score = max(score, H[i - 1, j] - 1)
+                score = max(score, H[i, j - 1] - 1)
+                H[i, j] = score
+                best = max(best, score)
+        return best
+    """
+
+    def arguments(m, n):
+        letters = np.random.default_rng(0).integers(0, 4, m + n, np.int8)
+        return [letters[:m].copy(), letters[m:].copy(), np.zeros((m + 1, n + 1), np.int64)]
+
+    function = define(source)
+    schedule = polyc.program(function, *arguments(200, 300), symbolic=True).autoschedule(machine=NARROW)
+    assert [loop.label for loop in find(schedule.lower(NARROW).body, For) if loop.lanes > 1] == ["i"]
+    assert_runs_right(schedule, function, lambda: arguments(19, 27))
+
+
+@pytest.mark.parametrize(("row", "is_lazy"), [("i - 1", False), ("i - 2", True), ("i + 1", True)])
+def test_c_reads_ahead_of_a_choice_only_between_the_start_of_a_table_and_the_element_stored(tmp_path, row, is_lazy):
+    (path := tmp_path / "table.c").write_text(f"""
+    void f(int n, const char *a, int L[99][99]) {{
+    #pragma scop
+        for (int i = 1; i < n && i < 90; i++)
+            for (int j = 1; j < 90; j++)
+                L[i][j] = a[j] ? L[{row}][j - 1] + 1 : L[i][j - 1];
+    #pragma endscop
+    }}""")
+    (program,) = polyc.from_c(path)
+    assert bool(find(program.schedule().lower(NARROW).body, Select)) == is_lazy

@@ -11,7 +11,7 @@ For example:
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from functools import cache
 
@@ -58,7 +58,8 @@ def _running_extreme(condition: Expr, running: Load, value: Expr) -> Expr | None
 def speculated(store: Store, readable: Collection[Buffer], known: Callable[[], isl.Set]) -> Store:
     """Evaluate both arms of each choice on data, where that is cheap and stays inside the `readable` arrays.
 
-    Their loads then need no masks, and can be kept in registers or transposed like any others.
+    Their loads then need no masks, and can be kept in registers or transposed like any others. An array in one block
+    is also readable up to the element that is stored, even if nothing says where it ends.
     """
 
     def is_scalar(load: Load) -> bool:
@@ -69,11 +70,15 @@ def speculated(store: Store, readable: Collection[Buffer], known: Callable[[], i
             return not isinstance(node, Guard | Select) and not (isinstance(node, Op) and slots(node.name) > 1)
         if is_scalar(node):
             return node.buffer != store.buffer
-        if node.buffer not in readable or not all(map(is_pure, node.indices)):
+        if not all(map(is_pure, node.indices)):
             return False
-        limits = (
+        limits = [
             build.le(0, index) & build.lt(index, extent) for index, extent in zip(node.indices, node.buffer.shape)
-        )
+        ]
+        if node.buffer not in readable:
+            if node.buffer != store.buffer or node.buffer.strides is not None or not node.indices:
+                return False
+            limits[0] = build.le(0, node.indices[0]) & _is_no_later(node.indices, store.indices)
         inside = sets.to_set(build.all_of(limits))
         return inside is not None and known().is_subset(inside)
 
@@ -90,3 +95,10 @@ def speculated(store: Store, readable: Collection[Buffer], known: Callable[[], i
 
     has_choices = any(isinstance(node, Select) for node in walk(store.value))
     return replace(store, value=eagerly(store.value)) if has_choices else store
+
+
+def _is_no_later(first: Sequence[Expr], second: Sequence[Expr]) -> Expr:
+    """In lexicographic order."""
+    if not first:
+        return build.TRUE
+    return build.lt(first[0], second[0]) | build.eq(first[0], second[0]) & _is_no_later(first[1:], second[1:])

@@ -152,7 +152,8 @@ def _serial(search: Search, plan: Plan, scope: SearchScope, free: bool, inner_th
         taps = prod(shape.trip(depth) for depth in range(scope.depth + 1, last + 1))
         most = min(most, lanes * _MOST_UNROLLED_TAPS / taps) if 0 < taps <= SHORT_LOOP else most
         yield from _across(search, plan, scope, min(shape.trip(scope.depth), most) / lanes)
-    if not free and vector is None and is_next_to_last and shape.trip(last) > SHORT_LOOP:
+    has_scalar_loop = any(_is_innermost(n) and not n.loop.vector for n in nests_in(_outer(plain, scope).children))
+    if not free and (vector is None or has_scalar_loop) and is_next_to_last and shape.trip(last) > SHORT_LOOP:
         yield from _diagonals(plan, scope, lanes)
     is_transposing = any(s.steps[last] * s.buffer.dtype.size >= LINE and s.steps[scope.depth] == 1 for s in accesses)
     if free and is_transposing and is_next_to_last and not scope.tiled and len(nest.children) == 1:
