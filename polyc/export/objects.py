@@ -20,7 +20,7 @@ pipeline = deferred("polyc.driver.pipeline")  # an object from the cache needs n
 
 _RUNTIME_SYMBOLS = (
     *("polyc_run", "polyc_parallel", "polyc_scratch", "polyc_attend"),
-    *("polyc_threads", "polyc_set_threads", "polyc_cpu_has", "polyc_trace", "polyc_give_up"),
+    *("polyc_threads", "polyc_set_threads", "polyc_quota", "polyc_cpu_has", "polyc_trace", "polyc_give_up"),
 )
 
 

@@ -2,6 +2,7 @@
 
 @chosen_threads = internal global i32 0
 @cpu_features = internal global i64 0    ; the top bit says that they have been read
+@quota = internal global i64 0           ; 0 until it has been read
 @threads_variable = private constant [18 x i8] c"POLYC_NUM_THREADS\00"
 @groups_folder = private constant [15 x i8] c"/sys/fs/cgroup\00"
 @membership_file = private constant [18 x i8] c"/proc/self/cgroup\00"
@@ -9,6 +10,7 @@
 @tracing = internal global i32 0         ; 0 until it is known, then 1 for no and 2 for yes
 @trace_variable = private constant [12 x i8] c"POLYC_TRACE\00"
 @trace_format = private constant [22 x i8] c"polyc: %s: ran the %s\00"
+@llvm.global_ctors = appending global [1 x { i32, ptr, ptr }] [{ i32, ptr, ptr } { i32 65535, ptr @load, ptr null }]
 @llvm.global_dtors = appending global [1 x { i32, ptr, ptr }] [{ i32, ptr, ptr } { i32 65535, ptr @unload, ptr null }]
 
 declare void @polyc_shutdown()
@@ -17,7 +19,19 @@ declare i32 @atoi(ptr)
 declare i32 @sched_getaffinity(i32, i64, ptr)
 declare void @warnx(ptr, ...)
 declare void @abort()
+declare ptr @__errno_location()
 declare i1024 @llvm.ctpop.i1024(i1024)
+
+; The slow questions are asked when the code is loaded, so that a first call is as quick as the rest. A call from an
+; earlier constructor asks them itself. C promises that errno is 0 when a program starts.
+define internal void @load() nounwind {
+  %errno.at = call ptr @__errno_location()
+  %errno = load i32, ptr %errno.at
+  call i32 @polyc_cpu_has(i64 0)
+  ; THREADED call i64 @polyc_quota()
+  store i32 %errno, ptr %errno.at
+  ret void
+}
 
 define internal void @unload() nounwind {
   call void @polyc_shutdown()
@@ -61,11 +75,23 @@ count:
   %bits = load i1024, ptr %mask
   %population = call i1024 @llvm.ctpop.i1024(i1024 %bits)
   %allowed = trunc i1024 %population to i64
-  %quota = call i64 @cpu_quota(ptr @groups_folder, ptr @membership_file)
+  %quota = call i64 @polyc_quota()
   %is_tighter = icmp ult i64 %quota, %allowed
   %usable = select i1 %is_tighter, i64 %quota, i64 %allowed
   %threads = trunc i64 %usable to i32
   ret i32 %threads
+}
+
+define i64 @polyc_quota() nounwind {
+  %cached = load atomic i64, ptr @quota monotonic, align 8
+  %is_read = icmp ne i64 %cached, 0
+  br i1 %is_read, label %known, label %read
+known:
+  ret i64 %cached
+read:
+  %found = call i64 @cpu_quota(ptr @groups_folder, ptr @membership_file)
+  store atomic i64 %found, ptr @quota monotonic, align 8
+  ret i64 %found
 }
 
 define i32 @polyc_cpu_has(i64 %wanted) nounwind {

@@ -35,7 +35,8 @@ def support_texts(machine: Machine, threaded: bool) -> list[str]:
     """The runtime and the host's services. They run before the CPU is tested, and after it has failed the test."""
     family = architecture(machine.triple)
     features = _read(f"{family}.ll").replace("; FEATURES", _gather(_FEATURES[family]))
-    host = "\n".join([_read("host.ll"), _read("quota.ll"), features])
+    services = _read("host.ll").replace("; THREADED ", "" if threaded else "; ")
+    host = "\n".join([services, _read("quota.ll"), features])
     return [for_any_cpu(text, machine) for text in (runtime_text(machine, threaded), host)]
 
 
