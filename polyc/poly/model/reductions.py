@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial, reduce
 
 from polyc.ir import Expr, FloatMode, Load, Op, Select, Stmt, Store, build
 from polyc.ir.heap import HeapBuffer
 from polyc.ir.node import Node
 from polyc.ir.operations import REDUCTIONS, identity
-from polyc.ir.traversal import is_pure, rewrite, substitute, walk
+from polyc.ir.traversal import free_vars, is_pure, rewrite, substitute, walk
 
 #: Python's `min(x, e)` skips a NaN `e`, and is associative. `min(e, x)` takes it on, and drops it again later.
 _RUNNING_VALUE_FIRST = ("keep_min", "keep_max", "sub")
@@ -45,6 +46,7 @@ def with_fusable_terms(statement: Stmt) -> Stmt:
     """Let each product that goes straight into the running value of a sum be fused with its addition.
 
     In `s = (s + a * b) - c * d` both are. In `s += a * b - c * d` neither is, so that equal products cancel.
+    Matrix products that are added, as in `C[i, j] += A[i, k] * B[k, j] + D[i, k] * E[k, j]`, join the sum one by one.
     """
     if not (isinstance(statement, Store) and statement.buffer.dtype.is_float and reduction_of(statement) == "add"):
         return statement
@@ -53,11 +55,29 @@ def with_fusable_terms(statement: Stmt) -> Stmt:
     def fused(expr: Expr) -> Expr:
         if not isinstance(expr, Op):
             return expr
+        if expr.name == "add" and running in expr.args:
+            terms = _terms(expr.args[expr.args[0] == running])
+            if len(terms) > 1 and all(_is_matrix_product(term, running) for term in terms):
+                return reduce(partial(build.op, "add"), map(fused, terms), running)
         if _contains(expr, running):
             return replace(expr, args=tuple(map(fused, expr.args)))
         return replace(expr, name="fusable_mul") if expr.name == "mul" else expr
 
     return replace(statement, value=fused(statement.value))
+
+
+def _terms(expr: Expr) -> list[Expr]:
+    return (
+        [term for arg in expr.args for term in _terms(arg)] if isinstance(expr, Op) and expr.name == "add" else [expr]
+    )
+
+
+def _is_matrix_product(term: Expr, result: Load) -> bool:
+    """Do its two factors vary with different subscripts of the result?"""
+    if not (isinstance(term, Op) and term.name == "mul"):
+        return False
+    first, second = (set(free_vars(factor)).intersection(free_vars(result.indices)) for factor in term.args)
+    return bool(first - second and second - first)
 
 
 def accumulation_of(store: Store) -> str | None:
