@@ -1,5 +1,7 @@
 """Recurrences along rows: workspaces that stay in cache, and tables that all rows share."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 
@@ -7,6 +9,7 @@ import polyc
 from benchmarks.kernels import KERNELS
 from polyc.ir import For, If, Op
 from polyc.ir.traversal import find
+from polyc.poly.auto.rules import recurrences
 from polyc.vector import vectorize
 from tests.poly.harness import NARROW, WIDE, Case, assert_runs_right, loops_of, random_arrays
 
@@ -74,3 +77,29 @@ def test_a_wide_scalar_does_not_narrow_the_vectors():
 
     schedule = polyc.program(scale, 0.5, np.ones(99, np.float32), symbolic=True).schedule().vectorize("i")
     assert [loop.lanes for loop in find(schedule.lower(NARROW).body, For)] == [8]
+
+
+@pytest.mark.parametrize(("name", "machine"), [("gramschmidt", NARROW), ("householder", WIDE)], ids=["narrow", "wide"])
+def test_projections_work_on_packed_strips_of_columns(name, machine, monkeypatch):
+    monkeypatch.setattr(recurrences, "_BLOCKS", (8,))
+    workload = KERNELS[name]
+    program = polyc.program(workload.function, *workload.arguments((3000, 300)), symbolic=True)
+    schedule = program.autoschedule(machine=machine, budget=None)
+    assert any(step.kind == "pack" and step.array == "A" and not step.along for step in schedule.steps)
+    for size in ((3, 1), (21, 19)):
+        arguments = partial(workload.arguments, size)
+        assert_runs_right(schedule, workload.function, arguments, exact=False, machine=machine)
+
+
+@pytest.mark.parametrize(
+    ("terms", "fused"),
+    [
+        ("A[i, k] * B[j, k] + B[i, k] * A[j, k]", 2),
+        ("A[i, k] * B[j, k] - B[i, k] * A[j, k]", 0),
+        ("A[i, k] * B[i, k] + A[j, k] * B[j, k]", 0),
+    ],
+)
+def test_matrix_products_that_are_added_are_fused_one_by_one(terms, fused):
+    loops = "".join(f"{'    ' * depth}for {name} in range(5):\n" for depth, name in enumerate("ijk", 1))
+    case = Case(f"def f(C, A, B):\n{loops}{' ' * 16}C[i, j] += {terms}", *[(5, 5)] * 3, strict=False)
+    assert sum(op.name == "fusable_mul" for op in find(case.check(case.start).lower(NARROW).body, Op)) == fused

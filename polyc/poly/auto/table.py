@@ -37,6 +37,7 @@ RECIPES = (
     Recipe(recurrences.blocked, settles=products.is_large),
     Recipe(pivots.candidates, settles=products.is_large),
     Recipe(intervals.candidates, settles=products.is_large),
+    Recipe(recurrences.in_cached_strips, settles=products.is_large),
     Recipe(loops.candidates, is_general=True),
     Recipe(recurrences.other_outer_loops, unless=loops.uses_the_machine),
     Recipe(rebasing.candidates),

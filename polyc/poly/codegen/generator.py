@@ -163,7 +163,7 @@ class _Generator:
             self.panels.remove(panel)
             body = (Allocate(panel.load.buffer, panel.fill + body),)
         for buffer in dict.fromkeys(dense):
-            body = pack_cells(insertion, buffer, nest.leaves, body)
+            body = pack_cells(insertion, buffer, nest.leaves, body, [panel.operand for panel in self.panels])
         return body
 
     def _blocks(self, leaf: Leaf) -> dict[int, int]:

@@ -98,9 +98,21 @@ def _padding(
     return fills
 
 
-def pack_cells(insertion: InsertionPoint, buffer: Buffer, leaves: Sequence[Leaf], body: Body) -> Body:
-    """Run `body` on a dense copy of the cells that it may touch, and copy back those that it may write."""
-    accesses = insertion.accesses(leaves, buffer)
+def pack_cells(
+    insertion: InsertionPoint, buffer: Buffer, leaves: Sequence[Leaf], body: Body, packed: Sequence[Operand]
+) -> Body:
+    """Run `body` on a dense copy of the cells that it may touch, and copy back those that it may write.
+
+    The operands that outer loops have `packed` are read from their own copies.
+    """
+    served = {(operand.leaf.statement, operand.value) for operand in packed}
+    accesses = [
+        (placement, access)
+        for placement, access in insertion.accesses(leaves, buffer)
+        if access.writes or (placement.statement.name, Load(access.buffer, access.indices)) not in served
+    ]
+    if not accesses:
+        return body
     subscripts = subscript_vars(len(buffer.shape))
     # The temporaries of a parent plan count as arguments here, but their private axes have no size yet.
     axes = zip(subscripts, buffer.shape) if buffer not in insertion.scop.temporaries else ()

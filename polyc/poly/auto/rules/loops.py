@@ -14,7 +14,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import reduce
-from math import inf, prod
+from math import ceil, inf, prod
 
 from polyc.ir import Const, Op, Var, build
 from polyc.ir.algebra import linear
@@ -151,8 +151,8 @@ def _serial(search: Search, plan: Plan, scope: SearchScope, free: bool, inner_th
         most = rows_in_flight(lanes) if walks_rows else inf
         taps = prod(shape.trip(depth) for depth in range(scope.depth + 1, last + 1))
         most = min(most, lanes * _MOST_UNROLLED_TAPS / taps) if 0 < taps <= SHORT_LOOP else most
-        yield from _across(search, plan, scope, min(shape.trip(scope.depth), most) / lanes)
-    has_scalar_loop = any(_is_innermost(n) and not n.loop.vector for n in nests_in(_outer(plain, scope).children))
+        yield from _across(search, plan, scope, min(ceil(shape.trip(scope.depth)), most) / lanes)
+    has_scalar_loop = any(n.is_innermost and not n.loop.vector for n in nests_in(_outer(plain, scope).children))
     if not free and (vector is None or has_scalar_loop) and is_next_to_last and shape.trip(last) > SHORT_LOOP:
         yield from _diagonals(plan, scope, lanes)
     is_transposing = any(s.steps[last] * s.buffer.dtype.size >= LINE and s.steps[scope.depth] == 1 for s in accesses)

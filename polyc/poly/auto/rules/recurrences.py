@@ -15,7 +15,7 @@ With blocks of b, the fringe has about b / n of the work.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from itertools import product as combinations
 
 from polyc.ir import Expr, build
@@ -27,12 +27,13 @@ from polyc.poly.auto.rules import loops
 from polyc.poly.auto.rules.fusion import is_free
 from polyc.poly.auto.rules.products import Product, product_of
 from polyc.poly.auto.rules.rows import Row, find_row, hoisted
-from polyc.poly.auto.search import Candidate, Search, SearchScope, divides, heaviest, reference
+from polyc.poly.auto.search import Candidate, Search, SearchScope, divides, even_size, heaviest, reference
 from polyc.poly.cost.geometry import geometry
 from polyc.poly.model.scop import Scop, Statement
 from polyc.poly.plan import Plan
-from polyc.poly.steps import Detach, Parallel, Split, Tile
+from polyc.poly.steps import Detach, Pack, Parallel, Split, Tile
 from polyc.poly.steps.arguments import write_index
+from polyc.poly.tree import Leaf
 
 #: The first size makes the bulk's sums long enough for a register tile; the second leaves little fringe.
 _BLOCKS = (128, 16)
@@ -42,6 +43,12 @@ _STRIP = 96
 
 #: A fringe with less than this share of the program's work is not blocked again.
 _WORTH_BLOCKING = 0.015
+
+#: Fewer rounds than this do not repay a copy of the matrix.
+_FEWEST_ROUNDS = 8
+
+#: A tile of so many strips has them all, and so is a place for what is done once before them.
+_ALL_STRIPS = 1 << 20
 
 
 def blocked(search: Search, plan: Plan, scope: SearchScope) -> Iterator[Candidate]:
@@ -67,7 +74,11 @@ def blocked(search: Search, plan: Plan, scope: SearchScope) -> Iterator[Candidat
     sizes = [size for size in _BLOCKS if product.extents[depth] > (4 if scope.tiled else 2.5) * size]
     if not sizes:
         return
-    if sizes == [_BLOCKS[-1]] and search.could_use_threads(plan, scope) and (strips := _strips(plan, scope, product)):
+    if (
+        sizes == [_BLOCKS[-1]]
+        and search.could_use_threads(plan, scope)
+        and (strips := _strips_on_threads(plan, scope, product))
+    ):
         for label, each in blocked(search, strips, scope.inside(threads=False)):
             yield f"strips on threads, {label}", each
             return
@@ -85,20 +96,67 @@ def blocked(search: Search, plan: Plan, scope: SearchScope) -> Iterator[Candidat
                 return
 
 
-def _strips(plan: Plan, scope: SearchScope, product: Product) -> Plan | None:
+def in_cached_strips(search: Search, plan: Plan, scope: SearchScope) -> Iterator[Candidate]:
+    """Rounds that sweep a matrix several times, each column on its own, as projections and reflections do.
+
+    A copy of a few columns stays in cache through all the rounds:
+
+        for k in range(p):                            for J in strips(n):  # parallel
+            for j in range(n):                   ->       B = A[:, J].copy()
+                r = Q[:, k] @ A[:, j]                     for k in range(p):
+                A[:, j] -= r * Q[:, k]                        B -= np.outer(Q[:, k], Q[:, k] @ B)
+                                                          A[:, J] = B
+    """
+    if scope.tiled or is_free(plan.scop, plan.tree.nests[scope.depth]):
+        return
+    products = ((leaf, product_of(plan, leaf, scope)) for leaf in plan.tree.leaves)
+    updates = [(leaf, product) for leaf, product in products if product and product.reductions == (scope.depth,)]
+    if len(updates) != 1 or len(plan.tree.leaves) < 2 or updates[0][1].extents[scope.depth] < _FEWEST_ROUNDS:
+        return
+    ((leaf, product),), machine = updates, search.machine
+    matrix = next(access.buffer for access in product.statement.accesses if access.writes)
+    size = matrix.dtype.size * product.size((*product.batch, *product.rows, product.column))
+    if size < machine.private_cache.size:
+        return
+    threads = search.could_use_threads(plan, scope)
+    for depth, unit in ((product.column, 4 * machine.lanes(matrix.dtype.size)), (product.rows[-1], 4)):
+        extent = product.extents[depth]
+        width = even_size(extent, extent * machine.private_cache.size / 2 / size, unit, machine.cores if threads else 1)
+        if strips := _strips(plan, scope, leaf, depth, width):
+            loop = reference(strips.tree.leaf(leaf.statement), scope.depth)
+            strips = threads and strips.attempt(Parallel(loop)) or strips
+            strips = search.inner(strips, scope.inside(threads=False, tiled=True))
+            yield "strips in cache", _packed(strips, scope, leaf, product) if depth == product.column else strips
+            return
+
+
+def _packed(strips: Plan, scope: SearchScope, leaf: Leaf, product: Product) -> Plan:
+    """Make each strip of columns contiguous; and the column that each round applies, once for all strips."""
+    loop = reference(strips.tree.leaf(leaf.statement), scope.depth)
+    matrix = next(access.buffer for access in product.statement.accesses if access.writes)
+    whole = strips.attempt(Tile(((loop, _ALL_STRIPS),)))
+    if whole is None:
+        return strips
+    once, rounds = reference(whole.tree.leaf(leaf.statement), scope.depth), reference(leaf, scope.depth)
+    packs = (Pack(a.buffer.name, once, rounds if a.buffer == matrix else None) for a in product.row_reads)
+    return whole.attempt(*packs, Pack(matrix.name, loop)) or strips
+
+
+def _strips_on_threads(plan: Plan, scope: SearchScope, product: Product) -> Plan | None:
     """A fringe's long side may be independent. Strips of it then go through all the finer blocks while in cache."""
     leaf = heaviest(plan)
     depth = max((product.rows[-1], product.column), key=product.extents.__getitem__)
+    tiled = _strips(plan, scope, leaf, depth, _STRIP) if product.extents[depth] >= 2 * _STRIP else None
+    return tiled and tiled.attempt(Parallel(reference(tiled.tree.leaf(leaf.statement), scope.depth)))
+
+
+def _strips(plan: Plan, scope: SearchScope, leaf: Leaf, depth: int, width: int) -> Plan | None:
+    """The plan with strips of an inner loop outermost, if they are independent."""
     row = find_row(plan, scope.depth, leaf, leaf.levels[depth].value)
     outer = row and hoisted(plan, scope.depth, leaf, leaf.levels[depth].name, row)
-    if (
-        not outer
-        or product.extents[depth] < 2 * _STRIP
-        or not is_free(outer.scop, outer.tree.nest(leaf.statement, scope.depth))
-    ):
+    if not outer or not is_free(outer.scop, outer.tree.nest(leaf.statement, scope.depth)):
         return None
-    tiled = outer.attempt(Tile(((reference(outer.tree.leaf(leaf.statement), scope.depth), _STRIP),)))
-    return tiled and tiled.attempt(Parallel(reference(tiled.tree.leaf(leaf.statement), scope.depth)))
+    return outer.attempt(Tile(((reference(outer.tree.leaf(leaf.statement), scope.depth), width),)))
 
 
 def other_outer_loops(search: Search, plan: Plan, scope: SearchScope) -> Iterator[Candidate]:
@@ -128,9 +186,20 @@ def other_outer_loops(search: Search, plan: Plan, scope: SearchScope) -> Iterato
                 yield "terms gathered apart", search.inner(detached, scope)
 
 
-def _later_subscripts(scop: Scop, statement: Statement, value: Expr) -> list[Expr]:
+def _summed_axes(statement: Statement, value: Expr) -> Iterator[tuple[str, int]]:
+    """The axes of arrays along which a statement sums within one round. No element on them can wait for its update."""
+    results = free_vars((value, *(index for a in statement.accesses if a.writes for index in a.indices)))
+    counters = set(statement.iterators).difference(results)
+    for access in statement.accesses:
+        yield from ((access.memory, axis) for axis, index in enumerate(access.indices) if index in counters)
+
+
+def _later_subscripts(
+    scop: Scop, statement: Statement, value: Expr, ignored: Collection[tuple[str, int]] = ()
+) -> list[Expr]:
     """The subscripts of the element written that never come before the reduction counter, signed to run with it."""
-    subscripts = (index for access in statement.accesses if access.writes and access.exact for index in access.indices)
+    writes = (access for access in statement.accesses if access.writes and access.exact)
+    subscripts = (index for a in writes for axis, index in enumerate(a.indices) if (a.memory, axis) not in ignored)
     sign = -1 if min(linear(value).terms.values(), default=1) < 0 else 1
     signed = dict.fromkeys(sign * index for index in subscripts if set(free_vars(index)) & set(statement.iterators))
     domain = statement.domain & scop.context
@@ -138,13 +207,13 @@ def _later_subscripts(scop: Scop, statement: Statement, value: Expr) -> list[Exp
 
 
 def _split_by_block(plan: Plan, row: Row, size: int) -> Plan | None:
+    summed = {axis for name, value in row.items() for axis in _summed_axes(plan.scop.statements[name], value)}
     for name, value in row.items():
         statement = plan.scop.statements[name]
         end = size * (value // size) + size
         domain = statement.domain & plan.scop.context
-        tests = [
-            (build.lt(index, end), build.le(end, index)) for index in _later_subscripts(plan.scop, statement, value)
-        ]
+        later = _later_subscripts(plan.scop, statement, value, summed)
+        tests = [(build.lt(index, end), build.le(end, index)) for index in later]
         tests = [pair for pair in tests if divides(plan.scop, statement, pair[0])]
         cases = [build.all_of(case) for case in combinations(*tests) if not (domain & sets.where(*case)).is_empty()]
         if len(cases) > 1:
