@@ -11,7 +11,7 @@ from typing import Any
 
 from polyc.frontend.python.control.frames import Jumps
 from polyc.frontend.python.control.merging import merge
-from polyc.frontend.python.expressions import Evaluator
+from polyc.frontend.python.expressions import Expressions
 from polyc.frontend.python.external import raising
 from polyc.frontend.python.external.catching import Catcher
 from polyc.frontend.python.external.python_calls import deferred_call
@@ -22,7 +22,7 @@ from polyc.graph.shapes import as_tuple
 from polyc.ir import INDEX, Expr, Status, build
 
 
-class Exceptions(Evaluator):
+class Exceptions(Expressions):
     @abstractmethod
     def run(self, body: Sequence[ast.stmt]) -> None: ...
 

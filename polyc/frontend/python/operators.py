@@ -30,13 +30,13 @@ from polyc.frontend.python.scalars.integers import (
     rounded,
 )
 from polyc.frontend.python.scalars.mixtures import check_operator, refuting_on_failure
+from polyc.frontend.python.state.structure import Structure
 from polyc.frontend.python.state.values import (
     NUMERIC,
     Complex,
     Container,
     List,
     Number,
-    Structure,
     container_of,
     describe,
     dtype_of,

@@ -30,6 +30,7 @@ from polyc.frontend.python.heap.packing import form_of, is_strided, pack
 from polyc.frontend.python.operators import python_constant
 from polyc.frontend.python.state.draft import Branch, Deliver, Items, Write, all_items
 from polyc.frontend.python.state.heap import settled
+from polyc.frontend.python.state.structure import Structure
 from polyc.frontend.python.state.values import (
     Array,
     Borrowed,
@@ -41,7 +42,6 @@ from polyc.frontend.python.state.values import (
     Method,
     Named,
     Series,
-    Structure,
     axis_vars,
     container_of,
     describe,

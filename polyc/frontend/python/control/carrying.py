@@ -33,6 +33,7 @@ from polyc.frontend.python.scalars.mixtures import (
 from polyc.frontend.python.state.draft import Declare, Items, Write, all_items
 from polyc.frontend.python.state.hazards import memory_of
 from polyc.frontend.python.state.refusals import UNKNOWN
+from polyc.frontend.python.state.structure import Structure
 from polyc.frontend.python.state.values import (
     Array,
     Complex,
@@ -41,7 +42,6 @@ from polyc.frontend.python.state.values import (
     Number,
     Origin,
     Path,
-    Structure,
     Tagged,
     Unusable,
     is_array,

@@ -10,7 +10,8 @@ from typing import Any
 from polyc.frontend.python.control.frames import Frame
 from polyc.frontend.python.control.loops import Runner
 from polyc.frontend.python.source.splicing import Source, spliced
-from polyc.frontend.python.state.values import Structure, refuse
+from polyc.frontend.python.state.structure import Structure
+from polyc.frontend.python.state.values import refuse
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -15,6 +15,7 @@ from polyc.frontend.python.scalars.conversions import cast, common_type
 from polyc.frontend.python.scalars.mixtures import as_real_part, is_refuted, joined, origin_here, with_cases
 from polyc.frontend.python.scalars.ranges import range_of
 from polyc.frontend.python.state.draft import is_empty
+from polyc.frontend.python.state.structure import Structure
 from polyc.frontend.python.state.values import (
     Array,
     Complex,
@@ -25,7 +26,6 @@ from polyc.frontend.python.state.values import (
     Number,
     Path,
     Series,
-    Structure,
     Tagged,
     Unusable,
     describe,

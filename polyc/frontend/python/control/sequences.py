@@ -16,6 +16,7 @@ from polyc.frontend.python.heap import rows
 from polyc.frontend.python.scalars.conversions import cast, common_type, held
 from polyc.frontend.python.scalars.mixtures import joined
 from polyc.frontend.python.scalars.ranges import countable, full_length
+from polyc.frontend.python.state.structure import Structure
 from polyc.frontend.python.state.values import (
     Array,
     Complex,
@@ -24,7 +25,6 @@ from polyc.frontend.python.state.values import (
     Method,
     Number,
     Series,
-    Structure,
     Tagged,
     describe,
     integer,

@@ -12,7 +12,8 @@ import numpy as np
 from polyc.frontend.python.arrays.indexing import get_item, set_item
 from polyc.frontend.python.control.sequences import sequence_item
 from polyc.frontend.python.library.registry import inlines
-from polyc.frontend.python.state.values import Number, Series, Structure, describe, integer, parts, refuse
+from polyc.frontend.python.state.structure import Structure
+from polyc.frontend.python.state.values import Number, Series, describe, integer, parts, refuse
 from polyc.frontend.python.state.workspace import Workspace
 from polyc.graph import shapes
 from polyc.ir import Expr, build

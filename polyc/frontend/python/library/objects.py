@@ -26,6 +26,7 @@ from polyc.frontend.python.library.namespace import handler_of
 from polyc.frontend.python.library.registry import HANDLERS, checked, handles, tensor
 from polyc.frontend.python.library.user_ufuncs import call_user_ufunc
 from polyc.frontend.python.operators import operate
+from polyc.frontend.python.state.structure import Structure
 from polyc.frontend.python.state.values import (
     NUMERIC,
     Borrowed,
@@ -38,7 +39,6 @@ from polyc.frontend.python.state.values import (
     Named,
     Number,
     Series,
-    Structure,
     container_of,
     describe,
     dtype_of,

@@ -42,6 +42,7 @@ from polyc.frontend.python.scalars.mixtures import (
     with_cases,
 )
 from polyc.frontend.python.scalars.ranges import countable, exact_size, full_length, range_of
+from polyc.frontend.python.state.structure import Structure
 from polyc.frontend.python.state.values import (
     NUMERIC,
     Borrowed,
@@ -52,7 +53,6 @@ from polyc.frontend.python.state.values import (
     Method,
     Number,
     Series,
-    Structure,
     describe,
     each_part,
     integer,

@@ -14,7 +14,8 @@ from functools import partial
 from operator import getitem
 from typing import Any
 
-from polyc.frontend.python.state.values import Number, Structure, integer, refuse
+from polyc.frontend.python.state.structure import Structure
+from polyc.frontend.python.state.values import Number, integer, refuse
 from polyc.frontend.python.state.workspace import Workspace
 from polyc.ir import Expr, build
 

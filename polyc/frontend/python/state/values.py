@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple, NoReturn, Self
 
 import numpy as np
 
@@ -288,60 +288,19 @@ def unnamed(value: Any) -> Any:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Structure:
-    """An object of the class `type` that is made of `items`, and says itself what each operation does with them.
-
-    It has a `path` if it is one of the arguments. Methods take the workspace, and by default refuse.
-    """
+class Composite:
+    """An object of the class `type` that is made of `items`. It has a `path` if it is one of the arguments."""
 
     type: Any
     items: tuple[Any, ...] = ()
     path: Path | None = field(default=None, compare=False)
 
-    def with_items(self, items: Iterable[Any]) -> Structure:
+    def with_items(self, items: Iterable[Any]) -> Self:
         items = tuple(items)
         return self if items == self.items else replace(self, items=items, path=None)
 
-    def is_like(self, other: Structure) -> bool:
+    def is_like(self, other: Composite) -> bool:
         return replace(self, items=()) == replace(other, items=())
-
-    def attribute(self, ws: Any, name: str) -> Any:
-        refuse(f".{name} is not supported on {describe(self)}")
-
-    def set_attribute(self, ws: Any, name: str, value: Any) -> None:
-        refuse("assigning to an attribute is not supported")
-
-    def item(self, ws: Any, key: Any) -> Any:
-        refuse(f"cannot subscript {describe(self)}")
-
-    def set_item(self, ws: Any, key: Any, value: Any) -> None:
-        refuse(f"assigning to an item of {describe(self)} is not supported")
-
-    def length(self, ws: Any) -> Any:
-        refuse(f"{describe(self)} has no length")
-
-    def iterated(self, ws: Any) -> Any:
-        """A `Series` or a tuple."""
-        refuse(f"cannot iterate over {describe(self)}")
-
-    def looped(self, ws: Any) -> Any:
-        """What a `for` statement runs through in its place."""
-        return self.iterated(ws)
-
-    def stored(self) -> Any:
-        """What an array takes from it."""
-        refuse(f"cannot store {describe(self)} in an array")
-
-    def operated(self, ws: Any, op: Any, operands: Sequence[Any]) -> Any:
-        refuse(f"cannot apply this operator to {describe(self)}")
-
-    def passed_to(self, ws: Any, function: Any, args: Sequence[Any], keywords: dict[str, Any]) -> Any:
-        """The result of a library function, or NotImplemented to leave that to the function's handler."""
-        return NotImplemented
-
-    def returned(self) -> tuple[Any, Sequence[Any]]:
-        """A function that makes it again in Python, and that function's arguments."""
-        refuse(f"cannot return {describe(self)}")
 
 
 @dataclass(frozen=True)
@@ -434,7 +393,7 @@ def python_type(value: Any) -> type:
         )
     if isinstance(value, Deferred | Borrowed):
         return value.kind
-    if isinstance(value, Structure | Named):
+    if isinstance(value, Composite | Named):
         return value.original if isinstance(value, Named) else value.type
     if isinstance(value, Series):
         return range if value.is_range else type(iter(()))
@@ -464,7 +423,7 @@ def map_leaves(path: Path, value: Any, change: Callable[[Path, Any], Any]) -> An
     """The value with `change` applied to each part that has no parts itself."""
     if isinstance(value, tuple):
         return like(value, (map_leaves((*path, position), item, change) for position, item in enumerate(value)))
-    if isinstance(value, Structure):
+    if isinstance(value, Composite):
         return value.with_items(map_leaves(path, value.items, change))
     if isinstance(value, Complex):
         return Complex(change((*path, "re"), value.real), change((*path, "im"), value.imag))

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from polyc.frontend.python.state.values import Structure
+from polyc.frontend.python.state.structure import Structure
 from polyc.frontend.python.state.workspace import Workspace
 from polyc.frontend.python.structures.named import class_attribute
 from polyc.frontend.structures import ObjectKind

@@ -18,11 +18,11 @@ from polyc.frontend.numba import user_ufunc
 from polyc.frontend.numpy import name_of
 from polyc.frontend.python.arrays.indexing import get_item, set_item
 from polyc.frontend.python.operators import UFUNCS, operate
+from polyc.frontend.python.state.structure import Structure
 from polyc.frontend.python.state.values import (
     NUMERIC,
     Number,
     Series,
-    Structure,
     dtype_of,
     integer,
     is_scalar,

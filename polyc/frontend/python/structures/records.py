@@ -14,13 +14,13 @@ import numpy as np
 
 from polyc.frontend.python.arrays.indexing import get_item, set_item
 from polyc.frontend.python.scalars.conversions import held
+from polyc.frontend.python.state.structure import Structure
 from polyc.frontend.python.state.values import (
     Array,
     List,
     Number,
     Series,
     Shape,
-    Structure,
     describe,
     integer,
     leaves,
