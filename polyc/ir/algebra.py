@@ -161,6 +161,9 @@ def _rank(atom: Expr) -> tuple[bool, str]:
 
 def typed(operands: tuple[Expr | float, ...]) -> tuple[Expr, ...]:
     """The operands, with each Python number made a constant of the type of the expressions beside it."""
+    match operands:
+        case (Expr() as first, Expr() as second) if first.dtype is second.dtype and first.lanes == second.lanes:
+            return first, second
     model = next((operand for operand in operands if isinstance(operand, Expr)), _ZERO)
     dtype, lanes = model.dtype, model.lanes
     args = tuple(x if isinstance(x, Expr) else Const(dtype.normalize(x), dtype, lanes) for x in operands)

@@ -7,9 +7,10 @@ from typing import Any, ClassVar, TypeVar, dataclass_transform
 
 
 class Node:
-    __slots__ = ("_hash", "_names", "__weakref__")
+    __slots__ = ("_hash", "_names", "_children", "__weakref__")
     _hash: int
     _names: frozenset[str]
+    _children: tuple["Node", ...]
     _values: ClassVar[Callable[[Any], Any]]
     field_names: ClassVar[tuple[str, ...]]
 
@@ -24,9 +25,12 @@ class Node:
             return self._hash
 
     def __eq__(self, other: Any) -> bool:
-        return self is other or (
-            type(self) is type(other) and hash(self) == hash(other) and self._key() == other._key()
-        )
+        if self is other or type(self) is not type(other):
+            return self is other
+        try:
+            return self._hash == other._hash and self._key() == other._key()
+        except AttributeError:
+            return hash(self) == hash(other) and self._key() == other._key()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), tuple(getattr(self, name) for name in self.field_names)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import cache, lru_cache
+from operator import is_
 from typing import Any, TypeVar
 
 from polyc.ir import build
@@ -22,16 +23,16 @@ Tree = Node | tuple[Any, ...]
 _LEAVES = (Const, Var, Fault)
 
 
-def children(node: Node) -> Iterator[Node]:
+def children(node: Node) -> tuple[Node, ...]:
     """The nodes directly inside, in the order of the fields. A buffer's children are its extents and strides."""
     if isinstance(node, _LEAVES):
-        return
-    for name in node.field_names:
-        value = getattr(node, name)
-        if isinstance(value, Node):
-            yield value
-        elif type(value) is tuple:
-            yield from (item for item in value if isinstance(item, Node))
+        return ()
+    found = getattr(node, "_children", None)
+    if found is None:
+        values = (getattr(node, name) for name in node.field_names)
+        found = tuple([x for v in values for x in (v if type(v) is tuple else (v,)) if isinstance(x, Node)])
+        object.__setattr__(node, "_children", found)
+    return found
 
 
 def nested(statement: Stmt) -> Body:
@@ -48,7 +49,7 @@ def walk(tree: Tree) -> Iterator[Node]:
         if id(node) not in seen:
             seen.add(id(node))
             yield node
-            pending.extend(reversed(list(children(node))))
+            pending += children(node)[::-1]
 
 
 def find(tree: Tree, kind: type[T]) -> list[T]:
@@ -63,7 +64,7 @@ def map_children(node: T, change: Callable[[Any], Any]) -> T:
     assert isinstance(node, Node)
     old = [getattr(node, name) for name in node.field_names]
     new = [_map_field(value, change) for value in old]
-    if all(a is b for a, b in zip(old, new)):
+    if all(map(is_, old, new)):
         return node
     return _fold(type(node)(*new))
 
@@ -175,7 +176,7 @@ def _map_field(value: Any, change: Callable[[Any], Any]) -> Any:
     for item in value:
         changed = change(item)
         items += changed if type(changed) is tuple else (changed,)
-    return value if len(items) == len(value) and all(a is b for a, b in zip(items, value)) else tuple(items)
+    return value if len(items) == len(value) and all(map(is_, items, value)) else tuple(items)
 
 
 def _fold(node: Any) -> Any:
