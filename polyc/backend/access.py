@@ -137,14 +137,14 @@ def without_masked_store(pointer: Pointer, value: Value) -> Value:
     """A blend that is about to be stored, fenced off. LLVM would make it a masked store, which is slow under AVX."""
     if value.lanes == 1 or _has_mask_registers(pointer) or not _has_masked_moves(pointer):
         return value
-    return _fenced(value)
+    return fenced(value)
 
 
-def _fenced(value: Value) -> Value:
+def fenced(value: Value) -> Value:
     """The same lanes of four or eight bytes, of which LLVM then knows nothing. It takes no instruction."""
     floats = DType.FLOAT32 if value.dtype.size == 4 else DType.FLOAT64
-    fenced = (value if value.dtype is floats else value.view(floats)).apply("arithmetic.fence")
-    return fenced if value.dtype is floats else fenced.view(value.dtype)
+    hidden = (value if value.dtype is floats else value.view(floats)).apply("arithmetic.fence")
+    return hidden if value.dtype is floats else hidden.view(value.dtype)
 
 
 def _reversed(value: Value) -> Value:
@@ -177,7 +177,7 @@ def _load_masked(pointer: Pointer, lanes: int, mask: Mask) -> Value:
         if not mask.known and not _has_mask_registers(pointer) and lanes * pointer.dtype.size > _AVX_BYTES:
             # LLVM splits this load. If it only then finds that a part has no lane on, it may load all of that part.
             signs = mask.value.convert("sext", SIGNED[pointer.dtype.bits])
-            mask = Mask(_fenced(signs) < 0)
+            mask = Mask(fenced(signs) < 0)
         return _masked_read(pointer, f"llvm.masked.load.{mangled(pointer.stored, lanes)}.p0", str(pointer), mask)
     if mask.known:
         pieces = [(pointer + run.start).load(len(run)) for run in mask.runs()]

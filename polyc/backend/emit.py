@@ -263,7 +263,9 @@ class _Statements(Expressions):
             counter, left = iteration.values
             self.variables[loop.var.name] = counter
             self._depth += 1
+            self.varying = _varying(loop)
             self.body(loop.body)
+            self.varying = None
             self._depth -= 1
             polls, unpolled = plan_polling(
                 loop, self._work, self.subscripts[subscripts:], self._definitions, innermost=loops == self._loops
@@ -362,6 +364,17 @@ def _storage_extents(buffer: Buffer) -> tuple[Expr, ...]:
     if buffer.strides is None:
         return buffer.shape
     return (build.offset(buffer, (build.maximum(extent - 1, 0) for extent in buffer.shape)) + 1,)
+
+
+def _varying(loop: For) -> set[str] | None:
+    """The variables that change from one iteration to the next, if it has no loop inside."""
+    names = {loop.var.name}
+    for node in walk(loop.body):
+        if isinstance(node, For | While):
+            return None
+        if isinstance(node, Let):
+            names.add(node.var.name)
+    return names
 
 
 def _has_effects(loop: For) -> bool:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from polyc.backend.access import Mask, Pointer, gather_words, load_nearby, load_vector
+from polyc.backend.access import Mask, Pointer, fenced, gather_words, load_nearby, load_vector
 from polyc.backend.arithmetic import contractible, operate, reduce_lanes
 from polyc.backend.conversions import cast
 from polyc.backend.dot_products import dot_product
@@ -36,6 +36,7 @@ from polyc.ir import (
 )
 from polyc.ir.algebra import Linear, linear
 from polyc.ir.operations import DOT_PRODUCTS
+from polyc.ir.traversal import is_pure, names
 
 #: The room for each value that an outlined loop takes from the function around it is a multiple of this.
 _CAPTURE_BYTES = 8
@@ -47,6 +48,11 @@ class Storage:
 
     pointer: Pointer
     strides: tuple[Expr, ...]
+
+
+#: LLVM's strength reduction tries every way to regroup the terms of an address, which takes a second in a skewed
+#: tile. From this many terms that an innermost loop leaves alone, their sum is hidden from it.
+_MANY_TERMS = 6
 
 
 class Expressions:
@@ -69,6 +75,8 @@ class Expressions:
         self._pure: dict[Expr, Value] = {}
         self._loaded: dict[Expr, Value] = {}
         self._loads = 0
+        #: In an innermost loop, its counter and the names that its body binds.
+        self.varying: set[str] | None = None
 
     @contextmanager
     def scope(self) -> Iterator[None]:
@@ -101,8 +109,13 @@ class Expressions:
         storage = self._storage(buffer.name)
         self.subscripts += indices
         pointer, rows, constant = storage.pointer, Linear({}), 0
-        for index, stride in zip(indices, storage.strides):
-            position = linear(index)
+        positions = [linear(index) for index in indices]
+        fixed = [{atom: c for atom, c in each.terms.items() if self._is_invariant(atom)} for each in positions]
+        if sum(map(len, fixed)) >= _MANY_TERMS:
+            start = sum((Linear(terms).expr() * stride for terms, stride in zip(fixed, storage.strides)), Const(0))
+            pointer += fenced(self.value(start))
+            positions = [position - Linear(terms) for position, terms in zip(positions, fixed)]
+        for position, stride in zip(positions, storage.strides):
             if position.terms:
                 varying = self.value(Linear(position.terms).expr())
                 pointer += varying if stride == Const(1) else varying * self.value(stride)
@@ -111,6 +124,9 @@ class Expressions:
             else:
                 rows += Linear({stride: 1}) * position.constant
         return pointer + self.value(rows.expr()) + constant
+
+    def _is_invariant(self, atom: Expr) -> bool:
+        return self.varying is not None and is_pure(atom) and self.varying.isdisjoint(names(atom))
 
     def offset(self, buffer: Buffer, steps: Sequence[int]) -> Expr:
         """The elements between two whose indices differ by these steps."""

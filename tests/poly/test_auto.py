@@ -12,11 +12,13 @@ from benchmarks.checking import changed, check_arguments, copies
 from benchmarks.kernels import KERNELS
 from benchmarks.kernels.spellings import SPELLINGS
 from polyc.backend import target
+from polyc.backend.emit import emit
 from polyc.driver import compilation, pipeline
 from polyc.hardware import Cache, Machine
 from polyc.ir import Allocate, Const, For, Store
 from polyc.ir.traversal import find
 from polyc.poly import auto
+from polyc.vector import vectorize
 
 AVX2 = Machine(cores=2)
 AVX512 = replace(AVX2, vector_bits=512, vector_registers=32)
@@ -265,3 +267,9 @@ def test_affine_bounds_are_checked_before_anything_is_written():
     with pytest.raises(IndexError):
         shifted(np.ones(50), y)
     assert not y.any()
+
+
+@pytest.mark.parametrize("name, size, is_hidden", [("seidel-2d", (100, 2000), True), ("gemm", "LARGE", False)])
+def test_only_skewed_tiles_hide_their_long_offsets_from_llvm(name, size, is_hidden):
+    text = emit(vectorize(scheduled(name, size=size).lower(AVX2), AVX2), AVX2, "kernel").text
+    assert ("arithmetic.fence.f64" in text) == is_hidden
