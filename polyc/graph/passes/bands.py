@@ -25,16 +25,19 @@ def mask_by_indices(node: Node) -> Any:
     after:   y = where(le(d, 0), x, 0)
     """
     mask, then, otherwise = node.inputs
-    if mask.array is None or mask.ndim < 2 or not LARGEST_GROWTH < mask.array.size == np.prod(mask.shape[-2:]):
+    if mask.array is None or mask.ndim < 2:
         return None
-    matrix = mask.array.reshape(mask.shape[-2:])
+    height, width = mask.array.shape[-2:]
+    if not LARGEST_GROWTH < mask.array.size == height * width:
+        return None
+    matrix = mask.array.reshape(height, width)
     for band, inside, outside in ((matrix, then, otherwise), (~matrix, otherwise, then)):
         if limits := _diagonals(band):
             rows, columns = (mask.context.apply("iota", shape=mask.extents, axis=axis) for axis in (-2, -1))
             (low, high), offset = limits, columns - rows
-            if low == 1 - matrix.shape[0]:
+            if low == 1 - height:
                 return apply("where", offset <= high, inside, outside)
-            test = low <= offset if high == matrix.shape[1] - 1 else (low <= offset) & (offset <= high)
+            test = low <= offset if high == width - 1 else (low <= offset) & (offset <= high)
             return apply("where", test, inside, outside)
     return None
 

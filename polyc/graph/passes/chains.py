@@ -33,14 +33,14 @@ def reassociate(node: Node) -> Any:
     left, right = node.inputs
     if node.output.dtype not in (DType.FLOAT32, DType.FLOAT64):
         return None
-    if left.op == "matmul" and used_once(left) and (terms := _terms(*left.node.inputs, right)):
+    if left.op == "matmul" and used_once(left):
         a, b = left.node.inputs
-        if terms[1] < _WORTHWHILE * terms[0]:
+        if (terms := _terms(a, b, right)) and terms[1] < _WORTHWHILE * terms[0]:
             with a.context.named(*node.origins, *left.node.origins):
                 return a @ (b @ right)
-    if right.op == "matmul" and used_once(right) and (terms := _terms(left, *right.node.inputs)):
+    if right.op == "matmul" and used_once(right):
         b, c = right.node.inputs
-        if terms[0] < _WORTHWHILE * terms[1]:
+        if (terms := _terms(left, b, c)) and terms[0] < _WORTHWHILE * terms[1]:
             with b.context.named(*node.origins, *right.node.origins):
                 return (left @ b) @ c
     return None

@@ -28,7 +28,7 @@ def merge_extrema(body: Body) -> Body:
     """For reductions alone, which may give either zero."""
 
     def rule(node: Any) -> Any:
-        if isinstance(node, Stmt) and len(inner := getattr(node, "body", ())) >= _SHORTEST_RUN:
+        if len(inner := getattr(node, "body", ())) >= _SHORTEST_RUN:
             merged = tuple(new for kind, run in groupby(inner, _kind) for new in _merged(kind, tuple(run)))
             return replace(node, body=merged) if len(merged) < len(inner) else None
         return None

@@ -49,8 +49,8 @@ def align_temporaries(items: Items, local: Container[Buffer]) -> list[Buffer]:
         if isinstance(item, Write) and item.defines and item.target.buffer in local:
             loads, shape, shifts = sure_loads(item.value), [], []
             for axis, extent in zip(axis_vars(len(item.extents)), item.extents):
-                frames = _offsets(axis, loads) if varying.intersection(free_vars(extent)) else ()
-                frames = [frame for frame in frames if frame[1] != UNBOUNDED]
+                offsets = _offsets(axis, loads) if varying.intersection(free_vars(extent)) else ()
+                frames = [frame for frame in offsets if frame[1] != UNBOUNDED]
                 unknown = varying.difference(free_vars(extent))
                 usable = (
                     x for x in frames if unknown.isdisjoint(free_vars(x[0])) and varying.isdisjoint(free_vars(x[1]))

@@ -123,8 +123,8 @@ class _Chain:
         ):
             return None
         assert isinstance(source.item, Write)
-        axes = zip(read.indices, source.item.extents)
-        if not all(self.extents.get(index, build.ONE if index == build.ZERO else None) == n for index, n in axes):
+        whole = {(build.ZERO, build.ONE), *self.extents.items()}
+        if not whole.issuperset(zip(read.indices, source.item.extents)):
             return None
         if self._hazards.is_overwritten(source, find(source.item.value, Load), root):
             return None

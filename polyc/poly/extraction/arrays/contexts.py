@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import islpy as isl
 
@@ -66,7 +67,7 @@ class Context:
         return sum(map(bool, map(evaluator(condition), points))) >= _LEAST_SHARE * len(points)
 
 
-def arms(statement: Stmt, context: Context) -> Iterator[tuple[str, Context]]:
+def _arms(statement: Stmt, context: Context) -> Iterator[tuple[str, Context]]:
     """The fields of a statement that hold bodies, each with its context."""
     if isinstance(statement, If):
         yield "then", context.under(statement.condition)
@@ -75,11 +76,20 @@ def arms(statement: Stmt, context: Context) -> Iterator[tuple[str, Context]]:
         yield "body", context.inside(statement) if isinstance(statement, For) else context
 
 
+def map_bodies(statement: Stmt, context: Context, change: Callable[[Body, Context], Body]) -> Stmt:
+    """The statement with each of its bodies changed."""
+    result: Any = statement
+    for field, inner in _arms(statement, context):
+        if (new := change(getattr(statement, field), inner)) != getattr(statement, field):
+            result = replace(result, **{field: new})
+    return result
+
+
 def placed(body: Body, context: Context) -> Iterator[tuple[Stmt, Context]]:
     """Every statement, parents first."""
     for statement in body:
         yield statement, context
-        for field, inner in arms(statement, context):
+        for field, inner in _arms(statement, context):
             yield from placed(getattr(statement, field), inner)
 
 

@@ -12,6 +12,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 
 import islpy as isl
 
@@ -19,18 +20,15 @@ from polyc.ir import Allocate, Body, Buffer, Expr, For, Guard, If, Let, Load, Se
 from polyc.ir.node import Node
 from polyc.ir.traversal import buffers_passed, children, find, free_vars, is_pure, names
 from polyc.poly import sets
-from polyc.poly.extraction.arrays.contexts import Context, arms, placed
-from polyc.poly.model.control import is_affine
+from polyc.poly.extraction.arrays.contexts import Context, map_bodies, placed
+from polyc.poly.model.control import is_affine, statements_in
 
 
 def without_dead_elements(body: Body, context: Context, is_wanted: Callable[[Buffer], bool]) -> Body:
     """Later arrays come first, since what they no longer read is dead in turn."""
     result: list[Stmt] = []
     for statement in body:
-        for field, inner in arms(statement, context):
-            old = getattr(statement, field)
-            if (new := without_dead_elements(old, inner, is_wanted)) != old:
-                statement = replace(statement, **{field: new})
+        statement = map_bodies(statement, context, partial(without_dead_elements, is_wanted=is_wanted))
         if isinstance(statement, Allocate) and is_wanted(statement.buffer):
             result += _pruned(statement, context)
         else:
@@ -65,7 +63,7 @@ def _pruned(allocation: Allocate, context: Context) -> Body:
 
 def _live_elements(allocation: Allocate, element: tuple[Var, ...], context: Context) -> isl.Set | None:
     """In terms of the variables outside the allocation. None if data choose what is read."""
-    inner = [node.var for kind in (For, Let) for node in find(allocation.body, kind)]
+    inner = [node.var for node in statements_in(allocation) if isinstance(node, For | Let)]
     parts = []
     for statement, where in placed(allocation.body, context):
         for load, conditions in _loads(statement, allocation.buffer):
@@ -112,8 +110,7 @@ def _with_stores(body: Body, array: Buffer, context: Context, change: Callable[[
             result += change(statement, context)
             continue
         if array.name in names(statement):
-            for field, inner in list(arms(statement, context)):
-                statement = replace(statement, **{field: _with_stores(getattr(statement, field), array, inner, change)})
+            statement = map_bodies(statement, context, lambda inner, where: _with_stores(inner, array, where, change))
             if _is_idle(statement):
                 continue
         result.append(statement)

@@ -53,7 +53,7 @@ from polyc.ir.traversal import (
     substitute,
 )
 from polyc.poly import sets
-from polyc.poly.extraction.arrays.contexts import Context, arms, is_fold
+from polyc.poly.extraction.arrays.contexts import Context, is_fold, map_bodies, perfect_nest
 from polyc.poly.model.control import escapes, is_affine, loop_conditions, statements_in
 
 #: Folds that may take their terms in any order. All but the sum ignore a term that comes again.
@@ -110,11 +110,7 @@ class _Propagation:
         if isinstance(statement, For) and statement.step == 1 and not escapes(statement):
             loops, made = self._loop(statement, context, fills if _updates_in_place(statement) else kept)
             return loops, kept + made
-        if isinstance(statement, Store):
-            return (statement,), kept
-        for field, inner in list(arms(statement, context)):
-            statement = replace(statement, **{field: self.body(getattr(statement, field), inner, kept)[0]})
-        return (statement,), kept
+        return (map_bodies(statement, context, lambda inner, where: self.body(inner, where, kept)[0]),), kept
 
     def _loop(self, loop: For, context: Context, fills: tuple[_Fill, ...]) -> tuple[Body, tuple[_Fill, ...]]:
         """What replaces a loop, and the fills that it has made."""
@@ -191,8 +187,9 @@ class _Propagation:
         if term == build.const(identity(operation, term.dtype), term.dtype) or is_zero and not term.dtype.is_float:
             return (over(~mask, plain),)
         if not _is_uniform(term, loop):
-            if not is_zero or (term := self._masked_products(loop, store, term, mask, context)) is None:
+            if not is_zero or (total := self._masked_products(loop, store, term, mask, context)) is None:
                 return None
+            term = total
         elif operation == "add" and not is_zero:
             return over(~mask, plain), over(mask, masked)
         once = replace(store, value=build.op(operation, running, term))
@@ -344,11 +341,8 @@ def _covers(loop: For, fill: _Fill) -> bool:
 
 def _updates_in_place(loop: For) -> bool:
     """Is it a perfect nest that reads each element of its target only when it comes to write it, once?"""
-    counters, statement = [], loop
-    while isinstance(statement, For) and len(statement.body) == 1:
-        counters.append(statement.var)
-        statement = statement.body[0]
-    if not isinstance(statement, Store) or not set(counters) <= set(statement.indices):
+    loops, statement = perfect_nest(loop)
+    if not isinstance(statement, Store) or not {each.var for each in loops} <= set(statement.indices):
         return False
     return all(load.indices == statement.indices for load in find(loop, Load) if load.buffer == statement.buffer)
 

@@ -17,24 +17,27 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from polyc.ir import INDEX, Allocate, Body, Buffer, Const, DType, Expr, For, Guard, If, Load, Op, Stmt, Store, build
-from polyc.ir.traversal import find, free_vars, fresh_name, is_pure, nested
-from polyc.poly.extraction.arrays.contexts import perfect_nest
+from polyc.ir.traversal import find, free_vars, fresh_name, is_pure
+from polyc.poly import sets
+from polyc.poly.extraction.arrays.contexts import Context, map_bodies, perfect_nest
 
 _NARROW = DType.INT32
 
 
 def with_narrow_positions(body: Body, taken: set[str]) -> Body:
     """For a normalized body. New arrays avoid the `taken` names."""
-    result: list[Stmt] = []
-    for statement in body:
-        for field in ("then", "otherwise") if isinstance(statement, If) else ("body",) * bool(nested(statement)):
-            if (inner := with_narrow_positions(getattr(statement, field), taken)) != getattr(statement, field):
-                statement = replace(statement, **{field: inner})
-        if result and isinstance(statement, For) and (narrowed := _narrowed(result[-1], statement, taken)):
-            result[-1] = narrowed
-        else:
-            result.append(statement)
-    return tuple(result)
+
+    def visit(statements: Body, context: Context) -> Body:
+        result: list[Stmt] = []
+        for statement in statements:
+            statement = map_bodies(statement, context, visit)
+            if result and isinstance(statement, For) and (narrowed := _narrowed(result[-1], statement, taken)):
+                result[-1] = narrowed
+            else:
+                result.append(statement)
+        return tuple(result)
+
+    return visit(body, Context(sets.UNIVERSE, {}))
 
 
 def _narrowed(start: Stmt, rounds: For, taken: set[str]) -> Stmt | None:
