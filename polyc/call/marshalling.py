@@ -55,7 +55,11 @@ class Marshal:
 
     def write_back(self) -> None:
         for container, handle, form in self._passed.values():
-            if form.is_changed:
+            if form.is_changed and form.type is set:  # The keys that stay keep their places.
+                keys = [key for _, key, _ in self._rows(form, handle)]
+                container.difference_update(container.difference(keys))
+                container.update(keys)
+            elif form.is_changed:
                 contents = self._contents(form, handle)
                 container.clear()
                 (container.extend if form.type is list else container.update)(contents)
@@ -124,15 +128,18 @@ class Marshal:
     # From the heap
 
     def _contents(self, form: ContainerForm, handle: int) -> Any:
+        rows = self._rows(form, handle)
+        return rows if form.type is list else form.type(row[1:] if form.type is dict else row[1] for row in rows)
+
+    def _rows(self, form: ContainerForm, handle: int) -> list[Any]:
         count, _, block = self._heap.load(handle, _WORD, Header.ROWS + 1).tolist()
         if not count or form.item is None:
-            return form.type()
+            return []
         dtype, width = row_layout(form.item)
         cells = self._heap.load(block, dtype.numpy, count * width).reshape(count, width)
         cells = cells if form.type is list else cells[cells[:, 0] != REMOVED]
         columns = (_from_cells(cells[:, number], column) for number, column in enumerate(form.item.columns))
-        rows = self._values(form.item, columns, len(cells))
-        return rows if form.type is list else form.type(row[1:] if form.type is dict else row[1] for row in rows)
+        return self._values(form.item, columns, len(cells))
 
     def _values(self, form: Any, columns: Iterator[np.ndarray], count: int) -> list[Any]:
         match form:

@@ -27,6 +27,7 @@ from polyc.call.native.c_api import ALIGNED, C_ORDER, F_ORDER, WRITABLE, ArrayFi
 from polyc.call.operands import ARRAY_TYPES, overlap
 from polyc.call.preconditions import Precondition
 from polyc.call.signature import Binder
+from polyc.frontend.forms import HEAP_WORDS
 from polyc.frontend.generators import GENERATOR_TYPES
 from polyc.frontend.interface import (
     LENGTH,
@@ -51,6 +52,7 @@ from polyc.frontend.interface import (
 )
 from polyc.frontend.structures import is_named_tuple
 from polyc.ir import BOOL, INDEX, Buffer, Const, DType, Expr, Load, Var, build
+from polyc.ir.heap import HeapBuffer
 from polyc.ir.traversal import rewrite
 
 
@@ -91,7 +93,7 @@ class _Writer:
         self._output_arrays: dict[Buffer, Expr] = {}
 
     def program(self, binder: Binder, args: Sequence[Any], kwargs: dict[str, Any]) -> Bytecode:
-        if self._translation.uses_heap:
+        if self._translation.containers:
             raise NotExpressible
         self._require_form(len(args), list(kwargs))
         captured = self._translation.captured
@@ -297,9 +299,12 @@ class _Writer:
     def _run(self) -> None:
         code, executable = self._code, self._executable
         slots: list[Expr] = []
+        heap = code.memory([0] * HEAP_WORDS) if self._translation.uses_heap else None
         for param, source in zip(self._translation.function.params, self._translation.sources):
             if isinstance(param, Var):
                 slots.append(param)
+            elif heap is not None and source.kind == "heap":
+                slots.append(build.ZERO if isinstance(param, HeapBuffer) else heap)
             else:
                 slots.append(self._output(param) if source.kind == "output" else self._arrays[source.path].address)
         choices = executable.threads_when_tiny, executable.threads
@@ -310,6 +315,8 @@ class _Writer:
         # A worker that needs the GIL would wait for the caller, and the caller for it.
         keeps_gil = executable.is_brief & build.eq(threads, 1) if executable.may_need_gil else executable.is_brief
         status = code.emit(Opcode.CALL, call, entry, code.memory(slots), threads, keeps_gil)
+        if heap is not None:
+            code.emit(Opcode.CALL, loader.runtime_address("polyc_heap_release"), heap, 0, 0, 0)
         code.emit(Opcode.CHECK, status, code.reference(executable.raise_for), into=0)
 
     def _warn_if_due(self, overflow: Overflow) -> None:

@@ -26,6 +26,7 @@ from polyc.frontend.python.source.syntax import (
     RESULT,
     definition_of,
 )
+from polyc.frontend.python.state.heap import kinds_in
 from polyc.frontend.python.state.refusals import require_known
 from polyc.frontend.python.state.structure import Structure
 from polyc.frontend.python.state.values import (
@@ -34,7 +35,6 @@ from polyc.frontend.python.state.values import (
     Series,
     container_of,
     describe,
-    leaves,
     map_leaves,
     refuse,
 )
@@ -143,8 +143,10 @@ class Calls(Exceptions):
         self._frames.append(frame)
         outer, self.frame = getattr(self, "frame", frame), frame
         try:
-            if len(self._frames) == 1:
-                self._index_tables(tuple(frame.env.values()))
+            if len(self._frames) == 1 and any(
+                x.type is not list for k in ws.heap.arguments.values() for x in kinds_in(k)
+            ):
+                self.call(containers.prepare, tuple(frame.env.values()))
             self.run(frame.definition.body)
             if frame.returns.edges:
                 edges = frame.returns.edges + ([frame.edge()] if frame.is_reachable else [])
@@ -156,12 +158,6 @@ class Calls(Exceptions):
         if not frame.is_reachable:
             raise Fails
         return self.usable(frame.env.pop(RESULT, None))
-
-    def _index_tables(self, arguments: tuple[Any, ...]) -> None:
-        """The caller passes only the rows of a dict or a set."""
-        for part in leaves((), arguments).values():
-            if isinstance(part, Container) and part.type is not list:
-                self.call(containers.prepare, part)
 
 
 def storable(value: Any) -> Any:

@@ -74,7 +74,7 @@ class Expressions(Evaluator):
         return new_list(self.ws, self.evaluate_all(node.elts))
 
     def _on_Set(self, node: ast.Set, _: str) -> Any:
-        return self.call(set, tuple(self.evaluate_all(node.elts)))
+        return self.call(containers.display, tuple(self.evaluate_all(node.elts)))
 
     def _on_Dict(self, node: ast.Dict, _: str) -> Any:
         if None in node.keys:

@@ -29,7 +29,7 @@ from polyc.frontend.python.heap.blocks import buffers_in, copy_to_heap, moved
 from polyc.frontend.python.heap.packing import form_of, is_strided, pack
 from polyc.frontend.python.operators import python_constant
 from polyc.frontend.python.state.draft import Branch, Deliver, Items, Write, all_items
-from polyc.frontend.python.state.heap import settled
+from polyc.frontend.python.state.heap import kinds_in, settled
 from polyc.frontend.python.state.structure import Structure
 from polyc.frontend.python.state.values import (
     Array,
@@ -148,6 +148,8 @@ class Results:
 
     def _stored(self, value: Any) -> Result:
         ws, form = self._ws, form_of(value)
+        if any(kind.type is set and kind in ws.heap.shuffled and not kind.is_passed for kind in kinds_in(form)):
+            refuse("cannot return a set whose order is not known; return sorted() of it")
         output = ws.parameters.output("result", INDEX, [len(form.columns)])
         for number, column in enumerate(pack(form, value)):
             ws.write(output[number], column)

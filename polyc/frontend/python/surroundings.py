@@ -205,9 +205,8 @@ def _with_kinds(ws: Workspace, form: Any, place: tuple[Any, ...]) -> Any:
         return replace(form, items=tuple(_with_kinds(ws, x, (*place, n)) for n, x in enumerate(form.items)))
     if not isinstance(form, ContainerForm):
         return form
-    if form.type is not list and "item" in place:
-        refuse(f"a {form.type.__name__} inside another container cannot be an argument")
     kind = ws.heap.lessons.kind(form if form.item else place, form.type)
+    kind.is_passed = True
     kind.item = kind.item or _with_kinds(ws, form.item, (*place, "item"))
     return kind
 

@@ -302,6 +302,21 @@ def test_agrees_with_python(name):
     assert_agrees(function, make_args, interpreted, *[compiled] * native)
 
 
+@pytest.mark.parametrize("key", ["v", "v, i % 3"])
+def test_the_order_of_a_set_is_cpythons(key):
+    f = define(f"def f(k):\n    s = {{({key}) for i, v in enumerate(k)}}\n    return list(s), s")
+    random = np.random.default_rng(2)
+    k = np.concatenate([random.integers(-9, 9, 9), random.integers(-(2**62), 2**62, 30), 64 * np.arange(60)])
+    (ours, our_set), (theirs, their_set) = interpreted(f, k), f(k)
+    assert ours == theirs and list(our_set) == list(their_set)
+
+
+def test_the_order_of_an_intersection_and_of_arguments():
+    f = define("def f(k, given):\n    s = set(k[:30])\n    s &= set(k[20:])\n    return list(s), list(given[0])")
+    k, given = np.random.default_rng(3).integers(0, 40, 45) * 24, [{8, 800, 3, -1}]
+    assert interpreted(f, k, given) == f(k, given)
+
+
 def test_the_caller_sees_changes():
     @polyc.jit
     def change(numbers, out, table, seen):

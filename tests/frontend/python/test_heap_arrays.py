@@ -144,6 +144,22 @@ def complex_grows(z):
     return out
 
 
+@case(lambda r: (r.normal(size=(3, 4)), r.normal(size=4)))
+def rebound_and_changed_in_place(a, x):
+    for i in range(9):
+        if x[i % 4] > 0:
+            x = a[i % 3]
+        x[0] += 1
+
+
+@case()
+def selection_with_two_names(x):
+    y = x[x > 0]
+    z = y
+    z[0] = 9
+    return y
+
+
 @pytest.mark.parametrize("name", CASES)
 def test_agrees_with_python(name):
     function, make_args, native = CASES[name]

@@ -54,8 +54,7 @@ def call_routine(
 
 
 def _note_write(ws: Workspace, part: Part) -> None:
-    if part.element.buffer in ws.frozen:
-        refuse(ws.frozen[part.element.buffer])
+    ws.require_writable(part.element.buffer)
     ws.epoch += 1
     unknown = Buffer("@unknown", part.dtype, (build.ONE,))[0]
     ws.emit(Written(ws.location, part.element, unknown, part.extents, ws.facts))

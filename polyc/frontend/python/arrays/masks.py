@@ -48,7 +48,7 @@ def compressed(ws: Workspace, value: Any, for_good: bool = False) -> Any:
             return part
         (array,) = _gathered(ws, part.mask, [part.dtype], lambda at: [part.values.at(at)])
         if (birth := ws.heap.births.get(part.values.buffers[0])) is not None:
-            ws.heap.births[array.buffers[0]] = birth
+            ws.heap.births[array.buffers[0]] = ws.heap.thaws[array.buffers[0]] = birth
         if not for_good:
             ws.frozen[array.buffers[0]] = _READ_ONLY
         return array

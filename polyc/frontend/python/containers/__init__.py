@@ -2,6 +2,7 @@
 
 from polyc.frontend.python.containers.dispatch import routine_for
 from polyc.frontend.python.containers.primitives import Primitive, declare
+from polyc.frontend.python.containers.sets import display
 from polyc.frontend.python.containers.tables import prepare
 
-__all__ = ["Primitive", "declare", "prepare", "routine_for"]
+__all__ = ["Primitive", "declare", "display", "prepare", "routine_for"]

@@ -12,7 +12,7 @@ import numpy as np
 
 from polyc.frontend.arguments import container_type
 from polyc.frontend.numpy import name_of
-from polyc.frontend.python.containers import arrays, lists, ordering, primitives, tables
+from polyc.frontend.python.containers import arrays, lists, ordering, primitives, sets, tables
 from polyc.frontend.python.containers.primitives import primitive
 from polyc.frontend.python.control.sequences import container_series
 from polyc.frontend.python.heap.rows import require_heap
@@ -68,20 +68,21 @@ _ROUTINES: dict[type, dict[Any, Any]] = {
         "__next__": tables.require_unchanged,
         operator.getitem: tables.get_item,
         operator.setitem: tables.set_item,
-        operator.delitem: tables.remove,
+        operator.delitem: tables.pop,
     },
     set: {
         **_TABLE,
-        **{name: getattr(tables, name) for name in ("add", "remove", "discard")},
-        **{name: getattr(tables, name) for name in ("union", "intersection", "difference")},
-        "update": tables.add_all,
-        "copy": tables.new_set,
+        **{name: getattr(sets, name) for name in ("add", "remove", "discard", "update")},
+        **{name: getattr(sets, name) for name in ("union", "intersection", "difference")},
+        "copy": sets.new_set,
         "__iter__": tables.compact,
         "__next__": tables.require_unchanged,
-        operator.ior: tables.unite,
-        operator.or_: tables.union,
-        operator.and_: tables.intersection,
-        operator.sub: tables.difference,
+        "__order__": sets.order,
+        operator.or_: sets.union,
+        operator.and_: sets.intersection,
+        operator.sub: sets.difference,
+        operator.ior: sets.union_in_place,
+        operator.iand: sets.intersection_in_place,
     },
 }
 _ON_SLICES = {
@@ -119,7 +120,7 @@ def routine_for(ws: Workspace, function: Any, args: Sequence[Any], keywords: dic
         if function in _ROUTINES[first.type]:
             return _ROUTINES[first.type][function], args
         if first.type is set and function in (sorted, min, max) and "key" not in keywords:
-            return function, (ws.call(tables.members, first), *args[1:])
+            return function, (ws.call(sets.members, first), *args[1:])
     if isinstance(function, str) or function in _CHANGING:
         name = f".{function}" if isinstance(function, str) else name_of(function)
         refuse(f"{name} is not supported on {describe(first)}")
@@ -131,7 +132,7 @@ def _builtin(ws: Workspace, function: Any, args: Sequence[Any], keywords: dict[s
     if function is list:
         return lists.of if on_heap or ws.heap.site in ws.heap.lessons else primitives.unrolled_list, args
     if function in (dict, set, sorted):
-        return {dict: tables.new_dict, set: tables.new_set, sorted: ordering.sorted_list}[function], args
+        return {dict: tables.new_dict, set: sets.new_set, sorted: ordering.sorted_list}[function], args
     if function in _ORDERINGS and all(isinstance(arg, tuple) for arg in args):
         return ordering.compare_tuples, (function, *args)
     if function in (min, max) and ("key" in keywords or any(isinstance(arg, tuple) for arg in args[1:]) or on_heap):

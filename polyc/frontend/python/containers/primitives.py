@@ -14,7 +14,7 @@ from polyc.frontend.python.arrays.indexing import subscript
 from polyc.frontend.python.control.sequences import container_series, static_items
 from polyc.frontend.python.heap import rows
 from polyc.frontend.python.scalars.conversions import cast, strong
-from polyc.frontend.python.state.heap import Kind
+from polyc.frontend.python.state.heap import Kind, Retry, kinds_in
 from polyc.frontend.python.state.values import (
     Container,
     Number,
@@ -99,6 +99,31 @@ row_in = primitive(lambda ws, table, slot: integer(rows.slots(ws, table).at([slo
 set_slot = primitive(lambda ws, table, slot, row: ws.write(rows.slots(ws, table).at([slot.expr]), row.expr))
 set_size = primitive(lambda ws, table, size: ws.write(rows.field(ws, table, Header.SIZE), size.expr))
 set_hash = primitive(lambda ws, table, row, code: ws.write(rows.rows(ws, table).at([row.expr, build.ZERO]), code.expr))
+
+
+is_passed = primitive(lambda ws, table: literal(table.kind.is_passed))
+is_iterated = primitive(lambda ws, table: literal(table.kind.is_iterated))
+
+
+@primitive
+def holds_tables(ws: Workspace, value: Any) -> Number:
+    kinds = [part.kind for part in leaves((), value).values() if isinstance(part, Container)]
+    return literal(any(each.type is not list for kind in kinds for each in kinds_in(kind)))
+
+
+@primitive
+def need_order(ws: Workspace, table: Container) -> None:
+    if not table.kind.is_iterated:
+        table.kind.is_iterated = True
+        raise Retry
+
+
+@primitive
+def shuffle(ws: Workspace, table: Container) -> None:
+    """From here on, the order in which CPython would go through a set of this kind is not known."""
+    if table.type is set and table.kind.is_iterated:
+        refuse("the order of a set is not known after this, and something depends on it; loop over sorted() of the set")
+    ws.heap.shuffled.add(table.kind)
 
 
 @primitive

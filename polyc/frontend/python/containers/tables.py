@@ -11,9 +11,9 @@ from polyc.frontend.forms import REMOVED
 from polyc.frontend.python.containers.primitives import (
     admit,
     empty,
-    entries,
     get,
     hash_of,
+    holds_tables,
     mask_of,
     put,
     reindex,
@@ -23,10 +23,11 @@ from polyc.frontend.python.containers.primitives import (
     set_hash,
     set_size,
     set_slot,
+    shuffle,
     truncate,
 )
 
-_VACANT = -1
+VACANT = -1
 
 
 def new_dict(pairs: Any = None, /) -> Any:
@@ -37,19 +38,19 @@ def new_dict(pairs: Any = None, /) -> Any:
     return table
 
 
-def new_set(iterable: Any = None, /) -> Any:
-    table = empty(set)
-    reindex(table)
-    if iterable is not None:
-        add_all(table, iterable)
-    return table
-
-
-def prepare(table: Any) -> None:
-    """Complete an argument, of which the caller gives only the keys and the values."""
-    for row in range(row_count(table)):
-        set_hash(table, row, hash_of(get(table, row)[1]))
-    reindex(table)
+def prepare(argument: Any) -> None:
+    """Complete the dicts and sets in an argument, of which the caller gives only the keys and the values."""
+    if not holds_tables(argument):
+        return
+    if isinstance(argument, (list, tuple)):
+        for item in argument:
+            prepare(item)
+        return
+    for row in range(row_count(argument)):
+        _, key, value = get(argument, row)
+        set_hash(argument, row, hash_of(key))
+        prepare(value)
+    reindex(argument)
 
 
 def clear(table: Any) -> None:
@@ -63,12 +64,12 @@ def compact(table: Any) -> None:
         reindex(table)
 
 
-def _find(table: Any, key: Any) -> Any:
-    """The key's hash, its slot and its row, or else the slot for it and `_VACANT`."""
+def find(table: Any, key: Any) -> Any:
+    """The key's hash, its slot and its row, or else the slot for it and `VACANT`."""
     code, mask = hash_of(key), mask_of(table)
     slot = code & mask
     row = row_in(table, slot)
-    while row != _VACANT:
+    while row != VACANT:
         if get(table, row)[0] == code and get(table, row)[1] == key:
             break
         slot = (slot + 1) & mask
@@ -76,7 +77,7 @@ def _find(table: Any, key: Any) -> Any:
     return code, slot, row
 
 
-def _insert(table: Any, slot: Any, entry: Any) -> None:
+def insert(table: Any, slot: Any, entry: Any) -> None:
     admit(table, entry)
     row = row_count(table)
     resize(table, row + 1)
@@ -89,6 +90,7 @@ def _insert(table: Any, slot: Any, entry: Any) -> None:
 
 def _remove(table: Any, row: Any) -> Any:
     value = get(table, row)[2]
+    shuffle(table)
     truncate(table, row_count(table))  # It counts as a change of length.
     set_hash(table, row, REMOVED)
     set_size(table, len(table) - 1)
@@ -101,40 +103,40 @@ def require_unchanged(table: Any, count: Any) -> None:
 
 
 def contains(table: Any, key: Any) -> Any:
-    return _find(table, key)[2] != _VACANT
+    return find(table, key)[2] != VACANT
 
 
 def get_item(table: Any, key: Any) -> Any:
-    row = _find(table, key)[2]
-    if row == _VACANT:
+    row = find(table, key)[2]
+    if row == VACANT:
         raise KeyError(key)
     return get(table, row)[2]
 
 
 def set_item(table: Any, key: Any, value: Any) -> None:
-    code, slot, row = _find(table, key)
-    if row == _VACANT:
-        _insert(table, slot, (code, key, value))
+    code, slot, row = find(table, key)
+    if row == VACANT:
+        insert(table, slot, (code, key, value))
     else:
         put(table, row, (code, get(table, row)[1], value))
 
 
 def get_or(table: Any, key: Any, default: Any = None, /) -> Any:
-    row = _find(table, key)[2]
-    return default if row == _VACANT else get(table, row)[2]
+    row = find(table, key)[2]
+    return default if row == VACANT else get(table, row)[2]
 
 
 def setdefault(table: Any, key: Any, default: Any = None, /) -> Any:
-    code, slot, row = _find(table, key)
-    if row != _VACANT:
+    code, slot, row = find(table, key)
+    if row != VACANT:
         return get(table, row)[2]
-    _insert(table, slot, (code, key, default))
+    insert(table, slot, (code, key, default))
     return default
 
 
 def pop(table: Any, key: Any, /, *default: Any) -> Any:
-    row = _find(table, key)[2]
-    if row != _VACANT:
+    row = find(table, key)[2]
+    if row != VACANT:
         return _remove(table, row)
     if len(default) == 0:
         raise KeyError(key)
@@ -156,50 +158,3 @@ def update(table: Any, pairs: Any, /) -> None:
     else:
         for key, value in pairs:
             set_item(table, key, value)
-
-
-def add(table: Any, key: Any, /) -> None:
-    code, slot, row = _find(table, key)
-    if row == _VACANT:
-        _insert(table, slot, (code, key, None))
-
-
-def add_all(table: Any, iterable: Any, /) -> None:
-    if isinstance(iterable, set):
-        for _, key, _ in entries(iterable):
-            add(table, key)
-    else:
-        for key in iterable:
-            add(table, key)
-
-
-def unite(table: Any, other: Any, /) -> Any:
-    add_all(table, other)
-    return table
-
-
-def discard(table: Any, key: Any, /) -> None:
-    pop(table, key, None)
-
-
-def remove(table: Any, key: Any, /) -> None:
-    pop(table, key)
-
-
-def members(table: Any) -> Any:
-    """Of a set, for a use that does not depend on their order."""
-    return [key for _, key, _ in entries(table)]
-
-
-def union(first: Any, second: Any, /) -> Any:
-    return unite(new_set(first), second)
-
-
-def intersection(first: Any, second: Any, /) -> Any:
-    others = second if isinstance(second, set) else new_set(second)
-    return {key for _, key, _ in entries(first) if key in others}
-
-
-def difference(first: Any, second: Any, /) -> Any:
-    others = second if isinstance(second, set) else new_set(second)
-    return {key for _, key, _ in entries(first) if key not in others}

@@ -87,7 +87,8 @@ class Head:
         self._may_rotate = True
         self._body: Items = []
         self._first_local = len(frame.ws.locals)
-        self._frozen: list[Buffer] = []
+        #: The arrays that must not be written, each with the lesson that would allow it.
+        self._frozen: dict[Buffer, Hashable] = {}
         self._mover, self._site = Mover(frame.ws, self._first_local), frame.ws.heap.site
 
     @property
@@ -183,15 +184,15 @@ class Head:
         """
         writes = (item for item in all_items(body) if isinstance(item, Write) and not item.defines)
         written = {memory_of(write.target.buffer) for write in writes}
-        frozen = []
+        frozen: dict[Buffer, Hashable] = {}
         for path, home in self._homes.items():
             first = self._arrays(self.entry)[path]
             is_changed = not written.isdisjoint(map(memory_of, home.buffers + first.buffers))
             if self._sharers(first, path, self.entry, live) is not None:
                 survives = any(home.buffers[0] in _buffers(env, live) for env in ends + exits)
                 if is_changed or survives or not runs:
-                    self._give_up(is_changed)
-                    frozen += home.buffers + first.buffers
+                    self._give_up(path, is_changed)
+                    frozen |= dict.fromkeys(home.buffers + first.buffers, self._moves(path[0]))
             for end in ends:
                 last = self._arrays(end).get(path)
                 sharers = None if last is None or last == home else self._sharers(last, path, end, live)
@@ -199,8 +200,8 @@ class Head:
                     older = [b for b in last.buffers if self._ws.locals.get(b, -1) < self._first_local]
                     if older or not sharers.isdisjoint(self.names):
                         if not written.isdisjoint(map(memory_of, home.buffers + older)):
-                            self._give_up(True)
-                    frozen += home.buffers + last.buffers
+                            self._give_up(path, True)
+                    frozen |= dict.fromkeys(home.buffers + last.buffers, self._moves(path[0]))
         self._frozen = frozen
 
     def enter(self) -> None:
@@ -234,6 +235,7 @@ class Head:
 
     def leave(self) -> None:
         self._ws.frozen.update(dict.fromkeys(self._frozen, _ALIASED))
+        self._ws.heap.thaws.update(self._frozen)
 
     def detached(self, env: Environment, names: Iterable[str]) -> Environment:
         """These variables, with a snapshot in place of each home, which `hand_over` is about to overwrite."""
@@ -241,7 +243,7 @@ class Head:
         homes = [home for home in self._homes.values() if home.buffers[0] in _buffers(kept, kept)]
         copies = {home.buffers[0]: self._ws.copy_of(home, home.buffers[0].label).buffers[0] for home in homes}
         self._ws.heap.births.update({copy: self._ws.heap.births[home] for home, copy in copies.items()})
-        self._frozen += [copies[buffer] for buffer in copies if buffer in self._frozen]
+        self._frozen |= {copies[buffer]: self._frozen[buffer] for buffer in copies if buffer in self._frozen}
 
         def moved(_: Path, part: Any) -> Any:
             return replace(part, element=substitute(part.element, copies)) if isinstance(part, Array) else part
@@ -259,14 +261,12 @@ class Head:
             return as_choice(self._ws, value)
         return as_tagged(self._ws, value) if isinstance(place, Tagged) else value
 
-    def _give_up(self, is_fatal: bool) -> None:
+    def _give_up(self, path: Path, is_fatal: bool) -> None:
         if self._may_peel:
             raise Peel
         if is_fatal:
-            refuse(
-                "this loop rebinds an array that has two names, and also changes it in place; "
-                "take a .copy() where the name is bound"
-            )
+            self._ws.heap.lessons.learn(self._moves(path[0]))
+            refuse(_ALIASED)
 
     def _sharers(self, array: Array, path: Path, env: Environment, live: frozenset[str]) -> set[str] | None:
         """The other variables that share the array's memory, or None if nothing at all does."""

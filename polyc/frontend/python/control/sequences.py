@@ -54,10 +54,7 @@ def series_of(ws: Workspace, value: Any) -> Series:
     if isinstance(value, Series):
         return countable(ws, value)
     if isinstance(value, Container):
-        if value.type is set:
-            refuse("the order of a set's items is not supported; use sorted()")
-        series = container_series(ws, value)
-        return series if value.type is list else replace(series, item=lambda position: series.item(position)[1])
+        return container_series(ws, value) if value.type is list else _keys(ws, value)
     value = held(ws, compressed(ws, value))
     if isinstance(value, tuple):
         return Series(build.ZERO, Const(len(value)), 1, lambda counter: _chosen(ws, value, counter))
@@ -85,6 +82,17 @@ def container_series(ws: Workspace, container: Container, is_reversed: bool = Fa
         return rows.get(ws, container, position)
 
     return Series(build.ZERO, UNBOUNDED if is_live and not is_reversed else count, 1, item)
+
+
+def _keys(ws: Workspace, table: Container) -> Series:
+    series = container_series(ws, table)
+    order = ws.call(Method(table, "__order__")) if table.type is set else None
+
+    def key(number: Expr) -> Any:
+        row = series.item(number)  # This also sees to it that the table is unchanged.
+        return (row if order is None else rows.get(ws, table, order.at([number])))[1]
+
+    return replace(series, item=key)
 
 
 def static_items(ws: Workspace, value: Any, site: Hashable) -> tuple[Any, ...]:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import ast
 from collections import Counter
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -37,6 +37,8 @@ class Kind:
         self.number = number
         self.item: Form | None = None
         self.is_changed = False
+        #: Whether one of them is an argument, and for sets whether the order of one matters.
+        self.is_passed = self.is_iterated = False
         #: The dtype that Numba's typed container converts its items to.
         self.declared: DType | None = None
         self._parent: Kind | None = None
@@ -53,16 +55,26 @@ class Kind:
         if (first.type, first.declared) != (second.type, second.declared) or is_circular:
             raise Mismatch(first, second)
         first.item, first.is_changed = join(first.item, second.item), first.is_changed or second.is_changed
+        first.is_passed |= second.is_passed
+        first.is_iterated |= second.is_iterated
         second._parent = first
         raise Retry
 
     def is_within(self, form: Form | None) -> bool:
-        if isinstance(form, Kind):
-            return form.root is self or self.is_within(form.root.item)
-        return isinstance(form, TupleForm) and any(map(self.is_within, form.items))
+        return self in kinds_in(form)
 
     def __str__(self) -> str:
         return container_name(self.type, self.root.item)
+
+
+def kinds_in(form: Form | None) -> Iterator[Kind]:
+    """At any depth."""
+    if isinstance(form, Kind):
+        yield form.root
+        yield from kinds_in(form.root.item)
+    elif isinstance(form, TupleForm):
+        for item in form.items:
+            yield from kinds_in(item)
 
 
 def settled(form: Any) -> Any:
@@ -99,6 +111,10 @@ class Heap:
         self.trail: list[ast.stmt | ast.expr] = []
         #: For a local array, the lesson that would put it on the heap.
         self.births: dict[Buffer, Hashable] = {}
+        #: For an array that must not be written because it is a copy, the lesson that would do without the copy.
+        self.thaws: dict[Buffer, Hashable] = {}
+        #: The kinds of sets whose order in CPython is not known.
+        self.shuffled: set[Kind] = set()
         #: The kinds whose form the draft relies on, and how many changes of length it has for each.
         self.laid_out: set[Kind] = set()
         self.resizes: Counter[Kind] = Counter()
@@ -117,5 +133,9 @@ class Heap:
 
     @property
     def site(self) -> Hashable:
-        """The present place in the source, with the calls that led to it. It is the same in each translation."""
-        return tuple((type(x), x.lineno, x.col_offset, x.end_lineno, x.end_col_offset) for x in self.trail)
+        """The present place in the source, with the calls that led to it. It is the same in each translation.
+
+        Their order and number do not count, or a recursion would have a lesson to learn at every level.
+        """
+        places = [(type(x), x.lineno, x.col_offset, x.end_lineno, x.end_col_offset) for x in self.trail]
+        return frozenset(places), *places[-1:]

@@ -222,9 +222,13 @@ class Workspace(Lowering):
         self.emit(Declare(self.location, buffer))
         return Array.of(buffer)
 
+    def require_writable(self, buffer: Buffer) -> None:
+        if buffer in self.frozen:
+            self.heap.lessons.learn(self.heap.thaws.get(buffer))
+            refuse(self.frozen[buffer])
+
     def write(self, target: Load, value: Expr, extents: Sequence[Expr] = ()) -> None:
-        if target.buffer in self.frozen:
-            refuse(self.frozen[target.buffer])
+        self.require_writable(target.buffer)
         self.epoch += 1
         self.emit(Write(self.location, target, value, tuple(extents), self.facts))
 
