@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from polyc.errors import UnsupportedError
+from polyc.frontend.numba import name_in_numba
 from polyc.frontend.python import library
 from polyc.frontend.python.arrays.indexing import assign, set_item
 from polyc.frontend.python.arrays.masks import compressed
@@ -261,7 +262,10 @@ class Interpreter(Calls):
     def _do_With(self, node: ast.With) -> None:
         for item in node.items:
             manager = item.context_expr
-            if not isinstance(manager, ast.Call) or self.evaluate(manager.func) is not np.errstate:
+            maker = self.evaluate(manager.func if isinstance(manager, ast.Call) else manager)
+            if name_in_numba(type(maker)) == "_ObjModeContextType":  # objmode does nothing in plain Python.
+                continue
+            if not isinstance(manager, ast.Call) or maker is not np.errstate:
                 refuse("'with' is supported only for np.errstate")
             if any(self.evaluate(keyword.value) not in ("ignore", "warn") for keyword in manager.keywords):
                 refuse("np.errstate can only ignore or warn")

@@ -21,6 +21,7 @@ from polyc.ir import (
     Const,
     Exit,
     Expr,
+    External,
     For,
     If,
     Let,
@@ -51,6 +52,7 @@ from polyc.vector.emitter import Emitter, Unvectorizable
 from polyc.vector.lanes import divergence
 from polyc.vector.lanes.divergence import Gang, any_active, known_active
 from polyc.vector.lanes.expressions import Lanes, Ramp, Value, is_uniform
+from polyc.vector.lanes.externals import write_external
 from polyc.vector.lanes.masks import Mask
 from polyc.vector.lanes.stores import is_blended, write_store
 from polyc.vector.lanes.words import spans_ahead
@@ -107,6 +109,9 @@ def _write(out: Emitter, statement: Stmt, gang: Gang) -> None:
             divergence.write_block(out, statement, gang, write_body)
         case Exit():
             divergence.write_exit(out, statement, gang)
+        case External():
+            for lanes in gang:
+                write_external(out, statement, lanes)
         case Prefetch():
             _write_prefetch(out, statement, gang)
         case _:

@@ -2,6 +2,7 @@
 
 import cmath
 import ctypes
+import math
 import pickle
 
 import numpy as np
@@ -118,3 +119,22 @@ def test_export_refuses_a_routine_and_keeps_a_sort_and_a_raise(tmp_path):
     assert ordered(ctypes.c_void_p(x.ctypes.data)) == 0 and np.array_equal(x, expected)
     x[0] = -1
     assert ordered(ctypes.c_void_p(x.ctypes.data)) == 1
+
+
+@pytest.mark.parametrize("size", [0, 3, 37])
+def test_a_loop_with_calls_runs_in_vector_lanes(size):
+    def f(x, y):
+        for i in range(len(x)):
+            if x[i] < 0:
+                raise KeyError(i, x[i])
+            if x[i] > 0.3:
+                y[i] = math.remainder(x[i] * i, 0.7) * cmath.tan(x[i] + 1j).imag
+
+    x = np.random.default_rng(0).random(size, np.float32)
+    kernel = polyc.program(f, x, x.copy(), symbolic=True).schedule().vectorize("i").compile()
+    assert "lanes(y[" in kernel.stages["vectors"]
+    kernel.check(x, x.copy())
+    if size:
+        x[-1] = -1
+        with pytest.raises(KeyError, match=rf"{size - 1}, np.float32\(-1.0\)"):
+            kernel(x, x.copy())
