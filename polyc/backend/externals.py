@@ -24,7 +24,7 @@ from polyc.ir.external.calling import call_python
 
 #: All of memory as one buffer, which is the quickest way to view an address. A buffer cannot start at 0.
 _LOWEST = 1
-_MEMORY = (ctypes.c_char * (1 << 62)).from_address(_LOWEST)
+_MEMORY: Any = (ctypes.c_char * (1 << 62)).from_address(_LOWEST)
 
 
 def symbol_of(routine: Routine) -> str:

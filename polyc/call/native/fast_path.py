@@ -206,7 +206,10 @@ class _Writer:
             shape=(build.ONE,),
             strides=(build.const(8),),
             is_empty=build.FALSE,
-            **dict.fromkeys(("in_c_order", "in_f_order", "is_aligned", "is_writable"), build.TRUE),
+            in_c_order=build.TRUE,
+            in_f_order=build.TRUE,
+            is_aligned=build.TRUE,
+            is_writable=build.TRUE,
         )
 
     def _fields(self, argument: ArrayArgument, this: Expr, path: Path) -> PassedArray:

@@ -13,7 +13,7 @@ from polyc.graph.probes import MAX_NORM_OF_NOTHING_IS_ZERO
 PANEL = 32
 
 #: The named tuple that `slogdet` returns.
-SLOGDET = np.linalg._linalg.SlogdetResult  # type: ignore[attr-defined]
+SLOGDET = np.linalg._linalg.SlogdetResult
 
 
 def _inexact(*arrays: Any) -> Any:

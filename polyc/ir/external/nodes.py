@@ -65,7 +65,7 @@ class Raise(Fault):
     """A fault whose exception `routine` raises. Code that runs without Python has only the status."""
 
     location: Location = field()
-    routine: PythonRoutine
+    routine: PythonRoutine  # type: ignore[misc]
 
 
 @cache

@@ -34,7 +34,7 @@ from polyc.ir import (
 from polyc.ir.external.nodes import window_axes
 from polyc.ir.heap import MOVES_BLOCKS, HeapBuffer
 from polyc.ir.node import Node
-from polyc.ir.traversal import children, free_vars, is_pure, names, rewrite, substitute
+from polyc.ir.traversal import children, find, free_vars, is_pure, names, rewrite, substitute
 from polyc.poly import sets
 from polyc.poly.model.control import conjuncts, is_affine, loop_conditions, raises, statements_in
 from polyc.poly.model.reductions import reduction_of
@@ -295,12 +295,16 @@ class _Accesses:
         for window in (*external.windows, *effects):
             if window.buffer in scope.private:
                 continue
-            axes = window_axes(len(window.extents))
-            box = [build.le(0, axis) for axis in axes]
-            box += [
-                build.lt(axis, extent) for axis, extent in zip(axes, window.extents) if self._is_affine(extent, scope)
-            ]
-            inner = replace(scope, conditions=(*scope.conditions, *box), hidden=scope.hidden + axes)
+            extents = dict(zip(window_axes(len(window.extents)), window.extents))
+            known = tuple(axis for axis, extent in extents.items() if self._is_affine(extent, scope))
+            box = (bound for axis in known for bound in (build.le(0, axis), build.lt(axis, extents[axis])))
+            inner = replace(
+                scope,
+                conditions=(*scope.conditions, *box),
+                hidden=scope.hidden + known,
+                unknown=scope.unknown | (extents.keys() - known),
+                lazy=scope.lazy or bool(extents),
+            )
             element = Load(window.buffer, window.indices)
             if window.reads:
                 yield self._access(element, inner, None)
@@ -332,7 +336,7 @@ class _Accesses:
 
     def _is_affine(self, expr: Expr, scope: _Scope) -> bool:
         counters = self._statement.iterators + scope.hidden
-        return is_affine(expr, counters) and (not scope.unknown or scope.unknown.isdisjoint(free_vars(expr)))
+        return is_affine(expr, counters) and (not scope.unknown or scope.unknown.isdisjoint(find(expr, Var)))
 
     def _access(self, node: Load | Store, scope: _Scope, reduction: str | None) -> Access:
         buffer, conditions, affine = node.buffer, list(scope.conditions), not scope.hidden and not node.buffer.overlap

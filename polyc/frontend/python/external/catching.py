@@ -140,7 +140,8 @@ class Catcher:
         if isinstance(item, Write):  # Python evaluates the value first
             item.value = visit(item.value)
         item.rewrite(visit)
-        if tests and (isinstance(item, Repeat) or isinstance(item, Write) and (item.extents or find(item.value, Fold))):
+        is_nest = isinstance(item, Write) and (bool(item.extents) or isinstance(item.value, Fold))
+        if tests and (is_nest or isinstance(item, Repeat)):
             cause = "a try cannot catch a failure inside a whole-array statement or the test of a while; use an if"
             raise UnsupportedError(cause, item.location)
         return tests

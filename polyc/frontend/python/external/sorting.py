@@ -93,5 +93,5 @@ def _partition(function: Any, ws: Workspace, /, a: Any, kth: Any, axis: Any = _L
 
 for _function in (np.sort, np.argsort):
     handles(_function)(partial(_sort, _function, HANDLERS[id(_function)]))
-for _function in (np.partition, np.argpartition):
-    handles(_function)(partial(_partition, _function))
+handles(np.partition)(partial(_partition, np.partition))
+handles(np.argpartition)(partial(_partition, np.argpartition))

@@ -72,7 +72,7 @@ def _by_address() -> dict[int, EntryPoint]:
 
 def handler_for(function: Any) -> Callable[..., Any] | None:
     module = sys.modules.get("scipy.special")
-    if not isinstance(function, np.ufunc) or getattr(module, function.__name__, None) is not function:
+    if not isinstance(function, np.ufunc) or id(getattr(module, function.__name__, None)) != id(function):
         return None
     return checked(partial(_call, function), f"scipy.special.{function.__name__}")
 

@@ -19,7 +19,7 @@ from polyc.frontend.python.state.values import NUMERIC, Deferred, Method, descri
 from polyc.frontend.python.state.workspace import Workspace
 from polyc.frontend.python.surroundings import from_python
 
-_OPERATORS = {ast.Mod: operator.mod, ast.Add: operator.add, ast.Mult: operator.mul}
+_OPERATORS: dict[type, Callable[..., Any]] = {ast.Mod: operator.mod, ast.Add: operator.add, ast.Mult: operator.mul}
 _CONVERSIONS: dict[int, Callable[[Any], Any]] = {-1: lambda x: x, ord("s"): str, ord("r"): repr, ord("a"): ascii}
 
 #: The methods of a string whose result is a string, whatever their arguments.

@@ -118,13 +118,15 @@ _COMMON = {
     "triangular": _exported("triangular", _triangle),
     "uniform": Distribution(_uniform, _span),
 }
-_CONDITIONS: dict[str, Callable[..., Any]] = {
-    **dict.fromkeys(("standard_cauchy", "standard_exponential", "standard_normal"), _always),
-    **dict.fromkeys(("chisquare", "pareto", "standard_gamma", "standard_t", "weibull"), _positive),
-    **dict.fromkeys(("beta", "gamma"), _both_positive),
-    **dict.fromkeys(("lognormal", "normal"), _location_and_scale),
-    "exponential": _scale,
-}
+_GROUPS: list[tuple[str, Callable[..., Any]]] = [
+    ("standard_cauchy standard_exponential standard_normal", _always),
+    ("chisquare pareto standard_gamma standard_t weibull", _positive),
+    ("beta gamma", _both_positive),
+    ("lognormal normal", _location_and_scale),
+    ("exponential", _scale),
+]
+#: Both kinds of generator have these, each with its own algorithm.
+_CONDITIONS = {name: is_valid for names, is_valid in _GROUPS for name in names.split()}
 
 #: By the type of the generator and the name of the method. "integers" also stands for `randint`.
 NATIVE: dict[type, dict[str, Distribution]] = {

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from polyc.frontend.python.arrays.indexing import get_item
+from polyc.frontend.python.arrays.indexing import assign, get_item
 from polyc.frontend.python.arrays.masks import compressed
 from polyc.frontend.python.external.c_functions import F64, fill
 from polyc.frontend.python.external.python_calls import PYTHON_CYCLES, Output, common_shape
@@ -22,7 +22,6 @@ from polyc.frontend.python.state.values import (
     Array,
     Number,
     Shape,
-    axis_vars,
     describe,
     integer,
     is_array,
@@ -119,7 +118,7 @@ def _drawn(
 
     def by_method(cycles: Expr | int) -> None:
         (value,) = call_method(ws, stream, name, (), arguments, [output], cycles)
-        ws.write(result.at(axis_vars(len(output.shape))), value.element if output.shape else value.expr, output.shape)
+        assign(ws, result, value)
 
     is_valid = truth(ws, ws.call(native[0].is_valid, *native[1])) if native else build.FALSE
     if native is None or is_valid == build.FALSE:
