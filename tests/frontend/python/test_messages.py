@@ -32,6 +32,7 @@ PROGRAMS = [
     "print(); print(x, k[::-1], x[0], k[1], n, 2.5, None, True, (n, x[1]), [n], x[1] * 1j, x * 1j, range(n), x.dtype)",
     "print(x[0], x[x > 2], sep=', ', end='!'); x[0] = 7; print(x[:2] + 1, x.reshape(2, 3).T, x[:0])",
     "print(f'{n:03d} {x[1]!r} {x[2]:{n}.2f} {x=}', '%d and %s' % (n, x), '{a} {}'.format(k, a=n), str(n) + '-' * n)",
+    "hits, values = [], []\nfor i in range(n):\n    hits.append(i)\n    values.append(x[i])\n    print(hits, f'{values}')",
     "total = 0\nfor i in range(n):\n    print(total, '%r' % total)\n    total += x[i]",
     "message = f'{x[0]} {x}'\nx[0] = 9\nprint(message.upper(), ', '.join((message, 'b')))",
     "for i in range(n):\n    last = f'{i}'\nprint(last)",

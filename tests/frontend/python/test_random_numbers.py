@@ -129,3 +129,15 @@ def test_loops_around_draws_are_optimized_and_call_no_python():
     assert kernel.llvm_ir.count("call i32 @polyc_python") == 1
     with pytest.raises(polyc.ScheduleError, match="random state"):
         kernel.program.schedule().parallel("i")
+
+
+def test_draws_beside_carried_scalars_and_lengths_from_data():
+    source = """def f(rng, a, x, n):
+    k, before, out = 0, 0.0, np.zeros(2 * n)
+    for i in range(n):
+        rng.random()
+        drawn = rng.normal(a, x)
+        out[k] = drawn[0] - before
+        k, before = k + 2, drawn[0]
+    return out, np.sort(out[out > 0]), rng.random(rng.integers(2, n)).max()"""
+    assert_same_stream(define(source), np.random.default_rng, compiled)

@@ -20,6 +20,7 @@ from polyc.frontend.python.scalars.choices import Choice
 from polyc.frontend.python.state.values import (
     Array,
     Complex,
+    Container,
     Deferred,
     Named,
     Number,
@@ -31,7 +32,9 @@ from polyc.frontend.python.state.values import (
     integer,
     is_array,
     is_masked,
+    is_scalar,
     literal,
+    parts,
     python_type,
     refuse,
     tag_of,
@@ -100,8 +103,8 @@ def call_recipe(
 
 
 def _recipe(ws: Workspace, value: Any, operands: list[Any]) -> Recipe:
-    def made_by(function: Callable[..., Any], *parts: Any) -> Recipe:
-        return call_recipe(ws, function, parts, {}, operands)
+    def made_by(function: Callable[..., Any], *pieces: Any) -> Recipe:
+        return call_recipe(ws, function, pieces, {}, operands)
 
     value = compressed(ws, value) if is_masked(value) else value
     kind = python_type(value)
@@ -119,6 +122,8 @@ def _recipe(ws: Workspace, value: Any, operands: list[Any]) -> Recipe:
             return made_by(lambda real, imag: kind(complex(real, imag)), value.real, value.imag)
         case Complex():
             return made_by(_joined, value.real, value.imag)
+        case Container() if kind is list and (item_type := _item_type(ws, value)):
+            return made_by(lambda array: list(map(item_type, array)), ws.call(_as_array, value))
         case Tagged():
             tags = [tag_of(option) for option in value.options]
             return made_by(lambda tag, *options: options[tags.index(tag)], value.tag, *value.options)
@@ -139,6 +144,21 @@ def _recipe(ws: Workspace, value: Any, operands: list[Any]) -> Recipe:
     if type(value).__module__.startswith("polyc.frontend."):
         refuse(f"{describe(value)} cannot be passed to Python")
     return lambda _: value
+
+
+def _item_type(ws: Workspace, items: Container) -> type | None:
+    """That of a list's items, if they are numbers of one type."""
+    with ws.inside([]):
+        item = ws.call(_first, items)
+    return python_type(item) if is_scalar(item) and not parts(item)[0].mixture else None
+
+
+def _first(items: Any) -> Any:
+    return items[0]
+
+
+def _as_array(items: Any) -> Any:
+    return np.array(items)
 
 
 def _joined(real: np.ndarray, imag: np.ndarray) -> np.ndarray:

@@ -27,6 +27,7 @@ from polyc.ir import (
     Const,
     DType,
     Expr,
+    External,
     For,
     Function,
     Guard,
@@ -42,7 +43,7 @@ from polyc.ir import (
 )
 from polyc.ir.analysis.bounds import Range, has_moderate_constants, value_range
 from polyc.ir.costs import slots
-from polyc.ir.traversal import buffers_read, find, fresh_name, is_pure, names, rewrite, substitute, walk
+from polyc.ir.traversal import buffers_passed, buffers_read, find, fresh_name, is_pure, names, rewrite, substitute, walk
 from polyc.poly.model.control import escapes, has_marks, statements_in, trip_count
 
 #: The most nodes in a formula, and the most work that an iteration may do again for the one before.
@@ -120,7 +121,9 @@ class _Solver:
                 loop = replace(statement, start=put(statement.start), stop=put(statement.stop))
                 return self._loop(loop, values, inlined, trial)
         if not hasattr(statement, "body"):
-            return (put(statement),)
+            statement = put(statement)
+            _forget(values, _written(statement))
+            return (statement,)
         _forget(values, _written(statement))
         scope = replace(statement, condition=put(statement.condition)) if isinstance(statement, While) else statement
         return (replace(scope, body=run(statement.body, dict(values))),)  # type: ignore[call-arg]
@@ -247,13 +250,18 @@ def _runs(loop: For) -> Expr:
 
 
 def _written(statement: Stmt) -> list[Buffer]:
-    return list(dict.fromkeys(inner.buffer for inner in statements_in(statement) if isinstance(inner, Store)))
+    inside = list(statements_in(statement))
+    windows = (window for inner in inside if isinstance(inner, External) for window in inner.windows if window.writes)
+    stores = (inner for inner in inside if isinstance(inner, Store))
+    return list(dict.fromkeys([*(store.buffer for store in stores), *(window.buffer for window in windows)]))
 
 
 def _carried(loop: For) -> list[Buffer]:
     """The scalars that the loop writes and that outlive an iteration."""
     local = {inner.buffer for inner in statements_in(loop) if isinstance(inner, Allocate)}
-    return [buffer for buffer in _written(loop) if not buffer.shape and not buffer.overlap and buffer not in local]
+    scalars = [buffer for buffer in _written(loop) if not buffer.shape and not buffer.overlap and buffer not in local]
+    passed = buffers_passed(loop) if scalars else ()
+    return [scalar for scalar in scalars if scalar not in passed]
 
 
 def _forget(values: _Values, scalars: list[Buffer]) -> None:
@@ -270,6 +278,8 @@ def _without_unread(body: Body) -> Body:
 
     def rule(node: Any) -> Body | None:
         if not isinstance(node, Allocate) or node.buffer.shape or node.buffer in buffers_read(node.body):
+            return None
+        if node.buffer in buffers_passed(node):
             return None
         if any(find(store, Guard) for store in find(node.body, Store) if store.buffer == node.buffer):
             return None
