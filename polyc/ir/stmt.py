@@ -161,8 +161,8 @@ class Function(Node):
     Every `Var` in a parameter's shape or strides is itself a parameter. No name is bound again inside its own scope.
     `assumptions` are conditions on the parameters that the caller guarantees; that extents are not negative goes
     without saying. `estimates` are typical values of integer variables, for the cost model alone. `mode` says what may
-    change in floating-point results. Without `exact_shapes`, as in C, only the elements that the body accesses, and
-    those before them in a contiguous array, are sure to exist.
+    change in floating-point results. Without `exact_shapes`, as in C, only the elements that the body accesses are
+    sure to exist.
     """
 
     name: str

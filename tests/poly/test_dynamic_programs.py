@@ -1,11 +1,14 @@
 """Blocks for tables that feed their own products: rounds of pivots, and sums over intervals."""
 
+import itertools
+
 import numpy as np
 import pytest
 
 import polyc
 from polyc.ir import For, Select
 from polyc.ir.traversal import find
+from polyc.poly import sets
 from polyc.poly.auto.rules import intervals, pivots
 from tests.agreement import define
 from tests.poly.harness import NARROW, WIDE, Case, assert_runs_right, loops_of
@@ -158,15 +161,24 @@ def test_an_alignment_with_a_running_best_runs_its_diagonals_in_lanes():
     assert_runs_right(schedule, function, lambda: arguments(19, 27))
 
 
-@pytest.mark.parametrize(("row", "is_lazy"), [("i - 1", False), ("i - 2", True), ("i + 1", True)])
-def test_c_reads_ahead_of_a_choice_only_between_the_start_of_a_table_and_the_element_stored(tmp_path, row, is_lazy):
-    (path := tmp_path / "table.c").write_text(f"""
-    void f(int n, const char *a, int L[99][99]) {{
+def test_c_reads_ahead_of_a_choice_only_what_other_iterations_store(tmp_path):
+    (path := tmp_path / "table.c").write_text("""
+    #define max(a, b) ((a) > (b) ? (a) : (b))
+    void f(const char a[99], const char b[99], int L[99][99]) {
     #pragma scop
-        for (int i = 1; i < n && i < 90; i++)
-            for (int j = 1; j < 90; j++)
-                L[i][j] = a[j] ? L[{row}][j - 1] + 1 : L[i][j - 1];
+        for (int i = 1; i < 90; i++)
+            for (int j = 1; j < 97; j++)
+                L[i][j] = a[i] == b[j] ? L[i - 1][j - 1] + 1 : max(L[i - 1][j], L[i][j - 1]);
     #pragma endscop
-    }}""")
+    }""")
     (program,) = polyc.from_c(path)
-    assert bool(find(program.schedule().lower(NARROW).body, Select)) == is_lazy
+    schedule = program.autoschedule(machine=NARROW)
+    (eager,) = (s for s in schedule._plan.scop.statements.values() if not find(s.body, Select))
+    assert [sets.least(eager.domain, counter) for counter in eager.iterators] == [2, 2]
+    assert schedule._plan.tree.leaf(eager.name).levels[0].loop.vector
+    a, b = np.random.default_rng(0).integers(0, 4, (2, 99), np.int8)
+    got, want = np.zeros((2, 99, 99), np.int32)
+    schedule.compile()(a, b, got)
+    for i, j in itertools.product(range(1, 90), range(1, 97)):
+        want[i, j] = want[i - 1, j - 1] + 1 if a[i] == b[j] else max(want[i - 1, j], want[i, j - 1])
+    assert (got == want).all()

@@ -17,11 +17,12 @@ from functools import cache
 
 import islpy as isl
 
-from polyc.ir import BOOL, Body, Buffer, Expr, Guard, If, Load, Op, Select, Stmt, Store, build
+from polyc.ir import BOOL, Body, Buffer, Const, Expr, Guard, If, Load, Op, Select, Stmt, Store, Var, build
 from polyc.ir.costs import slots
 from polyc.ir.node import Node
-from polyc.ir.traversal import find, is_pure, map_children, walk
+from polyc.ir.traversal import find, is_pure, map_children, substitute, walk
 from polyc.poly import sets
+from polyc.poly.model.control import conjuncts
 from polyc.poly.model.scop import is_private_axis
 
 
@@ -55,11 +56,13 @@ def _running_extreme(condition: Expr, running: Load, value: Expr) -> Expr | None
     return build.op(name, running, value)
 
 
-def speculated(store: Store, readable: Collection[Buffer], known: Callable[[], isl.Set]) -> Store:
+def speculated(
+    store: Store, readable: Collection[Buffer], known: Callable[[], isl.Set], existing: Collection[Load] = ()
+) -> Store:
     """Evaluate both arms of each choice on data, where that is cheap and stays inside the `readable` arrays.
 
-    Their loads then need no masks, and can be kept in registers or transposed like any others. An array in one block
-    is also readable up to the element that is stored, even if nothing says where it ends.
+    Their loads then need no masks, and can be kept in registers or transposed like any others. The `existing`
+    elements may be read too.
     """
 
     def is_scalar(load: Load) -> bool:
@@ -70,15 +73,13 @@ def speculated(store: Store, readable: Collection[Buffer], known: Callable[[], i
             return not isinstance(node, Guard | Select) and not (isinstance(node, Op) and slots(node.name) > 1)
         if is_scalar(node):
             return node.buffer != store.buffer
-        if not all(map(is_pure, node.indices)):
+        if node in existing:
+            return True
+        if node.buffer not in readable or not all(map(is_pure, node.indices)):
             return False
-        limits = [
+        limits = (
             build.le(0, index) & build.lt(index, extent) for index, extent in zip(node.indices, node.buffer.shape)
-        ]
-        if node.buffer not in readable:
-            if node.buffer != store.buffer or node.buffer.strides is not None or not node.indices:
-                return False
-            limits[0] = build.le(0, node.indices[0]) & _is_no_later(node.indices, store.indices)
+        )
         inside = sets.to_set(build.all_of(limits))
         return inside is not None and known().is_subset(inside)
 
@@ -97,8 +98,26 @@ def speculated(store: Store, readable: Collection[Buffer], known: Callable[[], i
     return replace(store, value=eagerly(store.value)) if has_choices else store
 
 
-def _is_no_later(first: Sequence[Expr], second: Sequence[Expr]) -> Expr:
-    """In lexicographic order."""
-    if not first:
-        return build.TRUE
-    return build.lt(first[0], second[0]) | build.eq(first[0], second[0]) & _is_no_later(first[1:], second[1:])
+def speculated_in_interior(store: Store, counters: Sequence[Var], conditions: Sequence[Expr], known: isl.Set) -> Store:
+    """Where arrays have no known ends, as in C: an element exists if another instance of the statement stores it.
+
+    for i in range(1, n):                 ->   for i in range(1, n):
+        x[i] = x[i - 1] if c[i] else 0             x[i] = where(c[i], x[i - 1], 0) if i >= 2 else (as before)
+    """
+    if not find(store.value, Select) or not all(index in counters for index in store.indices):
+        return store
+    moves = {
+        load: dict(zip(store.indices, load.indices))
+        for load in find(store.value, Load)
+        if load.buffer == store.buffer and all(isinstance(a - b, Const) for a, b in zip(load.indices, store.indices))
+    }
+    if len(set(store.indices)) < len(store.indices) or not moves:
+        return store
+    domain = sets.where(*conditions) & known
+    eager = speculated(store, (), lambda: domain, moves).value
+    interior = sets.where(*(substitute(condition, move) for move in moves.values() for condition in conditions))
+    if eager == store.value or interior.is_disjoint(domain):
+        return store
+    for test in conjuncts(sets.to_condition(interior.gist(domain).coalesce())):
+        eager = build.select(test, eager, store.value)
+    return replace(store, value=eager)

@@ -27,12 +27,12 @@ from polyc.limits import MOST_LOOP_DEPTH
 from polyc.poly import sets
 from polyc.poly.analysis.promises import with_promises
 from polyc.poly.extraction.flat_arrays import with_views
-from polyc.poly.extraction.if_conversion import as_one_store, speculated
+from polyc.poly.extraction.if_conversion import as_one_store, speculated, speculated_in_interior
 from polyc.poly.extraction.normalize import assume, known_facts
 from polyc.poly.extraction.privatization import privatize_temporaries
 from polyc.poly.extraction.sums import with_updates_in_order
 from polyc.poly.model.control import apart, conjuncts, escapes, is_affine, is_affine_loop, is_guard, loop_conditions
-from polyc.poly.model.reductions import may_reorder, with_plain_accumulation, with_reductions
+from polyc.poly.model.reductions import accumulation_of, may_reorder, with_plain_accumulation, with_reductions
 from polyc.poly.model.scop import PRIVATE_AXIS, Promise, Scop, Statement, label_of, redirect
 from polyc.poly.tree import Leaf, Level, Loop
 
@@ -55,7 +55,9 @@ def scop_of_run(
     context = reduce(assume, (check.condition for check in prologue if isinstance(check, Check)), known)
     params = within.params if isinstance(within, Function) and within.exact_shapes else ()
     readable = {param for param in params if isinstance(param, Buffer) and not isinstance(param, HeapBuffer)}
-    extraction = _Extraction(within.mode, frozenset().union(*map(names, body)), context, readable, numbered)
+    has_open_ends = isinstance(within, Function) and not within.exact_shapes
+    in_use = frozenset().union(*map(names, body))
+    extraction = _Extraction(within.mode, in_use, context, readable, has_open_ends, numbered)
     body, views = with_views(body[len(prologue) :], context)
     extraction.visit(body, _Surroundings())
     statements = {statement.name: statement for statement in extraction.statements}
@@ -74,10 +76,16 @@ class _Surroundings:
 
 class _Extraction:
     def __init__(
-        self, mode: FloatMode, in_use: frozenset[str], context: isl.Set, readable: set[Buffer], numbered: Iterator[str]
+        self,
+        mode: FloatMode,
+        in_use: frozenset[str],
+        context: isl.Set,
+        readable: set[Buffer],
+        has_open_ends: bool,
+        numbered: Iterator[str],
     ) -> None:
         self.mode, self.in_use, self.context, self.readable = mode, in_use, context, readable
-        self.numbered = numbered
+        self.has_open_ends, self.numbered = has_open_ends, numbered
         self.statements: list[Statement] = []
         #: For each temporary, the number of loops around its allocation.
         self.private_depth: dict[Buffer, int] = {}
@@ -133,6 +141,8 @@ class _Extraction:
         if isinstance(body, Store):
             known = cache(lambda: sets.where(*around.conditions) & self.context)
             body = with_plain_accumulation(speculated(body, self.readable, known))
+            if self.has_open_ends and not accumulation_of(body):
+                body = speculated_in_interior(body, around.iterators, around.conditions, self.context)
         body = with_reductions(body, partial(may_reorder, self.mode))
         source = Leaf(name, around.levels)
         self.statements.append(Statement(name, name, around.iterators, around.conditions, body, source, rank))

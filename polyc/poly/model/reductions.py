@@ -58,7 +58,7 @@ def with_fusable_terms(statement: Stmt) -> Stmt:
         if expr.name == "add" and running in expr.args:
             terms = _terms(expr.args[expr.args[0] == running])
             if len(terms) > 1 and all(_is_matrix_product(term, running) for term in terms):
-                return reduce(partial(build.op, "add"), map(fused, terms), running)
+                return reduce(partial(build.op, "add"), [running, *map(fused, terms)])
         if _contains(expr, running):
             return replace(expr, args=tuple(map(fused, expr.args)))
         return replace(expr, name="fusable_mul") if expr.name == "mul" else expr

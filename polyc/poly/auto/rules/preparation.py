@@ -14,7 +14,7 @@ from math import prod
 
 from polyc.ir import Buffer, Const, Expr, Load, Select, Store
 from polyc.ir.costs import slots
-from polyc.ir.traversal import find, free_vars, substitute
+from polyc.ir.traversal import find, free_vars, is_pure, substitute
 from polyc.poly.auto.rules.products import product_of
 from polyc.poly.auto.search import Search, SearchScope, divides, heaviest, reference
 from polyc.poly.cost.geometry import geometry
@@ -51,7 +51,11 @@ def prepare(search: Search, plan: Plan) -> Plan:
     plan = _hoist_tables(search, _factor_in_place(_inline_terms(plan)))
     for name in list(plan.tree.positions):
         statement = plan.scop.statements[name]
-        plan = _split_pieces(search, plan, statement) or _split_edges(search, plan, statement)
+        plan = (
+            _split_interior(search, plan, statement)
+            or _split_pieces(search, plan, statement)
+            or _split_edges(search, plan, statement)
+        )
     return plan
 
 
@@ -190,6 +194,18 @@ def _split_pieces(search: Search, plan: Plan, statement: Statement) -> Plan | No
         return None
     split, parts = _split(plan, statement, tests)
     return split.attempt(Distribute(reference(split.tree.leaf(parts[0]), depth))) if len(parts) > 1 else None
+
+
+def _split_interior(search: Search, plan: Plan, statement: Statement) -> Plan | None:
+    """A statement whose choice on data is a blend in the interior and a branch at the borders gets loops for each."""
+    value, tests = statement.body.value if isinstance(statement.body, Store) else None, []
+    while isinstance(value, Select) and is_affine(value.condition, statement.iterators):
+        if all(is_pure(choice.condition) for choice in find(value.otherwise, Select)):
+            return None
+        value, tests = value.then, [*tests, value.condition]
+    if value is None or not tests or find(value, Select) or search.is_negligible(plan.focus([statement.name])):
+        return None
+    return _split(plan, statement, tests)[0]
 
 
 def _split(plan: Plan, statement: Statement, tests: Sequence[Expr]) -> tuple[Plan, list[str]]:
