@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from polyc.errors import InternalError
-from polyc.frontend.arguments import describe, map_leaves
+from polyc.frontend.arguments import describe
 from polyc.frontend.interface import (
     Argument,
     ArrayArgument,
@@ -165,7 +165,7 @@ class Parameters:
         estimates = tuple((var.name, int(value.value)) for var, value in self._examples.items() if var.dtype.is_integer)
         params, assumptions = tuple(self._params), tuple(self._assumptions)
         function = Function(name, params, body, mode, assumptions, estimates, location, exact_shapes=True)
-        arguments = map_leaves(self._arguments, self._answer)
+        arguments = tuple(self._answer((position,), each) for position, each in enumerate(self._arguments))
         return Translation(
             function,
             arguments,
@@ -179,10 +179,17 @@ class Parameters:
 
     def _answer(self, path: Path, argument: Any) -> Argument:
         """What the code is right for."""
-        is_shared = Source("data", path) in self._by_source or getattr(argument, "overlap", None)
-        if not is_shared and any(path[:length] in self._unused for length in range(len(path) + 1)):
+        if path in self._unused and not any(
+            self._is_shared(*leaf) for leaf in self._leaves.items() if leaf[0][: len(path)] == path
+        ):
             return UnusedArgument()
+        if isinstance(argument, TupleArgument):
+            return replace(argument, items=tuple(self._answer((*path, n), x) for n, x in enumerate(argument.items)))
         return replace(argument, fixed=True) if path in self._fixed else argument
+
+    def _is_shared(self, path: Path, argument: Argument) -> bool:
+        """May another argument's memory be this one's?"""
+        return Source("data", path) in self._by_source or bool(getattr(argument, "overlap", None))
 
     def _add(self, param: Buffer | Var, source: Source) -> None:
         self._params[param] = source

@@ -107,6 +107,11 @@ def test_a_scatter_add_keeps_pythons_answer(strict):
     assert ("the updates of hist must keep their order" in text) == strict
 
 
+def test_a_loop_that_grows_a_list_keeps_its_order():
+    body = "found = []\nfor i in prange(99):\n    found.append(i)\n    x[index[i]] = i\nreturn found"
+    assert "prange keeps Python's order" in explained(body)
+
+
 def test_a_proved_loop_is_scheduled_like_any_other():
     body = "for i in prange(len(x)):\n    for d in range(2):\n        rows[i, d] = x[i] * d"
     promised, plain = (

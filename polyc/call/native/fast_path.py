@@ -6,7 +6,7 @@ The program is written from a call that has just met its `Contract`. It tests th
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import combinations
@@ -46,11 +46,12 @@ from polyc.frontend.interface import (
     ScalarResult,
     TupleArgument,
     TupleResult,
+    UnusedArgument,
     ViewResult,
     numpy_dtype,
     results_in,
 )
-from polyc.frontend.structures import is_named_tuple
+from polyc.frontend.structures import ObjectKind, is_named_tuple
 from polyc.ir import BOOL, INDEX, Buffer, Const, DType, Expr, Load, Var, build
 from polyc.ir.heap import HeapBuffer
 from polyc.ir.traversal import rewrite
@@ -88,6 +89,8 @@ class _Writer:
         self._examples: dict[Path, np.ndarray] = {}
         self._numbers: dict[tuple[Path, int], Expr] = {}
         self._sizes: dict[str, Expr] = {}
+        #: The arguments that are taken apart, each with its address, an example and its path.
+        self._instances: list[tuple[TupleArgument, Expr, Any, Path]] = []
         #: The address of each output's data, and the array if it is one.
         self._output_data: dict[Buffer, Expr] = {}
         self._output_arrays: dict[Buffer, Expr] = {}
@@ -104,9 +107,13 @@ class _Writer:
             self._argument(argument, origins[position], values[position], (position,))
         for lookup in (*self._translation.lookups, *binder.default_lookups(len(passed))):
             self._require_unchanged(lookup)
+        # A lookup may run Python, and so another thread. From here on, none can replace an attribute.
+        attributes = [attribute for instance in self._instances for attribute in self._attributes(*instance)]
         self._define_variables()
         self._require_preconditions()
         self._require_same_overlaps()
+        for attribute in attributes:  # The kernel may release the GIL.
+            self._code.create("Py_NewRef", attribute)
         self._run()
         for overflow in self._translation.overflows:
             self._warn_if_due(overflow)
@@ -154,8 +161,6 @@ class _Writer:
     def _argument(self, argument: Argument, origin: Any, value: Any, path: Path) -> None:
         """`origin` is a `_Passed`, a tuple of them for *args, the address of the object, or a default."""
         code = self._code
-        if isinstance(argument, TupleArgument) and not isinstance(value, tuple):
-            raise NotExpressible
         if isinstance(argument, TupleArgument) and type(origin) is tuple and _Passed in map(type, origin):
             for position, item in enumerate(argument.items):
                 self._argument(item, origin[position], value[position], (*path, position))
@@ -173,12 +178,29 @@ class _Writer:
             self._array(argument, this, value, path)
         elif isinstance(argument, ScalarArgument):
             self._scalar(argument, this, value, path)
+        elif isinstance(argument, TupleArgument) and not isinstance(value, tuple):
+            self._instances.append((argument, this, value, path))
         elif isinstance(argument, TupleArgument):
             code.require_equal(code.call("PyTuple_Size", this), len(argument.items))
             for position, item in enumerate(argument.items):
                 self._argument(item, code.call("PyTuple_GetItem", this, position), value[position], (*path, position))
         else:
             self._require_text(this, value)
+
+    def _attributes(self, argument: TupleArgument, this: Expr, example: Any, path: Path) -> Iterator[Expr]:
+        """Checks an object's attributes, and gives those that the kernel uses."""
+        code, kind = self._code, argument.kind
+        if not isinstance(kind, ObjectKind) or any(vars(base).get("__slots__") for base in kind.type.__mro__):
+            raise NotExpressible
+        table = code.emit(Opcode.PROBE, address_of("PyObject_GetAttr"), this, code.reference("__dict__"), 0)
+        code.require(build.ne(table, 0))
+        code.require_equal(code.call("PyDict_Size", table), len(kind.names))
+        for position, (name, item) in enumerate(zip(kind.names, argument.items)):
+            attribute = code.call("PyDict_GetItem", table, code.reference(name))
+            code.require(build.ne(attribute, 0))
+            if not isinstance(item, UnusedArgument):
+                self._argument(item, attribute, vars(example)[name], (*path, position))
+                yield attribute
 
     def _array(self, argument: ArrayArgument, this: Expr, example: Any, path: Path) -> None:
         if type(example) not in ARRAY_TYPES or not example.flags.aligned:

@@ -132,7 +132,7 @@ class Calls(Exceptions):
             value = (
                 given[name] if name in given else from_python(ws, defaults[name], name) if convert else defaults[name]
             )
-            is_passed_on = frame.lines is None or name in frame.definition.consumed
+            is_passed_on = frame.lines is None or isinstance(value, Generator) and name in frame.definition.consumed
             frame.env[name] = held(ws, value if is_passed_on else storable(value))
         if frame.definition.yields:  # even one that never runs makes the function a generator
             if not self._frames:

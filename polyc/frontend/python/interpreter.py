@@ -123,7 +123,8 @@ class Interpreter(Calls):
     def assign(self, target: ast.expr, value: Any) -> None:
         ws = self.ws
         if isinstance(target, ast.Name):
-            self.frame.bind(target.id, storable(value))
+            is_consumed = isinstance(value, Generator) and target.id in self.frame.definition.consumed
+            self.frame.bind(target.id, value if is_consumed else storable(value))
         elif value is UNKNOWN:
             self.frame.env.update(dict.fromkeys(assigned_in(target), UNKNOWN))
         elif isinstance(target, ast.Subscript):

@@ -20,6 +20,7 @@ from polyc.frontend.interface import (
     MISSING,
     Argument,
     ArrayArgument,
+    ConstantArgument,
     ContainerArgument,
     Path,
     ScalarArgument,
@@ -196,6 +197,7 @@ def _argument(ws: Workspace, argument: Argument, path: Path) -> Any:
         if not argument.dtype.is_float:
             ws.integer_arguments[variables[0]] = path
         return from_parts([Number(variable, argument.weak) for variable in variables])
+    assert isinstance(argument, ConstantArgument)
     return from_python(ws, argument.value, "an argument")
 
 

@@ -14,7 +14,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from polyc.ir import Buffer, Expr, External, For, Guard, If, Let, Load, Op, Store, Var, While, build
+from polyc.ir import Buffer, Expr, External, For, Guard, If, Let, Load, Op, Stmt, Store, Var, While, build
 from polyc.ir.traversal import (
     buffers_read,
     buffers_written,
@@ -59,6 +59,8 @@ def _judged(scop: Scop, promise: Promise) -> Promise:
             believed.add(buffer)
         elif dependence.reduction:
             doubt = ""
+        elif routine := _routine_using(buffer, members):
+            doubt = f"its calls of {routine} must keep their order"
         else:
             doubt = f"the promise is false, since its iterations depend on one another through {label_of(buffer)}"
         if doubt:
@@ -79,6 +81,13 @@ def _is_certain(dependence: Dependence, steering: _Steering, depth: int) -> bool
     if pairs is None or not first or not second:
         return False
     return not same_cell(dependence.source, first, dependence.sink, second).is_disjoint(pairs)
+
+
+def _routine_using(buffer: Buffer, members: Sequence[Statement]) -> str | None:
+    """The name of one that has this as its effect, or that changes it, as the heap's allocator does its books."""
+    externals = find(tuple(member.body for member in members), External)
+    users = (x for x in externals if buffer.name in x.routine.effects or buffer in buffers_written(x))
+    return next((external.routine.name for external in users), None)
 
 
 def _sums_into(buffer: Buffer, members: Sequence[Statement]) -> list[Store]:
@@ -116,7 +125,7 @@ class _Steering:
         tests = {test for member in members for test in member.conditions}
         tests.update(test for loop in loops for test in loop_conditions(loop))
         tests.update(test for branch in find(bodies, If) for test in _comparisons(branch.condition))
-        controls = [(each.condition, each) for each in (*find(bodies, If), *find(bodies, While))]
+        controls: list[tuple[Expr, Stmt]] = [(x.condition, x) for x in walk(bodies) if isinstance(x, If | While)]
         controls += [(bound, loop) for loop in loops for bound in (loop.start, loop.stop)]
         count = None
         while count != (count := len(self._varying) + len(self._owned)):

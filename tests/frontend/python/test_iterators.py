@@ -74,6 +74,7 @@ def matrix():
         "for a, b in pairs(3):\n    for c, d in pairs(a + 1):\n        x[c, d] += b\n        if d:\n            break",
         "return sum(squares(x[0])), max(i - j for i, j in pairs(4)), any(v < -1.5 for v in until_negative(x))",
         "return list(pairs(3)), [v for v in squares(x[0])], list(np.ndindex(2, 2)), [v for v in x.flat if v > 0]",
+        "n = int(x[0, 0]) + 1\nitems = pairs(n)\nn = 0\nfor i, j in items:\n    n += i\nreturn n",
         "s = 1.0\nfor v in (s * u for row in x for u in row if u > 0):\n    s += v\nreturn s",
         "n = 2\ndef rows():\n    for i in range(3):\n        yield x[i, :n]\nfor row in rows():\n    row *= 2",
         "for i, j in np.ndindex(x.shape):\n    x[i, j] += i * j\nfor (i,) in np.ndindex(3):\n    x[i] = i",

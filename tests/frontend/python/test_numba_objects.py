@@ -5,6 +5,7 @@ import pytest
 
 import polyc
 from tests.agreement import assert_agrees, assert_same, define, interpreted
+from tests.driver.support import run_script
 
 numba = pytest.importorskip("numba")
 extending = pytest.importorskip("numba.extending")
@@ -88,6 +89,21 @@ def test_the_number_of_threads_is_read_at_each_call():
         assert threads() == 1
     finally:
         numba.set_num_threads(before)
+
+
+def test_numba_is_never_loaded(tmp_path):
+    source = """
+    @polyc.jit("f8(f8[:])", parallel=True, cache=True)
+    def total(x):
+        s = 0.0
+        for i in polyc.prange(len(x)):
+            s += twice(x[i])
+        return s
+    twice = polyc.vectorize(["f8(f8)"])(lambda v: 2 * v)
+    print(total(np.ones(3)), "numba" in sys.modules, total.compilations)
+    """
+    assert run_script(tmp_path, source) == ["6.0", "False", "1"]
+    assert run_script(tmp_path, source) == ["6.0", "False", "0"]
 
 
 def test_jit_of_a_ufunc():

@@ -2,6 +2,7 @@
 
 import collections
 import pickle
+import sys
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -10,6 +11,7 @@ import pytest
 
 import polyc
 from tests.agreement import assert_agrees, assert_same, compiled, define, interpreted
+from tests.driver.support import natively
 
 Pair = collections.namedtuple("Pair", "first second", defaults=[7])
 
@@ -146,6 +148,21 @@ def test_a_method_reads_the_attributes_at_each_call():
     assert Rod.step.kernel(ours, 3) is Rod.step.kernel(Rod(9), 3)
     Rod.step.check(ours, 3)
     assert_same(ours.u, theirs.u)
+
+
+def test_a_method_takes_the_native_path_while_the_attributes_fit():
+    rod, first = Rod(9), polyc.jit(lambda self: self.u[0] * self.rate + self.LEFT)
+    first(rod)
+    rod.u, rod.rate, rod.history = np.ones(9), 3.0, (1, 2)
+    references = sys.getrefcount(rod.u)
+    assert natively(first, rod) == 4
+    after = sys.getrefcount(rod.u)
+    assert after == references
+    rod.LEFT = 2
+    assert first(rod) == 5
+    del rod.LEFT
+    rod.u = np.ones(9, np.float32)
+    assert_same(first(rod), np.float32(4))
 
 
 def test_other_objects(monkeypatch):

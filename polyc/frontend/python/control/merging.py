@@ -146,9 +146,8 @@ class _Meeting:
         if any(isinstance(value, Complex) for value in values) and all(map(is_scalar, values)):
             return self._complex(path, incoming)
         if all(map(is_choosable, values)) and any(other != first for other in values):
-            incoming = [(edge, as_choice(self._ws, value)) for edge, value in incoming]
-            values = [value for _, value in incoming]
-            first = values[0]
+            codes = self._value(path, [(edge, as_choice(self._ws, value).items) for edge, value in incoming])
+            return as_choice(self._ws, first).with_items(codes)
         for other in values[1:]:
             if type(other) is not type(first) or isinstance(first, tuple) and len(first) != len(other):
                 if python_type(first) is python_type(other) is list:

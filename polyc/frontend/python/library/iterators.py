@@ -99,7 +99,7 @@ class Flat(Structure):
         return self._unravel(sequence_item(ws, ws.call(range, self.length(ws)), key).expr)
 
     def _unravel(self, position: Expr) -> tuple[Number, ...]:
-        shape, index = self.items[0].shape, []
+        shape, index = self.items[0].shape, list[Expr]()
         for extent in reversed(shape[1:]):
             divisor = build.maximum(extent, 1)
             position, index = position // divisor, [position % divisor, *index]

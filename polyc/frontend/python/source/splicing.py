@@ -16,7 +16,6 @@ import ast
 from collections.abc import Iterator, Sequence
 from copy import copy
 from functools import lru_cache
-from types import FunctionType
 from typing import Any, NamedTuple
 
 from polyc.errors import UnsupportedError
@@ -29,14 +28,14 @@ class GlobalName(ast.expr):
     """A name that a generator reads from the surroundings of its own `function`."""
 
     name: str
-    function: FunctionType
+    function: Any
 
 
 class Source(NamedTuple):
     """A generator function. Unless it `is_inner`, it has surroundings of its own. Without `lines`, it is polyc's."""
 
     definition: Definition
-    function: FunctionType
+    function: Any
     lines: tuple[str, ...] | None
     is_inner: bool
 
@@ -99,7 +98,7 @@ class Splice:
                 return [once, *self._leave_if([self.stopped] if self.stopped else [])]
             case ast.Expr(ast.YieldFrom(items)):
                 name = self._fresh("item")
-                inner = [ast.Expr(ast.Yield(self._placed(ast.Name(name, ast.Load()))))]
+                inner: list[ast.stmt] = [ast.Expr(ast.Yield(self._placed(ast.Name(name, ast.Load()))))]
                 return self._statement(self._placed(ast.For(ast.Name(name, ast.Store()), items, inner, [], None)))
             case ast.Return(value):
                 effects = self._placed(ast.Expr(value) if value else ast.Pass())

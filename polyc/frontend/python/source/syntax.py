@@ -50,8 +50,8 @@ class Definition:
         #: Variables whose arrays are changed in place.
         self.mutated = frozenset(filter(None, map(_mutated, _own_nodes(body))))
         self.yields = [inner for inner in _own_nodes(body) if isinstance(inner, ast.Yield | ast.YieldFrom)]
-        #: Parameters whose only use is to be looped over once, which is all that an iterator allows.
-        self.consumed = _consumed(body).intersection(self.parameters)
+        #: Variables whose only use is to be looped over once, which is all that an iterator allows.
+        self.consumed = _consumed(body)
         nested = [inner for inner in _own_nodes(body) if isinstance(inner, FunctionNode)]
         #: Variables that inner functions read. They are live everywhere.
         self.captured = _NOTHING.union(*map(_read, nested))
@@ -233,7 +233,8 @@ def _assigned(roots: Iterable[ast.AST]) -> Names:
 
 
 def _consumed(body: Sequence[ast.stmt]) -> Names:
-    uses = Counter(node.id for statement in body for node in ast.walk(statement) if isinstance(node, ast.Name))
+    names = (node for statement in body for node in ast.walk(statement) if isinstance(node, ast.Name))
+    uses = Counter(name.id for name in names if isinstance(name.ctx, ast.Load))
     looped = (getattr(statement.iter, "id", "") for statement in body if isinstance(statement, ast.For))
     return frozenset(name for name in looped if uses[name] == 1)
 

@@ -178,7 +178,7 @@ class Labelled(Structure):
         )
         if values is None:
             refuse(f"the column {name!r} does not hold plain numbers; convert it with .astype(float) in the caller")
-        kind = LabelKind(self.type._constructor_sliced, self.kind.is_positional)  # type: ignore[attr-defined]
+        kind = LabelKind(self.type._constructor_sliced, self.kind.is_positional)
         labels = ("Series", (), self.labels[-1])  # type: ignore[index]
         sources = tuple((source, name) for source, _ in self.sources)
         return Labelled(type=kind.type, items=(values,), kind=kind, labels=labels, sources=sources)

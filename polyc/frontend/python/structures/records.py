@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from types import MethodType
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -133,7 +133,7 @@ class Records(Structure):
             self._refuse_field(unsupported[0])
         return self.items
 
-    def _refuse_field(self, name: str) -> None:
+    def _refuse_field(self, name: str) -> NoReturn:
         refuse(f"the field '{name}' has dtype {self.kind.dtype[name]}; use only the other fields")
 
     def _is_field(self, key: Any) -> bool:
