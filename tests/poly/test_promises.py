@@ -79,6 +79,14 @@ def test_a_promise_brings_threads(name):
     assert "i: parallel" not in plain.autoschedule(machine=MACHINE).explain()
 
 
+def test_an_error_on_a_thread_is_raised():
+    function, args = function_of(BELIEVED["scatter"]), arguments()
+    kernel = polyc.program(function, *args).schedule().parallel("i").compile(threads=2)
+    args[2][-5] = N
+    with pytest.raises(IndexError, match="line 3"):
+        kernel(*args)
+
+
 def test_sums_into_long_rows_are_believed():
     text = explained("for i in prange(len(x)):\n    for d in range(2):\n        rows[index[i], d] += np.exp(x[i] * d)")
     assert "taken at its word for rows" in text and "i: parallel" in text and "partial" not in text
@@ -110,6 +118,19 @@ def test_a_scatter_add_keeps_pythons_answer(strict):
 def test_a_loop_that_grows_a_list_keeps_its_order():
     body = "found = []\nfor i in prange(99):\n    found.append(i)\n    x[index[i]] = i\nreturn found"
     assert "prange keeps Python's order" in explained(body)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "for i in prange(0, 98, 2):\n    out[k[i]] = x[i]\n    out[k[i + 1]] = x[i + 1]",
+        "for i in prange(99):\n    out[k[i]] = x[i]\n    if x[i] > 0.9:\n        break",
+    ],
+)
+def test_a_respelled_loop_promises_no_more_than_it_did(body):
+    program = polyc.program(function_of(body), *arguments())
+    is_as_written = "prange(0, 98, 2)" in program.schedule().compile().stages["normalize"]
+    assert ("taken at its word" in program.schedule().explain()) == is_as_written
 
 
 def test_a_proved_loop_is_scheduled_like_any_other():

@@ -276,7 +276,10 @@ class LoopTranslation:
         last = self._close_rounds(head, trial, leaving)
         skipped = ws.slot()
         step = series.step * head.period
-        bounds, is_prange = (series.start, series.stop, step), series.is_prange and head.period == 1
+        bounds, is_prange = (
+            (series.start, series.stop, step),
+            series.is_prange and head.period == 1 and not self._may_leave(),
+        )
         ws.emit(Loop(self._location, trial.counter, *bounds, self._label(), trial.body, is_prange))
         frame.is_reachable = True
         if not head.is_plain or leaving:
@@ -293,6 +296,10 @@ class LoopTranslation:
             values = {name: map_leaves((name,), value, lambda _, x: _at_end(x, final)) for name, value in last.items()}
             edges.insert(0, Edge(after | values, trial.ends[-1].items))
         merge(frame, after, edges, names.live_out, series.has_items)
+
+    def _may_leave(self) -> bool:
+        """Numba runs such a `prange` in order, so its author has promised nothing."""
+        return bool(self._breaks.edges) or any(isinstance(node, ast.Return) for node in ast.walk(self._node))
 
     def _surviving(self, head: Head, env: Environment) -> Environment:
         """Without the values from before the loop that it has replaced."""

@@ -44,6 +44,7 @@ _MAX_SELECTED = 8
 
 
 def iterable(ws: Workspace, value: Any) -> Series | tuple[Any, ...]:
+    value = tuple(value) if isinstance(value, str) else value
     if isinstance(value, tuple) and len(value) <= MAX_UNROLLED:
         return held(ws, value)
     return value if isinstance(value, Series) else series_of(ws, value)

@@ -31,6 +31,8 @@ _ADVICE = {
     r"yield|generator": "a for statement that loops over the generator where it is made",
     r"^an iterator": "write the zip, enumerate or reversed in the for statement itself",
     r"^:=": "a loop with an assignment",
+    r"None on (one path|another)|None in (one round|the next)": "a number that stands for None, such as -1 or np.nan",
+    r"^np.nditer": ".flat, or np.ndenumerate",
     r"on one path and|in one round of a loop": "give it one type and one number of axes everywhere, or use two names",
     r"must be known at compile time": "a constant, a global or an integer argument",
     r"must be an integer|cannot be a subscript": "convert it with int(), or with .astype(np.int64)",

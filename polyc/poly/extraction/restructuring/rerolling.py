@@ -28,7 +28,9 @@ def rerolled(loop: For) -> Body | None:
             step = loop.step // copies
             shifted = (substitute(plain[:length], {loop.var: loop.var + copy * step}) for copy in range(copies))
             if all(each == plain[copy * length : (copy + 1) * length] for copy, each in enumerate(shifted)):
-                return (replace(loop, stop=loop.start + trip_count(loop) * loop.step, step=step, body=body[:length]),)
+                # A prange promises nothing about the copies within one iteration, so this is a plain loop.
+                stop = loop.start + trip_count(loop) * loop.step
+                return (For(loop.var, loop.start, stop, body[:length], step, loop.label, loop.location),)
     return None
 
 
