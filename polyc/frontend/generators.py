@@ -35,7 +35,7 @@ class Shared(Enum):
 
     @property
     def generator(self) -> Any:
-        return (np.random if self is Shared.NUMPY else random).random.__self__  # type: ignore[attr-defined]
+        return (np.random if self is Shared.NUMPY else random).random.__self__
 
 
 def capsule_pointer(capsule: Any, name: bytes) -> int:
