@@ -184,7 +184,10 @@ class _Solver:
                 value = substitute(substitute(end, known), {loop.var: loop.var - loop.step})
                 peeled = 1 + max((formulas[other].peeled for other in needs), default=0)
                 formulas |= {scalar: _Formula(value, peeled)} if peeled <= _MOST_PEELED else {}
-        return formulas, [scalar for scalar in formulas if symbols[scalar].name in uses]
+        used = [scalar for scalar in carried if symbols[scalar].name in uses]
+        is_freed = all(scalar in formulas for scalar in used)  # if not, peeling would gain nothing
+        formulas = {scalar: formula for scalar, formula in formulas.items() if is_freed or not formula.peeled}
+        return formulas, [scalar for scalar in used if scalar in formulas]
 
     def _formula(self, value: Expr, trial: For | None) -> Expr | None:
         """The value, if it means the same later on. In the trial of a loop it may read what the loop leaves alone."""
