@@ -241,6 +241,8 @@ def _diagonals(plan: Plan, scope: SearchScope, lanes: int) -> Iterator[Candidate
     inner = nest.children[0]
     if len(nest.children) > 1 or not isinstance(inner, Nest):
         return
+    if geometry(plan.scop, heaviest(plan)).trip(inner.depth) <= 1:  # a lag would only make the lanes take turns
+        return
     for factor in (1, 2, 3):
         skewed = plan.attempt(Skew(inner.reference, nest.reference, factor))
         if skewed and (
