@@ -112,7 +112,7 @@ def _lower_loop(out: Emitter, loop: For, may_hoist: bool = True) -> Body | None:
 
 def _lower_lagged(out: Emitter, loop: For) -> Body | None:
     marked = with_lanes_up_to_lag(out, loop)
-    return marked and _lower(out, (marked,))
+    return None if marked is None else _lower(out, (marked,))
 
 
 def _lower_after_hoisting(out: Emitter, loop: For) -> Body:

@@ -47,9 +47,12 @@ class Departures:
     def leave(self, node: Any) -> None:
         context, region = self._context, self._context.region
         words, start = region.unit.tokens.words, parsing.position_of(node)
-        if start not in region.span or words[start] not in ("return", "goto", "break", "continue", *_NEVER_RETURN):
+        if (
+            start is None
+            or start not in region.span
+            or words[start] not in ("return", "goto", "break", "continue", *_NEVER_RETURN)
+        ):
             context.fail("only the region's own statements can leave it")
-        assert start is not None
         text = words[start : words.index(";", start) + 1]
         if "{" in text or any(word.startswith("#") for word in text):
             context.fail("this statement leaves the region, and must be a plain one")

@@ -13,7 +13,7 @@ from polyc.ir.algebra import linear
 from polyc.ir.traversal import find, free_vars, is_pure, names, substitute, walk
 from polyc.poly import sets
 from polyc.poly.graphs import strong_components
-from polyc.poly.model.control import is_affine
+from polyc.poly.model.control import apart, is_affine
 
 #: All pairs of accesses are compared.
 _MOST_ACCESSES = 48
@@ -107,7 +107,7 @@ def versioned_by_distance(loop: For, parameters: Collection[Var], known: isl.Set
     holds = sets.where(is_forward)
     if known.is_subset(holds) or known.is_disjoint(holds):
         return None
-    return (If(is_forward, (loop,), (loop,), loop.location),)
+    return (If(is_forward, (loop,), (apart((loop,)),), loop.location),)
 
 
 def _is_certain(load: Load, store: Store) -> bool:

@@ -41,10 +41,22 @@ from polyc.ir import (
     While,
     build,
 )
+from polyc.ir.algebra import linear
 from polyc.ir.analysis.bounds import Range, has_moderate_constants, value_range
 from polyc.ir.costs import slots
-from polyc.ir.traversal import buffers_passed, buffers_read, find, fresh_name, is_pure, names, rewrite, substitute, walk
-from polyc.poly.model.control import escapes, has_marks, statements_in, trip_count
+from polyc.ir.traversal import (
+    buffers_passed,
+    buffers_read,
+    find,
+    free_vars,
+    fresh_name,
+    is_pure,
+    names,
+    rewrite,
+    substitute,
+    walk,
+)
+from polyc.poly.model.control import apart, escapes, has_marks, statements_in, trip_count
 
 #: The most nodes in a formula, and the most work that an iteration may do again for the one before.
 _LARGEST_FORMULA, _MOST_SLOTS = 48, 8
@@ -214,6 +226,25 @@ class _Solver:
         name = fresh_name(stem, self._taken)
         self._taken.add(name)
         return name
+
+
+def with_wide_subscripts(loop: For) -> Body | None:
+    """The formula of a 32-bit variable is affine where it does not wrap, which a test at the loop's ends shows.
+
+    for i in range(n):               ->   if n <= 2**31: for i in range(n): y[i] = x[i]
+        y[i] = x[int64(int32(i))]         else: (the loop)
+    """
+    widened, tests = {}, []
+    for node in find(loop.body, Op):
+        index = _as_index(node.args[0]) if node.name == "cast" and node.dtype is INDEX else None
+        if index is not None and loop.var in linear(index).terms and has_moderate_constants(index):
+            if all(atom == loop.var or atom in free_vars((loop.start, loop.stop)) for atom in linear(index).terms):
+                widened[node], (least, greatest) = index, node.args[0].dtype.limits
+                ends = (substitute(index, {loop.var: end}) for end in (loop.start, loop.stop))
+                tests += [build.le(least, end) & build.le(end, greatest) for end in ends]
+    if not widened:
+        return None
+    return (If(build.all_of(dict.fromkeys(tests)), (substitute(loop, widened),), (apart((loop,)),), loop.location),)
 
 
 def _induction(loop: For, symbol: Var, first: Expr, end: Expr) -> _Formula | None:

@@ -18,7 +18,7 @@ from polyc.poly.extraction.restructuring.cycles import (
     with_split_nodes,
 )
 from polyc.poly.extraction.restructuring.exits import with_exits_found_first
-from polyc.poly.extraction.restructuring.inductions import without_carried_scalars
+from polyc.poly.extraction.restructuring.inductions import with_wide_subscripts, without_carried_scalars
 from polyc.poly.extraction.restructuring.jumps import with_branches_for_jumps
 from polyc.poly.extraction.restructuring.rerolling import rerolled
 from polyc.poly.extraction.restructuring.scopes import with_narrow_scopes
@@ -28,7 +28,8 @@ from polyc.poly.model.control import escapes, has_marks, statements_in
 def restructured(function: Function, known: isl.Set, normalized: Callable[[Body, isl.Set], Body]) -> Body:
     """The body of a normalized function, normalized again after each change that may have made more of it affine."""
     body = with_branches_for_jumps(function.body)
-    body = without_carried_scalars(replace(function, body=body))
+    if (solved := without_carried_scalars(replace(function, body=body))) != body:
+        body = _each_innermost(solved, with_wide_subscripts)
     body = _each_innermost(body, rerolled)
     body = _each_innermost(body, split_at_crossing)
     if body != function.body:
