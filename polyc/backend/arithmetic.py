@@ -5,6 +5,7 @@ from collections.abc import Callable
 from functools import partial
 from math import isnan
 
+from polyc.backend.conversions import cast
 from polyc.backend.dot_products import dot_product
 from polyc.backend.libm import call_libm
 from polyc.backend.target import architecture
@@ -60,11 +61,22 @@ def _safe_divisor(b: Value) -> Value:
 
 def _truncdiv(a: Value, b: Value) -> Value:
     divisor = _safe_divisor(b)
-    return a / b if divisor is b else divisor.eq(b).choose(a / divisor, a * b)
+    return a / b if divisor is b else divisor.eq(b).choose(_quotient(a, divisor), a * b)
+
+
+def _quotient(a: Value, b: Value) -> Value:
+    """Vector units divide only floats. A quotient that is not whole is at least 1 / a of itself away from a whole
+    number, so a float with more digits than `a` rounds it to none.
+    """
+    if a.lanes == 1 or b.known is not None or a.dtype.size > 4:
+        return a / b
+    real = DType.FLOAT64 if a.dtype.size == 4 else DType.FLOAT32
+    return cast(cast(a, real) / cast(b, real), a.dtype)
 
 
 def _rem(a: Value, b: Value) -> Value:
-    return a % _safe_divisor(b)
+    divisor = _safe_divisor(b)
+    return a % divisor if a.lanes == 1 else a - _quotient(a, divisor) * divisor
 
 
 def _crosses_zero(remainder: Value, b: Value) -> Value:

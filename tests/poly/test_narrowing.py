@@ -111,3 +111,20 @@ def test_a_comparison_narrows_only_if_its_constant_does(limit, dtype):
     x, y = array("x", dtype=DType.FLOAT32), array("y", dtype=DType.BOOL)
     body = narrow((put(Load(y), build.le(build.cast(Load(x), DType.FLOAT64), limit)),))
     assert find(body, Op)[0].args[0].dtype is dtype
+
+
+def divide(a, b, quotients, remainders):
+    quotients[:] = a // b
+    remainders[:] = a % b
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.uint8, np.int16, np.uint16, np.int32, np.uint32])
+def test_integers_are_divided_exactly_in_lanes(dtype):
+    low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
+    values = np.array([low, low + 1, 0, 1, 2, 3, 7, high // 3, high // 2, high - 1, high, -1, -3]).astype(dtype)
+    a, b = (each.ravel() for each in np.meshgrid(values, values))
+    expected, actual = np.zeros((2, 2, len(a)), dtype)
+    with np.errstate(all="ignore"):
+        divide(a, b, *expected)
+    polyc.jit(divide)(a, b, *actual)
+    np.testing.assert_array_equal(actual, expected)
