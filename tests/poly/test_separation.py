@@ -40,6 +40,34 @@ def erode(image, out):
                             out[y, x, c] = min(out[y, x, c], image[y + a, x + b, c])
 
 
+def contrast(image, out):
+    h, w = image.shape
+    for y in range(h):
+        for x in range(w):
+            brightest, total, count = 0, 0, 0
+            for a in range(y - 2, y + 3):
+                if a < 0 or a >= h:
+                    continue
+                for b in range(max(x - 2, 0), min(x + 3, w)):
+                    v = int(image[a, b])
+                    if v > brightest:
+                        brightest = v
+                    total += v
+                    count += 1
+            out[y, x] = brightest - total // count
+
+
+def running_peak(image, out):
+    for y in range(len(image) - 4):
+        for x in range(image.shape[1] - 4):
+            total, peak = 0, 0
+            for a in range(5):
+                for b in range(5):
+                    total += int(image[y + a, x + b]) - 64
+                    peak = max(peak, total)
+            out[y, x] = peak % 256
+
+
 def in_place(image, out):
     for y in range(len(image) - 4):
         for x in range(image.shape[1] - 4):
@@ -65,8 +93,9 @@ def pooled(image, out):
     [
         *((dilate, dtype, True) for dtype in (np.uint8, np.float32)),
         (blur, np.uint8, True),
+        (contrast, np.uint8, True),
         (erode, np.int16, True),
-        *((function, np.uint8, False) for function in (in_place, weighted, pooled)),
+        *((function, np.uint8, False) for function in (running_peak, in_place, weighted, pooled)),
     ],
 )
 def test_windows(function, dtype, separates):

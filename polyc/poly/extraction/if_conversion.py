@@ -17,10 +17,10 @@ from functools import cache
 
 import islpy as isl
 
-from polyc.ir import BOOL, Body, Buffer, Const, Expr, Guard, If, Load, Op, Select, Stmt, Store, Var, build
+from polyc.ir import BOOL, Allocate, Body, Buffer, Const, Expr, Guard, If, Load, Op, Select, Stmt, Store, Var, build
 from polyc.ir.costs import slots
 from polyc.ir.node import Node
-from polyc.ir.traversal import find, is_pure, map_children, substitute, walk
+from polyc.ir.traversal import buffers_read, buffers_written, find, is_pure, map_children, substitute, walk
 from polyc.poly import sets
 from polyc.poly.model.control import conjuncts
 from polyc.poly.model.scop import is_private_axis
@@ -37,6 +37,21 @@ def as_one_store(statement: Stmt) -> Stmt:
     else:
         value = None
     return statement if value is None else Store(then.buffer, then.indices, value, statement.location)
+
+
+def with_scalars_inlined(body: Body) -> Body:
+    """`x = a[i, k]` at the start of the scope of x, put in place of x."""
+    return tuple(part for statement in body for part in _inlined(statement))
+
+
+def _inlined(statement: Stmt) -> Body:
+    match statement:
+        case Allocate(buffer=scalar, body=(Store(indices=()) as first, *rest)) if first.buffer == scalar:
+            written = buffers_written(tuple(rest))
+            is_fixed = written.isdisjoint({scalar, *buffers_read(first.value)}) and not any(b.overlap for b in written)
+            if is_fixed and not find(first, Guard):
+                return with_scalars_inlined(substitute(tuple(rest), {Load(scalar): first.value}))
+    return (statement,)
 
 
 def _only_store(arm: Body) -> Store | None:

@@ -43,16 +43,15 @@ from polyc.ir.heap import HeapBuffer
 from polyc.ir.node import Node
 from polyc.ir.traversal import (
     buffers_read,
-    buffers_written,
     find,
     free_vars,
     fresh_name,
     is_pure,
     names,
     rewrite,
-    substitute,
     walk,
 )
+from polyc.poly.extraction.if_conversion import with_scalars_inlined
 from polyc.poly.model.control import is_affine_loop, is_typical
 
 #: A masked register tile does about this many terms in the time that a plain loop takes for one.
@@ -96,7 +95,7 @@ def _conditional_product(rows: For) -> _Product | None:
             outer = rows, columns
         case _:
             return None
-    match _with_scalars_inlined(columns.body):
+    match with_scalars_inlined(columns.body):
         case (If(condition=condition, then=(For(body=(Store() as store,)) as inner,), otherwise=()),):
             pass
         case (If(condition=negation, then=(), otherwise=(For(body=(Store() as store,)) as inner,)),):
@@ -111,17 +110,6 @@ def _conditional_product(rows: For) -> _Product | None:
             return None
     product = _Product(outer, condition, inner, store, scale, row)
     return product if _may_mask(product) and _has_reuse(product) else None
-
-
-def _with_scalars_inlined(body: Body) -> Body:
-    """`x = a[i, k]` before the test, put in place of x."""
-    match body:
-        case (Allocate(buffer=scalar, body=(Store(indices=()) as first, *rest)),) if first.buffer == scalar:
-            written = buffers_written(tuple(rest))
-            is_fixed = written.isdisjoint({scalar, *buffers_read(first.value)}) and not any(b.overlap for b in written)
-            if is_fixed and not find(first, Guard):
-                return _with_scalars_inlined(substitute(tuple(rest), {Load(scalar): first.value}))
-    return body
 
 
 def _may_mask(product: _Product) -> bool:

@@ -49,10 +49,11 @@ from polyc.ir.traversal import (
     is_pure,
     map_children,
     names,
+    nested,
     rewrite,
     substitute,
 )
-from polyc.poly.extraction.if_conversion import as_one_store
+from polyc.poly.extraction.if_conversion import as_one_store, with_scalars_inlined
 from polyc.poly.model.control import conjuncts, is_affine_loop, is_typical
 from polyc.poly.model.reductions import accumulation_of, may_reorder
 
@@ -74,7 +75,10 @@ def with_separated_windows(function: Function) -> Function:
             if is_candidate and (slide := _slide(row, window, parameters)):
                 name = fresh_name("column", taken)
                 taken.add(name)
-                return _separated(row, window, slide, name, parameters)
+                column = _column(window, slide, name)
+                if folding := _folding(row, window, slide, column, parameters):
+                    shorter = _over_columns(row, window, slide, column)
+                    return Allocate(column, (*folding, rule(shorter) or shorter), row.location)
         return None
 
     return replace(function, body=rewrite(function.body, rule))
@@ -82,12 +86,16 @@ def with_separated_windows(function: Function) -> Function:
 
 @dataclass(frozen=True)
 class _Window:
-    """Two loops around one `store`, perhaps with tests between them. `nest` lists these, outermost first."""
+    """Two loops around one `store`, perhaps with tests between them. `nest` lists these, outermost first.
+
+    The statements `beside` the store do not touch its array.
+    """
 
     channels: tuple[For, ...]
     nest: tuple[For | If, ...]
     store: Store
     operation: str
+    beside: Body
 
     @property
     def loops(self) -> list[For]:
@@ -113,25 +121,26 @@ def _windows(body: Body, channels: tuple[For, ...]) -> Iterator[_Window]:
         if isinstance(statement, Allocate):
             yield from _windows(statement.body, channels)
         elif isinstance(statement, For):
-            if window := _window(statement, channels):
-                yield window
-            elif statement.start == build.ZERO and statement.step == 1 and not channels:
+            yield from _windows_of(statement, channels)
+            if statement.start == build.ZERO and statement.step == 1 and not channels:
                 if isinstance(statement.stop, Const) and 0 < statement.stop.value <= _MOST_CHANNELS:
                     yield from _windows(statement.body, (statement,))
 
 
-def _window(statement: Stmt, channels: tuple[For, ...]) -> _Window | None:
+def _windows_of(loop: For, channels: tuple[For, ...]) -> Iterator[_Window]:
     nest: list[For | If] = []
-    while not isinstance(statement := as_one_store(statement), Store):
-        match statement:
-            case For(body=(inner,)) | If(then=(inner,), otherwise=()):
-                nest.append(statement)
-                statement = inner
-            case _:
-                return None
-    operation = accumulation_of(statement)
-    has_two_loops = sum(isinstance(each, For) for each in nest) == 2
-    return _Window(channels, tuple(nest), statement, operation) if operation and has_two_loops else None
+    body: Body = (loop,)
+    while len(body) == 1 and (isinstance(only := body[0], For) or isinstance(only, If) and not only.otherwise):
+        nest.append(only)
+        body = tuple(map(as_one_store, with_scalars_inlined(nested(only))))
+    stores = [statement for statement in body if isinstance(statement, Store)]
+    if sum(isinstance(each, For) for each in nest) != 2 or len(stores) < len(body):
+        return
+    for place, store in enumerate(stores):
+        beside = body[:place] + body[place + 1 :]
+        has_data = len(buffers_read(store)) > 1
+        if has_data and store.buffer not in find(beside, Buffer) and (operation := accumulation_of(store)):
+            yield _Window(channels, tuple(nest), store, operation, beside)
 
 
 def _pays(function: Function, row: For, window: _Window) -> bool:
@@ -151,7 +160,8 @@ def _may_separate(function: Function, row: For, window: _Window) -> bool:
         is_plain = loop.step == loop.lanes == loop.unroll == 1 and not loop.parallel and is_affine_loop(loop, ())
         if not is_plain or not set(counters).isdisjoint(free_vars((loop.start, loop.stop))):
             return False
-    if find(row, Check) or find(window.nest[0], Guard) or not set(counters).isdisjoint(free_vars(store.indices)):
+    may_fail = bool(find(row, Check)) or bool(find(window.nest[0], Guard))
+    if may_fail or not set(counters).isdisjoint(free_vars(store.indices)):
         return False
     read = buffers_read(_stack(window.nest, _into(store, _total(store))))
     written = buffers_written(row) | {allocation.buffer for allocation in find(row, Allocate)}
@@ -210,27 +220,32 @@ def _over_offsets(loop: For, centre: Var) -> For:
     return loop
 
 
-def _separated(row: For, window: _Window, slide: _Slide, name: str, parameters: set[str]) -> Stmt:
-    store, channels = window.store, [loop.var for loop in window.channels]
+def _column(window: _Window, slide: _Slide, name: str) -> Buffer:
     shape = build.maximum(slide.stop - slide.start, 0), *(loop.stop for loop in window.channels)
-    column = Buffer(name, store.buffer.dtype, shape)
-    term = column[(slide.position - slide.start, *channels)]
+    return Buffer(name, window.store.buffer.dtype, shape)
+
+
+def _cell(column: Buffer, position: Expr, window: _Window, slide: _Slide) -> Load:
+    return column[(position - slide.start, *(loop.var for loop in window.channels))]
+
+
+def _over_columns(row: For, window: _Window, slide: _Slide, column: Buffer) -> For:
+    store, term = window.store, _cell(column, slide.position, window, slide)
     update = replace(store, value=build.op(window.operation, Load(store.buffer, store.indices), term))
+    rest = (_stack(window.nest, *window.beside),) if window.beside else ()
 
     def visit(node: Any) -> Any:
         if node is window.nest[0]:
-            return replace(slide.across, body=(update,))
+            return (replace(slide.across, body=(update,)), *rest)
         return map_children(node, visit) if isinstance(node, Stmt) else node
 
-    folding = _folding(window, slide, column[(slide.across.var - slide.start, *channels)], parameters)
-    runs = build.lt(row.start, row.stop) & build.lt(slide.across.start, slide.across.stop)
-    folding = folding if runs == build.TRUE else (If(runs, folding, (), store.location),)
-    return Allocate(column, (*folding, visit(row)), store.location)
+    return visit(row)
 
 
-def _folding(window: _Window, slide: _Slide, cell: Load, parameters: set[str]) -> Body:
+def _folding(row: For, window: _Window, slide: _Slide, column: Buffer, parameters: set[str]) -> Body | None:
     """The loops that fill the columns. Those beyond the image's edges hold the operation's identity."""
     v, starts, stops = slide.across.var, [slide.start], [slide.stop]
+    cell = _cell(column, v, window, slide)
 
     def is_edge(test: Expr) -> bool:
         """Does it only bound the column? The bound is then noted."""
@@ -248,14 +263,16 @@ def _folding(window: _Window, slide: _Slide, cell: Load, parameters: set[str]) -
             case Store():
                 return _into(node, cell)
             case If():
-                rest = [test for test in conjuncts(node.condition) if not is_edge(test)]
+                rest = [test for test in _tests(node.condition) if not is_edge(test)]
                 return replace(node, condition=build.all_of(rest)) if rest else node.then
             # Over absolute rows, the nest would look like a product, and be scheduled as one.
             case For() if len(outer := (names(node.start) & names(node.stop)) - parameters) == 1:
-                return _over_offsets(node, Var(*outer))
+                return _over_offsets(node, Var(min(outer)))
         return None
 
     fold = rewrite((slide.fold,), rule)
+    if any(is_pure(branch.condition) and v.name in names(branch.condition) for branch in find(fold, If)):
+        return None  # The columns would need masks, which cost what is saved.
     nothing = build.const(identity(window.operation, cell.dtype), cell.dtype)
     clear = Store(cell.buffer, cell.indices, nothing, window.store.location)
     start = build.minimum(build.maximum(*starts), slide.stop)
@@ -268,7 +285,20 @@ def _folding(window: _Window, slide: _Slide, cell: Load, parameters: set[str]) -
             loops = [replace(slide.across, start=first, stop=last), *window.channels]
             labelled = [replace(loop, label=f"{loop.label or loop.var.name}_{part}") for loop in loops]
             nests.append(_stack(labelled, clear, *(fold if part == "columns" else ())))
-    return tuple(nests)
+    runs = build.lt(row.start, row.stop) & build.lt(slide.across.start, slide.across.stop)
+    return tuple(nests) if runs == build.TRUE else (If(runs, tuple(nests), (), row.location),)
+
+
+def _tests(condition: Expr) -> Iterator[Expr]:
+    """The conjuncts, with negations moved into comparisons of indices."""
+    for test in conjuncts(condition):
+        match test:
+            case Op("not", (Op("or", parts),)):
+                yield from (each for part in parts for each in _tests(~part))
+            case Op("not", (Op("lt" | "le" as name, (first, second)),)) if first.dtype is INDEX:
+                yield build.op("le" if name == "lt" else "lt", second, first)
+            case _:
+                yield test
 
 
 def _total(store: Store) -> Load:

@@ -56,10 +56,13 @@ _EXACT = ("min", "max", "abs", "floordiv", "mod", "truncdiv", "rem", "shr", "eq"
 def narrow(body: Body) -> Body:
     ranges = _ScalarRanges(body)
     fixed = buffers_read(tuple(_positions(body)))
+    quotients = (op.args for op in find(body, Op) if op.name in ("div", "floordiv", "truncdiv"))
+    # A count that divides a narrow total goes with it.
+    counts = buffers_read(tuple(b for a, b in quotients if any(map(ranges.has_small_data, find(a, Load)))))
     scalars = {
         buffer: replace(buffer, dtype=dtype)
         for buffer in ranges.writes
-        if buffer not in fixed and ranges.has_small_data(Load(buffer))
+        if buffer not in fixed and (ranges.has_small_data(Load(buffer)) or buffer in counts)
         if (dtype := _narrowest(ranges.of(Load(buffer)), buffer.dtype))
     }
     originals: dict[Expr, Expr] = {Load(new): Load(old) for old, new in scalars.items()}
