@@ -71,8 +71,12 @@ def slopes(index: Expr, local: bool) -> Mapping[Var, float]:
 
 def stride(buffer: Buffer, indices: tuple[Expr, ...], var: Var, scop: Scop) -> float:
     """The distance in elements between what consecutive values of a variable access."""
+    return abs(signed_stride(buffer, indices, var, scop))
+
+
+def signed_stride(buffer: Buffer, indices: tuple[Expr, ...], var: Var, scop: Scop) -> float:
     pairs = zip(indices, typical_strides(buffer, scop))
-    return abs(sum(slopes(index, local=True).get(var, 0) * step for index, step in pairs))
+    return sum(slopes(index, local=True).get(var, 0) * step for index, step in pairs)
 
 
 def _atom_slopes(atom: Expr, local: bool) -> Mapping[Var, float]:

@@ -145,7 +145,11 @@ def _serial(search: Search, plan: Plan, scope: SearchScope, free: bool, inner_th
         or shape.trip(vector) < 4 * lanes
         or bool(carried_reductions(plain.scop, plain.tree.nest(leaf.statement, vector)))
     )
-    if free and is_weak and (is_next_to_last or any(s.steps[scope.depth] == 1 for s in accesses)):
+    # The heaviest statement may work only on temporaries, which other statements fill.
+    is_local = all(any(map(is_private_axis, s.buffer.shape)) for s in accesses)
+    loaders = plain.tree.leaves if is_local else (leaf,)
+    loaded = (s for other in loaders for s in streams(plain.scop, geometry(plain.scop, other)))
+    if free and is_weak and (is_next_to_last or any(s.steps[scope.depth] == 1 for s in loaded)):
         shared = (s for s in accesses if not any(map(is_private_axis, s.buffer.shape)))
         walks_rows = any(s.steps[scope.depth] * s.buffer.dtype.size >= LINE and s.varies[last] for s in shared)
         most = rows_in_flight(lanes) if walks_rows else inf

@@ -29,7 +29,7 @@ from polyc.poly.steps import Distribute, Hoist, Inline, InPlace, Privatize, Spli
 from polyc.poly.steps.arguments import write_index
 from polyc.poly.steps.invariants import invariant_statements
 from polyc.poly.steps.storage import array_reference
-from polyc.poly.tree import Leaf, Nest
+from polyc.poly.tree import Leaf, Nest, nests_in
 
 #: A statement is split on no more conditions than this.
 _MOST_EDGES = 4
@@ -109,7 +109,10 @@ def _hoist_tables(search: Search, plan: Plan) -> Plan:
         cells = sum(geometry(plan.scop, plan.tree.leaf(w.name)).instances for w in rows) / shape.runs(nest.depth + 1)
         is_costly = sum(work(plan.scop, writer).slots for writer in rows) >= slots("div")
         if is_costly and 8 * cells < search.machine.private_cache.size / 2:
-            plan = plan.attempt(Hoist(nest.reference)) or plan
+            # Inner loops come first, or the table would hold a copy for each of their iterations, such as channels.
+            inner = [each for each in nests_in(nest.children) if invariant_statements(plan.scop, each)]
+            for loop in (*reversed(inner), nest):
+                plan = plan.attempt(Hoist(loop.reference)) or plan
     return plan
 
 

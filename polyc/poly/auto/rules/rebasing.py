@@ -20,7 +20,7 @@ from polyc.poly.auto.rules.windows import rebase_windows, sliding
 from polyc.poly.auto.search import Candidate, Search, SearchScope, heaviest
 from polyc.poly.cost.core import SHORT_LOOP
 from polyc.poly.cost.geometry import geometry
-from polyc.poly.cost.sizes import stride
+from polyc.poly.cost.sizes import signed_stride
 from polyc.poly.model.scop import Access, Scop, is_private_axis
 from polyc.poly.plan import Plan
 from polyc.poly.tree import Leaf
@@ -90,7 +90,7 @@ def _channels(scop: Scop, leaf: Leaf, depth: int, pixel: Var) -> tuple[Var, int]
     for inner in range(depth + 1, len(leaf.levels)):
         channel, count = iterator_of(scop, leaf, inner), round(shape.extent(depth, inner))
         if channel and 1 < count < SHORT_LOOP <= shape.extent(depth, depth):
-            steps = {tuple(stride(*element, var, scop) for var in (pixel, channel)) for element in elements}
-            if steps <= {(count, 1), (0, 0)}:
+            steps = {tuple(signed_stride(*element, var, scop) for var in (pixel, channel)) for element in elements}
+            if steps <= {(count, 1), (-count, -1), (0, 0)}:
                 return channel, count
     return None
