@@ -81,3 +81,23 @@ def test_channels_in_machine_code(dtype, channels):
     mix(image, expected)
     polyc.jit(mix)(image, actual)
     np.testing.assert_array_equal(actual, expected)
+
+
+def swap(image, out):
+    out[:] = image[:, :, ::-1]
+
+
+def flip(image, out):
+    out[:] = image[:, ::-1]
+
+
+@pytest.mark.parametrize("function", [swap, flip])
+@pytest.mark.parametrize("dtype", [np.uint8, np.float32])
+def test_reversed_pixels_and_channels(function, dtype):
+    image = np.random.default_rng(0).integers(0, 256, (9, 1003, 3)).astype(dtype)
+    expected, actual = np.zeros((2, *image.shape), dtype)
+    function(image, expected)
+    kernel = polyc.jit(function).kernel(image, actual)
+    kernel(image, actual)
+    np.testing.assert_array_equal(actual, expected)
+    assert "// 3" not in kernel.stages["loops"]

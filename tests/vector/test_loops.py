@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+import polyc
 from polyc.backend.codegen import assembly_text
 from polyc.ir import (
     INDEX,
@@ -301,3 +302,27 @@ def test_a_row_from_data_is_checked_once_and_only_if_it_is_used():
             function, args=[size, np.array([position]), np.arange(3.0 * size).reshape(3, size), np.ones(size)]
         )
         assert not any(find(each, Guard) for each in find(result, For))
+
+
+def median_of_five(x, y):
+    for at in range(len(y)):
+        window = np.empty(5, x.dtype)
+        for tap in range(5):
+            window[tap] = x[at + tap]
+        for p in range(3):
+            for q in range(p + 1, 5):
+                least = min(window[p], window[q])
+                window[q] = max(window[p], window[q])
+                window[p] = least
+        y[at] = window[2]
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.float64])
+def test_a_sorting_network_runs_in_registers(dtype):
+    x = np.random.default_rng(0).integers(0, 256, 5007).astype(dtype)
+    expected, actual = np.zeros((2, 5003), dtype)
+    median_of_five(x, expected)
+    kernel = polyc.jit(median_of_five).kernel(x, actual)
+    kernel(x, actual)
+    np.testing.assert_array_equal(actual, expected)
+    assert "lanes(window" in kernel.stages["vectors"] and "for q" not in kernel.stages["vectors"]

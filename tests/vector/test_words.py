@@ -74,3 +74,22 @@ def test_words_in_machine_code(dtype, channels):
     shift(image, across, expected)
     polyc.jit(shift)(image, across, actual)
     np.testing.assert_array_equal(actual, expected)
+
+
+def zoom(image, out):
+    for y in range(out.shape[0]):
+        for x in range(out.shape[1]):
+            for c in range(3):
+                at = min(max(x * 0.7 - 0.3, 0.0), image.shape[1] - 1.0)
+                k = min(int(at), image.shape[1] - 2)
+                out[y, x, c] = int((k + 1 - at) * image[y, k, c] + (at - k) * image[y, k + 1, c] + 0.5)
+
+
+def test_channels_share_their_positions():
+    image = np.random.default_rng(0).integers(0, 256, (70, 150, 3), dtype=np.uint8)
+    expected, actual = np.zeros((2, 70, 221, 3), np.uint8)
+    zoom(image, expected)
+    kernel = polyc.jit(zoom).kernel(image, actual)
+    kernel(image, actual)
+    np.testing.assert_array_equal(actual, expected)
+    assert "[221, 3]" not in kernel.stages["loops"]

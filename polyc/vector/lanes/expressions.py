@@ -29,6 +29,7 @@ from polyc.ir import (
     build,
 )
 from polyc.ir.algebra import linear
+from polyc.ir.analysis.bounds import has_moderate_constants
 from polyc.ir.heap import HeapBuffer
 from polyc.ir.traversal import find, free_vars, is_pure, substitute
 from polyc.vector.analysis.effects import unconditional_loads
@@ -167,7 +168,7 @@ class Lanes:
                 indices.append(position)
             else:
                 # The constant stays out of the lanes, so that neighbouring gathers share their offsets.
-                shift = linear(index).constant if is_moderate(index) else 0
+                shift = linear(index).constant if has_moderate_constants(index) else 0
                 position = self.vector(index - shift) if shift else position
                 indices.append(Const(shift))
                 scattered.append(position if stride == build.ONE else position * splat(stride, self.count))

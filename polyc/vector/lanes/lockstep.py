@@ -36,7 +36,7 @@ from polyc.ir import (
 )
 from polyc.ir.algebra import linear
 from polyc.ir.analysis.bounds import Scope
-from polyc.ir.traversal import find, is_pure, substitute
+from polyc.ir.traversal import buffers_read, find, is_pure, substitute
 from polyc.vector.analysis.effects import (
     element,
     has_loops,
@@ -59,6 +59,9 @@ from polyc.vector.lanes.words import spans_ahead
 
 #: A body of up to this many instructions is worth writing twice, if one copy then needs no mask.
 _SMALL_BODY = 24
+
+#: So is one of this many, if masks would otherwise be tested lane by lane.
+_PIXEL_BODY = 128
 
 
 def write_body(out: Emitter, body: Body, gang: Gang) -> None:
@@ -195,10 +198,17 @@ def _write_arm(out: Emitter, arm: Body, lanes: Lanes, mask: Mask) -> None:
     blends = _is_blended(out, arm, lanes)
     if blends and is_small and not mask.is_run:
         under(mask)()  # cheaper than a branch that depends on the data
-    elif is_small and not blends and not out.has_cheap_masked_stores:
+    elif not blends and not out.has_cheap_masked_stores and (is_small or _masks_by_lane(arm)):
         out.branch(mask.all(), under(Mask.full(lanes.count)), masked)
     else:
         masked()
+
+
+def _masks_by_lane(arm: Body) -> bool:
+    """Is it straight code on small elements? No instruction masks those, so each lane takes a test of its own."""
+    is_straight = not any(isinstance(each, For | While | If | Block | Exit) for each in statements(arm, Stmt))
+    is_narrow = any(buffer.shape and buffer.dtype.size < 4 for buffer in buffers_read(arm))
+    return is_straight and is_narrow and size(arm) <= _PIXEL_BODY
 
 
 def _is_blended(out: Emitter, body: Body, lanes: Lanes) -> bool:

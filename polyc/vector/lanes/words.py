@@ -12,8 +12,8 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 
 from polyc.ir import Body, Const, Expr, Guard, If, Iota, Let, Load, Select, Shuffle, Store, VectorLoad
-from polyc.ir.traversal import children, find, is_pure, names
-from polyc.vector.analysis.effects import always_loaded, statements
+from polyc.ir.traversal import children, find
+from polyc.vector.analysis.effects import Region, always_loaded
 from polyc.vector.analysis.indices import constant
 from polyc.vector.analysis.references import Reference
 
@@ -37,9 +37,8 @@ def spans_ahead(body: Body, known: Spans, exact_shapes: bool, is_gather: Callabl
     expr = first.condition if isinstance(first, If) else first.value
     spans = {load: _pixel(load, exact_shapes) for load in find(expr, Load) if _is_narrow(load)}
     if any(map(is_gather, spans)):
-        unbound = {let.var.name for let in statements(body, Let)}
-        sure = (load for load in (*_sure_loads(expr), *always_loaded(body)) if unbound.isdisjoint(names(load)))
-        spans |= _joint_spans([load for load in sure if _is_narrow(load)], exact_shapes)
+        region, sure = Region(body), (*_sure_loads(expr), *always_loaded(body))
+        spans |= _joint_spans([load for load in sure if _is_narrow(load) and region.is_fixed(load)], exact_shapes)
     wider = {load: span for load, span in spans.items() if len(span) > len(known.get(load, range(1)))}
     return {**known, **wider} if wider else known
 
@@ -48,9 +47,8 @@ def _joint_spans(loads: list[Load], exact_shapes: bool) -> dict[Load, range]:
     """What lies between two elements of an array exists too."""
     rows: dict[object, dict[Load, int]] = defaultdict(dict)
     for load in loads:
-        if all(map(is_pure, load.indices)):
-            offset = Reference.of(load).offset
-            rows[load.buffer, frozenset(offset.terms.items())][load] = offset.constant
+        offset = Reference.of(load).offset
+        rows[load.buffer, frozenset(offset.terms.items())][load] = offset.constant
     spans: dict[Load, range] = {}
     for row in rows.values():
         for run in _runs(row):

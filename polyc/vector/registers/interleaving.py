@@ -3,8 +3,8 @@
     y[2*j : 2*j+8 : 2] = a       =>   y[2*j : 2*j+8] = a0 b0 a1 b1 a2 b2 a3 b3
     y[2*j+1 : 2*j+9 : 2] = b
 
-A store waits for the other channels while their values are worked out. If all channels are the same formula of their
-own channel in other arrays, the formula is applied to the interleaved elements, and these are never taken apart.
+A store waits for the other channels while their values are worked out. If all channels are the same formula of one
+channel each of other arrays, the formula is applied to the interleaved elements, and these are never taken apart.
 """
 
 from __future__ import annotations
@@ -163,9 +163,12 @@ def _interleaved(channels: tuple[Expr, ...]) -> Expr:
             return first if len(set(parts)) == 1 else shuffled(parts, chosen)
         if all(isinstance(part, Shuffle) and isinstance(part.sources[0], VectorLoad) for part in parts):
             return shuffled(parts, chosen)
-        if isinstance(first, VectorLoad) and (step := _common_step(parts)):
-            offsets = tuple(lane * step + channel for lane, channel in chosen)
-            return replace(first, step=Shuffle((Iota(offsets[-1] + 1),), offsets))
+        if isinstance(first, VectorLoad) and (layout := _layout(parts)):
+            step, starts = layout
+            offsets = [lane * step + starts[channel] for lane, channel in chosen]
+            least, (*rows, last) = min(offsets), first.indices
+            picks = tuple(offset - least for offset in offsets)
+            return replace(first, indices=(*rows, last + least), step=Shuffle((Iota(max(picks) + 1),), picks))
         ops = [part for part in parts if isinstance(part, Op)]
         if len(ops) < count or len({(op.name, op.args[-1].dtype) for op in ops}) > 1:
             return None
@@ -176,14 +179,12 @@ def _interleaved(channels: tuple[Expr, ...]) -> Expr:
     return Shuffle(vectors, tuple(range(len(places)))) if vectors else shuffled(channels, places)
 
 
-def _common_step(parts: tuple[Expr, ...]) -> int | None:
-    """The step of loads that read neighbouring elements, one after another, with small gaps between the lanes."""
+def _layout(parts: tuple[Expr, ...]) -> tuple[int, list[int]] | None:
+    """For loads of distinct neighbours, with small gaps between the lanes: their step, and where each starts."""
     loads = [Reference.of(part) for part in parts if isinstance(part, VectorLoad)]
     first, step = loads[0], constant(loads[0].step)
-    are_neighbours = len(loads) == len(parts) and all(
-        load.exact
-        and (load.buffer, load.step) == (first.buffer, first.step)
-        and (load.offset - first.offset).expr() == Const(channel)
-        for channel, load in enumerate(loads)
-    )
-    return step if are_neighbours and step and len(parts) <= step <= _WIDEST_GAP * len(parts) else None
+    alike = [load for load in loads if load.exact and (load.buffer, load.step) == (first.buffer, first.step)]
+    starts = [distance.constant for load in alike if not (distance := load.offset - first.offset).terms]
+    if not step or len(set(starts)) < len(parts) or first.buffer.strides is not None:
+        return None
+    return (step, starts) if max(starts) - min(starts) < abs(step) <= _WIDEST_GAP * len(parts) else None

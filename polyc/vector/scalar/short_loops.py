@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, count
 from typing import Any
 
-from polyc.ir import Body, For, Stmt
-from polyc.ir.traversal import map_body, map_children, substitute
+from polyc.ir import Body, Buffer, Const, For, Stmt, build
+from polyc.ir.traversal import find, map_body, map_children, substitute
 from polyc.vector.analysis.effects import Region, has_loops, runs_in_lockstep, size
 from polyc.vector.analysis.indices import constant
 from polyc.vector.analysis.loops import has_pure_bounds
@@ -15,6 +15,9 @@ from polyc.vector.analysis.loops import has_pure_bounds
 #: The most instructions that unrolling a loop may give, counting the copies that the loops around it will make.
 _BUDGET = 128
 _MOST_TRIPS = 16
+
+#: The same for nests whose loads and stores then all vanish, and the most iterations of all their loops.
+_LOCAL_BUDGET, _MOST_LOCAL_ROUNDS = 512, 96
 
 
 def unroll_short_loops(body: Body, copies: int = 0, gang: Region | None = None) -> Body:
@@ -34,10 +37,35 @@ def unroll_short_loops(body: Body, copies: int = 0, gang: Region | None = None) 
             loop = replace(node, body=unroll_short_loops(node.body, max(copies, 1) * node.unroll, inner_gang))
             # Lock step goes by the counter's value, which unrolled copies share only if they start alike.
             starts_alike = gang is None or gang.is_invariant(loop.start)
-            return _fully_unrolled(loop, copies) if copies and starts_alike else (loop,)
+            if not copies or not starts_alike:
+                return (loop,)
+            return gang and _in_registers(loop, copies, gang) or _fully_unrolled(loop, copies)
         return (map_children(node, visit),) if isinstance(node, Stmt) and has_loops(node) else node
 
     return map_body(body, visit)
+
+
+def _in_registers(nest: For, copies: int, gang: Region) -> Body | None:
+    """A nest on small local arrays alone, such as a sorting network, with no loop left. The arrays become registers."""
+    arrays = [buffer for buffer in find(nest, Buffer) if buffer.shape]
+    if not arrays or not all(buffer in gang.local and constant(build.product(buffer.shape)) for buffer in arrays):
+        return None
+    rounds = count(1)
+
+    def visit(node: Any) -> Any:
+        if not isinstance(node, For):
+            return map_children(node, visit) if isinstance(node, Stmt) and has_loops(node) else node
+        start, stop, parts = constant(node.start), constant(node.stop), list[Stmt]()
+        if start is None or stop is None or node.lanes > 1 or node.parallel:
+            return node
+        for value in range(start, stop, node.step):
+            if next(rounds) * copies > _MOST_LOCAL_ROUNDS:
+                return node
+            parts += map_body(substitute(node.body, {node.var: Const(value)}), visit)
+        return tuple(parts)
+
+    body = map_body((nest,), visit)
+    return None if has_loops(body) or size(body) * copies > _LOCAL_BUDGET else body
 
 
 def _fully_unrolled(loop: For, copies: int) -> Body:

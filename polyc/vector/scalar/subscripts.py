@@ -57,8 +57,8 @@ def version_rows(body: Body, plainly: Callable[[For], Stmt]) -> Body:
             return map_children(node, visit)
         # Iterations in lock step would each choose a version of their own.
         loop = node if runs_in_lockstep(node) else map_children(node, visit)
-        is_row = loop.step == 1 and has_pure_bounds(loop) and not loaded.isdisjoint(free_vars((loop.start, loop.stop)))
-        return _versioned(loop, plainly(node)) if is_row else loop
+        is_row = has_pure_bounds(loop) and not loaded.isdisjoint(free_vars((loop.start, loop.stop)))
+        return _versioned(loop, plainly(node)) if is_row and abs(loop.step) == 1 else loop
 
     return map_body(body, visit) if loaded else body
 
@@ -69,7 +69,7 @@ def _versioned(loop: For, otherwise: Stmt) -> Stmt:
     if not usual:
         return loop
     tests = [test if answer == build.TRUE else ~test for test, answer in usual.items()]
-    at_ends = (substitute(test, {loop.var: end}) for test in tests for end in (loop.start, loop.stop - 1))
+    at_ends = (substitute(test, {loop.var: end}) for test in tests for end in (loop.start, loop.stop - loop.step))
     quick = replace(loop, body=rewrite(substitute(loop.body, usual), _without_passed_check))
     return If(build.all_of(dict.fromkeys(at_ends)), (quick,), (otherwise,), loop.location)
 
