@@ -48,9 +48,8 @@ class Heap:
 
     def load(self, handle: int, dtype: np.dtype, count: int) -> np.ndarray:
         """A copy of the start of a block."""
-        return np.frombuffer(
-            (ctypes.c_char * (count * dtype.itemsize)).from_address(handle * HANDLE_BYTES), dtype
-        ).copy()
+        memory = (ctypes.c_char * (count * dtype.itemsize)).from_address(handle * HANDLE_BYTES)
+        return np.frombuffer(bytes(memory), dtype)
 
     def pin(self, handles: list[int]) -> None:
         """Keep these blocks from being collected."""

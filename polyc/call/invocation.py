@@ -126,9 +126,8 @@ class Invoker:
         for path in unaligned:
             rivals = [other for other in (arrays if path in contract.written else contract.written) if other != path]
             results = results_in(self._translation.result)
-            viewed = any(
-                isinstance(result, ViewResult) and result.buffer == contract.buffers[path] for result in results
-            )
+            viewed = any(_may_view(result, contract.buffers[path]) for result in results)
+            viewed = viewed or any(form.is_changed for _, form in self._translation.containers)
             if viewed or any(overlap(arrays[path], arrays[other]) for other in rivals):
                 cause = "a view of it is returned" if viewed else "it overlaps another argument"
                 raise UnsupportedError(f"{contract.name(path)} is not aligned in memory, and {cause}; pass a copy")
@@ -174,6 +173,10 @@ class Invoker:
             return build.const(env[node.buffer.name][indices], node.dtype)
 
         return env[expr.name] if isinstance(expr, Var) else evaluator(rewrite(expr, loaded))(env)
+
+
+def _may_view(result: Result, buffer: Buffer) -> bool:
+    return isinstance(result, StoredResult) or isinstance(result, ViewResult) and result.buffer == buffer
 
 
 def warn_of(overflow: Overflow) -> None:

@@ -109,7 +109,7 @@ def any_overlap(firsts: Sequence[np.ndarray], seconds: Sequence[np.ndarray]) -> 
     lows, highs = np.array([byte_bounds(array) for array in firsts]).T
     for second in seconds:
         low, high = byte_bounds(second)
-        if any(overlap(firsts[number], second) for number in np.flatnonzero((lows < high) & (low < highs))):
+        if any(overlap(firsts[number], second) for number in np.flatnonzero((lows < high) & (low < highs)).tolist()):
             return True
     return False
 
@@ -156,7 +156,7 @@ def copy_operands(values: Sequence[Any]) -> tuple[Any, ...]:
     A handle gives way to its object.
     """
     values = _with_copies(tuple(values), {})  # A typed list would make a new object each time an item is read.
-    arrays = {(number,): array for number, array in enumerate(_all_arrays(values))}
+    arrays: dict[Path, np.ndarray] = {(number,): array for number, array in enumerate(_all_arrays(values))}
     copies: dict[int, np.ndarray] = {}
     for group in overlap_groups(arrays):
         bounds = [byte_bounds(arrays[path]) for path in group]

@@ -2,7 +2,6 @@
 
 import pytest
 
-import polyc
 from tests.agreement import assert_agrees, compiled, interpreted
 from tests.programs import affine_program, branching_program, numpy_program
 
@@ -25,13 +24,7 @@ def test_branching_programs(seed):
 
 
 @pytest.mark.parametrize("first", range(0, 80, 20))
-def test_numpy_programs_agree_or_are_refused_for_aliases(first):
-    refused = 0
+def test_numpy_programs(first):
     for seed in range(first, first + 20):
         program = numpy_program(seed)
-        try:
-            assert_agrees(program.function, program.arguments, *runners(seed, 6), symbolic=seed % 3 == 2)
-        except polyc.UnsupportedError as error:
-            assert "two names" in error.cause, program.source
-            refused += 1
-    assert refused <= 3
+        assert_agrees(program.function, program.arguments, *runners(seed, 6), symbolic=seed % 3 == 2)

@@ -73,8 +73,8 @@ def _holders(heap: Heap, everything: list[Place], allocations: list[Place]) -> s
                     copies[source].append(holder)
                     if isinstance(source, Load) and source.buffer in heap.linking:
                         found.append(holder)
-    for holder in found:
-        found += copies.pop(holder, ())
+    for each in found:
+        found += copies.pop(each, ())
     return set(found)
 
 

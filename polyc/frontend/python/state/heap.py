@@ -138,4 +138,4 @@ class Heap:
         Their order and number do not count, or a recursion would have a lesson to learn at every level.
         """
         places = [(type(x), x.lineno, x.col_offset, x.end_lineno, x.end_col_offset) for x in self.trail]
-        return frozenset(places), *places[-1:]
+        return frozenset(places), tuple(places[-1:])
