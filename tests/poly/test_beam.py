@@ -135,6 +135,28 @@ def test_nests_stay_apart_where_that_would_save_nothing(function, size):
     assert len(outermost_loops(scheduled(function, size, size, size))) == 2
 
 
+def test_the_middle_loop_of_a_transposition_goes_outermost():
+    def reversed_axes(A, B):
+        for i in range(A.shape[0]):
+            for j in range(A.shape[1]):
+                for k in range(A.shape[2]):
+                    B[k, j, i] = 2 * A[i, j, k]
+
+    ((_, loops), *_) = nests(scheduled(reversed_axes, *[(200, 200, 200)] * 2))
+    assert loops[0].label == "j"
+
+
+def test_bytes_get_a_loop_of_their_own_so_that_they_fill_their_vectors():
+    def mixed(a, b, x, y):
+        for i in range(len(a)):
+            a[i] = (a[i] >> 1) + (b[i] >> 2) + (a[i] & b[i])
+            y[i] = x[i] * 2
+
+    arrays = [np.empty(20000, dtype) for dtype in (np.uint8, np.uint8, float, float)]
+    schedule = polyc.program(mixed, *arrays).autoschedule(machine=ONE_CORE)
+    assert {loops[-1].lanes for _, loops in nests(schedule)} == {32, 4}
+
+
 def test_a_callers_cost_ranks_the_groupings():
     def cost(schedule):
         return schedule.estimate().seconds * (10 if "fuse" in kinds(schedule) else 1)
