@@ -27,7 +27,7 @@ from polyc.poly.model.reductions import accumulation_of
 from polyc.poly.model.scop import Scop, Statement, is_private_axis
 from polyc.poly.plan import Plan
 from polyc.poly.steps import Reorder
-from polyc.poly.tree import Nest
+from polyc.poly.tree import Leaf, Nest
 
 #: Only the innermost loops are permuted freely.
 _PERMUTED = 4
@@ -98,8 +98,16 @@ def _outer_taps(plan: Plan, long: Sequence[int], extents: Mapping[int, float]) -
     if others or not isinstance(store, Store) or not accumulation_of(store) or extents[long[-1]] <= SHORT_LOOP:
         return []
     counters = {depth: iterator_of(plan.scop, leaf, depth) for depth in long if 1 < extents[depth] <= SHORT_LOOP}
-    taps = [depth for depth, var in counters.items() if var and var not in free_vars(store.indices)]
+    taps = [depth for depth, var in counters.items() if var and _is_tap(plan.scop, leaf, store, var)]
     return taps if iterator_of(plan.scop, leaf, long[-1]) in free_vars(store.indices) else []
+
+
+def _is_tap(scop: Scop, leaf: Leaf, store: Store, var: Var) -> bool:
+    """Does the loop keep to one element, with a length that no data decide?"""
+    statement = scop.statements[leaf.statement]
+    bounds = tuple(condition for condition in statement.conditions if var in free_vars(condition))
+    is_known = all(each in statement.iterators or each.name in scop.estimates for each in free_vars(bounds))
+    return is_known and var not in free_vars(store.indices)
 
 
 def _misses(scop: Scop, statement: Statement, extents: dict[Var, float]) -> float:
