@@ -3,7 +3,7 @@
 from typing import Any
 
 from polyc.errors import UnsupportedError
-from polyc.ir import Body, Check, External, Function, PythonRoutine, build
+from polyc.ir import Body, Check, External, Function, build
 from polyc.ir.builder import Builder
 from polyc.ir.traversal import names, rewrite
 
@@ -16,7 +16,7 @@ def without_externals(function: Function) -> Function:
             return None
         if node.fault is not None:
             return (Check(build.FALSE, node.fault),)
-        if not isinstance(node.routine, PythonRoutine) or node.routine.loops is None:
+        if node.routine.loops is None:
             raise UnsupportedError(f"{node.routine.name} is an external routine, and cannot be exported", node.location)
         builder = Builder(node.location)
         for name in names(function):

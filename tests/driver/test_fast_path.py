@@ -13,13 +13,13 @@ import pytest
 
 import polyc
 from polyc import ir
-from polyc.call.native import c_api
 from polyc.call.short_calls import BRIEF, runs_at_most
 from polyc.frontend import interface
 from polyc.frontend.arguments import describe
 from polyc.frontend.parameters import Parameters, positional
 from polyc.ir import build
 from polyc.ir.builder import Builder
+from polyc.ir.external import c_api
 from polyc.ir.interpreter import evaluate
 from tests.driver.support import natively, python_calls
 

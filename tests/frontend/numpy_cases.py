@@ -55,7 +55,7 @@ np.append(v, w) | np.append(A, n) | np.append(A, B, 1) | np.append(v, (1, 2)) | 
 np.repeat(v, 2) | np.tile(v, 2) | np.roll(v, 1) | np.roll(A, (-1, 4), (0, 1)) | np.take(v, k) | np.take(k, p) | np.take_along_axis(v, k, 0) | np.nonzero(x) | np.flatnonzero(x)
 np.pad(v, 1) | np.pad(v, 1, constant_values=300) | np.pad(v, 1, constant_values=-1.5) | np.pad(v, 1, constant_values=np.nan) | np.pad(v, 1, "edge") | np.pad(v, 4, "reflect") | np.pad(v, 4, "wrap")
 np.max(v) | np.min(A, 0) | np.amax(A, 1) | np.amin(x) | np.max(v, initial=1) | np.min(A, 0, initial=n) | np.ptp(v) | np.any(x) | np.all(A, 0) | np.count_nonzero(x) | v[v != 1].max()
-np.argmax(x) | np.argmin(v) | np.argmax(A, 0) | np.argmin(A, 1) | np.sort(x) | np.argsort(x, stable=True) | np.sort(A, 0) | A.argsort(None, stable=True)
+np.argmax(x) | np.argmin(v) | np.argmax(A, 0) | np.argmin(A, 1) | np.sort(x) | np.argsort(x, stable=True) | np.argsort(x) | np.sort(A, 0) | A.argsort(None, stable=True)
 np.cumsum(A, 0) | np.cumsum(x) | np.cumsum(p, dtype="i1") | np.cumsum(v, out=np.zeros(len(v), complex)) | np.maximum.accumulate(x) | np.subtract.accumulate(v) | np.divide.accumulate(p) | np.logical_xor.accumulate(v) | np.less.accumulate(p)
 np.minimum.reduce(v) | np.logical_or.reduce(v) | np.diff(x) | np.diff(A, 2, 0) | np.mean(p) | np.mean(np.stack((p, p * p, p)), 0)
 np.searchsorted(p, x) | np.searchsorted(v[1:2], x, "right") | np.searchsorted(p, n) | np.bincount(p)[1] | np.bincount(k, v)[2] | np.bincount(v[:0], minlength=1)[0]

@@ -8,9 +8,9 @@ from typing import Any
 
 from polyc.backend import dispatcher
 from polyc.backend.dispatcher import Bytecode, Opcode
-from polyc.call.native.c_api import address_of
 from polyc.ir import BOOL, INDEX, Const, DType, Expr, Op, Select, Var, build
 from polyc.ir.analysis.bounds import value_range
+from polyc.ir.external.c_api import address_of
 from polyc.ir.traversal import free_vars
 
 Operand = Expr | int

@@ -11,10 +11,11 @@ from typing import Any
 from polyc.backend import target
 from polyc.backend.dispatcher import Bytecode, Dispatcher
 from polyc.call.executable import Executable
-from polyc.call.native import c_api, fast_path
+from polyc.call.native import fast_path
 from polyc.call.signature import Binder
 from polyc.driver.images import host_image
 from polyc.driver.lock import compiling
+from polyc.ir.external import c_api
 
 #: Each program that refuses a call delays it by some tens of nanoseconds.
 _MOST_PROGRAMS = 12

@@ -21,9 +21,7 @@ from polyc.call import preconditions
 from polyc.call.executable import Executable
 from polyc.call.footprints import PassedArray
 from polyc.call.invocation import warn_of
-from polyc.call.native import c_api
 from polyc.call.native.assembler import Assembler, NotExpressible, is_expressible
-from polyc.call.native.c_api import ALIGNED, C_ORDER, F_ORDER, WRITABLE, ArrayFields, DTypeFields, address_of
 from polyc.call.operands import ARRAY_TYPES, overlap
 from polyc.call.preconditions import Precondition
 from polyc.call.signature import Binder
@@ -53,6 +51,8 @@ from polyc.frontend.interface import (
 )
 from polyc.frontend.structures import ObjectKind, is_named_tuple
 from polyc.ir import BOOL, INDEX, Buffer, Const, DType, Expr, Load, Var, build
+from polyc.ir.external import c_api
+from polyc.ir.external.c_api import ALIGNED, C_ORDER, F_ORDER, WRITABLE, ArrayFields, DTypeFields, address_of
 from polyc.ir.heap import HeapBuffer
 from polyc.ir.traversal import rewrite
 

@@ -11,7 +11,7 @@ from polyc.frontend.numpy.namespace import Namespace
 from polyc.frontend.numpy.table import Group, macro, unsupported
 from polyc.graph import shapes
 from polyc.graph.shapes import Extents, replaced
-from polyc.graph.values import Value, apply
+from polyc.graph.values import Value
 from polyc.ir import BOOL, Const, Expr, build
 
 _ALL = slice(None)
@@ -245,18 +245,13 @@ def take_along_axis(xp: Namespace, arr: Any, indices: Any, axis: Any = -1) -> An
 # Sorting
 
 
-@macro(Group.SORTING, "argsort")
-def argsort(xp: Namespace, a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> Any:
-    """Always stable."""
-    a, n = _along(xp, a, axis)
-    if xp.dtype(a).kind == "c":
-        unsupported("complex numbers cannot be sorted")
-    return xp.compute(a, lambda x: apply("argsort", x, axis=n))
-
-
-@macro(Group.SORTING, "sort")
-def sort(xp: Namespace, a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> Any:
-    return take_along_axis(xp, a, argsort(xp, a, axis), axis)
+def is_stable(kind: Any, stable: Any) -> bool:
+    """What the options of `np.sort` and `np.argsort` ask for."""
+    if kind not in (None, "quicksort", "heapsort", "stable", "mergesort"):
+        unsupported("the kind of a sort must be 'quicksort', 'heapsort', 'stable' or 'mergesort'")
+    if kind is not None and stable is not None:
+        unsupported("a sort takes either kind or stable")
+    return bool(stable) or kind in ("stable", "mergesort")
 
 
 # Banded matrices and grids

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from polyc.errors import UnsupportedError
+from polyc.frontend.numpy.arrangement import is_stable
 from polyc.frontend.numpy.table import SIZE_FROM_DATA
 from polyc.frontend.trace.operands import Weak, leaves, plain, sample
 from polyc.frontend.trace.ufuncs import narrowed
@@ -173,6 +174,17 @@ def _running(op: str, a: Value, axis: int | None = None, dtype: Any = None) -> A
     return apply(op, x, axis=along, **({"rounding": x.dtype} if x.dtype.is_storage_only else {}))
 
 
+def _argsort(a: Value, axis: int | None = -1, kind: Any = None, *, stable: Any = None) -> Any:
+    """The operator is stable. Only NumPy's own routine breaks ties as its default sort does."""
+    x, along = _along(a, axis)
+    return apply("argsort", x, axis=along) if is_stable(kind, stable) else NotImplemented
+
+
+def _sort(a: Value, axis: int | None = -1, kind: Any = None, *, stable: Any = None) -> Any:
+    x, along = _along(a, axis)
+    return apply("gather_elements", x, apply("argsort", x, axis=along), axis=along)
+
+
 def _result_type(*given: Any) -> np.dtype:
     return np.result_type(*(x.dtype.numpy if isinstance(x, Value) else sample(x) for x in given))
 
@@ -210,6 +222,8 @@ PRIMITIVES: dict[Any, Callable[..., Any]] = {
     np.var: _var,
     np.argmax: partial(_arg_reduce, "argmax"),
     np.argmin: partial(_arg_reduce, "argmin"),
+    np.argsort: _argsort,
+    np.sort: _sort,
     np.cumsum: partial(_running, "cumsum"),
     np.cumprod: partial(_running, "cumprod"),
     np.einsum: lambda equation, *operands, optimize=False: apply("einsum", *as_arrays(*operands), equation=equation),

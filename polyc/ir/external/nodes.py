@@ -26,12 +26,15 @@ class Routine:
     `effects` names the state outside all buffers that it reads and changes, such as that of a random generator. Calls
     with an effect in common keep their order, and run on the thread that called the kernel. One that `is_visible`, as
     output is, also keeps its place among failures.
+
+    `loops` may write to a `Builder` code that does what a given call does, for a library that runs without Python.
     """
 
     name: str
     symbol: str
     effects: tuple[str, ...] = ()
     is_visible: bool = False
+    loops: Callable[[Any, External], None] | None = field(default=None, repr=False, kw_only=True)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,12 +55,9 @@ class PythonRoutine(Routine):
 
     It takes the numbers and a copy of each window that is read, and returns a value for each window that is written.
     It may instead be a generator that yields those values once. That is closed when the kernel ends, however it does.
-
-    `loops` may write to a `Builder` code that does what a given call does, for a library that runs without Python.
     """
 
     function: Callable[..., Any] = field(repr=False)
-    loops: Callable[[Any, External], None] | None = field(default=None, repr=False)
 
 
 @node

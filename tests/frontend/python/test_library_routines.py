@@ -69,15 +69,6 @@ def test_complex_eigenvalues_of_a_real_matrix_are_never_dropped():
             interpreted(f, rotation)
 
 
-def test_only_a_large_sort_is_numpys():
-    f = define("def f(x):\n    return np.sort(x[::-1]), x.argsort(stable=True)")
-    kernel = polyc.Kernel(polyc.program(f, np.ones(9), symbolic=True).translation)
-    for size in (50, 9000):
-        x = np.random.default_rng(0).integers(0, 99, size) / 2
-        kernel.check(x)
-        assert ("np.sort(read(" in str(polyc.program(f, x))) == (size == 9000)
-
-
 def test_special_functions():
     special = pytest.importorskip("scipy.special")
     scipy_fft = pytest.importorskip("scipy.fft")

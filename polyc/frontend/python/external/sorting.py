@@ -1,30 +1,33 @@
-"""Sorting and partitioning by NumPy's own routines. A small sort stays a loop nest, which needs no GIL."""
+"""Sorting and partitioning by NumPy's own routines, so that equal elements end up where NumPy puts them.
+
+A real array is sorted a row at a time by the C function in its dtype's table, which needs no GIL. NumPy has no such
+entry for partitions, and complex numbers are not laid out as its functions expect. Those go through Python.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from contextlib import ExitStack
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from polyc.frontend.numpy import name_of
-from polyc.frontend.python.arrays.indexing import assign
+from polyc.frontend.numpy.arrangement import is_stable
+from polyc.frontend.python.arrays.externals import Changed, call_routine
+from polyc.frontend.python.arrays.layouts import is_c_ordered
 from polyc.frontend.python.external.array_routines import cycles
 from polyc.frontend.python.external.python_calls import PYTHON_CYCLES, Output, call_python
-from polyc.frontend.python.library.registry import HANDLERS, array, axis_argument, handles
-from polyc.frontend.python.state.draft import Branch
-from polyc.frontend.python.state.values import Complex, dtype_of, literal
+from polyc.frontend.python.library.registry import array, axis_argument, handles
+from polyc.frontend.python.state.values import Array, Complex, axis_vars, dtype_of, integer, literal
 from polyc.frontend.python.state.workspace import Workspace
 from polyc.graph.ops import Lowering
 from polyc.graph.values import apply
-from polyc.ir import External, Window, build
+from polyc.ir import INDEX, DType, External, NativeRoutine, Status, Window, build
 from polyc.ir.builder import Builder
+from polyc.ir.external.c_api import sort_function
 from polyc.ir.external.nodes import window_axes
 from polyc.ir.traversal import substitute
-
-#: From so many elements on, NumPy's vectorized sort makes up for the call. Its stable argsort gains far less.
-_LEAST_ELEMENTS = {np.sort: 1 << 10, np.argsort: 1 << 13}
 
 _CYCLES_PER_ELEMENT = 40
 _LAST = literal(-1)
@@ -35,7 +38,7 @@ def _along(ws: Workspace, a: Any, axis: Any) -> tuple[Any, int]:
     return (ws.call(np.ravel, a), 0) if axis is None else (a, axis_argument(ws, axis, len(a.shape)))
 
 
-def _by_numpy(ws: Workspace, function: Any, a: Any, *args: Any, loops: Any = None, **options: Any) -> Any:
+def _by_python(ws: Workspace, function: Any, a: Any, *args: Any, loops: Any = None, **options: Any) -> Any:
     output = Output(a.shape, np.dtype(np.intp) if function in (np.argsort, np.argpartition) else dtype_of(a))
     work = PYTHON_CYCLES + cycles((*a.shape, _CYCLES_PER_ELEMENT))
     (result,) = call_python(ws, name_of(function), function, [a, *args], options, [output], work, loops=loops)
@@ -43,55 +46,78 @@ def _by_numpy(ws: Workspace, function: Any, a: Any, *args: Any, loops: Any = Non
 
 
 def _sort(
-    function: Any,
-    natively: Callable[..., Any],
-    ws: Workspace,
-    /,
-    a: Any,
-    axis: Any = _LAST,
-    kind: Any = None,
-    *,
-    stable: Any = None,
-) -> Any:
+    function: Any, ws: Workspace, /, a: Any, axis: Any = _LAST, kind: Any = None, *, stable: Any = None
+) -> Array | Complex:
     a, along = _along(ws, a, axis)
-    # Without positions to show it, stability only decides the order of the two zeros.
-    options = {"axis": along, "stable": function is np.argsort or kind in ("stable", "mergesort") or stable}
+    keeps_order, is_indirect = is_stable(kind, ws.static(stable, "stable")), function is np.argsort
+    # A merge sort can stand in, unless positions show what it does with ties.
+    loops = partial(_merge_sort, is_indirect) if keeps_order or not is_indirect else None
+    address = partial(sort_function, dtype_of(a), is_indirect, keeps_order)
+    rows = ws.call(np.moveaxis, a, literal(along), _LAST)
+    options = {"stable": True} if keeps_order else {"kind": kind}
     if isinstance(a, Complex):
-        return _by_numpy(ws, function, a, **options)
-    by_numpy = partial(_by_numpy, ws, function, a, loops=partial(_merge_sort, function, along), **options)
-    is_large = build.le(_LEAST_ELEMENTS[function], cycles(a.shape))
-    if is_large in (build.TRUE, build.FALSE):
-        return by_numpy() if is_large == build.TRUE else natively(ws, a, literal(along))
-    with ws.inside([]) as large:
-        result = by_numpy()
-    with ws.inside([]) as small:
-        assign(ws, result, natively(ws, a, literal(along)))
-    ws.emit(Branch(ws.location, is_large, large, small))
+        rows = _by_python(ws, function, rows, **options)
+    elif not address() or is_indirect and kind == "heapsort":
+        rows = _by_python(ws, function, rows, loops=loops, **options)
+    else:
+        name = "np.argsort without stable=True" if loops is None else name_of(function)
+        routine = NativeRoutine(name, ws.builder.name(f"${name_of(function)}"), address=address, loops=loops)
+        rows = _sorted_rows(ws, routine, rows, is_indirect, allocates=keeps_order)
+    if len(a.shape) == 1:
+        return rows
+    order = "C" if is_indirect or is_c_ordered(a.real if isinstance(a, Complex) else a) else "F"
+    if order == "C" and along == len(a.shape) - 1:
+        return rows
+    return ws.call(np.array, ws.call(np.moveaxis, rows, _LAST, literal(along)), order=order)
+
+
+def _sorted_rows(ws: Workspace, routine: NativeRoutine, rows: Array, is_indirect: bool, allocates: bool) -> Array:
+    """Calls `sort(keys, length, NULL)` or `argsort(keys, positions, length, NULL)` on each row."""
+    *others, length = rows.shape
+    (axis,) = axis_vars(1)
+    result = ws.allocate(INDEX if is_indirect else rows.dtype, rows.shape)
+    with ExitStack() as stack:
+        at = [stack.enter_context(ws.loop(f"ax{n}", extent)) for n, extent in enumerate(others)]
+        source, target = (x.view([length], [*at, axis]) for x in (rows, result))
+        operands: list[Any] = [Changed(target, is_read=True), integer(length), integer(0)]
+        if is_indirect:
+            keys = ws.allocate(rows.dtype, [length], "keys")
+            ws.write(keys.buffers[0][axis], source.element, [length])
+            operands.insert(0, keys)
+        ws.write(result.buffers[0][(*at, axis)], axis if is_indirect else source.element, [length])
+        work = cycles((length, _CYCLES_PER_ELEMENT))
+        for status in call_routine(ws, routine, operands, [DType.INT32] if allocates else [], work):
+            ws.check(build.eq(status.expr, 0), Status.MEMORY, "cannot allocate the memory for this sort")
     return result
 
 
-def _merge_sort(function: Any, axis: int, builder: Builder, external: External) -> None:
-    """The same as loops, for an exported library."""
-    source, target = external.windows
+def _merge_sort(is_indirect: bool, builder: Builder, external: External) -> None:
+    """The same as loops, for an exported library. The first window holds the keys, and the last gets the result."""
+    windows = [operand for operand in external.operands if isinstance(operand, Window)]
+    source, target = windows[0], windows[-1]
 
-    def indices(window: Window, at: Any) -> Any:
-        return substitute(window.indices, dict(zip(window_axes(len(at)), at)))
+    def element(window: Window, at: Any) -> Any:
+        return window.buffer[substitute(window.indices, dict(zip(window_axes(len(at)), at)))]
 
-    lowering = Lowering(builder)
-    keys = lowering.lazy(source.buffer.dtype, source.extents, lambda at: source.buffer[indices(source, at)])
-    result = apply("argsort", keys, axis=axis)
-    result = result if function is np.argsort else apply("gather_elements", keys, result, axis=axis)
+    lowering, copy = Lowering(builder), builder.allocate("keys", source.buffer.dtype, source.extents)
+    with lowering.loops(source.extents) as at:
+        builder.store(copy[tuple(at)], element(source, at))
+    keys = lowering.view(copy)
+    result = apply("argsort", keys, axis=-1)
+    result = result if is_indirect else apply("gather_elements", keys, result, axis=-1)
     with lowering.loops(target.extents) as at:
-        builder.store(target.buffer[indices(target, at)], result.at(at))
+        builder.store(element(target, at), result.at(at))
+    for status in external.results:
+        builder.store(element(status, ()), build.const(0, status.buffer.dtype))
 
 
 def _partition(function: Any, ws: Workspace, /, a: Any, kth: Any, axis: Any = _LAST, kind: Any = "introselect") -> Any:
     """Which of the valid orders results is up to NumPy, so there is no other way to agree with it."""
     a, along = _along(ws, a, axis)
-    return _by_numpy(ws, function, a, kth, axis=along, kind=kind)
+    return _by_python(ws, function, a, kth, axis=along, kind=kind)
 
 
 for _function in (np.sort, np.argsort):
-    handles(_function)(partial(_sort, _function, HANDLERS[id(_function)]))
+    handles(_function)(partial(_sort, _function))
 handles(np.partition)(partial(_partition, np.partition))
 handles(np.argpartition)(partial(_partition, np.argpartition))

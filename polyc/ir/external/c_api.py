@@ -1,4 +1,4 @@
-"""The functions of CPython and NumPy that the native call path uses, and where it finds the fields of their objects.
+"""The functions of CPython and NumPy that compiled code calls, and where it finds the fields of their objects.
 
 CPython moves fields between releases, so its objects are read through functions or at measured offsets. NumPy's
 structures belong to its binary interface, whose version is checked, and they are tried on specimens before use.
@@ -25,7 +25,11 @@ _NUMPY_API = {
     "PyArray_NewFromDescr": 94,
     "PyArray_Empty": 184,
     "PyArray_SetBaseObject": 282,
+    "_PyDataType_GetArrFuncs": 365,
 }
+
+#: Positions in a dtype's table of functions. Each is followed by a heap sort, and that by a stable sort.
+_SORT, _ARGSORT = 33, 36
 
 #: Bits of `ArrayFields.flags`.
 C_ORDER, F_ORDER, ALIGNED, WRITABLE = 0x1, 0x2, 0x100, 0x400
@@ -80,6 +84,23 @@ def is_supported() -> bool:
     unaligned = np.frombuffer(bytes(9), ">f4", offset=1)
     specimens: list[np.ndarray] = [np.empty((2, 3, 5), np.int16), np.empty((3, 2)).T, unaligned]
     return all(map(_is_as_described, specimens))
+
+
+@cache
+def sort_function(dtype: np.dtype, is_indirect: bool, is_stable: bool) -> int:
+    """The address of the function behind `np.sort` or `np.argsort`, or 0 if the dtype's table does not hold it."""
+    if not is_supported() or dtype.isbuiltin != 1:
+        return 0
+    table = ctypes.PYFUNCTYPE(ctypes.POINTER(ctypes.c_void_p), ctypes.py_object)(address_of("_PyDataType_GetArrFuncs"))
+    address = table(dtype)[(_ARGSORT if is_indirect else _SORT) + 2 * is_stable]
+    if not address:
+        return 0
+    # Another algorithm would break this many ties differently.
+    keys, positions = (np.arange(300) ** 2 % 11).astype(dtype), np.arange(300)
+    expected = np.argsort(keys, stable=is_stable) if is_indirect else np.sort(keys)
+    arguments = [keys.ctypes.data, *([positions.ctypes.data] if is_indirect else []), len(keys), None]
+    ctypes.CFUNCTYPE(ctypes.c_int, *[ctypes.c_void_p] * len(arguments))(address)(*arguments)
+    return address if np.array_equal(positions if is_indirect else keys, expected) else 0
 
 
 @cache

@@ -1,0 +1,70 @@
+"""Sorts give NumPy's very order, ties included, and need no GIL."""
+
+import ctypes
+import pickle
+
+import numpy as np
+import pytest
+
+import polyc
+from polyc.frontend.python.external import sorting
+from polyc.ir.external.c_api import sort_function
+from tests.agreement import assert_agrees, assert_same, define, interpreted
+
+is_native = pytest.mark.skipif(not sort_function(np.dtype("f8"), True, False), reason="this NumPy hides its sorts")
+
+
+def tied(shape, dtype="f8"):
+    return np.random.default_rng(0).integers(0, 9, shape).astype(dtype)
+
+
+def every_sort(a):
+    a[1, ::2].sort()
+    return np.sort(a, 0), a.argsort(), np.argsort(a.T, None, stable=True), np.argsort(a[::2], 0, "heapsort")
+
+
+@pytest.mark.parametrize("dtype", "? u2 i4 f2 f8 c8".split())
+def test_ties(dtype):
+    assert_agrees(every_sort, lambda: (tied((40, 300), dtype)[:3],), interpreted, exact=True)
+
+
+def test_one_kernel_for_every_size():
+    program = polyc.program(every_sort, tied((5, 7)), symbolic=True)
+    kernel = pickle.loads(pickle.dumps(polyc.Kernel(program.translation)))
+    for shape in (2, 3), (30, 700):
+        a = tied(shape)
+        a[0, 1] = np.nan
+        assert_same(kernel(a.copy()), every_sort(a.copy()), exact=True)
+
+
+def test_without_numpys_table(monkeypatch):
+    monkeypatch.setattr(sorting, "sort_function", lambda *_: 0)
+    assert_agrees(every_sort, lambda: (tied((3, 50)),), interpreted, exact=True)
+
+
+@is_native
+def test_sorts_in_a_loop_run_on_threads():
+    @polyc.jit
+    def nearest(a):
+        out = np.empty((len(a), 3), np.int64)
+        for i in range(len(a)):
+            out[i] = np.argsort(-a[i])[:3] + np.argsort(a[i], stable=True)[:3]
+        return out
+
+    a = tied((2000, 64))
+    assert_same(nearest(a), nearest.py_func(a))
+    assert "parallel" in str(nearest.kernel(a).schedule)
+
+
+def test_a_traced_argsort():
+    x = tied(500)
+    assert_same(polyc.compile(polyc.trace(lambda x: np.argsort(-x), x))(x), np.argsort(-x))
+
+
+def test_export_takes_only_a_stable_argsort(tmp_path):
+    x, out = tied((3, 50)), np.zeros((3, 50), np.int64)
+    with pytest.raises(polyc.UnsupportedError, match="argsort"):
+        polyc.jit(define("def f(x, out):\n    out[:] = np.argsort(x)")).kernel(x, out).export(tmp_path)
+    polyc.jit(define("def g(x, out):\n    out[:] = np.argsort(x, stable=True)", "g")).kernel(x, out).export(tmp_path)
+    assert ctypes.CDLL(str(tmp_path / "libg.so")).g(*(ctypes.c_void_p(a.ctypes.data) for a in (x, out))) == 0
+    assert_same(out, np.argsort(x, stable=True))
