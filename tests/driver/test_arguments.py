@@ -155,7 +155,7 @@ def test_buffer_and_dlpack_objects():
         (lambda: np.timedelta64(1, "s"), "dtype timedelta64"),
         (lambda: np.ma.masked_array(np.ones(8)), "MaskedArray"),
         (lambda: np.matrix(np.ones(8)), "matrix"),
-        (lambda: [1.0] * 8, "list"),
+        (lambda: [1.0, np.ones(2)], "holds both"),
         (lambda: Fraction(1, 2), "Fraction"),
     ],
 )
