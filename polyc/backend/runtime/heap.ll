@@ -212,7 +212,9 @@ define internal ptr @block_state(ptr %heap, i64 %handle) nounwind {
   %table.at = getelementptr %Heap, ptr %heap, i32 0, i32 1
   %table = load ptr, ptr %table.at
   %no_table = icmp eq ptr %table, null
-  br i1 %no_table, label %none, label %search
+  %is_small = icmp slt i64 %handle, 256    ; no block lies in the first page
+  %hopeless = or i1 %no_table, %is_small
+  br i1 %hopeless, label %none, label %search
 search:
   %entry.at = call ptr @find_entry(ptr %heap, i64 %handle)
   %state.at = getelementptr %Entry, ptr %entry.at, i32 0, i32 1

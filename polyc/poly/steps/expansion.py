@@ -9,6 +9,7 @@ import islpy as isl
 
 from polyc.errors import IllegalScheduleError, ScheduleError
 from polyc.ir import Buffer, Expr, Load, Store, Var, build
+from polyc.ir.heap import HeapBuffer
 from polyc.ir.traversal import fresh_name, substitute
 from polyc.poly import sets
 from polyc.poly.analysis.dataflow import nearest, value_flow
@@ -69,6 +70,8 @@ class _Copies(Step):
         users = [statement for statement in scop.statements.values() if buffer.name in statement.touched]
         anchor = next((user for user in users if user.name in inside), None)
         depth = anchor.source.depth_of(self.at.rpartition(".")[2]) if anchor else None
+        if isinstance(buffer, HeapBuffer):
+            raise ScheduleError(f"cannot {self.action()}: it is on the heap, where its size is not known")
         if anchor is None or depth is None:
             raise ScheduleError(
                 f"cannot {self.action()}: it needs a loop of the source, and an array that overlaps none"

@@ -9,6 +9,7 @@ import islpy as isl
 
 from polyc.errors import ScheduleError
 from polyc.ir import Buffer, Expr, Guard, Store, Var, build
+from polyc.ir.heap import HeapBuffer
 from polyc.ir.traversal import find, free_vars, fresh_name, substitute
 from polyc.poly import sets
 from polyc.poly.analysis.dataflow import value_flow
@@ -123,6 +124,8 @@ class _Recomputation:
 
     def _obstacle(self, buffer: Buffer) -> str | None:
         array, writers = label_of(buffer), self._writers(buffer)
+        if isinstance(buffer, HeapBuffer):
+            return f"{array} is on the heap, where its size is not known"
         if buffer.overlap or self.scop.is_contracted(buffer):
             return f"{array} {'may overlap another argument' if buffer.overlap else 'is contracted'}"
         for writer in writers:

@@ -5,6 +5,8 @@ import gc
 import os
 import pickle
 import signal
+import subprocess
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -109,6 +111,18 @@ def test_threads_have_heaps_of_their_own(returning):
 
 def test_pickling(returning):
     assert pickle.loads(pickle.dumps(returning))(np.array([2, 5, -1])).tolist() == [4, 4]
+
+
+def test_the_disk_cache_serves_a_new_process(tmp_path):
+    script = tmp_path / "script.py"
+    script.write_text(
+        "import numpy as np, polyc\n"
+        "def f(k):\n    return [v for v in k if v]\n"
+        "kernel = polyc.jit(f).kernel(np.arange(3))\n"
+        "print(kernel.from_cache, sum(kernel(np.arange(3))))\n"
+    )
+    outputs = [subprocess.check_output([sys.executable, script], text=True).split() for _ in range(2)]
+    assert outputs == [["False", "3"], ["True", "3"]]
 
 
 def test_loops_over_lists_and_their_arrays_get_vectors():

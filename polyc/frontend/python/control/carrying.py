@@ -17,6 +17,7 @@ from typing import Any, cast
 from polyc.frontend.python.control.frames import Environment, Frame
 from polyc.frontend.python.control.merging import UNTAGGED, Irreconcilable, differ_in_precision, either
 from polyc.frontend.python.control.moving import Mover, Moving, is_on_heap
+from polyc.frontend.python.control.peeling import Peel, is_used_as
 from polyc.frontend.python.heap.blocks import buffers_in, escape
 from polyc.frontend.python.heap.rows import require_heap
 from polyc.frontend.python.scalars.choices import Choice, as_choice, is_choosable
@@ -54,9 +55,8 @@ from polyc.frontend.python.state.values import (
     python_type,
     refuse,
 )
-from polyc.ir import INDEX, Buffer, Const, DType, Expr, Load, Op, build
-from polyc.ir.operations import OPERATIONS
-from polyc.ir.traversal import children, substitute
+from polyc.ir import INDEX, Buffer, Const, DType, Expr, Load, build
+from polyc.ir.traversal import substitute
 
 MAX_PERIOD = 6
 
@@ -64,10 +64,6 @@ _ALIASED = (
     "this changes an array that may have two names, after a loop has rebound one of them; "
     "take a .copy() where the name is bound"
 )
-
-
-class Peel(Exception):
-    """The first round differs from the others, and needs code of its own."""
 
 
 class Head:
@@ -349,7 +345,7 @@ class Head:
         dtype, weak = common_type([place, end])
         if (dtype, weak) == (place.dtype, place.weak) and (end.weak or end.dtype is dtype):
             return with_cases(self._ws, place, [place, end], self._origin_of(path))
-        if self._may_peel and not ((dtype, weak) == (end.dtype, end.weak) and self._is_used_as(place, dtype)):
+        if self._may_peel and not ((dtype, weak) == (end.dtype, end.weak) and is_used_as(self._body, place, dtype)):
             raise Peel
         if is_part and self._may_peel and not is_kept_by(dtype, replace(place, expr=place.first or place.expr)):
             raise Peel
@@ -416,33 +412,6 @@ class Head:
         pairs = zip(first.shape, second.shape)
         return len(first.shape) == len(second.shape) and all(self._ws.follows(build.eq(a, b)) for a, b in pairs)
 
-    def _is_used_as(self, number: Number, dtype: DType) -> bool:
-        """Would the first round do just the same if the number had this type from the start?"""
-        load = number.expr
-        is_exact = number.first is not None and dtype.normalize(number.first.value) == number.first.value
-        pending = [
-            expr
-            for item in all_items(self._body)
-            for name in item.expressions
-            for expr in (item.target.indices if name == "target" else [getattr(item, name)])  # type: ignore[attr-defined]
-            if isinstance(expr, Expr)
-        ]
-        seen = set()
-        while pending:
-            expr = pending.pop()
-            if isinstance(expr, Op) and load in expr.args:
-                is_fine = expr.dtype is dtype if expr.name == "cast" else is_exact and OPERATIONS[expr.name].compares
-                if not is_fine and load.dtype is not dtype or expr.name == "cast" and _narrows(dtype, expr.dtype):
-                    return False
-            elif expr == load and load.dtype is not dtype:
-                return False
-            if expr not in seen:
-                seen.add(expr)
-                pending += [
-                    x for x in children(expr) if isinstance(x, Expr) and not (x == load and isinstance(expr, Op))
-                ]
-        return True
-
 
 def scalar_types(env: Environment, names: Iterable[str]) -> dict[Path, tuple[DType, bool]]:
     found = (item for name in names if name in env for item in leaves((name,), env[name]).items())
@@ -451,11 +420,6 @@ def scalar_types(env: Environment, names: Iterable[str]) -> dict[Path, tuple[DTy
 
 def _is_complex_part(path: Path) -> bool:
     return len(path) > 1 and path[-1] in ("re", "im")
-
-
-def _narrows(source: DType, target: DType) -> bool:
-    """A Python number is converted like this to meet a NumPy type, and a NumPy scalar would not be."""
-    return target.size < source.size or target.kind == "u" and source.kind == "i"
 
 
 def _certain(value: Any) -> Any:

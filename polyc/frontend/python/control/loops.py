@@ -12,9 +12,10 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
 
-from polyc.frontend.python.control.carrying import Head, Peel, scalar_types
+from polyc.frontend.python.control.carrying import Head, scalar_types
 from polyc.frontend.python.control.frames import Edge, Environment, Frame, Jumps
 from polyc.frontend.python.control.merging import merge
+from polyc.frontend.python.control.peeling import Peel
 from polyc.frontend.python.state.draft import Branch, Items, Loop, Repeat, is_empty
 from polyc.frontend.python.state.facts import facts_of, range_facts
 from polyc.frontend.python.state.heap import Kind

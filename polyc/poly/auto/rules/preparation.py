@@ -14,6 +14,7 @@ from math import prod
 
 from polyc.ir import Buffer, Const, Expr, Load, Select, Store
 from polyc.ir.costs import slots
+from polyc.ir.heap import HeapBuffer
 from polyc.ir.traversal import find, free_vars, is_pure, substitute
 from polyc.poly.auto.rules.products import product_of
 from polyc.poly.auto.search import Search, SearchScope, divides, heaviest, reference
@@ -65,7 +66,8 @@ def _privatize_workspaces(search: Search, plan: Plan, root: Nest) -> Plan:
     writes = [(statement, access) for statement in statements for access in statement.accesses if access.writes]
     for buffer in dict.fromkeys(access.buffer for _, access in writes if access.buffer not in plan.scop.temporaries):
         users = [statement for statement in statements if buffer.name in statement.touched]
-        if buffer.overlap or len(users) < 2 or (depth := shared_source_depth(users)) == 0:
+        may_copy = not buffer.overlap and not isinstance(buffer, HeapBuffer)
+        if not may_copy or len(users) < 2 or (depth := shared_source_depth(users)) == 0:
             continue
         moved = {access.buffer for _, access in writes if users[0].iterators[depth - 1] in free_vars(access.indices)}
         if buffer not in moved and moved - plan.scop.temporaries:
