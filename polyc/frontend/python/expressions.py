@@ -165,7 +165,7 @@ class Expressions(Evaluator):
     def _contains(self, items: Any, item: Any) -> Expr:
         if isinstance(items, tuple):
             return build.any_of(equals(self.ws, item, other) for other in items)
-        if isinstance(items, Container):
+        if isinstance(items, Container) or isinstance(items, Series) and not items.is_range:
             return self.call(operator.contains, items, item).expr
         if is_array(items) and (is_scalar(item) or is_array(item)):
             return truth(self.ws, self.call(np.any, operate(self.ws, ast.Eq, self.call(np.asarray, items), item)))

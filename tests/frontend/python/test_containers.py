@@ -229,6 +229,12 @@ def nested_arguments(blocks, graph, pairs):
     return [block.sum(axis=0) for block in blocks], blocks[1][1:], graph
 
 
+@case(keys)
+def extremes_with_a_default(k):
+    large = [v for v in k if v > 99]
+    return max(large, default=-1), min(list(k), default=-1)
+
+
 # heapq
 
 
@@ -274,6 +280,12 @@ def removals_keep_the_order(k):
             d[key] = i / 2
     last = d.popitem()
     return list(d), last, d.pop((99, 0), -1.0), list(d.copy().values())
+
+
+@case(keys)
+def views(k):
+    d = dict(zip(k[:3], k[3:]))
+    return k[0] in d.keys(), 99 in d.values(), min(d, key=lambda key: d[key])
 
 
 @case(keys)

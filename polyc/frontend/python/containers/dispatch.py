@@ -135,8 +135,10 @@ def _builtin(ws: Workspace, function: Any, args: Sequence[Any], keywords: dict[s
         return {dict: tables.new_dict, set: sets.new_set, sorted: ordering.sorted_list}[function], args
     if function in _ORDERINGS and all(isinstance(arg, tuple) for arg in args):
         return ordering.compare_tuples, (function, *args)
-    if function in (min, max) and ("key" in keywords or any(isinstance(arg, tuple) for arg in args[1:]) or on_heap):
+    if function in (min, max) and (keywords or any(isinstance(arg, tuple) for arg in args[1:]) or on_heap):
         return ordering.extreme, (operator.lt if function is min else operator.gt, args if args[1:] else args[0])
+    if function is operator.contains and args and isinstance(args[0], Series):
+        return lists.contains, args
     if on_heap and function in _BETWEEN_LISTS and types == [list, list]:
         return _BETWEEN_LISTS[function], args
     if function is operator.mul and list in types and np.ndarray not in types:

@@ -9,6 +9,8 @@ import numpy as np
 from polyc.frontend.python.containers import lists
 from polyc.frontend.python.containers.primitives import admit, changed_cells, get, put, resize
 
+_NO_DEFAULT = object()
+
 
 def compare_tuples(compare: Any, first: Any, second: Any) -> Any:
     if len(first) == 0 or len(second) == 0:
@@ -18,11 +20,13 @@ def compare_tuples(compare: Any, first: Any, second: Any) -> Any:
     return bool(compare(first[0], second[0]))
 
 
-def extreme(beats: Any, iterable: Any, *, key: Any = None) -> Any:
+def extreme(beats: Any, iterable: Any, *, key: Any = None, default: Any = _NO_DEFAULT) -> Any:
     """`min` or `max`: the first item that no other beats."""
     items = lists.of(iterable)
     if len(items) == 0:
-        raise ValueError("there are no items to compare")
+        if default is _NO_DEFAULT:
+            raise ValueError("there are no items to compare")
+        return default
     keys, best = _keys(items, key), 0
     for position in range(1, len(items)):
         if beats(get(keys, position), get(keys, best)):
