@@ -116,7 +116,10 @@ def in_cached_strips(search: Search, plan: Plan, scope: SearchScope) -> Iterator
     ((leaf, product),), machine = updates, search.machine
     matrix = next(access.buffer for access in product.statement.accesses if access.writes)
     size = matrix.dtype.size * product.size((*product.batch, *product.rows, product.column))
-    if size < machine.private_cache.size:
+    rounds = ((plan.scop.statements[each.statement], each.levels[scope.depth].value) for each in plan.tree.leaves)
+    is_summed = any(memory == matrix.name for pair in rounds for memory, _ in _summed_axes(*pair))
+    # Short pieces of long rows do not stay in the second cache, though they would fit if they were packed.
+    if not is_summed or size < 4 * machine.caches[0].size:
         return
     threads = search.could_use_threads(plan, scope)
     for depth, unit in ((product.column, 4 * machine.lanes(matrix.dtype.size)), (product.rows[-1], 4)):
