@@ -119,7 +119,7 @@ def in_cached_strips(search: Search, plan: Plan, scope: SearchScope) -> Iterator
     rounds = ((plan.scop.statements[each.statement], each.levels[scope.depth].value) for each in plan.tree.leaves)
     is_summed = any(memory == matrix.name for pair in rounds for memory, _ in _summed_axes(*pair))
     # Short pieces of long rows do not stay in the second cache, though they would fit if they were packed.
-    if not is_summed or size < 4 * machine.caches[0].size:
+    if not is_summed or size < 2 * machine.caches[0].size:
         return
     threads = search.could_use_threads(plan, scope)
     for depth, unit in ((product.column, 4 * machine.lanes(matrix.dtype.size)), (product.rows[-1], 4)):
@@ -131,6 +131,11 @@ def in_cached_strips(search: Search, plan: Plan, scope: SearchScope) -> Iterator
             strips = search.inner(strips, scope.inside(threads=False, tiled=True))
             yield "strips in cache", _packed(strips, scope, leaf, product) if depth == product.column else strips
             return
+    if size <= machine.private_cache.size / 2 and product.extents[product.column] <= _BLOCKS[-1]:
+        # The columns of one block feed one another, and so form a single strip.
+        if whole := plan.attempt(Tile(((reference(leaf, scope.depth), _ALL_STRIPS),))):
+            panel = search.inner(whole, scope.inside(threads=False, tiled=True))
+            yield "one strip in cache", panel.attempt(Pack(matrix.name, reference(whole.tree.leaves[0], scope.depth)))
 
 
 def _packed(strips: Plan, scope: SearchScope, leaf: Leaf, product: Product) -> Plan:
