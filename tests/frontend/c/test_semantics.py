@@ -205,3 +205,47 @@ def test_a_specialized_version_runs_only_for_its_own_sizes(tmp_path, in_source_o
             printf("%g\\n", sum(a));
         }""")
     assert outputs(tmp_path, tmp_path / "sizes.c") == (["31", "7"], ["31", "7"], {5: "KC"})
+
+
+def jumping_function(rng, number):
+    """A loop of random statements on scalars and neighbouring elements, with random jumps forward among them."""
+
+    def element():
+        return f"{rng.choice('aab')}[{rng.choice(['i', 'i', 'i + 1', 'j', 'k'])}]"
+
+    length, lines = rng.randint(3, 6), []
+    for position in range(length):
+        ahead = f"goto at{rng.randint(position + 1, length)}"
+        jump = rng.choice([ahead] * 6 + ["goto done", "continue", "break", "return j + t"])
+        test = f"if ({element()} % {3 if jump == ahead else 17} == 0) {jump}"
+        plain = [f"{element()} = {element()} + t", "j++", "k = j + 1", "k = i", f"t = {element()}"]
+        lines.append(f"at{position}: {rng.choice([test, test, ahead, *plain, *plain[:2]])};")
+    body = "\n".join(lines)
+    return f"""int f{number}(int n) {{ int i, j, k, t;
+        #pragma scop
+        j = 0, k = 1, t = 2;
+        for (i = 0; i < {rng.choice(["n", "70"])}; i++) {{ {body} at{length}: a[i] ^= 1; }}
+        t++;
+        done:;
+        #pragma endscop
+        return i + 100 * j + 10000 * k + t; }}"""
+
+
+def test_random_jumps_mean_what_c_means(tmp_path):
+    rng, count = random.Random(1), 10
+    calls = (f'reset(); printf("%d ", f{k}({n} * one)); show();' for k in range(count) for n in (0, 1, 75))
+    source = tmp_path / "jumps.c"
+    source.write_text(f"""#include <stdio.h>
+        int a[500], b[500];
+        volatile int one = 1;
+        void reset(void) {{ for (int i = 0; i < 500; i++) a[i] = i * i % 101 + 1, b[i] = i * 37 % 89 + 1; }}
+        void show(void) {{
+            unsigned sum = 0;
+            for (int i = 0; i < 500; i++) sum = 31 * sum + a[i] + 7 * b[i];
+            printf("%u\\n", sum);
+        }}
+        {chr(10).join(jumping_function(rng, k) for k in range(count))}
+        int main(void) {{ {" ".join(calls)} }}""")
+    expected, found, ran = outputs(tmp_path, source, "-O1")
+    assert found == expected
+    assert list(ran.values()) == ["KKK"] * count
