@@ -137,8 +137,8 @@ class _Solver:
             _forget(values, _written(statement))
             return (statement,)
         _forget(values, _written(statement))
-        scope = replace(statement, condition=put(statement.condition)) if isinstance(statement, While) else statement
-        return (replace(scope, body=run(statement.body, dict(values))),)  # type: ignore[call-arg]
+        repeated = replace(statement, condition=put(statement.condition)) if isinstance(statement, While) else statement
+        return (replace(repeated, body=run(statement.body, dict(values))),)  # type: ignore[call-arg]
 
     def _loop(self, loop: For, values: _Values, inlined: Mapping[Buffer, None], trial: For | None) -> Body:
         ends = [value_range(bound, self._ranges.get) for bound in (loop.start, loop.stop)]
