@@ -203,12 +203,15 @@ def _split_pieces(search: Search, plan: Plan, statement: Statement) -> Plan | No
 
 def _split_interior(search: Search, plan: Plan, statement: Statement) -> Plan | None:
     """A statement whose choice on data is a blend in the interior and a branch at the borders gets loops for each."""
-    value, tests = statement.body.value if isinstance(statement.body, Store) else None, []
+    if not isinstance(statement.body, Store):
+        return None
+    value, tests = statement.body.value, list[Expr]()
     while isinstance(value, Select) and is_affine(value.condition, statement.iterators):
         if all(is_pure(choice.condition) for choice in find(value.otherwise, Select)):
             return None
-        value, tests = value.then, [*tests, value.condition]
-    if value is None or not tests or find(value, Select) or search.is_negligible(plan.focus([statement.name])):
+        tests.append(value.condition)
+        value = value.then
+    if not tests or find(value, Select) or search.is_negligible(plan.focus([statement.name])):
         return None
     return _split(plan, statement, tests)[0]
 
