@@ -83,6 +83,36 @@ np.fft.fft(v) | np.fft.ifft(v, 4) | np.fft.rfft(v) | np.fft.irfft(v) | np.fft.hf
 np.fft.fftshift(A) | np.fft.ifftshift(A, 1) | np.fft.fftfreq(3) * p | np.fft.rfftfreq(5, 0.5) * p | np.partition(v, 1) | np.argpartition(A, 1, 0)
 """
 
+#: These are written in terms of the functions above, which meet every dtype. So they meet only a few.
+DERIVED_EXACT = """
+np.median(x) | np.median(A, 0, keepdims=True) | np.nanmedian(x) | np.nanmedian(A[1:], (0, -1))
+np.quantile(A, (0, 0.3, 1), 1, method="nearest") | np.nanpercentile(v / 2, 60, method="higher") | np.quantile(p, n)
+np.nanmax(A, 0) | np.nanmin(x) | np.nanargmax(A, 1) | np.nanargmin(v) | np.nancumsum(A, 1) | np.nancumprod(p / v)
+np.nan_to_num(x) | np.nan_to_num(x, False, 2, neginf=c); x | np.isposinf(x) | np.isneginf(x) | np.asarray_chkfinite(v)
+np.array_equal(v, v[::-1]), np.array_equal(v, v, True), np.array_equal(v, p[:2]), np.array_equal(v, A) | np.isclose(x, y, equal_nan=True)
+np.iscomplex(x), np.isreal(x), np.isrealobj(x), np.can_cast(T, "i4") | np.broadcast_arrays(v, y, 2) | np.zeros(np.broadcast_shapes(v.shape, (2, 1)))
+np.unique(np.tile(x, (2, 1)), True, True, True) | np.unique(np.append(x, x), equal_nan=False) | np.isin(y, x[1::2]) | np.isin(v, p, invert=True)
+np.union1d(v, p) | np.intersect1d(x, p) | np.setxor1d(v, p) | np.setdiff1d(x, p, True) | np.argwhere(A > 1)
+np.digitize(x, p), np.digitize(x, p[::-1], True) | np.digitize(p, k) | np.digitize(p, np.sort(v)) | p[::-1].searchsorted(x, sorter=(2, 1, 0)) | np.histogram(x, p)
+np.delete(v, n) | np.delete(A, k, 1), np.delete(v, m), np.delete(x, slice(1, None, 2)) | np.insert(v, n, w) | np.insert(A, k, v, 1), np.insert(A, 1, v, 1)
+np.repeat(A, k, 1) | np.repeat(v, k - 1) | np.resize(v, (2, 4)) | np.compress(m, A, 1), np.extract(x > 1, x) | np.trim_zeros(np.pad(v, 2))
+np.select([v > 1, m], [v, w], 1) | np.put(A, k * n, v[:2]); A | np.putmask(A, B > 1, v[:2]); A
+np.atleast_3d(v), np.dstack((A, B)) | np.array_split(x, 3) | np.hsplit(A, (1,)) | np.vsplit(A, 3) | np.dsplit(A[None], (2,))
+np.rot90(A, n) | np.asfortranarray(A) | np.diagflat(A[:1], 1) | np.kron(A[:2], v)
+np.tril_indices(3, -1, 2) + np.triu_indices(3) + np.diag_indices(2) | np.tril_indices_from(A, 1) + np.triu_indices_from(A, -1) | np.unravel_index(k * n, (2, 3))
+np.ediff1d(x, v, v[:1]) | np.vander(v), np.vander(p, 2, True) | np.polyval(p, x)
+np.polynomial.polynomial.polyval(x, p) | np.polynomial.polynomial.polyadd(v, p[:2]), np.polynomial.polynomial.polysub(v, v)
+"""
+
+DERIVED_CLOSE = """
+np.quantile(v, c) | np.percentile(A, (10, 50, 75), 0, keepdims=True) | np.nanquantile(A, 0.7, 1) | np.quantile(v, 0.3, method="midpoint")
+np.nanprod(A, 0) | np.nanmean(A, 1) | np.nanvar(A, 0, ddof=2) | np.nanstd(v) | np.average(A, 0, p) | np.average(p, weights=v)
+np.cov(v, w) | np.corrcoef(v, p) | np.interp(x, p, v, right=c) | np.histogram(k, (0, 1, 2), weights=p)
+np.correlate(v, w) | np.correlate(v[:2], p, "same"), np.correlate(p, v[:2], "same") | np.correlate(v, p[:2], "full")
+np.trapezoid(A, axis=0) | np.trapezoid(A, p) | np.unwrap(A * 3.0, axis=0) | np.polynomial.polynomial.polymul(p, p)
+np.logspace(0, c, 4) | np.geomspace(p[1], c, 4) | np.bartlett(n % 7), np.hanning(n % 7), np.hamming(n % 7), np.blackman(n % 7) | np.kaiser(n % 7, 8.6)
+"""
+
 #: These run on every pair of types.
 MIXED = """
 x + o | x < o | x == o | np.where(x, x, o) | np.concatenate((x, o[:, 0]))

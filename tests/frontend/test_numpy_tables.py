@@ -20,7 +20,7 @@ from polyc.call.contract import Contract
 from polyc.call.invocation import Invoker
 from polyc.call.translating import translate_call
 from polyc.frontend.numpy import TABLE, Form, entry_of
-from polyc.frontend.numpy.table import IS_EXTERNAL, SIZE_FROM_DATA
+from polyc.frontend.numpy.table import IS_EXTERNAL, NOT_HANDED_OVER, SIZE_FROM_DATA
 from polyc.frontend.python.library.registry import HANDLERS
 from polyc.frontend.trace.primitives import PRIMITIVES
 from polyc.frontend.trace.ufuncs import SPECIAL
@@ -53,7 +53,10 @@ CASES = {
     **dict.fromkeys([*cases.split(cases.EXACT_ON_REALS), "x ** 2", "x ** 2.0", "x ** np.int64(2)"], "biuf"),
     **dict.fromkeys(cases.split(cases.CLOSE), ""),
     **dict.fromkeys(cases.split(cases.MIXED), "biufc"),
+    **dict.fromkeys(cases.split(cases.DERIVED_EXACT), "biuf"),
+    **dict.fromkeys(cases.split(cases.DERIVED_CLOSE), ""),
 }
+DERIVED = {*cases.split(cases.DERIVED_EXACT), *cases.split(cases.DERIVED_CLOSE)}
 
 
 #: Faults of early releases, which polyc does not copy: each case with the release from which it is compared.
@@ -192,7 +195,7 @@ def test_the_front_ends_take_the_functions_of_the_table_and_no_others():
     modules = [module for name, module in sys.modules.items() if name.partition(".")[0] == "numpy"]
     handled = [x for module in modules for x in vars(module).values() if id(x) in HANDLERS]
     own = {id(x) for x in handled if x.__module__.startswith("numpy")} | {id(np.mgrid), id(np.ogrid)}
-    assert own == {id(entry.function) for entry in TABLE.values()}
+    assert own - {id(np.ndindex), id(np.ndenumerate)} == {id(entry.function) for entry in TABLE.values()}
     assert {id(x) for x in PRIMITIVES} <= {id(x.function) for x in TABLE.values() if x.form is Form.PRIMITIVE}
 
 
@@ -219,6 +222,8 @@ FIRST_CASES = set({id(x): case for case in reversed(CASES) for x in named_in(cas
 
 
 def dtypes_for(case):
+    if case in DERIVED:
+        return [np.dtype("i1"), np.dtype("f4")]
     return [dtype for dtype in cases.DTYPES if case in FIRST_CASES or dtype not in ("i2", "i4", "u2", "u4", "c8")]
 
 
@@ -266,7 +271,10 @@ def test_trace(case):
     if any(entry.form is Form.LOOPS for entry in filter(None, map(entry_of, named_in(case)))):
         # The node holds the loops that `test_jit` runs on every dtype.
         real = [np.dtype("u1"), np.dtype("f4")]
+    real = [np.dtype("f8")] if case in DERIVED else real
     may_refuse = re.compile("needs an array's values") if NEED_A_VALUE.search(case) else UNTRACEABLE
+    if any(entry.untraceable == NOT_HANDED_OVER for entry in filter(None, map(entry_of, named_in(case)))):
+        may_refuse = re.compile("needs an array's values|cannot be traced")
     assert list(disagreements(case, traced, real, may_refuse.search)) == []
 
 

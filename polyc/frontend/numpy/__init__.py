@@ -1,6 +1,19 @@
 """The NumPy functions that `jit` and `trace` take, in one table. `table.py` says how to add one."""
 
-from polyc.frontend.numpy import arithmetic, arrangement, fourier, linalg, primitives, routines  # noqa: F401
+from polyc.frontend.numpy import (  # noqa: F401 - they declare entries
+    arithmetic,
+    arrangement,
+    editing,
+    fourier,
+    linalg,
+    missing,
+    primitives,
+    quantiles,
+    routines,
+    searching,
+    signals,
+    statistics,
+)
 from polyc.frontend.numpy.namespace import Namespace
 from polyc.frontend.numpy.table import METHODS, REDUCTIONS, TABLE, Entry, Form, Group, entry_of, name_of
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from polyc.frontend.numpy.editing import repeat_each
 from polyc.frontend.numpy.namespace import Namespace
 from polyc.frontend.numpy.table import Group, macro, unsupported
 from polyc.graph import shapes
@@ -97,6 +98,15 @@ macro(Group.VIEWS, "flipud")(lambda xp, m: flip(xp, m, 0))
 macro(Group.VIEWS, "fliplr")(lambda xp, m: flip(xp, m, 1))
 
 
+@macro(Group.VIEWS, "rot90")
+def rot90(xp: Namespace, m: Any, k: Any = 1, axes: Any = (0, 1)) -> Any:
+    m, turns = xp.array(m), xp.static(k, "the number of turns") % 4
+    plane = xp.axes(axes, xp.ndim(m))
+    xp.require(Const(len(plane) == 2, BOOL), "a rotation needs two axes")
+    flipped = flip(xp, m, ((), plane[1:], plane, plane[:1])[turns])
+    return swapaxes(xp, flipped, *plane) if turns % 2 else flipped
+
+
 @macro(Group.VIEWS, "split")
 def split(xp: Namespace, ary: Any, indices_or_sections: Any, axis: Any = 0) -> list[Any]:
     ary = xp.array(ary)
@@ -175,7 +185,7 @@ def column_stack(xp: Namespace, tup: Any) -> Any:
 @macro(Group.COPIES, "repeat")
 def repeat(xp: Namespace, a: Any, repeats: Any, axis: Any = None) -> Any:
     if xp.is_sequence(repeats):
-        unsupported("np.repeat is supported with one count for all elements")
+        return xp.sized_by_data(repeat_each, a, repeats, axis)
     (a, n), (count,) = _along(xp, a, axis), xp.sizes(repeats)
 
     def repeated(x: Value) -> Any:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from polyc.errors import UnsupportedError
+from polyc.frontend.numpy.table import SIZE_FROM_DATA
 from polyc.graph import shapes
 from polyc.graph.shapes import Extents
 from polyc.graph.values import Value
@@ -101,6 +102,10 @@ class Namespace(ABC):
     @abstractmethod
     def call(self, function: Any, /, *args: Any, **keywords: Any) -> Any:
         """A ufunc, or a primitive or a macro of the table."""
+
+    def sized_by_data(self, routine: Callable[..., Any], /, *args: Any) -> Any:
+        """Inline NumPy code whose result no graph can hold."""
+        raise UnsupportedError(f"this call cannot be traced: {SIZE_FROM_DATA}")
 
     @abstractmethod
     def index(self, a: Any, key: tuple[Any, ...]) -> Any:

@@ -18,6 +18,7 @@ primitives(Group.SORTING, "argmax argmin sort argsort")
 primitives(Group.SORTING, "nonzero flatnonzero", untraceable=SIZE_FROM_DATA)
 primitives(Group.PRODUCTS, "einsum")
 primitives(Group.TYPES, "shape ndim size dtype result_type promote_types issubdtype finfo iinfo iscomplexobj isscalar")
+primitives(Group.TYPES, "can_cast")
 
 # These are calls of NumPy's own routines, whose handlers are in `polyc.frontend.python.external`.
 primitives(Group.SORTING, "partition argpartition", untraceable=IS_EXTERNAL)

@@ -27,6 +27,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 #: The reasons for which a graph cannot mean a call.
 WRITES_IN_PLACE = "it writes in place, and graphs are pure"
 SIZE_FROM_DATA = "the size of its result depends on the data"
+NOT_HANDED_OVER = "NumPy does not hand the call to a traced array"
 IS_EXTERNAL = "only NumPy's own routine computes it"
 
 
@@ -40,8 +41,11 @@ class Group(Enum):
     IN_PLACE = "In place"
     REDUCTIONS = "Reductions"
     SORTING = "Sorting and searching"
+    SETS = "Sets"
     PRODUCTS = "Products"
     STATISTICS = "Statistics"
+    SIGNALS = "Signals"
+    POLYNOMIALS = "Polynomials"
     LINEAR_ALGEBRA = "Linear algebra"
     FOURIER = "Fourier transforms"
     TYPES = "Types and shapes"
@@ -84,7 +88,7 @@ _BY_FUNCTION: dict[int, Entry] = {}
 #: The methods of arrays that do what the function of the same name does.
 METHODS = frozenset(
     "all any argmax argmin argpartition argsort clip conj conjugate cumprod cumsum diagonal dot max mean min "
-    "nonzero prod ravel repeat round squeeze std sum swapaxes take trace var".split()
+    "nonzero prod put ravel repeat round searchsorted squeeze std sum swapaxes take trace var".split()
 )
 
 #: The ufuncs that have a `reduce`, and the function that it amounts to.

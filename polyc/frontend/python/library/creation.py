@@ -172,6 +172,11 @@ handles(np.dtype)(lambda ws, dtype: dtype_argument(ws, dtype))
 handles(np.finfo)(lambda ws, dtype: _limits(np.finfo, dtype_argument(ws, dtype)))
 handles(np.iinfo)(lambda ws, dtype: _limits(np.iinfo, dtype_argument(ws, dtype)))
 handles(np.issubdtype)(lambda ws, kind, general: literal(np.issubdtype(dtype_argument(ws, kind), general)))
+handles(np.can_cast)(
+    lambda ws, from_, to, casting="safe": literal(
+        np.can_cast(dtype_argument(ws, from_), dtype_argument(ws, to), casting)
+    )
+)
 handles(np.iscomplexobj, masks=True)(lambda ws, x: literal(isinstance(operand(ws, x), Complex)))
 handles(np.isscalar, masks=True)(lambda ws, x: literal(is_scalar(x) or isinstance(x, str)))
 

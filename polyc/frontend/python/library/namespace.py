@@ -82,6 +82,9 @@ class JitNamespace(Namespace):
     def call(self, function: Any, /, *args: Any, **keywords: Any) -> Any:
         return handler_of(function)(self.ws, *_lifted(args), **{key: _lifted(x) for key, x in keywords.items()})
 
+    def sized_by_data(self, routine: Callable[..., Any], /, *args: Any) -> Any:
+        return self.ws.call(routine, *args)
+
     def index(self, a: Any, key: tuple[Any, ...]) -> Any:
         return get_item(self.ws, a, _lifted(key))
 
