@@ -16,6 +16,9 @@ from polyc.poly.tree import Leaf
 #: Rows this many bytes apart, or a multiple of it, fall into a few sets of the cache.
 _CONFLICT_BYTES = 2048
 
+#: A constant extent up to this is worth more than a smaller one that varies.
+_SMALL_EXTENT = 1 << 12
+
 
 def allocate(insertion: InsertionPoint, buffer: Buffer, users: Sequence[Leaf], body: Body) -> Body:
     """Wrap `body`, which holds every use of a temporary, in storage for it."""
@@ -56,6 +59,11 @@ def _axis(
     ]
     extent = range_of(subscripts[axis], shadows, insertion.context)
     offset, size = extent.box() if extent else (build.ZERO, build.ONE)
+    declared, iterators = buffer.shape[axis], {var for p, _ in accesses for var in p.statement.iterators}
+    # A loop in an opaque statement may be left long before its end, so its range may far exceed the array.
+    may_exceed = any(a.hidden for _, a in accesses) and not (isinstance(size, Const) and size.value <= _SMALL_EXTENT)
+    if may_exceed and not is_private_axis(declared) and iterators.isdisjoint(free_vars(declared)):
+        size = build.minimum(size, declared - offset)
     if isinstance(size, Const) and 1 < size.value < SHORT_LOOP and is_private_axis(buffer.shape[axis]):
         # A range misses a subscript that the outer counters fix by division, as a flat index does a channel.
         if sets.as_set(sets.project(insertion.cells(accesses), others), [subscripts[axis]]).is_singleton():

@@ -107,6 +107,17 @@ def queue_grows_while_it_is_read(k):
     return queue, last
 
 
+@case(keys, native=True)
+def a_temporary_beside_a_list_that_grows(k):
+    queue, weights, total = [1], np.cumsum(k), 0
+    for at, node in enumerate(queue):
+        if at >= len(weights):
+            break
+        total += weights[at] * node
+        queue.append(node + 1)
+    return total
+
+
 @case(keys)
 def shrinks_while_it_is_read(k):
     a, total = list(k), 0
