@@ -5,7 +5,7 @@ from __future__ import annotations
 import heapq
 import operator
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -24,10 +24,18 @@ from polyc.frontend.python.state.workspace import Workspace
 Call = tuple[Any, Sequence[Any]]
 
 
+@dataclass(frozen=True, kw_only=True)
+class _Keys(Series):
+    """`table.keys()`, in which a search need not go through them all."""
+
+    table: Container
+
+
 def _view(part: int | slice) -> Any:
     def series(ws: Workspace, table: Container) -> Series:
         rows = container_series(ws, table)
-        return replace(rows, item=lambda position: rows.item(position)[part])
+        view = replace(rows, item=lambda position: rows.item(position)[part])
+        return _Keys(**vars(view), table=table) if part == 1 else view
 
     return primitive(series)
 
@@ -138,7 +146,7 @@ def _builtin(ws: Workspace, function: Any, args: Sequence[Any], keywords: dict[s
     if function in (min, max) and (keywords or any(isinstance(arg, tuple) for arg in args[1:]) or on_heap):
         return ordering.extreme, (operator.lt if function is min else operator.gt, args if args[1:] else args[0])
     if function is operator.contains and args and isinstance(args[0], Series):
-        return lists.contains, args
+        return (tables.contains, (args[0].table, args[1])) if isinstance(args[0], _Keys) else (lists.contains, args)
     if on_heap and function in _BETWEEN_LISTS and types == [list, list]:
         return _BETWEEN_LISTS[function], args
     if function is operator.mul and list in types and np.ndarray not in types:

@@ -132,7 +132,7 @@ class Heap:
         self.arguments: dict[Path, Kind] = {}
 
     @property
-    def site(self) -> Hashable:
+    def site(self) -> tuple[Any, ...]:
         """The present place in the source, with the calls that led to it. It is the same in each translation.
 
         Their order and number do not count, or a recursion would have a lesson to learn at every level.
