@@ -19,6 +19,8 @@ Opsets = Mapping[str, int]
 FunctionKey = tuple[str, str, str]
 
 _CODES = {dtype: code for code, dtype in DTYPES.items()}
+#: ONNX Runtime writes these into the default domain, also where the standard does not have them.
+_IN_EVERY_OPSET = ("LayerNormalization", "SimplifiedLayerNormalization")
 
 
 def opsets_of(imports: Iterable[onnx.OperatorSetIdProto]) -> dict[str, int]:
@@ -109,7 +111,10 @@ def is_supported(node: NodeProto, opsets: Opsets) -> bool:
     schema = schema_of(node, opsets)
     if schema is not None and (schema.has_function or schema.has_context_dependent_function):  # type: ignore[attr-defined]
         return True
-    known = schema is None and _domain(node.domain) != "" or schema is not None and schema.since_version <= NEWEST_OPSET
+    if schema is None:
+        known = _domain(node.domain) != "" or node.op_type in _IN_EVERY_OPSET
+    else:
+        known = schema.since_version <= NEWEST_OPSET
     return known and qualified(node.domain, node.op_type) in CONVERTERS
 
 

@@ -2,6 +2,7 @@
 
 from polyc.frontend.onnx.converters import (  # noqa: F401 - they register themselves
     arithmetic,
+    contrib,
     control,
     layers,
     movement,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable, Iterator, Sequence
 from functools import reduce
 from typing import Any
 
@@ -192,6 +193,34 @@ def thresholded_relu(call: Call, x: Tensor, *, alpha: float) -> Tensor:
 @converter("Softsign", wide=True)
 def softsign(call: Call, x: Tensor) -> Tensor:
     return x / (1 + abs(x))
+
+
+Activation = Callable[[Tensor], Tensor]
+
+#: Name -> the function of (call, x, alpha, beta), and the defaults of the parameters that it takes.
+_ACTIVATIONS: dict[str, tuple[Callable[..., Tensor], tuple[float, ...]]] = {
+    "relu": (lambda call, x: apply("relu", x), ()),
+    "tanh": (lambda call, x: apply("tanh", x), ()),
+    "sigmoid": (lambda call, x: apply("sigmoid", x), ()),
+    "softsign": (softsign, ()),
+    "softplus": (softplus, ()),
+    "leakyrelu": (leaky_relu, (0.01,)),
+    "thresholdedrelu": (lambda call, x, alpha: thresholded_relu(call, x, alpha=alpha), (1.0,)),
+    "elu": (lambda call, x, alpha: elu(call, x, alpha=alpha), (1.0,)),
+    "selu": (lambda call, x, alpha, gamma: selu(call, x, alpha=alpha, gamma=gamma), (1.67326324, 1.05070099)),
+    "clip": (clip, (-math.inf, math.inf)),
+    "hardswish": (lambda call, x: x * hard_sigmoid(call, x, alpha=1 / 6, beta=0.5), ()),
+    "affine": (lambda call, x, alpha, beta: x * alpha + beta, (1.0, 0.0)),
+    "scaledtanh": (lambda call, x, alpha, beta: alpha * apply("tanh", x * beta), (1.0, 1.0)),
+    "hardsigmoid": (lambda call, x, alpha, beta: hard_sigmoid(call, x, alpha=alpha, beta=beta), (0.2, 0.5)),
+}
+
+
+def activation_named(call: Call, name: str, supplies: Sequence[Iterator[float]]) -> Activation:
+    """An activation that an attribute names. It takes any alpha and beta from these two supplies."""
+    function, defaults = choose("an activation", name.lower(), _ACTIVATIONS)
+    values = [next(supply, default) for supply, default in zip(supplies, defaults)]
+    return lambda x: function(call, x, *values)
 
 
 @converter("Gemm", wide=True)

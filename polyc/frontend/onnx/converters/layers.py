@@ -211,7 +211,7 @@ def batch_normalization(
 
 @converter("LayerNormalization")
 def layer_normalization(
-    call: Call, x: Tensor, *affine: Tensor, axis: int, epsilon: float, stash_type: int
+    call: Call, x: Tensor, *affine: Tensor, axis: int = -1, epsilon: float = 1e-5, stash_type: int = 1
 ) -> tuple[Tensor, ...]:
     axes = range(shapes.axis_in(axis, x.ndim), x.ndim)
     result = apply("layer_norm", x, *affine, axes=axes, epsilon=epsilon)

@@ -91,7 +91,7 @@ def _packed_weights(call: Call, x: Narrow, scale: Tensor, zero: Tensor | None, b
 def dynamic_quantize(call: Call, x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     low, high = apply("min", x.min(), 0), apply("max", x.max(), 0)
     scale = apply("where", apply("eq", low, high), 1, (high - low) / 255)
-    zero = apply("quantize", -low, scale, call.constant(0, DType.UINT8))
+    zero = apply("quantize", -low, scale, np.uint8(0))
     return apply("quantize", x, scale, zero), scale, zero
 
 
@@ -128,7 +128,7 @@ def conv_integer(
     return apply("conv_integer", x, w, *zeros, groups=group, **window(x.extents[2:], w.extents[2:], **form))
 
 
-def _requantized(total: Tensor, scales: Sequence[Tensor], zero: Tensor) -> Tensor:
+def requantized(total: Tensor, scales: Sequence[Tensor], zero: Tensor) -> Tensor:
     first, second, result = (_scalar_if_single(scale).astype(DType.FLOAT32) for scale in scales)
     return apply(
         "quantize", total.astype(DType.FLOAT32) * (first * second / result), np.float32(1), _scalar_if_single(zero)
@@ -139,7 +139,7 @@ def _requantized(total: Tensor, scales: Sequence[Tensor], zero: Tensor) -> Tenso
 def qlinear_matmul(call: Call, *inputs: Tensor) -> Tensor:
     a, a_scale, a_zero, b, b_scale, b_zero, y_scale, y_zero = inputs
     total = matmul_integer(call, a, b, a_zero, b_zero)
-    return _requantized(total, [_per_row(a_scale), b_scale, _per_row(y_scale)], _per_row(y_zero))
+    return requantized(total, [_per_row(a_scale), b_scale, _per_row(y_scale)], _per_row(y_zero))
 
 
 @converter("QLinearConv")
@@ -147,67 +147,18 @@ def qlinear_conv(call: Call, *inputs: Tensor, **form: Any) -> Tensor:
     x, x_scale, x_zero, w, w_scale, w_zero, y_scale, y_zero, *bias = inputs
     total = conv_integer(call, x, w, x_zero, w_zero, **form)
     total = total + per_channel(bias[0], x.ndim) if bias else total
-    return _requantized(total, [x_scale, per_channel(w_scale, x.ndim), y_scale], y_zero)
+    return requantized(total, [x_scale, per_channel(w_scale, x.ndim), y_scale], y_zero)
 
 
-@converter("com.microsoft.QLinearAdd", "com.microsoft.QLinearMul")
-def qlinear_binary(call: Call, *inputs: Any) -> Tensor:
-    a, b, (scale, *zero) = dequantize(call, *inputs[:3]), dequantize(call, *inputs[3:6]), inputs[6:]
-    result = a + b if call.op_type == "QLinearAdd" else a * b
-    return quantize(call, result, scale, zero[0] if zero else call.constant(0, inputs[0].dtype))
-
-
-@converter("com.microsoft.QLinearGlobalAveragePool")
-def qlinear_global_average_pool(call: Call, *inputs: Tensor, channels_last: int = 0) -> Tensor:
-    x = dequantize(call, *inputs[:3])
-    return quantize(call, x.mean(range(1, x.ndim - 1) if channels_last else range(2, x.ndim), True), *inputs[3:])
-
-
-@converter("com.microsoft.QGemm")
-def qgemm(call: Call, *inputs: Any, alpha: float = 1.0, transA: int = 0, transB: int = 0) -> Tensor:
-    padded: list[Any] = [*inputs, None, None, None][:9]
-    a, a_scale, a_zero, b, b_scale, b_zero, bias, y_scale, y_zero = padded
-    total = matmul_integer(call, a.T if transA else a, b.T if transB else b, a_zero, b_zero)
-    total = total if bias is None else total + bias
-    if y_scale is None:
-        return total.astype(DType.FLOAT32) * (a_scale * alpha * b_scale)
-    return _requantized(total, [a_scale * alpha, b_scale, y_scale], y_zero)
-
-
-@converter("com.microsoft.MatMulNBits")
-def matmul_n_bits(
-    call: Call,
-    a: Tensor,
-    packed: Tensor,
-    scales: Tensor,
-    zeros: Tensor | None = None,
-    groups: Tensor | None = None,
-    bias: Tensor | None = None,
-    *,
-    K: int,
-    N: int,
-    block_size: int,
-    bits: int = 4,
-    accuracy_level: int = 0,
+def scaled_product(
+    call: Call, a: Tensor, b: Tensor, a_scale: Tensor, b_scale: Tensor, a_zero: Any = None, b_zero: Any = None
 ) -> Tensor:
-    """Weights [N, K] of a few bits, with a scale for each block of a row. `accuracy_level` only permits less."""
-    if groups is not None:
-        raise UnsupportedError("MatMulNBits with g_idx")
-    if bits not in (2, 4, 8):
-        raise UnsupportedError(f"MatMulNBits with {bits} bits")
-    blocks = -(-K // block_size)
+    """The product of two quantized matrices, as floats."""
+    total = matmul_integer(call, a, b, a_zero, b_zero).astype(DType.FLOAT32)
+    return (total * (_scalar_if_single(a_scale) * _scalar_if_single(b_scale))).astype(a_scale.dtype)
 
-    def codes(tensor: Tensor, count: int) -> np.ndarray:
-        stored = call.knowledge.constant(tensor)
-        if stored is None:
-            raise UnsupportedError("MatMulNBits with weights that are not constant")
-        fields = stored.reshape(N, -1, 1) >> np.arange(0, 8, bits, dtype=np.uint8) & (1 << bits) - 1
-        return fields.reshape(N, -1)[:, :count].T
 
-    if zeros is None:
-        zeros = call.full([blocks, N], 1 << bits - 1, a.dtype)
-    else:
-        zeros = zeros.reshape(N, blocks).T if zeros.dtype.is_float else call.constant(codes(zeros, blocks), a.dtype)
-    words = call.constant(packed_rows(codes(packed, K), bits))
-    weights = apply("unpack_weights", words, scales.reshape(N, blocks).T, zeros, bits=bits, block=block_size, rows=K)
-    return a @ weights if bias is None else a @ weights + bias
+def dynamic_product(call: Call, a: Tensor, b: Tensor, b_scale: Tensor, b_zero: Tensor | None = None) -> Tensor:
+    """The product of floats, which are quantized to their own range first, and a quantized matrix."""
+    codes, scale, zero = dynamic_quantize(call, a)
+    return scaled_product(call, codes, b, scale, b_scale, zero, b_zero)

@@ -2,47 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from polyc.errors import InvalidModelError
 from polyc.frontend.onnx.converters import arithmetic
+from polyc.frontend.onnx.converters.arithmetic import Activation, activation_named
 from polyc.frontend.onnx.converters.control import control, subgraph, types_of
+from polyc.frontend.onnx.converters.quantization import dynamic_product
 from polyc.frontend.onnx.registry import Call, choose, converter
 from polyc.graph.dag import Dag, Tensor
 from polyc.graph.values import apply
 from polyc.ir import INDEX
 
-Activation = Callable[[Tensor], Tensor]
-
-#: Name -> the function of (call, x, alpha, beta), and the defaults of the parameters that it takes.
-_ACTIVATIONS: dict[str, tuple[Callable[..., Tensor], tuple[float, ...]]] = {
-    "relu": (lambda call, x: apply("relu", x), ()),
-    "tanh": (lambda call, x: apply("tanh", x), ()),
-    "sigmoid": (lambda call, x: apply("sigmoid", x), ()),
-    "softsign": (arithmetic.softsign, ()),
-    "softplus": (arithmetic.softplus, ()),
-    "leakyrelu": (arithmetic.leaky_relu, (0.01,)),
-    "thresholdedrelu": (lambda call, x, alpha: arithmetic.thresholded_relu(call, x, alpha=alpha), (1.0,)),
-    "elu": (lambda call, x, alpha: arithmetic.elu(call, x, alpha=alpha), (1.0,)),
-    "affine": (lambda call, x, alpha, beta: x * alpha + beta, (1.0, 0.0)),
-    "scaledtanh": (lambda call, x, alpha, beta: alpha * apply("tanh", x * beta), (1.0, 1.0)),
-    "hardsigmoid": (lambda call, x, alpha, beta: arithmetic.hard_sigmoid(call, x, alpha=alpha, beta=beta), (0.2, 0.5)),
-}
 #: Operator -> the number of gates, and the default activations.
 _CELLS = {"RNN": (1, ["tanh"]), "GRU": (3, ["sigmoid", "tanh"]), "LSTM": (4, ["sigmoid", "tanh", "tanh"])}
-
-
-def _activations(call: Call, names: Sequence[str], *parameters: Sequence[float]) -> list[Activation]:
-    """Each function takes the next alpha and beta, if it has any."""
-    supplies = [iter(values) for values in parameters]
-
-    def bound(name: str) -> Activation:
-        function, defaults = choose("an activation", name.lower(), _ACTIVATIONS)
-        values = [next(supply, default) for supply, default in zip(supplies, defaults)]
-        return lambda x: function(call, x, *values)
-
-    return [bound(name) for name in names]
 
 
 @converter(*_CELLS, wide=True)
@@ -66,10 +40,13 @@ def recurrent(
     activation_beta: Sequence[float] = (),
     linear_before_reset: int = 0,
     input_forget: int = 0,
+    quantization: Sequence[Tensor] = (),
 ) -> tuple[Tensor, ...]:
+    """`quantization` is for an LSTM of integer weights: the scale and the zero point of `w`, and those of `r`."""
     gates, defaults = _CELLS[call.op_type]
     backwards = choose("direction", direction, {"forward": [False], "reverse": [True], "bidirectional": [False, True]})
-    functions = _activations(call, activations or defaults * len(backwards), activation_alpha, activation_beta)
+    supplies = [iter(activation_alpha), iter(activation_beta)]
+    functions = [activation_named(call, name, supplies) for name in activations or defaults * len(backwards)]
     if len(functions) < len(defaults) * len(backwards):
         raise InvalidModelError(f"{len(functions)} activations are too few")
     x = x.swapaxes(0, 1) if layout else x
@@ -83,8 +60,11 @@ def recurrent(
     def clipped(z: Tensor) -> Tensor:
         return z if clip is None else arithmetic.clip(call, z, -clip, clip)
 
+    def product(a: Tensor, weights: Tensor, *parameters: Tensor) -> Tensor:
+        return dynamic_product(call, a, weights, *parameters) if parameters else a @ weights
+
     def advance(
-        f: Sequence[Activation], states: Sequence[Tensor], z: Tensor, u: Tensor, bias: Tensor, *peep: Tensor
+        f: Sequence[Activation], states: Sequence[Tensor], z: Tensor, u: Tensor, bias: Tensor, *rest: Tensor
     ) -> Any:
         """The next states. `z` is the input's share of the gates, and `u` and `bias` give the state's."""
         h = states[0]
@@ -98,7 +78,8 @@ def recurrent(
             else:
                 memory = (reset * h) @ gate(u, 2) + gate(bias, 2)
             return [(1 - update) * f[1](clipped(gate(z, 2) + memory)) + update * h]
-        z = z + h @ u + bias
+        peep, parameters = ((), rest) if peepholes is None else (rest[:1], rest[1:])
+        z = z + product(h, u, *parameters) + bias
 
         def opened(n: int, c: Tensor) -> Tensor:
             return f[0](clipped(gate(z, n) + gate(peep[0], n) * c if peep else gate(z, n)))
@@ -110,8 +91,10 @@ def recurrent(
     def run(d: int, backward: bool) -> list[Tensor]:
         given = [hidden, cell][: 2 if call.op_type == "LSTM" else 1]
         states = [call.full([batch, width], 0, x.dtype) if s is None else s[:, d] if layout else s[d] for s in given]
-        fed = [part[::-1] if backward else part for part in (x @ w[d].T + b[d, : gates * width], *live)]
-        fixed = [r[d].T, b[d, gates * width :], *([] if peepholes is None else [peepholes[d]])]
+        parameters = [part[d] for part in quantization]
+        shares = product(x, w[d].T, *parameters[:2]) + b[d, : gates * width]
+        fed = [part[::-1] if backward else part for part in (shares, *live)]
+        fixed = [r[d].T, b[d, gates * width :], *([] if peepholes is None else [peepholes[d]]), *parameters[2:]]
 
         def step(graph: Dag, *inputs: Tensor) -> list[Tensor]:
             old, (z, *alive), rest = inputs[: len(states)], inputs[len(states) : -len(fixed)], inputs[-len(fixed) :]
