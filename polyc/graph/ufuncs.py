@@ -12,6 +12,7 @@ import numpy as np
 from polyc.errors import UnsupportedError
 from polyc.graph.ops.lazy import computing_type
 from polyc.graph.values import Value, apply, promoted
+from polyc.ir import DType
 
 #: An operand's type: a dtype, or `int`, `float` or `complex` for a Python number, which adapts to the others.
 Key = np.dtype | type
@@ -56,6 +57,33 @@ def _logaddexp(a: Value, b: Value) -> Any:
     return apply("where", apply("eq", a, b), a + math.log(2), general)
 
 
+def _logaddexp2(a: Value, b: Value) -> Any:
+    general = apply("max", a, b) + apply("log1p", apply("exp2", -abs(a - b))) * math.log2(math.e)
+    return apply("where", apply("eq", a, b), a + 1, general)
+
+
+def _bitwise_count(x: Value) -> Any:
+    """The bits of the magnitude are added in pairs, then in fours and in bytes. One product adds the bytes."""
+    bits = RULES[np.absolute](x).astype(DType.of(f"uint{x.dtype.bits}"))
+    every_byte = bits.dtype.limits[1] // 0xFF
+    bits = bits - (apply("shr", bits, 1) & 0x55 * every_byte)
+    bits = (bits & 0x33 * every_byte) + (apply("shr", bits, 2) & 0x33 * every_byte)
+    bits = (bits + apply("shr", bits, 4)) & 0x0F * every_byte
+    return apply("shr", bits * every_byte, x.dtype.bits - 8).astype(DType.UINT8)
+
+
+def _nextafter(x: Value, toward: Value) -> Any:
+    """Floats of one sign are ordered as their bits are."""
+    start = apply("where", apply("eq", x, 0), apply("copysign", 0, toward), x)
+    bits = apply("bitcast", start, dtype=DType.of(f"int{x.dtype.bits}"))
+    grows = apply("eq", x, 0) | apply("eq", x < toward, x > 0)
+    moved = apply("bitcast", apply("where", grows, bits + 1, bits - 1), dtype=x.dtype)
+    # Of two zeros C returns the second, and NumPy's own routine for float16 may return the first.
+    zero = x.dtype.numpy.type(0)
+    tie = toward if np.signbit(np.nextafter(zero, -zero)) else x
+    return apply("where", (x < toward) | (x > toward), moved, apply("where", apply("eq", x, toward), tie, x + toward))
+
+
 def _heaviside(x: Value, at_zero: Value) -> Any:
     return apply("where", apply("eq", x, 0), at_zero, apply("max", _sign(x), 0))
 
@@ -79,6 +107,9 @@ RULES: dict[np.ufunc, Callable[..., Any]] = {
     np.signbit: lambda x: apply("copysign", 1, x) < 0,
     np.heaviside: _heaviside,
     np.logaddexp: _rounded_once(_logaddexp),
+    np.logaddexp2: _rounded_once(_logaddexp2),
+    np.bitwise_count: _bitwise_count,
+    np.nextafter: _nextafter,
     np.isnan: lambda x: apply("ne", x, x),
     np.isinf: lambda x: apply("eq", abs(x), math.inf) if x.dtype.is_float else apply("ne", x, x),
     np.isfinite: lambda x: abs(x) < math.inf if x.dtype.is_float else apply("eq", x, x),

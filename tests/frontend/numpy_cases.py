@@ -100,6 +100,8 @@ np.select([v > 1, m], [v, w], 1) | np.put(A, k * n, v[:2]); A | np.putmask(A, B 
 np.atleast_3d(v), np.dstack((A, B)) | np.array_split(x, 3) | np.hsplit(A, (1,)) | np.vsplit(A, 3) | np.dsplit(A[None], (2,))
 np.rot90(A, n) | np.asfortranarray(A) | np.diagflat(A[:1], 1) | np.kron(A[:2], v)
 np.tril_indices(3, -1, 2) + np.triu_indices(3) + np.diag_indices(2) | np.tril_indices_from(A, 1) + np.triu_indices_from(A, -1) | np.unravel_index(k * n, (2, 3))
+np.gcd(x, y) | np.lcm(x, y) | np.divmod(x, y) | np.modf(x) | np.frexp(x) | np.ldexp(y, k * n) | np.fromiter((item * 2 for item in v), "f8")
+np.frombuffer(v, "u1") | np.frombuffer(A, "i2", 2, 1) | np.lib.stride_tricks.as_strided(p, (2, 2), p.strides * 2)
 np.ediff1d(x, v, v[:1]) | np.vander(v), np.vander(p, 2, True) | np.polyval(p, x)
 np.polynomial.polynomial.polyval(x, p) | np.polynomial.polynomial.polyadd(v, p[:2]), np.polynomial.polynomial.polysub(v, v)
 """
@@ -121,7 +123,7 @@ x + o | x < o | x == o | np.where(x, x, o) | np.concatenate((x, o[:, 0]))
 #: The ufuncs that IEEE 754 or integer arithmetic defines to the bit, for real operands.
 EXACT_UFUNCS = re.compile(
     "add|subtract|multiply|divide|floor_divide|remainder|fmod|negative|positive|conjugate|absolute|fabs|square|sqrt|"
-    "reciprocal|floor|ceil|trunc|rint|sign.*|copysign|heaviside|f?m(in|ax)(imum)?|deg.*|rad.*"
+    "reciprocal|floor|ceil|trunc|rint|sign.*|copysign|heaviside|nextafter|f?m(in|ax)(imum)?|deg.*|rad.*"
 )
 
 

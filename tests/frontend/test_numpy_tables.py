@@ -20,7 +20,7 @@ from polyc.call.contract import Contract
 from polyc.call.invocation import Invoker
 from polyc.call.translating import translate_call
 from polyc.frontend.numpy import TABLE, Form, entry_of
-from polyc.frontend.numpy.table import IS_EXTERNAL, NOT_HANDED_OVER, SIZE_FROM_DATA
+from polyc.frontend.numpy.table import IS_EXTERNAL, NO_OPERATOR, NOT_HANDED_OVER, SIZE_FROM_DATA
 from polyc.frontend.python.library.registry import HANDLERS
 from polyc.frontend.trace.primitives import PRIMITIVES
 from polyc.frontend.trace.ufuncs import SPECIAL
@@ -273,7 +273,9 @@ def test_trace(case):
         real = [np.dtype("u1"), np.dtype("f4")]
     real = [np.dtype("f8")] if case in DERIVED else real
     may_refuse = re.compile("needs an array's values") if NEED_A_VALUE.search(case) else UNTRACEABLE
-    if any(entry.untraceable == NOT_HANDED_OVER for entry in filter(None, map(entry_of, named_in(case)))):
+    if any(
+        entry.untraceable in (NO_OPERATOR, NOT_HANDED_OVER) for entry in filter(None, map(entry_of, named_in(case)))
+    ):
         may_refuse = re.compile("needs an array's values|cannot be traced")
     assert list(disagreements(case, traced, real, may_refuse.search)) == []
 

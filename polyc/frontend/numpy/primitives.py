@@ -4,13 +4,14 @@ To `jit` an array is memory, and to a graph it is a value, so these are where th
 `polyc.frontend.python.library`, and their graph operators in `polyc.frontend.trace.primitives`.
 """
 
-from polyc.frontend.numpy.table import IS_EXTERNAL, SIZE_FROM_DATA, WRITES_IN_PLACE, Group, primitives
+from polyc.frontend.numpy.table import IS_EXTERNAL, NOT_HANDED_OVER, SIZE_FROM_DATA, WRITES_IN_PLACE, Group, primitives
 
 primitives(Group.ELEMENTWISE, "where clip real imag")
 primitives(Group.CREATION, "empty zeros ones full empty_like zeros_like ones_like full_like ndarray")
 primitives(Group.CREATION, "array asarray asanyarray ascontiguousarray copy astype")
 primitives(Group.CREATION, "arange linspace indices mgrid ogrid")
 primitives(Group.VIEWS, "reshape ravel transpose permute_dims broadcast_to")
+primitives(Group.VIEWS, "frombuffer lib.stride_tricks.as_strided", untraceable=NOT_HANDED_OVER)
 primitives(Group.COPIES, "concatenate concat pad take diag")
 primitives(Group.IN_PLACE, "copyto fill_diagonal", untraceable=WRITES_IN_PLACE)
 primitives(Group.REDUCTIONS, "sum prod max min amax amin any all mean var count_nonzero cumsum cumprod")

@@ -5,11 +5,12 @@ Tests on types, ranks and None are decided at compile time, so only one of their
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
 
-from polyc.frontend.numpy.table import Group, routine
+from polyc.frontend.numpy.table import NO_OPERATOR, NOT_HANDED_OVER, Group, routine, unsupported
 
 
 @routine(Group.REDUCTIONS, "trace")
@@ -113,3 +114,80 @@ def cross(a: Any, b: Any) -> Any:
     if a.shape[-1] != 3 or b.shape[-1] != 3:
         raise ValueError("np.cross is supported on vectors of 3 elements")
     return np.stack([a[..., j] * b[..., k] - a[..., k] * b[..., j] for j, k in ((1, 2), (2, 0), (0, 1))], -1)
+
+
+@routine(Group.CREATION, "fromiter", loops=True, untraceable=NOT_HANDED_OVER)
+def fromiter(iter: Any, dtype: Any) -> Any:
+    return np.array([np.dtype(dtype).type(item) for item in iter], dtype)
+
+
+# The ufuncs that loop, or have two results
+
+
+def _elementwise(function: Any, dtype: Any, *operands: Any) -> Any:
+    arrays = np.broadcast_arrays(*operands)
+    result = np.empty(arrays[0].shape, dtype)
+    for at in np.ndindex(result.shape):
+        result[at] = function(*[a[at] for a in arrays])
+    return result[()]
+
+
+def _on_integers(function: Any, x1: Any, x2: Any) -> Any:
+    dtype = np.result_type(x1, x2)
+    if dtype.kind not in "iu":
+        unsupported("np.gcd and np.lcm take integers")
+    return _elementwise(function, dtype, np.asarray(x1, dtype), np.asarray(x2, dtype))
+
+
+def _magnitude(x: Any) -> Any:
+    """Unsigned, so that even the least integer has one."""
+    return np.abs(x).astype(np.dtype("u" + x.dtype.str[-1]))
+
+
+def _gcd(a: Any, b: Any) -> Any:
+    x, y = _magnitude(a), _magnitude(b)
+    while y:
+        x, y = y, x % y
+    return x
+
+
+@routine(Group.ELEMENTWISE, "gcd", loops=True, untraceable=NO_OPERATOR)
+def gcd(x1: Any, x2: Any, /) -> Any:
+    return _on_integers(lambda a, b: _gcd(a, b).astype(a.dtype), x1, x2)
+
+
+@routine(Group.ELEMENTWISE, "lcm", loops=True, untraceable=NO_OPERATOR)
+def lcm(x1: Any, x2: Any, /) -> Any:
+    return _on_integers(lambda a, b: (_magnitude(a) // _gcd(a, b) * _magnitude(b)).astype(a.dtype), x1, x2)
+
+
+@routine(Group.ELEMENTWISE, "divmod", untraceable=NO_OPERATOR)
+def divmod_(x1: Any, x2: Any, /) -> Any:
+    return np.floor_divide(x1, x2), np.remainder(x1, x2)
+
+
+def _floats(x: Any) -> Any:
+    """In the type that NumPy's functions of floats convert it to."""
+    if np.iscomplexobj(x):
+        unsupported("this ufunc does not take complex numbers")
+    return np.asarray(x, np.result_type(np.asarray(x), np.float16))
+
+
+@routine(Group.ELEMENTWISE, "modf", untraceable=NO_OPERATOR)
+def modf(x: Any, /) -> Any:
+    x = _floats(x)
+    return np.copysign(np.where(np.isinf(x), 0, x - np.trunc(x)), x), np.trunc(x)
+
+
+@routine(Group.ELEMENTWISE, "frexp", loops=True, untraceable=NO_OPERATOR)
+def frexp(x: Any, /) -> Any:
+    x = _floats(x)
+    return _elementwise(lambda a: math.frexp(a)[0], x.dtype, x), _elementwise(lambda a: math.frexp(a)[1], np.int32, x)
+
+
+@routine(Group.ELEMENTWISE, "ldexp", loops=True, untraceable=NO_OPERATOR)
+def ldexp(x1: Any, x2: Any, /) -> Any:
+    if not np.can_cast(np.asarray(x2).dtype, np.int64):
+        unsupported("the exponent of np.ldexp must be an integer that int64 can hold")
+    x = _floats(x1)
+    return _elementwise(math.ldexp, x.dtype, x, np.clip(np.asarray(x2, np.int64), -9999, 9999))

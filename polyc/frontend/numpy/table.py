@@ -28,6 +28,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 WRITES_IN_PLACE = "it writes in place, and graphs are pure"
 SIZE_FROM_DATA = "the size of its result depends on the data"
 NOT_HANDED_OVER = "NumPy does not hand the call to a traced array"
+NO_OPERATOR = "no graph operator computes this ufunc"
 IS_EXTERNAL = "only NumPy's own routine computes it"
 
 

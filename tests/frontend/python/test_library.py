@@ -60,3 +60,30 @@ def test_medians_of_rows_run_on_threads():
 def test_a_reduction_that_skips_nan_stores_no_array():
     assert "np.nanmean" not in (text := str(polyc.program(lambda x: np.nanmean(x * 2), np.ones(777))))
     assert text.count("[777]") == 1
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "a.view(np.int64), a.view('u2')[1], k.astype('u1').view('f2'), a[0, 0].view('u8'), (k > 3).view('i1')",
+        "[(int(n) - 9 << 59).bit_length() for n in k[:8] % 9 + 1], (0).bit_length(), (-k[0]).bit_count()",
+        "a[0, 0].is_integer(), float(a[1, 3]).is_integer(), np.gcd(k[0], 6), np.nextafter(a, 0), np.bitwise_count(-k)",
+        "sum(map(abs, a[0])), sum(map(max, k, k[1:])), sum(filter(lambda n: n % 2, k)), len(list(filter(None, k)))",
+    ],
+)
+def test_bits_and_builtins(call):
+    assert_agrees(define(f"def f(a, k):\n    return {call}"), samples, compiled)
+
+
+@pytest.mark.parametrize("body", ["bits[0] = 1", "x[0] = 1"])
+def test_a_write_that_a_view_of_another_dtype_would_show_is_refused(body):
+    f = define(f"def f(x):\n    bits = x.view(np.int64)\n    {body}\n    return bits.sum()")
+    with pytest.raises(polyc.UnsupportedError, match="view or a copy"):
+        interpreted(f, np.zeros(3))
+
+
+def test_strides_must_stay_inside_the_array():
+    f = define("def f(x):\n    return np.lib.stride_tricks.as_strided(x, (3, 2), (8, 8)).sum()")
+    assert interpreted(f, np.arange(4.0)) == 9
+    with pytest.raises(IndexError):
+        interpreted(f, np.arange(3.0))

@@ -20,7 +20,7 @@ from polyc.frontend.python.arrays.indexing import get_item
 from polyc.frontend.python.arrays.masks import compressed
 from polyc.frontend.python.control.frames import Closure
 from polyc.frontend.python.control.sequences import sequence_item
-from polyc.frontend.python.library import arrangement, creation, elementwise, grids, reductions, routines
+from polyc.frontend.python.library import arrangement, bits, creation, elementwise, grids, reductions, routines
 from polyc.frontend.python.library.iterators import Flat
 from polyc.frontend.python.library.namespace import handler_of
 from polyc.frontend.python.library.registry import HANDLERS, checked, handles, tensor
@@ -68,6 +68,13 @@ _OWN_METHODS: dict[str, Callable[..., Any]] = {
     "reshape": arrangement.reshape_method,
     "sort": lambda ws, *args, **keywords: ws.call(routines.sort_in_place, *args, **keywords),
     "transpose": arrangement.transpose_method,
+    "view": bits.view,
+}
+#: The methods of Python's numbers, each with the types that have it.
+_NUMBER_METHODS: dict[str, tuple[Callable[..., Any], tuple[type, ...]]] = {
+    "bit_count": (routines.bit_count, (int, np.integer)),
+    "bit_length": (routines.bit_length, (int,)),
+    "is_integer": (routines.is_integer, (float, np.floating)),
 }
 _UFUNC_METHODS: dict[str, Callable[..., Any]] = {
     "outer": elementwise.outer,
@@ -81,6 +88,8 @@ _IMMUTABLE = (np.dtype, np.finfo, np.iinfo, np.ufunc, str)
 def handler_for(function: Any) -> Callable[..., Any] | None:
     if isinstance(function, Method):
         owner, name = function.owner, function.name
+        if name in _NUMBER_METHODS:
+            return lambda ws, /, *args, **keywords: ws.call(_NUMBER_METHODS[name][0], owner, *args, **keywords)
         if isinstance(owner, np.ufunc):
             handler = checked(_UFUNC_METHODS[name], f"{name_of(owner)}.{name}")
         else:
@@ -198,6 +207,8 @@ def _numeric_attribute(ws: Workspace, value: Any, name: str) -> Any:
             ws.guesses.refute_mixture(part)
     if name == "value" and python_type(value) is int:  # the member of an IntEnum is kept as its value
         return value
+    if name in _NUMBER_METHODS and issubclass(python_type(value), _NUMBER_METHODS[name][1]):
+        return Method(value, name)
     if is_weak(value):
         refuse(f".{name} is not supported on {describe(value)}")
     if name in METHODS or name in _OWN_METHODS:
@@ -219,6 +230,8 @@ def _numeric_attribute(ws: Workspace, value: Any, name: str) -> Any:
             return integer(shapes.volume(value.shape))
         case "nbytes":
             return integer(shapes.volume(value.shape) * dtype_of(value).itemsize)
+        case "strides":
+            return bits.strides(ws, value)
         case "flat":
             return Flat(type=np.flatiter, items=(value,))
         case "T":

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import operator
 from typing import Any
 
 import numpy as np
@@ -57,6 +58,49 @@ def gcd(a: Any, b: Any, /) -> Any:
     while y:
         x, y = y, x % y
     return x
+
+
+def bit_count(n: Any) -> Any:
+    return int(np.bitwise_count(n))
+
+
+def bit_length(n: Any) -> Any:
+    """The highest bit of the magnitude is copied into all below it, and those are counted."""
+    bits = np.abs(np.int64(n)).astype(np.uint64)
+    for shift in (1, 2, 4, 8, 16, 32):
+        bits |= bits >> shift
+    return int(np.bitwise_count(bits))
+
+
+def is_integer(x: Any) -> Any:
+    return bool(np.isfinite(x) and np.floor(x) == x)
+
+
+@inlines(operator.truth)
+def truth(a: Any, /) -> Any:
+    return bool(a)
+
+
+@inlines(operator.not_)
+def not_(a: Any, /) -> Any:
+    return not a
+
+
+@inlines(map)
+def mapped(function: Any, first: Any, /, *others: Any) -> Any:
+    if len(others) == 0:
+        for item in first:
+            yield function(item)
+    else:
+        for items in zip(first, *others):
+            yield function(*items)
+
+
+@inlines(filter)
+def filtered(function: Any, iterable: Any, /) -> Any:
+    for item in iterable:
+        if item if function is None else function(item):
+            yield item
 
 
 def sort_in_place(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> None:
