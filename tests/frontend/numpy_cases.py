@@ -92,7 +92,7 @@ np.nan_to_num(x) | np.nan_to_num(x, False, 2, neginf=c); x | np.isposinf(x) | np
 np.array_equal(v, v[::-1]), np.array_equal(v, v, True), np.array_equal(v, p[:2]), np.array_equal(v, A) | np.isclose(x, y, equal_nan=True)
 np.iscomplex(x), np.isreal(x), np.isrealobj(x), np.can_cast(T, "i4") | np.broadcast_arrays(v, y, 2) | np.zeros(np.broadcast_shapes(v.shape, (2, 1)))
 np.unique(np.tile(x, (2, 1)), True, True, True) | np.unique(np.append(x, x), equal_nan=False) | np.isin(y, x[1::2]) | np.isin(v, p, invert=True)
-np.union1d(v, p) | np.intersect1d(x, p) | np.setxor1d(v, p) | np.setdiff1d(x, p, True) | np.argwhere(A > 1)
+np.union1d(v, p) | np.intersect1d(x, p) | np.intersect1d(np.tile(p, 2), x, return_indices=True) | np.setxor1d(v, p) | np.setdiff1d(x, p, True) | np.argwhere(A > 1)
 np.digitize(x, p), np.digitize(x, p[::-1], True) | np.digitize(p, k) | np.digitize(p, np.sort(v)) | p[::-1].searchsorted(x, sorter=(2, 1, 0)) | np.histogram(x, p)
 np.delete(v, n) | np.delete(A, k, 1), np.delete(v, m), np.delete(x, slice(1, None, 2)) | np.insert(v, n, w) | np.insert(A, k, v, 1), np.insert(A, 1, v, 1)
 np.repeat(A, k, 1) | np.repeat(v, k - 1) | np.resize(v, (2, 4)) | np.compress(m, A, 1), np.extract(x > 1, x) | np.trim_zeros(np.pad(v, 2))

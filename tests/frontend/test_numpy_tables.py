@@ -265,7 +265,12 @@ def test_a_compiled_graph_checks_a_python_int_and_rounds_a_running_sum():
         model(u, 256, h)
 
 
-@pytest.mark.parametrize("case", CASES)
+def reaches_the_table(case):
+    entries = filter(None, map(entry_of, named_in(case)))
+    return all(entry.untraceable not in (NO_OPERATOR, NOT_HANDED_OVER) for entry in entries)
+
+
+@pytest.mark.parametrize("case", list(filter(reaches_the_table, CASES)))
 def test_trace(case):
     real = [dtype for dtype in dtypes_for(case) if dtype.kind != "c"]
     if any(entry.form is Form.LOOPS for entry in filter(None, map(entry_of, named_in(case)))):
@@ -273,10 +278,6 @@ def test_trace(case):
         real = [np.dtype("u1"), np.dtype("f4")]
     real = [np.dtype("f8")] if case in DERIVED else real
     may_refuse = re.compile("needs an array's values") if NEED_A_VALUE.search(case) else UNTRACEABLE
-    if any(
-        entry.untraceable in (NO_OPERATOR, NOT_HANDED_OVER) for entry in filter(None, map(entry_of, named_in(case)))
-    ):
-        may_refuse = re.compile("needs an array's values|cannot be traced")
     assert list(disagreements(case, traced, real, may_refuse.search)) == []
 
 

@@ -166,7 +166,14 @@ def union1d(ar1: Any, ar2: Any) -> Any:
 
 
 @routine(Group.SETS, "intersect1d", untraceable=SIZE_FROM_DATA)
-def intersect1d(ar1: Any, ar2: Any, assume_unique: Any = False) -> Any:
+def intersect1d(ar1: Any, ar2: Any, assume_unique: Any = False, return_indices: Any = False) -> Any:
+    if return_indices:
+        first, in_first = (np.ravel(ar1), np.arange(np.size(ar1))) if assume_unique else np.unique(ar1, True)
+        second, in_second = (np.ravel(ar2), np.arange(np.size(ar2))) if assume_unique else np.unique(ar2, True)
+        values = np.concatenate((first, second))
+        order = np.argsort(values, stable=True)
+        pairs = np.flatnonzero(values[order[:-1]] == values[order[1:]])
+        return values[order[pairs]], in_first[order[pairs]], in_second[order[pairs + 1] - len(first)]
     both = _merged(ar1, ar2, assume_unique)
     return both[np.flatnonzero(both[:-1] == both[1:])]
 

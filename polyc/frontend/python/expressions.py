@@ -222,7 +222,7 @@ class Expressions(Evaluator):
         is_comprehension = isinstance(first, ast.GeneratorExp | ast.ListComp)
         if isinstance(first, ast.GeneratorExp) and function in (tuple, list):
             return tuple(self._unrolled(first)) if function is tuple else self._on_ListComp(first, stem)
-        if isinstance(first, ast.GeneratorExp) and function in (sorted, set, dict):
+        if isinstance(first, ast.GeneratorExp) and function in (sorted, set, dict, np.fromiter):
             return self._on_Call(_with_list(node, first), stem)
         if isinstance(function, MethodType) and function.__name__ in ("empty_list", "empty"):
             if container := container_type(function.__self__):  # Numba's, whose arguments are types

@@ -37,6 +37,22 @@ def test_one_kernel_for_every_size():
         assert_same(kernel(a.copy()), every_sort(a.copy()), exact=True)
 
 
+@pytest.mark.parametrize("dtype", ["i2", "f4", "i8", "f8"])
+def test_partitions_of_every_short_length(dtype):
+    def f(x, k):
+        return np.partition(x, k[0]), np.argpartition(x, k[0])
+
+    rng, kernel = np.random.default_rng(0), polyc.jit(f)
+    for length in [*range(2, 70), 127, 128, 129, 255, 256, 257, 600]:
+        for spread in 5, 30_000:
+            x, k = rng.integers(0, spread, length).astype(dtype), rng.integers(-length, length, 1)
+            if x.dtype.kind == "f" and length % 3 == 0:
+                x[1] = np.nan
+            assert_same(kernel(x, k), f(x, k), exact=True)
+    with pytest.raises(ValueError, match="out of bounds"):
+        kernel(x[:5], np.array([5]))
+
+
 def test_without_numpys_table(monkeypatch):
     monkeypatch.setattr(sorting, "sort_function", lambda *_: 0)
     assert_agrees(every_sort, lambda: (tied((3, 50)),), interpreted, exact=True)

@@ -1,13 +1,14 @@
 """Sorting and partitioning by NumPy's own routines, so that equal elements end up where NumPy puts them.
 
 A real array is sorted a row at a time by the C function in its dtype's table, which needs no GIL. NumPy has no such
-entry for partitions, and complex numbers are not laid out as its functions expect. Those go through Python.
+entry for partitions, and complex numbers are not laid out as its functions expect. Those go through Python,
+but for the partitions that NumPy itself does by sorting.
 """
 
 from __future__ import annotations
 
 from contextlib import ExitStack
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -17,9 +18,10 @@ from polyc.frontend.numpy.arrangement import is_stable
 from polyc.frontend.python.arrays.externals import Changed, call_routine
 from polyc.frontend.python.arrays.layouts import is_c_ordered
 from polyc.frontend.python.external.array_routines import cycles
+from polyc.frontend.python.external.c_functions import Intrinsic
 from polyc.frontend.python.external.python_calls import PYTHON_CYCLES, Output, call_python
 from polyc.frontend.python.library.registry import array, axis_argument, handles
-from polyc.frontend.python.state.values import Array, Complex, axis_vars, dtype_of, integer, literal
+from polyc.frontend.python.state.values import Array, Complex, axis_vars, dtype_of, integer, literal, python_type
 from polyc.frontend.python.state.workspace import Workspace
 from polyc.graph.ops import Lowering
 from polyc.graph.values import apply
@@ -30,6 +32,7 @@ from polyc.ir.external.nodes import window_axes
 from polyc.ir.traversal import substitute
 
 _CYCLES_PER_ELEMENT = 40
+_SHORTEST_NETWORK, _LONGEST_NETWORK = 16, 256
 _LAST = literal(-1)
 
 
@@ -112,9 +115,45 @@ def _merge_sort(is_indirect: bool, builder: Builder, external: External) -> None
 
 
 def _partition(function: Any, ws: Workspace, /, a: Any, kth: Any, axis: Any = _LAST, kind: Any = "introselect") -> Any:
-    """Which of the valid orders results is up to NumPy, so there is no other way to agree with it."""
+    """Which of the valid orders results is up to NumPy. Only where that is the sorted one can polyc do without it."""
     a, along = _along(ws, a, axis)
-    return _by_python(ws, function, a, kth, axis=along, kind=kind)
+    is_simple = isinstance(a, Array) and kind == "introselect" and python_type(kth) in (int, np.int32, np.int64)
+    longest = _longest_sorted_whole(function, dtype_of(a)) if is_simple else 0
+    if longest < 2 or along != len(a.shape) - 1 or not is_c_ordered(a) or ws.holds(a.shape[-1] - longest - 1):
+        return _by_python(ws, function, a, kth, axis=along, kind=kind)
+    by_python = Intrinsic(lambda ws, *args: _by_python(ws, function, *args))
+    return ws.call(_partition_by_sorting, a, kth, literal(longest), literal(function is np.argpartition), by_python)
+
+
+@cache
+def _longest_sorted_whole(function: Any, dtype: np.dtype) -> int:
+    """NumPy's vectorized selection hands a short row to a sorting network. How short depends on the CPU."""
+    if dtype.itemsize == 1:
+        return 0
+    shuffle = np.random.default_rng(0).permuted
+    for length in range(2, _LONGEST_NETWORK + 1):
+        rows = shuffle(np.tile(np.arange(length, dtype=dtype), (max(2, _LONGEST_NETWORK // length), 1)), axis=1)
+        expected = np.argsort(rows) if function is np.argpartition else np.sort(rows)
+        if not all(np.array_equal(function(rows, kth), expected) for kth in (0, length // 2, -1)):
+            # On a few elements, other algorithms may happen to sort too.
+            return length - 1 if length > _SHORTEST_NETWORK else 0
+    return _LONGEST_NETWORK
+
+
+def _partition_by_sorting(a: Any, kth: Any, longest: Any, is_indirect: Any, by_python: Any) -> Any:
+    """Compiled code. NumPy sorts no row with a NaN. Without ties, every algorithm finds the same positions."""
+    result = np.empty(a.shape, np.int64 if is_indirect else a.dtype)
+    is_done = a.shape[-1] <= longest and bool(-a.shape[-1] <= kth < a.shape[-1])
+    if is_done:
+        result[...] = np.argsort(a) if is_indirect else np.sort(a)
+        if is_indirect:
+            keys = np.take_along_axis(a, result, -1)
+            is_done = bool(np.all(keys[..., :-1] < keys[..., 1:]))
+        else:
+            is_done = not np.any(np.isnan(result[..., -1]))
+    if not is_done:
+        result[...] = by_python(a, kth)
+    return result
 
 
 for _function in (np.sort, np.argsort):

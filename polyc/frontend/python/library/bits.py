@@ -45,7 +45,8 @@ def view(ws: Workspace, a: Any, dtype: Any = None) -> Any:
             return Number(_same_bits(a.expr, new))
         return replace(copied(ws, Array(a.shape, _same_bits(a.element, new)), True), c_order=is_c_ordered(a))
     strides = strides_of(a) if a.shape else None
-    if not strides or not (a.is_dense or strides[-1] == build.ONE and (a.c_order or len(strides) == 1)):
+    has_unit_stride = strides and strides[-1] == build.ONE and (a.c_order or len(strides) == 1)
+    if not a.shape or not (a.is_dense or has_unit_stride):
         refuse("a view with another item size needs a contiguous last axis; add .copy()")
     *others, last = axis_vars(len(a.shape))
 
