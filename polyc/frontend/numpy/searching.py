@@ -49,7 +49,8 @@ def digitize(x: Any, bins: Any, right: Any = False) -> Any:
     bins = np.asarray(bins)
     if bins.ndim != 1 or np.iscomplexobj(bins):
         unsupported("the bins of np.digitize must be a vector, and not complex")
-    side, edges = "left" if right else "right", np.asarray(bins, np.float64)
+    side: Any = "left" if right else "right"
+    edges = np.asarray(bins, np.float64)
     # The first step that is not flat gives the direction. Only a step against it is an error.
     rises, first = True, 0
     while first < len(edges) - 1 and edges[first] == edges[first + 1]:
