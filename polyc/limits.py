@@ -15,6 +15,8 @@ MOST_DEPTH = 1500
 MOST_SYNTAX_DEPTH = 250
 #: Python calls being inlined at once.
 MOST_CALL_DEPTH = 32
+#: Past so many nested calls, nested loops or statements, a recursion is no longer inlined, even if that would end.
+MOST_UNROLLED_CALLS, MOST_UNROLLED_LOOPS, MOST_UNROLLED_STATEMENTS = 16, 3, 300
 
 #: Scratch memory may be as large as the program's own arrays, and this much more for each thread.
 SCRATCH_PER_THREAD = 16 << 20

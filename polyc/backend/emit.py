@@ -15,6 +15,7 @@ from polyc.backend.expressions import Expressions, Storage
 from polyc.backend.externals import python_call, write_native_call
 from polyc.backend.module import Module
 from polyc.backend.polling import STRIP_LENGTH, needs_strips, plan_polling
+from polyc.backend.procedures import Callee, bind_limits
 from polyc.backend.runtime import SCRATCH_DEPTH
 from polyc.backend.writer import Value
 from polyc.errors import InternalError, UnsupportedError
@@ -48,6 +49,7 @@ from polyc.ir import (
     While,
     build,
 )
+from polyc.ir.procedures import Procedure, Reentry, reentered
 from polyc.ir.traversal import find, free_buffers, is_pure, walk
 
 #: A local buffer goes on the stack if it is no larger than this, while the frame stays within its own limit.
@@ -55,6 +57,9 @@ _STACK_BUFFER_BYTES, _FRAME_BYTES = 8 << 10, 64 << 10
 
 #: A local buffer this small goes on the stack in any case, since it will probably live in registers.
 _REGISTER_BYTES = 64
+
+#: Each call of a procedure has a frame, so that is kept smaller.
+_CALL_FRAME_BYTES = 1 << 10
 
 #: LLVM's time grows faster than a function's size. A body of more nests than the first is cut into runs of the second.
 _MOST_NESTS, _RUN_LENGTH = 32, 12
@@ -93,6 +98,11 @@ class _Statements(Expressions):
         self._frame_bytes = 0
         self._on_stack: set[str] = set()
         self._scratch_depth: int = parent._scratch_depth if parent else 0
+        #: The procedures around this function, and its own if it is one.
+        self._callees: dict[str, Callee] = parent._callees if parent else {}
+        self._callee: Callee | None = None
+        self._may_use_threads = parent is None
+        self._level: int = parent._level + 1 if parent else 0
         self._loops = 0  # written so far
         self._depth = 0  # of the loops that are open
         #: A bound on the statements run since the start of the present loop's body, bar those in loops that poll.
@@ -150,16 +160,20 @@ class _Statements(Expressions):
 
     def _outline(self, inner: _Statements, parameters: str) -> tuple[str, str]:
         """Define the function that `inner` has written. Returns its name, and the closure to call it with."""
-        writer, name = self.writer, f"@{self.module.symbol}.loop{len(self.module.definitions)}"
+        name = f"@{self.module.symbol}.loop{len(self.module.definitions)}"
         inner.writer.write("ret i32 0")
         self.module.define(f"internal i32 {name}({parameters})", inner.writer)
+        return name, self._closure(inner)
+
+    def _closure(self, inner: _Statements) -> str:
+        writer = self.writer
         closure = writer.assign_on_entry(f"alloca [{inner.closure_bytes} x i8], align 64")
         for offset, captured in inner.captures.items():
             cell = writer.assign(f"getelementptr i8, ptr {closure}, i64 {offset}")
             writer.write(f"store {captured}, ptr {cell}, align 8")
         self._work += inner._work
         self._loops += 1
-        return name, closure
+        return closure
 
     def _statement(self, statement: Stmt) -> None:
         match statement:
@@ -177,6 +191,10 @@ class _Statements(Expressions):
                 self.writer.either(
                     self.value(statement.condition), lambda: self.body(then), lambda: self.body(otherwise)
                 )
+            case Procedure():
+                self._procedure(statement)
+            case External(routine=Reentry(label=label, levels=levels)):
+                self._return_if_failed(self._callees[label].call(self, levels))
             case While():
                 self._while(statement)
             case Block():
@@ -201,6 +219,19 @@ class _Statements(Expressions):
         else:
             write_native_call(self, external)
         self._work += external.cycles.value if isinstance(external.cycles, Const) else inf
+
+    def _procedure(self, procedure: Procedure) -> None:
+        inner = _Statements(self.module, self)
+        callee = inner._callee = Callee(procedure, inner)
+        inner._callees = {**self._callees, procedure.label: callee}
+        inner._may_use_threads, inner._frame_bytes = self._may_use_threads, _FRAME_BYTES - _CALL_FRAME_BYTES
+        with self.scope():
+            bind_limits(self, is_nested=bool(self._callees))
+            callee.begin()
+            inner._poll()
+            inner.body(procedure.body)
+            callee.define()
+            self._return_if_failed(callee.call(self, 0, self._closure(inner)))
 
     def _let(self, statement: Let) -> None:
         self.variables[statement.var.name] = self.value(statement.value)
@@ -237,7 +268,7 @@ class _Statements(Expressions):
         def run() -> None:
             # Counted without sign, the number of trips is right even where the bounds are 2^63 or more apart.
             trips = high - low if abs(loop.step) == 1 else (high - low - 1).binary("udiv", abs(loop.step)) + 1
-            if loop.parallel and self.parent is None and not _has_effects(loop):
+            if loop.parallel and self._may_use_threads and not _has_effects(loop):
                 self._parallel(loop, start, trips)
             else:
                 self._serial(loop, start, trips)
@@ -338,8 +369,11 @@ class _Statements(Expressions):
             pair = writer.assign(writer.call("{i64, i1}", "llvm.umul.with.overflow.i64", arguments))
             overflowed = writer.value(f"extractvalue {{i64, i1}} {pair}, 1", BOOL)
             size = overflowed.choose(-1, writer.value(f"extractvalue {{i64, i1}} {pair}, 0"))
-        call = writer.call("align 64 ptr", "polyc_scratch", ("ptr %context", f"i64 {depth}", size), "nounwind")
-        address = writer.assign(call)
+        if self._callee and reentered(walk(statement)):  # An inner call would take the same scratch memory.
+            address = self._callee.allocate(size)
+        else:
+            call = writer.call("align 64 ptr", "polyc_scratch", ("ptr %context", f"i64 {depth}", size), "nounwind")
+            address = writer.assign(call)
         with writer.unless(writer.value(f"icmp ne ptr {address}, null", BOOL)):
             writer.leave(f"ret i32 {Status.MEMORY.value}")
         # Buffers at one depth take turns in the same memory.
@@ -354,7 +388,7 @@ class _Statements(Expressions):
         return extent if is_pure(extent) else self._hidden_variable(self.value(extent))
 
     def _hidden_variable(self, value: Value) -> Var:
-        name = f"\0{self.writer.name()}{self.parent is None}"
+        name = f"\0{self.writer.name()}.{self._level}"
         self.variables[name] = value
         return Var(name, value.dtype)
 

@@ -1,6 +1,8 @@
 """What the functions of one kernel's LLVM module share."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import count
 
 from polyc.backend.target import tuning_attributes
 from polyc.backend.writer import Writer
@@ -21,6 +23,8 @@ class Module:
     declarations: dict[str, str] = field(default_factory=dict)
     definitions: list[str] = field(default_factory=list)
     regions: dict[tuple[str, str | int], int] = field(default_factory=dict)
+    #: Numbers for the functions of procedures.
+    procedures: Iterator[int] = field(default_factory=count)
 
     def result_for(self, fault: Fault) -> int:
         return fault.status | self.faults.setdefault(fault, len(self.faults) + 1) << STATUS_BITS

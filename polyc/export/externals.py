@@ -5,6 +5,7 @@ from typing import Any
 from polyc.errors import UnsupportedError
 from polyc.ir import Body, Check, External, Function, build
 from polyc.ir.builder import Builder
+from polyc.ir.procedures import is_reentry
 from polyc.ir.traversal import names, rewrite
 
 
@@ -14,6 +15,8 @@ def without_externals(function: Function) -> Function:
     def rule(node: Any) -> Body | None:
         if not isinstance(node, External):
             return None
+        if is_reentry(node):
+            raise UnsupportedError(f"the {node.routine.name} cannot be exported; write it as a loop", node.location)
         if node.fault is not None:
             return (Check(build.FALSE, node.fault),)
         if node.routine.loops is None:

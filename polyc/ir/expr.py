@@ -30,6 +30,7 @@ class Status(IntEnum):
     CANCELLED = 8
     CPU = 9
     UNBOUND = 10
+    RECURSION = 11
 
 
 @node

@@ -16,6 +16,7 @@ _EXCEPTIONS: dict[Status, tuple[type[BaseException], str]] = {
     Status.CANCELLED: (KeyboardInterrupt, ""),
     Status.CPU: (PolycError, "this code needs instructions that this CPU lacks"),
     Status.UNBOUND: (UnboundLocalError, "a variable is read before it has a value"),
+    Status.RECURSION: (RecursionError, "maximum recursion depth exceeded"),
 }
 
 

@@ -26,6 +26,7 @@ from polyc.ir.external.calling import call_native, call_python
 from polyc.ir.external.nodes import External, Window
 from polyc.ir.faults import exception_for
 from polyc.ir.heap import HANDLE_BYTES, HeapBuffer
+from polyc.ir.procedures import Procedure, Reentry
 from polyc.ir.stmt import (
     Allocate,
     Block,
@@ -291,6 +292,11 @@ class _Closures:
                 return self._vector_store(statement)
             case For():
                 return self._for(statement)
+            case Procedure():
+                body = self.body(statement.body)
+                return lambda env: body(env | {f"${statement.label}": body})
+            case External(routine=Reentry(label=label)):
+                return lambda env: env[f"${label}"](dict(env))
             case While():
                 return self._while(statement)
             case If():

@@ -10,6 +10,7 @@ from polyc.ir.algebra import Const, Expr, Op, Var
 from polyc.ir.expr import Address, Broadcast, Buffer, Guard, Iota, Load, Reduce, Select, Shuffle, VectorLoad
 from polyc.ir.external.nodes import External, Window
 from polyc.ir.node import Node
+from polyc.ir.procedures import Procedure
 from polyc.ir.stmt import (
     Allocate,
     Block,
@@ -110,6 +111,9 @@ def _statement(statement: Stmt) -> Iterator[str]:
             yield from _suite(statement.body)
         case If():
             yield from _branches(statement, "if")
+        case Procedure():
+            yield f"procedure {statement.label}({', '.join(map(_window, statement.inputs))}):"
+            yield from _suite(statement.body)
         case While():
             yield f"while {_expr(statement.condition)}:"
             yield from _suite(statement.body)

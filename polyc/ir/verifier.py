@@ -12,6 +12,7 @@ from polyc.ir.external.nodes import External, NativeRoutine, Routine, Window, is
 from polyc.ir.node import Node
 from polyc.ir.operations import OPERATIONS, REDUCTIONS
 from polyc.ir.printer import to_text
+from polyc.ir.procedures import Procedure, Reentry
 from polyc.ir.stmt import (
     Allocate,
     Block,
@@ -44,6 +45,7 @@ class _Verifier:
         self._scope: dict[str, Buffer | Var] = {}
         #: The blocks that an Exit may leave from here.
         self._labels: list[str] = []
+        self._procedures: list[str] = []
         #: Expressions found right in this scope or in one around it, in the order of finding.
         self._checked: dict[int, None] = {}
         self._routines: dict[str, Routine] = {}
@@ -102,6 +104,8 @@ class _Verifier:
                 self._typed(statement.condition, BOOL)
                 self._body(statement.then)
                 self._body(statement.otherwise)
+            case Procedure():
+                self._procedure(statement)
             case While():
                 self._typed(statement.condition, BOOL)
                 self._body(statement.body)
@@ -139,9 +143,21 @@ class _Verifier:
             self._body(loop.body)
         self._labels = outer_labels
 
+    def _procedure(self, procedure: Procedure) -> None:
+        self._require(procedure.label not in self._procedures, "a label is used inside its own procedure", procedure)
+        for window in procedure.inputs:
+            self._element(Load(window.buffer, window.indices))
+        labels, self._labels = self._labels, []
+        self._procedures.append(procedure.label)
+        self._body(procedure.body)
+        self._procedures.pop()
+        self._labels = labels
+
     def _external(self, external: External) -> None:
         routine = external.routine
         self._require(self._routines.setdefault(routine.symbol, routine) == routine, "its symbol is taken", external)
+        if isinstance(routine, Reentry):
+            self._require(routine.label in self._procedures, "no such procedure", external)
         self._typed(external.cycles, INDEX)
         for operand in external.operands:
             if isinstance(operand, Expr):

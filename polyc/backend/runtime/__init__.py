@@ -20,6 +20,7 @@ HEAP_SLACK = 256 << 10
 PYTHON_EXPORTS = (
     *(f"polyc_heap_{name}" for name in ("resize", "bytes", "forget", "mark", "sweep", "release", "grow", "index")),
     *("polyc_attend", "polyc_parallel", "polyc_python", "polyc_scratch"),
+    *("polyc_free_blocks", "polyc_recursion_limit", "polyc_renew_block", "polyc_stack_floor"),
     *("polyc_concurrently", "polyc_sequence"),
     *("polyc_call", "polyc_run", "polyc_start", "polyc_trim"),
 )
@@ -31,7 +32,7 @@ def runtime_text(machine: Machine, threaded: bool) -> str:
 
 
 def python_runtime_text(machine: Machine) -> str:
-    return _assemble("pool", architecture(machine.triple), "python", "heap", "containers")
+    return _assemble("pool", architecture(machine.triple), "python", "heap", "containers", "recursion")
 
 
 def _assemble(*parts: str) -> str:

@@ -31,6 +31,7 @@ declare void @Py_DecRef(ptr)
 define void @polyc_start(i64 %main_thread) nounwind {
   store i64 %main_thread, ptr @main_thread
   call void @forget_workers()
+  call void @prepare_stacks()
   ret void
 }
 
@@ -46,6 +47,7 @@ define i32 @polyc_call(ptr %entry, ptr %slots, i32 %threads, i32 %brief) nounwin
   %failed = icmp eq ptr %root, null
   br i1 %failed, label %no_memory, label %opened
 opened:
+  call void @note_recursion_limit()
   %is_brief = icmp ne i32 %brief, 0
   br i1 %is_brief, label %quick, label %long
 quick:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -16,6 +17,7 @@ from polyc.frontend.python import containers, library
 from polyc.frontend.python.control.frames import Closure, Frame
 from polyc.frontend.python.control.generators import Generator
 from polyc.frontend.python.control.merging import merge
+from polyc.frontend.python.control.recursion import Activation, CallStack
 from polyc.frontend.python.exceptions import Exceptions
 from polyc.frontend.python.external import catching, text
 from polyc.frontend.python.external.handlers import external_handler
@@ -48,6 +50,11 @@ from polyc.limits import MOST_CALL_DEPTH
 
 class Calls(Exceptions):
     _frames: list[Frame]
+    _stack: CallStack
+    _steps: int
+
+    @abstractmethod
+    def _return(self, value: Any) -> None: ...
 
     def call(self, function: Any, /, *args: Any, **keywords: Any) -> Any:
         ws = self.ws
@@ -125,8 +132,8 @@ class Calls(Exceptions):
         convert: bool = False,
     ) -> Any:
         ws, location = self.ws, self.ws.location
-        if len(self._frames) == MOST_CALL_DEPTH:
-            refuse(f"calls are nested more than {MOST_CALL_DEPTH} deep; recursion must end at compile time")
+        if len(self._frames) >= MOST_CALL_DEPTH:
+            refuse(f"calls are nested more than {MOST_CALL_DEPTH} deep; a recursion must pass values of the same kinds")
         given = _bound_arguments(frame, args, keywords, defaults)
         for name in frame.definition.parameters:
             value = (
@@ -139,6 +146,15 @@ class Calls(Exceptions):
                 place = location_in(frame.function, frame.lines, frame.definition.yields[0].lineno)
                 raise UnsupportedError("yield is not supported in the function that Python calls", place or location)
             return Generator(type=GeneratorType, frame=frame)
+        if frame.lines is None:
+            return self._run_frame(frame)
+        if reentry := self._stack.reentry(frame, self._steps):
+            return reentry()
+        with self._stack.entered(frame, self._steps) as activation:
+            return self._run_frame(frame, activation if activation.is_procedure else None)
+
+    def _run_frame(self, frame: Frame, procedure: Activation | None = None) -> Any:
+        ws, location = self.ws, self.ws.location
         before, mark = dict(frame.env), ws.mark()
         self._frames.append(frame)
         outer, self.frame = getattr(self, "frame", frame), frame
@@ -147,7 +163,10 @@ class Calls(Exceptions):
                 x.type is not list for k in ws.heap.arguments.values() for x in kinds_in(k)
             ):
                 self.call(containers.prepare, tuple(frame.env.values()))
-            self.run(frame.definition.body)
+            if procedure:
+                self._return(procedure.translate(self._run_frame))
+            else:
+                self.run(frame.definition.body)
             if frame.returns.edges:
                 edges = frame.returns.edges + ([frame.edge()] if frame.is_reachable else [])
                 ws.enclose(mark, frame.returns.label)

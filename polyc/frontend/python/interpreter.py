@@ -23,6 +23,7 @@ from polyc.frontend.python.calls import Calls, storable
 from polyc.frontend.python.control.frames import Frame
 from polyc.frontend.python.control.generators import Generator, run_generator
 from polyc.frontend.python.control.loops import LoopTranslation
+from polyc.frontend.python.control.recursion import CallStack
 from polyc.frontend.python.control.sequences import items_of, iterable
 from polyc.frontend.python.heap.blocks import born
 from polyc.frontend.python.heap.rows import new_list
@@ -77,6 +78,7 @@ class Interpreter(Calls):
         self.ws = ws
         self.settled_types: dict[Hashable, Any] = {}
         self._frames: list[Frame] = []
+        self._stack = CallStack(ws)
         self._steps = 0
         ws.call = self.call
 
@@ -332,7 +334,9 @@ class Interpreter(Calls):
 
     def _do_Finish(self, node: Finish | ast.Return) -> None:
         value = self.evaluate(node.value, "result") if node.value else None
-        value = held(self.ws, value) if self.ws.caught else value  # It must fail inside the try.
+        self._return(held(self.ws, value) if self.ws.caught else value)  # It must fail inside the try.
+
+    def _return(self, value: Any) -> None:
         if len(self._frames) > 1:
             self.frame.env[RESULT] = value
         else:

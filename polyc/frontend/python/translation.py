@@ -7,10 +7,12 @@ import sys
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from polyc.errors import InternalError, UnsupportedError
 from polyc.frontend.interface import Argument, Translation
+from polyc.frontend.python.control.recursion import OUTGROWN, UNROLLS
 from polyc.frontend.python.interpreter import Interpreter
 from polyc.frontend.python.optimize.accumulation import accumulate_in_place
 from polyc.frontend.python.optimize.alignment import align_temporaries
@@ -20,6 +22,7 @@ from polyc.frontend.python.optimize.collection import collect_garbage
 from polyc.frontend.python.optimize.headers import simplify_headers
 from polyc.frontend.python.optimize.inlining import inline_temporaries
 from polyc.frontend.python.optimize.overflow import wrong_guesses
+from polyc.frontend.python.optimize.procedures import declare_accesses
 from polyc.frontend.python.optimize.wrapping import watch_sums
 from polyc.frontend.python.results import Results
 from polyc.frontend.python.state.draft import all_items, without_slots
@@ -62,13 +65,14 @@ def translate(
 def _translate(
     function: Callable[..., Any], arguments: Sequence[Argument], mode: FloatMode, location: Location, parallel: bool
 ) -> Translation:
-    ws, values = _draft(function, arguments, mode, location, parallel)
+    ws, values = _any_draft(partial(_draft, function, arguments, mode, location, parallel))
     results = Results(ws, values)
     result = results.deliver(ws.items)
     items = without_slots(ws.items)
     if ws.fixed:
         for item in all_items(items):
             item.rewrite(ws.current)
+    declare_accesses(items, ws.locals, ws.heap.headers)
     inline_temporaries(ws, items, results.adopted)
     if mode.is_fast:
         reorder_chains(ws, items, results.adopted)
@@ -77,7 +81,8 @@ def _translate(
     local = ws.locals.keys() - results.adopted
     local.update(align_temporaries(items, local))
     simplify_headers(ws.heap, items)
-    collect_garbage(ws.heap, items)
+    local.update(collect_garbage(ws, items))
+    declare_accesses(items, local, ws.heap.headers)
     body = assemble(items, local)
     ws.parameters.use_heap(x for x in free_buffers(body) if isinstance(x, HeapBuffer) or x == STATE)
     name = getattr(function, "__name__", "kernel").strip("<>")
@@ -86,13 +91,29 @@ def _translate(
     return replace(translation, overflows=overflows, containers=containers)
 
 
+def _any_draft(draft: Callable[[Lessons], tuple[Workspace, tuple[Any, ...]]]) -> tuple[Workspace, tuple[Any, ...]]:
+    """A large recursion is inlined after all if it needs its arguments at compile time, as for an axis."""
+    lessons = Lessons()
+    try:
+        return draft(lessons)
+    except UnsupportedError:
+        if OUTGROWN in lessons:
+            with suppress(UnsupportedError):
+                return draft(Lessons(UNROLLS))
+        raise
+
+
 def _draft(
-    function: Callable[..., Any], arguments: Sequence[Argument], mode: FloatMode, location: Location, parallel: bool
+    function: Callable[..., Any],
+    arguments: Sequence[Argument],
+    mode: FloatMode,
+    location: Location,
+    parallel: bool,
+    lessons: Lessons,
 ) -> tuple[Workspace, tuple[Any, ...]]:
     """Run the function until none of the guesses made is wrong. Also returns the values of its arguments."""
     parameters = list(inspect.signature(function, follow_wrapped=False).parameters.values())
     refuted: set[Hashable] = set()
-    lessons = Lessons()
     while True:
         ws = Workspace(arguments, [parameter.name for parameter in parameters], mode, lessons)
         ws.builder.location, ws.guesses.refuted, ws.trusts_prange = location, refuted, parallel

@@ -114,7 +114,7 @@ class External(Stmt):
     fails with that fault instead.
     """
 
-    routine: NativeRoutine | PythonRoutine
+    routine: Routine
     operands: tuple[Expr | Window, ...] = ()
     results: tuple[Window, ...] = ()
     cycles: Expr = Const(20)

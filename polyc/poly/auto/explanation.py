@@ -8,6 +8,7 @@ from os.path import basename
 from polyc.errors import ScheduleError
 from polyc.hardware import Machine
 from polyc.ir import Allocate, Block, Check, External, For, If, Let, While
+from polyc.ir.procedures import Procedure
 from polyc.ir.traversal import find
 from polyc.poly.analysis.legality import Violation, carried_reductions, pinning_loop
 from polyc.poly.analysis.refusal import example
@@ -21,6 +22,7 @@ from polyc.poly.steps import Parallel
 from polyc.poly.tree import Leaf, Nest, nests_in
 
 _OPAQUE = {
+    Procedure: "a function calls itself",
     While: "a while loop runs an unknown number of times",
     For: "the bounds of a loop are not affine",
     If: "a condition is not affine",

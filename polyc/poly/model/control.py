@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator, Mapping
 
 from polyc.ir import BOOL, Block, Body, Check, Exit, Expr, External, For, If, Op, Stmt, Var, build
+from polyc.ir.procedures import reentered
 from polyc.ir.traversal import children, find, free_vars, fresh_name, substitute
 from polyc.poly import sets
 
@@ -64,9 +65,9 @@ def statements_in(statement: Stmt) -> Iterator[Stmt]:
 
 
 def escapes(statement: Stmt) -> bool:
-    """May it jump to the end of a block outside itself, or do something visible? No check may move across either."""
+    """May it jump to a block or call a procedure outside itself, or do something visible? No check may cross it."""
     inside = list(statements_in(statement))
-    if any(isinstance(call, External) and call.routine.is_visible for call in inside):
+    if reentered(inside) or any(isinstance(call, External) and call.routine.is_visible for call in inside):
         return True
     labels = {block.label for block in inside if isinstance(block, Block)}
     return any(isinstance(jump, Exit) and jump.label not in labels for jump in inside)

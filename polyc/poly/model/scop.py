@@ -34,6 +34,7 @@ from polyc.ir import (
 from polyc.ir.external.nodes import window_axes
 from polyc.ir.heap import MOVES_BLOCKS, HeapBuffer
 from polyc.ir.node import Node
+from polyc.ir.procedures import is_reentry
 from polyc.ir.traversal import children, find, free_vars, is_pure, names, rewrite, substitute
 from polyc.poly import sets
 from polyc.poly.model.control import conjuncts, is_affine, loop_conditions, raises, statements_in
@@ -284,7 +285,7 @@ class _Accesses:
             yield self._access(node, scope, running[1] if running and accumulates else None)
         if isinstance(node, Load | Store | Window) and isinstance(node.buffer, HeapBuffer):
             yield self._access(Load(Buffer(MOVES_BLOCKS, BOOL)), scope, None)
-        if isinstance(node, External):
+        if isinstance(node, External) and not is_reentry(node):  # its procedure has the same accesses, more exactly
             yield from self._declared(node, scope)
         for child, inner in self._parts(node, scope):
             yield from self.of(child, inner, running)

@@ -34,6 +34,7 @@ from polyc.ir import (
 from polyc.ir.algebra import linear
 from polyc.ir.costs import instructions
 from polyc.ir.node import Node
+from polyc.ir.procedures import is_reentry
 from polyc.ir.traversal import Tree, buffers_read, children, find, is_pure, nested, walk
 from polyc.vector.analysis.indices import divisor_of
 
@@ -111,7 +112,7 @@ def labels_left(tree: Stmt | Body) -> set[str]:
 def may_stop(tree: Tree) -> bool:
     """May it fail or be left early, so that what comes later need not be valid?"""
     return any(
-        isinstance(node, Check | Guard | Exit) or isinstance(node, External) and node.needs_python
+        isinstance(node, Check | Guard | Exit) or isinstance(node, External) and node.needs_python or is_reentry(node)
         for node in walk(tree)
     )
 

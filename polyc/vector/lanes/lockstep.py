@@ -36,6 +36,7 @@ from polyc.ir import (
 )
 from polyc.ir.algebra import linear
 from polyc.ir.analysis.bounds import Scope
+from polyc.ir.procedures import Procedure
 from polyc.ir.traversal import buffers_read, find, is_pure, substitute
 from polyc.vector.analysis.effects import (
     element,
@@ -106,6 +107,8 @@ def _write(out: Emitter, statement: Stmt, gang: Gang) -> None:
             _write_if(out, statement, gang)
         case For():
             out.branch(any_active(gang), partial(_write_loop, out, statement, known_active(gang)))
+        case Procedure():
+            raise Unvectorizable
         case While():
             divergence.write_while(out, statement, gang, write_body)
         case Block():

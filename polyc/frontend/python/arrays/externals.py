@@ -45,7 +45,7 @@ def call_routine(
     ws.emit(Call(ws.location, routine, tuple(passed), tuple(cells), build.index(cycles), fault))
     for part in (*passed, *cells):
         if isinstance(part, Part) and part.writes:
-            _note_write(ws, part)
+            note_write(ws, part)
     for array, copy in copies:
         if not isinstance(array.element, Load):
             refuse(f"{routine.name} cannot change an array that is chosen by a condition")
@@ -53,11 +53,15 @@ def call_routine(
     return [Number(cell.element) for cell in cells]
 
 
-def _note_write(ws: Workspace, part: Part) -> None:
+def note_write(ws: Workspace, part: Part) -> None:
     ws.require_writable(part.element.buffer)
     ws.epoch += 1
-    unknown = Buffer("@unknown", part.dtype, (build.ONE,))[0]
-    ws.emit(Written(ws.location, part.element, unknown, part.extents, ws.facts))
+    ws.emit(Written(ws.location, part.element, unknown(part.dtype), part.extents, ws.facts))
+
+
+def unknown(dtype: DType) -> Load:
+    """A value that nothing is known of, for a `Written`."""
+    return Buffer("@unknown", dtype, (build.ONE,))[0]
 
 
 def _is_window(array: Array) -> bool:

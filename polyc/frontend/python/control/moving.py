@@ -49,7 +49,7 @@ class Mover:
             return Moving(entry.kind, entry)
         if not all(isinstance(x, Array) and not x.container and is_strided(x) for x in (entry, end)):
             raise Irreconcilable(entry, end)
-        outer = set(free_vars((entry.element, *entry.shape)))
+        outer = set(free_vars((entry.element, *entry.shape))) - ws.hidden
 
         def is_fixed(term: Expr) -> bool:
             return outer.issuperset(free_vars(term)) or ws.prover.is_parametric(term)
@@ -71,13 +71,13 @@ class Mover:
 
     def value(self, path: Path, place: Moving) -> Any:
         self._ws.epoch += 1
-        return unpack(self._ws, place.form, (self._cell(path, n)[()] for n in range(len(place.form.columns))))
+        return unpack(self._ws, place.form, (self.cell(path, n)[()] for n in range(len(place.form.columns))))
 
     def store(self, path: Path, place: Moving, value: Any) -> None:
         for number, column in enumerate(pack(place.form, value)):
-            self._ws.store(self._cell(path, number), column)
+            self._ws.store(self.cell(path, number), column)
 
-    def _cell(self, path: Path, number: int) -> Buffer:
+    def cell(self, path: Path, number: int) -> Buffer:
         if (path, number) not in self._cells:
             self._cells[path, number] = self._ws.buffer("_".join(map(str, path)), INDEX)
         return self._cells[path, number]

@@ -23,7 +23,7 @@ from polyc.ir.traversal import rewrite
 
 loader = deferred("polyc.backend.loader")
 
-_NO_MEMORY = "cannot allocate the memory for this array or container"
+NO_MEMORY = "cannot allocate the memory for this array or container"
 
 
 def _address(symbol: str) -> int:
@@ -46,7 +46,7 @@ def call_heap(ws: Workspace, routine: NativeRoutine, *operands: Changed | Expr |
     """The result of a routine of the runtime, which is 0 if it finds no memory."""
     given = [x if isinstance(x, Changed) else integer(x) for x in (Changed(Array.of(STATE), is_read=True), *operands)]
     (result,) = call_routine(ws, routine, given, [INDEX], cycles=100)
-    ws.check(build.ne(result.expr, 0), Status.MEMORY, _NO_MEMORY)
+    ws.check(build.ne(result.expr, 0), Status.MEMORY, NO_MEMORY)
     return result.expr
 
 
@@ -61,7 +61,7 @@ def new_array(ws: Workspace, dtype: DType, shape: Sequence[Expr]) -> Array:
         volume = build.const(1.0, DType.FLOAT64)
         for extent in shape:
             volume *= build.cast(extent, DType.FLOAT64)
-        ws.check(build.lt(volume, float(UNBOUNDED.value)), Status.MEMORY, _NO_MEMORY)
+        ws.check(build.lt(volume, float(UNBOUNDED.value)), Status.MEMORY, NO_MEMORY)
     buffer = heap_buffer(f"heap.{dtype}.{len(shape)}d", dtype, len(shape))
     offsets = (axis * build.product(shape[number + 1 :]) for number, axis in enumerate(axis_vars(len(shape))))
     return Array(tuple(shape), buffer[(block(ws, build.product(shape), dtype.size), *offsets)])

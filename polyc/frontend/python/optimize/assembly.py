@@ -43,6 +43,7 @@ from polyc.ir import (
     build,
 )
 from polyc.ir.external.nodes import window_axes
+from polyc.ir.procedures import Procedure
 from polyc.ir.traversal import fresh_name, substitute, walk
 from polyc.source import Location
 
@@ -119,6 +120,9 @@ class _Assembly:
                 body = self.body(item.body)
                 kind = Prange if item.is_prange else For
                 return (kind(item.counter, item.start, item.stop, body, item.step, item.label, location),)
+            case draft.Procedure():
+                inputs = tuple(Window(cell, writes=True) for cell in item.inputs)
+                return (Procedure(item.condition, self.body(item.body), location, item.label, inputs),)
             case draft.Repeat():
                 return (While(item.condition, self.body(item.body), location),)
             case draft.Branch():

@@ -7,6 +7,8 @@
                                              x = heap.allocate(...)
 
 Only a loop that takes new blocks collects, so one that only reads or writes them is free to run in parallel.
+
+A procedure collects as a loop does. Around each of its calls, the caller's handles are kept in a chain of blocks.
 """
 
 from __future__ import annotations
@@ -14,7 +16,8 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator
 
-from polyc.frontend.python.heap.blocks import ALLOCATE, MARK, SWEEP
+from polyc.frontend.python.heap.blocks import ALLOCATE, MARK, NO_MEMORY, SWEEP
+from polyc.frontend.python.optimize.procedures import called_by
 from polyc.frontend.python.state.draft import (
     Branch,
     Call,
@@ -23,35 +26,93 @@ from polyc.frontend.python.state.draft import (
     Name,
     Part,
     Place,
+    Procedure,
     Repeat,
+    Require,
     Write,
     places,
 )
 from polyc.frontend.python.state.hazards import loops_between
 from polyc.frontend.python.state.heap import STATE, Heap
 from polyc.frontend.python.state.values import axis_vars
+from polyc.frontend.python.state.workspace import Workspace
 from polyc.graph.shapes import as_tuple
-from polyc.ir import INDEX, Buffer, Const, Expr, Load, Op, Select, Var, build
+from polyc.ir import INDEX, Buffer, Const, Expr, Fault, Load, Op, Select, Status, Var, build
+from polyc.ir.heap import heap_buffer
 from polyc.ir.traversal import walk
 
+_STATE = Part(STATE[axis_vars(1)], STATE.shape, True, True)
+_CHAIN = heap_buffer("heap.callers", INDEX, 1)
 
-def collect_garbage(heap: Heap, items: Items) -> None:
-    """Change the draft in place. It must be final otherwise, since this goes by where each value is last used."""
-    everything = places(items)
+_Spans = dict[Expr, tuple[int, int]]
+
+
+def collect_garbage(ws: Workspace, items: Items) -> list[Buffer]:
+    """Change the draft in place. It must be final otherwise, since this goes by where each value is last used.
+
+    Returns the local buffers that it adds.
+    """
+    everything, heap = places(items), ws.heap
     allocations = [place for place in everything if isinstance(place.item, Call) and place.item.routine is ALLOCATE]
     loops = dict.fromkeys(filter(None, map(_innermost_loop, allocations)))
     if not loops:
-        return
+        return []
     spans = _spans(everything, _holders(heap, everything, allocations))
-    state = Part(STATE[axis_vars(1)], STATE.shape, True, True)
+    cells = _keep_callers(ws, items, everything, allocations, spans)
     for place in loops:
         loop = place.item
         assert isinstance(loop, Loop | Repeat)
         roots = [holder for holder, (first, last) in spans.items() if first < place.position <= last]
         roots += [x for x, (first, last) in spans.items() if place.position < first <= place.end < last]
-        calls = [(MARK, (state, root)) for root in roots] + [(SWEEP, (state,))]
+        calls = [(MARK, (_STATE, root)) for root in roots + [cell[()] for cell in cells[:1]]] + [(SWEEP, (_STATE,))]
         body: Items = [Call(loop.location, routine, operands, (), Const(1), None) for routine, operands in calls]
         loop.body.insert(0, Branch(loop.location, build.lt(STATE[0], 0), body))
+    return cells
+
+
+def _keep_callers(
+    ws: Workspace, items: Items, everything: list[Place], allocations: list[Place], spans: _Spans
+) -> list[Buffer]:
+    """Link a block of the handles that outlast each recursive call. Returns new cells: first the head of the chain."""
+    procedures = {place.item.label: place for place in everything if isinstance(place.item, Procedure)}
+    cells: list[Buffer] = []
+    for place in reversed(everything):
+        if (label := called_by(place.item)) is None:
+            continue
+        own, location = procedures[label], place.item.location
+        loops = [loop for loop in loops_between(own, place) if loop is not own]
+        kept = [
+            holder
+            for holder, (first, last) in spans.items()
+            if own.position < first < place.position < last
+            or any(loop.position < first <= loop.end < last for loop in loops)
+        ]
+        if not kept or not any(_may_run(own, other, everything, procedures) for other in allocations):
+            continue
+        if not cells:
+            cells.append(ws.buffer("callers", INDEX))
+        cells.append(ws.buffer("link", INDEX))
+        head, link = cells[0][()], cells[-1][()]
+        operands = (_STATE, *map(Const, (0, 1 + len(kept), INDEX.size, 1)))
+        place.siblings[place.index : place.index + 1] = [
+            Call(location, ALLOCATE, operands, (Part(link, (), False, True),), Const(100), None),
+            Require(location, build.ne(link, 0), Fault(Status.MEMORY, NO_MEMORY, location)),
+            *(Write(location, _CHAIN[link, number], holder) for number, holder in enumerate([head, *kept])),
+            Write(location, head, link),
+            place.item,
+            Write(location, head, _CHAIN[link, 0]),
+        ]
+    if cells:
+        items.insert(0, Write(ws.location, cells[0][()], build.ZERO))
+    return cells
+
+
+def _may_run(procedure: Place, place: Place, everything: list[Place], procedures: dict[str, Place]) -> bool:
+    """Does a call of the procedure reach this place, perhaps by calling one around it?"""
+    labels = filter(None, (called_by(x.item) for x in everything[procedure.position : procedure.end + 1]))
+    outer = {procedures[label] for label in labels if procedures[label].position < procedure.position}
+    is_inside = procedure.position < place.position <= procedure.end
+    return is_inside or any(_may_run(each, place, everything, procedures) for each in outer)
 
 
 def _innermost_loop(place: Place) -> Place | None:
@@ -88,7 +149,7 @@ def _sources(value: Expr) -> Iterator[Expr]:
         yield value
 
 
-def _spans(everything: list[Place], holders: set[Expr]) -> dict[Expr, tuple[int, int]]:
+def _spans(everything: list[Place], holders: set[Expr]) -> _Spans:
     """The positions of the first mention of each, and of the last that may run after it."""
     first: dict[Expr, Place] = {}
     last: dict[Expr, int] = {}

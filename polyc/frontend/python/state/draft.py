@@ -13,6 +13,7 @@ from typing import Any
 from polyc.frontend.python.state.facts import Facts
 from polyc.ir import Buffer, DType, Expr, Fault, Load, NativeRoutine, PythonRoutine, Var
 from polyc.ir.node import node
+from polyc.ir.procedures import Reentry
 from polyc.source import Location
 
 
@@ -90,7 +91,7 @@ class Write(Item):
 class Call(Item):
     """An external statement. A `Written` follows it for each part that it writes."""
 
-    routine: NativeRoutine | PythonRoutine
+    routine: NativeRoutine | PythonRoutine | Reentry
     operands: tuple[Expr, ...]
     results: tuple[Expr, ...]
     cycles: Expr
@@ -157,6 +158,14 @@ class Repeat(Item):
     body: Items
     expressions = ("condition",)
     bodies = ("body",)
+
+
+@dataclass(eq=False)
+class Procedure(Repeat):
+    """The body of a recursive function, which the passes may take for a loop. `inputs` are its arguments' cells."""
+
+    label: str
+    inputs: list[Buffer]
 
 
 @dataclass(eq=False)

@@ -87,8 +87,8 @@ def settled(form: Any) -> Any:
 class Lessons:
     """What outlasts a translation."""
 
-    def __init__(self) -> None:
-        self._subjects: set[Hashable] = set()
+    def __init__(self, *subjects: Hashable) -> None:
+        self._subjects = set(subjects)
         self._kinds: dict[Hashable, Kind] = {}
 
     def __contains__(self, subject: Hashable) -> bool:
