@@ -87,7 +87,7 @@ class Imports:
         for symbol, external in {symbol_of(external.routine): external for external in externals}.items():
             if isinstance(external.routine, NativeRoutine):
                 self.addresses[symbol] = external.routine.address()
-            else:
+            elif external.needs_python:
                 self._callbacks.append(_Callback(external))
                 self.addresses[symbol] = id(self._callbacks[-1])
 

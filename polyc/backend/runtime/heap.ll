@@ -107,19 +107,13 @@ mark:
   %data = call ptr @block_data(i64 %handle)
   br i1 %unscanned, label %scan, label %done
 scan:
-  %index = phi i64 [1, %mark], [%following, %follow]
-  %more = icmp ult i64 %index, %words
-  br i1 %more, label %follow, label %first
-follow:
+  %index = phi i64 [0, %mark], [%following, %scan]
   %word.at = getelementptr i64, ptr %data, i64 %index
   %word = load i64, ptr %word.at
   call void @polyc_heap_mark(ptr %heap, i64 %word)
   %following = add i64 %index, 1
-  br label %scan
-first:    ; comes last, so that a chain of blocks that are linked by it takes no stack
-  %link = load i64, ptr %data
-  musttail call void @polyc_heap_mark(ptr %heap, i64 %link)
-  ret void
+  %more = icmp ult i64 %following, %words
+  br i1 %more, label %scan, label %done
 done:
   ret void
 }

@@ -1,10 +1,13 @@
 """Functions that call themselves."""
 
+import copy
 import os
 import pickle
 import signal
+import subprocess
 import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import numpy as np
@@ -12,6 +15,7 @@ import pytest
 
 import polyc
 from polyc import prange
+from tests.agreement import assert_agrees, interpreted
 
 
 def fib(n):
@@ -236,6 +240,7 @@ CASES = {
     count_queens: (6,),
     weigh: (random(21).astype(np.float32), 0),
     is_even: (31,),
+    pairwise_sum: (random(1000),),
     outer: (6, np.zeros(1, np.int64)),
     before_and_after: (random(500), 7),
     all_subsets: (np.arange(5),),
@@ -261,3 +266,122 @@ def recursion_limit(limit):
 @pytest.mark.parametrize("function", CASES, ids=lambda function: function.__name__)
 def test_it_agrees_with_python(function):
     polyc.jit(function).check(*CASES[function])
+
+
+@pytest.mark.parametrize("function", [fib, outer, merge_sort, tree_of], ids=lambda function: function.__name__)
+def test_the_interpreter_agrees(function):
+    assert_agrees(function, lambda: copy.deepcopy(CASES[function]), interpreted)
+
+
+def test_the_collector_spares_the_arrays_of_callers():
+    def zeros(n):
+        if n == 0:
+            return np.empty(40_000)[:1]
+        mine = zeros(n - 1)
+        mine[0] = n
+        zeros(n - 1)
+        return mine
+
+    assert interpreted(zeros, 4) == [4]  # The interpreter raises if a freed block is touched.
+
+
+def test_one_kernel_serves_every_argument():
+    jitted = polyc.jit(quicksort)
+    assert jitted.kernel(random(9), 0, 8) is jitted.kernel(random(9), 2, 5)
+
+
+def test_a_short_recursion_is_inlined():
+    assert "procedure" not in polyc.jit(fib_of_length).kernel(np.zeros(4)).stages["source"]
+
+
+def test_loops_inside_get_vectors_and_loops_around_get_threads():
+    assert "vector of" in polyc.jit(pairwise_sum).kernel(random(5000)).stages["loops"]
+    sorting, A = polyc.jit(sort_rows, threads=2), random(64, 500)
+    assert "parallel" in sorting.kernel(A).stages["loops"]
+    sorting.check(A)
+
+
+def test_the_depth_is_limited_as_in_python():
+    jitted = polyc.jit(depth)
+    assert jitted(900) == 900
+    with pytest.raises(RecursionError, match="maximum recursion depth"):
+        jitted(sys.getrecursionlimit())
+    with pytest.raises(RecursionError):
+        polyc.jit(is_even)(sys.getrecursionlimit() + 2)
+    with pytest.raises(RecursionError):
+        polyc.jit(endless)(np.zeros(1))
+    with recursion_limit(50_000):
+        assert jitted(40_000) == 40_000
+
+
+def test_no_thread_overruns_its_stack():
+    jitted, out = polyc.jit(depths, threads=2), np.zeros(64, int)
+    assert "parallel" in jitted.kernel(out + 1, out).stages["loops"]
+    with recursion_limit(10**9), ThreadPoolExecutor(1) as pool:
+        for call in (jitted, lambda *args: pool.submit(jitted, *args).result()):
+            with pytest.raises(RecursionError, match="stack"):
+                call(np.full(64, 10**8), out)
+        jitted(np.full(64, 20_000), out)
+    assert (out == 20_000).all()
+
+
+def test_ctrl_c_stops_it():
+    jitted = pickle.loads(pickle.dumps(polyc.jit(fib)))
+    assert jitted(10) == 55
+    timer = threading.Timer(0.05, os.kill, (os.getpid(), signal.SIGINT))
+    with pytest.raises(KeyboardInterrupt):
+        timer.start()
+        jitted(80)
+    timer.join()
+
+
+def test_errors_pass_through_the_calls():
+    with pytest.raises(IndexError):
+        polyc.jit(find)(np.array([1, 2, 7]), 0)
+
+    def factorial(n):
+        return 1 if n == 0 else n * factorial(n - 1)
+
+    with pytest.raises(OverflowError):
+        polyc.jit(factorial)(21)
+
+
+def test_a_loop_sees_what_a_call_appends():
+    def grow(items, n):
+        total = 0
+        if n == 0:
+            if len(items) < 9:
+                items.append(len(items))
+            return 0
+        for item in items:
+            total += item + grow(items, n - 1)
+        return total
+
+    polyc.jit(grow).check([1], 2)
+
+
+def test_the_disk_cache_serves_a_new_process(tmp_path):
+    script = tmp_path / "script.py"
+    script.write_text(
+        "import polyc\n@polyc.jit\ndef f(n):\n    return n and n + f(n - 1)\nprint(f.kernel(4).from_cache, f(4))\n"
+    )
+    outputs = [subprocess.check_output([sys.executable, script], text=True).split() for _ in range(2)]
+    assert outputs == [["False", "10"], ["True", "10"]]
+
+
+def test_what_is_refused(tmp_path):
+    def nests(n):
+        return 0 if n == 0 else (nests(n - 1), 1)
+
+    def tries(x, n):
+        try:
+            return x[n] + tries(x, n + 1)
+        except IndexError:
+            return 0.0
+
+    with pytest.raises(polyc.UnsupportedError, match="on one path"):
+        polyc.jit(nests)(3)
+    with pytest.raises(polyc.UnsupportedError, match="a try cannot hold"):
+        polyc.jit(tries)(random(3), 0)
+    with pytest.raises(polyc.UnsupportedError, match="recursion of fib cannot be exported"):
+        polyc.jit(fib).kernel(3).export(tmp_path / "fib")

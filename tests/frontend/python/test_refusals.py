@@ -36,7 +36,6 @@ CASES = {
     "cannot return a set": "return {1, 2} | {int(x[0])}  # here",
     "an iterator can be used only where it is made": "pairs = zip(x, x)  # here",
     "64 bits wide": "x[0] = int(x[1]) + 2**3000  # here",
-    "recursion must end at compile time": "return f(A, x) if x[0] > 0 else 0  # here",
     "nested more than 250 deep": "x[0] = 1\nx[0] = " + " + ".join(["x[1]"] * 300) + "  # here",
     "cannot raise": "raise x  # here",
 }

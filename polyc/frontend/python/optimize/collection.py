@@ -8,7 +8,7 @@
 
 Only a loop that takes new blocks collects, so one that only reads or writes them is free to run in parallel.
 
-A procedure collects as a loop does. Around each of its calls, the caller's handles are kept in a chain of blocks.
+A procedure collects as a loop does. Around each of its calls, the caller's handles are kept on a stack.
 """
 
 from __future__ import annotations
@@ -21,6 +21,7 @@ from polyc.frontend.python.optimize.procedures import called_by
 from polyc.frontend.python.state.draft import (
     Branch,
     Call,
+    Item,
     Items,
     Loop,
     Name,
@@ -42,7 +43,7 @@ from polyc.ir.heap import heap_buffer
 from polyc.ir.traversal import walk
 
 _STATE = Part(STATE[axis_vars(1)], STATE.shape, True, True)
-_CHAIN = heap_buffer("heap.callers", INDEX, 1)
+_CALLERS = heap_buffer("heap.callers", INDEX, 1)
 
 _Spans = dict[Expr, tuple[int, int]]
 
@@ -73,13 +74,13 @@ def collect_garbage(ws: Workspace, items: Items) -> list[Buffer]:
 def _keep_callers(
     ws: Workspace, items: Items, everything: list[Place], allocations: list[Place], spans: _Spans
 ) -> list[Buffer]:
-    """Link a block of the handles that outlast each recursive call. Returns new cells: first the head of the chain."""
+    """Push the handles that outlast each recursive call. Returns the stack's cells: first its handle."""
     procedures = {place.item.label: place for place in everything if isinstance(place.item, Procedure)}
     cells: list[Buffer] = []
     for place in reversed(everything):
         if (label := called_by(place.item)) is None:
             continue
-        own, location = procedures[label], place.item.location
+        own = procedures[label]
         loops = [loop for loop in loops_between(own, place) if loop is not own]
         kept = [
             holder
@@ -89,22 +90,28 @@ def _keep_callers(
         ]
         if not kept or not any(_may_run(own, other, everything, procedures) for other in allocations):
             continue
-        if not cells:
-            cells.append(ws.buffer("callers", INDEX))
-        cells.append(ws.buffer("link", INDEX))
-        head, link = cells[0][()], cells[-1][()]
-        operands = (_STATE, *map(Const, (0, 1 + len(kept), INDEX.size, 1)))
-        place.siblings[place.index : place.index + 1] = [
-            Call(location, ALLOCATE, operands, (Part(link, (), False, True),), Const(100), None),
-            Require(location, build.ne(link, 0), Fault(Status.MEMORY, NO_MEMORY, location)),
-            *(Write(location, _CHAIN[link, number], holder) for number, holder in enumerate([head, *kept])),
-            Write(location, head, link),
-            place.item,
-            Write(location, head, _CHAIN[link, 0]),
-        ]
-    if cells:
-        items.insert(0, Write(ws.location, cells[0][()], build.ZERO))
+        cells = cells or [ws.buffer(stem, INDEX) for stem in ("callers", "capacity", "top")]
+        place.siblings[place.index : place.index + 1] = _with_pushed(place.item, kept, *(cell[()] for cell in cells))
+    items[:0] = [Write(ws.location, cell[()], build.ZERO) for cell in cells]
     return cells
+
+
+def _with_pushed(call: Item, handles: list[Expr], stack: Load, capacity: Load, top: Load) -> Items:
+    """What is popped stays marked until it is overwritten, which keeps no more than the deepest call has needed."""
+    location, count = call.location, len(handles)
+    operands = (_STATE, stack, capacity, Const(INDEX.size), build.ONE)
+    growth: Items = [
+        Write(location, capacity, 2 * (top + count)),
+        Call(location, ALLOCATE, operands, (Part(stack, (), False, True),), Const(100), None),
+        Require(location, build.ne(stack, 0), Fault(Status.MEMORY, NO_MEMORY, location)),
+    ]
+    return [
+        Branch(location, build.lt(capacity, top + count), growth),
+        *(Write(location, _CALLERS[stack, top + number], handle) for number, handle in enumerate(handles)),
+        Write(location, top, top + count),
+        call,
+        Write(location, top, top - count),
+    ]
 
 
 def _may_run(procedure: Place, place: Place, everything: list[Place], procedures: dict[str, Place]) -> bool:

@@ -23,6 +23,7 @@ def declare_accesses(items: Items, local: Container[Buffer], headers: Container[
         outside = set(_buffers(everything[: own.position] + everything[own.end + 1 :]))
         shared = [x for x in _buffers(inside) if x.name[0] != "@" and (x in outside or x not in local)]
         written = {place.item.target.buffer for place in inside if isinstance(place.item, Write)}
+        written |= {x.element.buffer for place in inside for x in _parts(place.item) if x.writes}
         for place in reversed(inside):
             if isinstance(call := place.item, Call) and called_by(call) == procedure.label:
                 call.operands = tuple(Part(x[axis_vars(len(x.shape))], x.shape, True, x in written) for x in shared)
@@ -33,6 +34,10 @@ def declare_accesses(items: Items, local: Container[Buffer], headers: Container[
 def called_by(item: Item) -> str | None:
     """The label of the procedure that the item calls."""
     return item.routine.label if isinstance(item, Call) and isinstance(item.routine, Reentry) else None
+
+
+def _parts(item: Item) -> list[Part]:
+    return [x for x in (*item.operands, *item.results) if isinstance(x, Part)] if isinstance(item, Call) else []
 
 
 def _buffers(among: list[Place]) -> list[Buffer]:
