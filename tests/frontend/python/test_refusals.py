@@ -104,22 +104,12 @@ def test_the_line_is_that_of_the_callee():
 
 
 def test_loops_of_callees_count_towards_the_depth():
-    source = """
-    def f(x, depth):
-        for i in range(1):
-            for j in range(1):
-                if depth > 1:
-                    f(x, depth - 1)
-        x[0] += 1
-    def fits(x):
-        f(x, 16)
-    def g(x):
-        f(x, 17)
-    """
-    interpreted(define(source, "fits"), x := np.zeros(3))
+    step = "def f{}(x):\n    for i in range(1):\n        for j in range(1):\n            f{}(x)\n    x[0] += 1\n"
+    source = "def f0(x):\n    pass\n" + "".join(step.format(n + 1, n) for n in range(17))
+    interpreted(define(source, "f16"), x := np.zeros(3))
     assert x[0] == 16
     with pytest.raises(polyc.UnsupportedError, match="loops are nested more than 32 deep"):
-        interpreted(define(source, "g"), np.ones(3))
+        interpreted(define(source, "f17"), np.ones(3))
 
 
 def test_a_sure_mismatch_of_shapes_is_found_before_anything_is_written():
