@@ -28,6 +28,11 @@ def test_ties(dtype):
     assert_agrees(every_sort, lambda: (tied((40, 300), dtype)[:3],), interpreted, exact=True)
 
 
+def test_the_middle_axis_of_a_transposed_array():
+    f = define("def f(a):\n    return np.sort(a.transpose(1, 0, 2), 1).ravel()")
+    assert_agrees(f, lambda: (tied((4, 3, 2)),), interpreted)
+
+
 def test_one_kernel_for_every_size():
     program = polyc.program(every_sort, tied((5, 7)), symbolic=True)
     kernel = pickle.loads(pickle.dumps(polyc.Kernel(program.translation)))

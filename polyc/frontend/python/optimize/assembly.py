@@ -165,7 +165,9 @@ class _Assembly:
         positions: dict[Var, Expr] = {}
         loops, guides = [], sure_loads(exprs[0])
         for counter, extent, label in axes:
-            var, start = Var(fresh_name(label, self._names)), origin(counter, guides)
+            # The label of a part of an axis may be the name that an outer part was given.
+            taken = {*self._names, *(loop.var.name for loop in loops)}
+            var, start = Var(fresh_name(label, taken)), origin(counter, guides)
             loops.append(For(var, start, start + substitute(extent, positions), (), 1, label, location))
             positions[counter] = var - start
         return loops, substitute(exprs, positions)
