@@ -75,6 +75,8 @@ def _quantile(a: Any, q: Any, axis: Any, method: Any, keepdims: Any, skips_nan: 
     fractions = np.ravel(q)
     if fractions.dtype.kind == "c":
         unsupported("a quantile cannot be complex")
+    if skips_nan and np.ndim(q) > 1:
+        unsupported("np.nanquantile takes a number or a vector of quantiles")
     picks = method in _PICKING or method == "linear" and fractions.dtype.kind != "f"
     if a.dtype == bool and not picks:
         unsupported("booleans cannot be interpolated")
