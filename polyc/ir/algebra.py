@@ -14,7 +14,7 @@ from typing import Any
 
 from polyc.errors import InternalError
 from polyc.ir.arithmetic import meaning
-from polyc.ir.node import Node, node
+from polyc.ir.node import Interned, intern, node
 from polyc.ir.operations import OPERATIONS
 from polyc.ir.types import BOOL, INDEX, DType
 
@@ -34,7 +34,7 @@ def _operator(name: str, reflected: bool = False) -> Any:
     return method
 
 
-class Expr(Node):
+class Expr(Interned):
     __slots__ = ()
     dtype: DType
     lanes: int
@@ -62,9 +62,12 @@ class Const(Expr):
     dtype: DType = INDEX
     lanes: int = 1
 
-    def _key(self) -> Any:
-        # As text, NaN equals itself and the two zeros differ.
-        return (repr(self.value) if self.dtype.is_float else self.value), self.dtype, self.lanes
+    def __new__(cls, value: bool | int | float, dtype: DType = INDEX, lanes: int = 1) -> Const:
+        if dtype.is_float:  # as text, NaN equals itself and the two zeros differ
+            return intern(cls, (value, dtype, lanes), (repr(value), dtype, lanes))
+        # 1, True and NumPy's 1 are one key, so the node must not depend on which came first.
+        plain = bool(value) if dtype is BOOL else int(value)
+        return intern(cls, (plain if plain == value else value, dtype, lanes), (value, dtype, lanes))
 
 
 @node
@@ -161,8 +164,11 @@ def _rank(atom: Expr) -> tuple[bool, str]:
 
 def typed(operands: tuple[Expr | float, ...]) -> tuple[Expr, ...]:
     """The operands, with each Python number made a constant of the type of the expressions beside it."""
-    match operands:
-        case (Expr() as first, Expr() as second) if first.dtype is second.dtype and first.lanes == second.lanes:
+    if len(operands) == 2 and isinstance(first := operands[0], Expr):  # by far the most common case
+        second = operands[1]
+        if not isinstance(second, Expr):
+            return first, Const(first.dtype.normalize(second), first.dtype, first.lanes)
+        if first.dtype is second.dtype and first.lanes == second.lanes:
             return first, second
     model = next((operand for operand in operands if isinstance(operand, Expr)), _ZERO)
     dtype, lanes = model.dtype, model.lanes
@@ -230,6 +236,7 @@ def _fold_index(expr: Op) -> Expr:
     return expr
 
 
+@lru_cache(maxsize=1 << 14)
 def _is_size(expr: Expr) -> bool:
     """Is this made of variables and moderate constants alone?"""
     if isinstance(expr, Const):

@@ -11,7 +11,7 @@ import operator
 from enum import IntEnum
 
 from polyc.ir.algebra import Const, Expr
-from polyc.ir.node import Node, node
+from polyc.ir.node import Interned, Node, node
 from polyc.ir.types import INDEX, DType
 from polyc.source import NOWHERE, Location
 
@@ -43,7 +43,7 @@ class Fault(Node):
 
 
 @node
-class Buffer(Node):
+class Buffer(Interned):
     """An array, or with no dimensions a mutable scalar. Its name is unique in its function.
 
     `strides` count elements, and None means C order. Buffers never overlap, unless they name the same `overlap`

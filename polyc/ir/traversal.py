@@ -25,14 +25,13 @@ _LEAVES = (Const, Var, Fault)
 
 def children(node: Node) -> tuple[Node, ...]:
     """The nodes directly inside, in the order of the fields. A buffer's children are its extents and strides."""
-    if isinstance(node, _LEAVES):
-        return ()
-    found = getattr(node, "_children", None)
-    if found is None:
-        values = (getattr(node, name) for name in node.field_names)
+    try:
+        return node._children
+    except AttributeError:
+        values = [] if isinstance(node, _LEAVES) else [getattr(node, name) for name in node.field_names]
         found = tuple([x for v in values for x in (v if type(v) is tuple else (v,)) if isinstance(x, Node)])
         object.__setattr__(node, "_children", found)
-    return found
+        return found
 
 
 def nested(statement: Stmt) -> Body:
@@ -41,7 +40,7 @@ def nested(statement: Stmt) -> Body:
 
 
 def walk(tree: Tree) -> Iterator[Node]:
-    """Every node, parents first. A node that is shared comes once."""
+    """Every node, parents first. A node that is shared comes once, and equal expressions are always shared."""
     pending: list[Node] = list(reversed(tree)) if isinstance(tree, tuple) else [tree]
     seen: set[int] = set()
     while pending:
@@ -54,16 +53,21 @@ def walk(tree: Tree) -> Iterator[Node]:
 
 def find(tree: Tree, kind: type[T]) -> list[T]:
     """The distinct nodes of one class, in order of first appearance."""
-    return list(dict.fromkeys(node for node in walk(tree) if isinstance(node, kind)))
+    return list(dict.fromkeys([node for node in walk(tree) if isinstance(node, kind)]))
 
 
 def map_children(node: T, change: Callable[[Any], Any]) -> T:
     """The node with `change` applied to each child, and folded again. A tuple in place of a statement is spliced in."""
-    if isinstance(node, _LEAVES):
-        return node
     assert isinstance(node, Node)
+    inside = children(node)
+    if not inside:
+        return node
+    changed = [change(child) for child in inside]
+    if all(map(is_, inside, changed)):
+        return node
+    results = iter(changed)
     old = [getattr(node, name) for name in node.field_names]
-    new = [_map_field(value, change) for value in old]
+    new = [_map_field(value, lambda _: next(results)) for value in old]
     if all(map(is_, old, new)):
         return node
     return _fold(type(node)(*new))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from enum import Enum
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -34,6 +35,9 @@ class DType(Enum):
         self.is_integer = kind in "iu"
         self.is_signed = kind == "i"
         self.is_storage_only = kind == "f" and size == 2
+        low = -(1 << self.bits - 1) if self.is_signed else 0
+        #: The least and greatest value of an integer type or of bool.
+        self.limits = low, 1 if kind == "b" else low + (1 << self.bits) - 1
 
     def __str__(self) -> str:
         return self.label
@@ -46,9 +50,9 @@ class DType(Enum):
         """The type for a NumPy dtype or its name. Raises KeyError if there is none."""
         if isinstance(dtype, DType):
             return dtype
-        return DType[("bfloat16" if dtype == "bfloat16" else np.dtype(dtype).name).upper()]
+        return DType.BFLOAT16 if dtype == "bfloat16" else _of_numpy(np.dtype(dtype))
 
-    @property
+    @cached_property
     def numpy(self) -> np.dtype:
         if self is DType.BFLOAT16:
             import ml_dtypes  # NumPy has no bfloat16; whoever holds such an array has this package
@@ -56,24 +60,23 @@ class DType(Enum):
             return np.dtype(ml_dtypes.bfloat16)
         return np.dtype(self.label)
 
-    @property
-    def limits(self) -> tuple[int, int]:
-        """The least and greatest value of an integer type or of bool."""
-        if self.is_signed:
-            return -(1 << self.bits - 1), (1 << self.bits - 1) - 1
-        return 0, 1 if self is DType.BOOL else (1 << self.bits) - 1
-
     def normalize(self, value: Any) -> bool | int | float:
         """The Python number that this type holds for `value`: integers wrap, and floats round."""
+        if self.is_integer:
+            low = self.limits[0]
+            return (int(value) - low) % (1 << self.bits) + low
         if self is DType.BOOL:
             return bool(value)
         if self is DType.FLOAT64:
             return float(value)
-        if self.is_float:
-            with np.errstate(over="ignore"):
-                return float(self.numpy.type(value))
-        low = self.limits[0]
-        return (int(value) - low) % (1 << self.bits) + low
+        with np.errstate(over="ignore"):
+            return float(self.numpy.type(value))
+
+
+@lru_cache(maxsize=64)
+def _of_numpy(dtype: np.dtype) -> DType:
+    """NumPy works out a name slowly, and anew each time."""
+    return DType[dtype.name.upper()]
 
 
 #: The type of loop counters, sizes and subscripts.
