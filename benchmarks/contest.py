@@ -56,7 +56,7 @@ def _load_numba() -> ModuleType:
     return numba
 
 
-def _with_prange(function: Callable[..., None], prange: type) -> Callable[..., None]:
+def with_prange(function: Callable[..., None], prange: type) -> Callable[..., None]:
     copy = FunctionType(function.__code__, {**function.__globals__, "prange": prange})
     copy.__qualname__ += "_parallel"  # Numba's cache goes by name, not by options
     return copy
@@ -103,7 +103,7 @@ class Contest:
         elif contestant in NUMBAS:
             numba, is_parallel = _load_numba(), contestant == "prange"
             if is_parallel:
-                function = _with_prange(function, numba.prange)
+                function = with_prange(function, numba.prange)
                 numba.set_num_threads(threads)
             function = numba.njit(function, parallel=is_parallel, fastmath=True, error_model="numpy", cache=True)
             function.compile(tuple(map(numba.typeof, arguments)))
