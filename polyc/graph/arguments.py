@@ -2,18 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import itertools
+import secrets
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from polyc.graph.dag import Dag, Tensor
+
+#: The last input of a graph that draws random numbers: the number of the call, and 64 bits from the system.
+RANDOM_DRAW = "random_draw"
+
+_calls: WeakKeyDictionary[Dag, Iterator[int]] = WeakKeyDictionary()
 
 
 def input_arrays(graph: Dag, args: Sequence[Any], named: Mapping[str, Any]) -> list[np.ndarray]:
     """An array of the right type for each input, given by position or by name. Shapes are not checked here."""
     if named or len(args) != len(graph.inputs):
         names = [tensor.name for tensor in graph.inputs]
+        if names[len(args) :][-1:] == [RANDOM_DRAW] and RANDOM_DRAW not in named:
+            named = {**named, RANDOM_DRAW: _next_draw(graph)}
         if len(args) > len(names) or named.keys() != set(names[len(args) :]):
             given = ", ".join([f"{len(args)} by position", *named])
             raise TypeError(f"{graph.name} takes the inputs ({', '.join(names)}), but was given {given}")
@@ -23,6 +33,10 @@ def input_arrays(graph: Dag, args: Sequence[Any], named: Mapping[str, Any]) -> l
 
 def results(arrays: Sequence[np.ndarray]) -> Any:
     return arrays[0] if len(arrays) == 1 else tuple(arrays)
+
+
+def _next_draw(graph: Dag) -> np.ndarray:
+    return np.array([next(_calls.setdefault(graph, itertools.count())), secrets.randbits(64)], np.uint64)
 
 
 def _converted(value: Any, tensor: Tensor) -> np.ndarray:

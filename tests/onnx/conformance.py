@@ -24,10 +24,13 @@ from onnx.backend.test.runner import Runner
 from tqdm import tqdm
 
 from polyc import UnsupportedError, onnx_backend
+from polyc.frontend.onnx.converters import random
 
 PAGE = Path(__file__).parents[2] / "docs" / "operators.md"
 TABLE = re.compile(r"(?<=<!-- generated -->\n).*(?=<!-- end -->)", re.DOTALL)
 PASSED, UNSUPPORTED, WRONG, CRASHED = "passed", "unsupported", "wrong", "crashed"
+#: The test expects the very numbers that NumPy's generator drew, so only its shapes and types can be compared.
+RANDOM = "random"
 
 
 @cache
@@ -49,12 +52,20 @@ def as_array(value):
     return onnx.numpy_helper.to_array(value) if isinstance(value, onnx.TensorProto) else np.asarray(value)
 
 
+def is_random(case):
+    return any(node.op_type in random.OPERATORS for node in case.model.graph.node)
+
+
 def check(case, prepare=onnx_backend.prepare):
     """Compare as ONNX's own test runner does, with each test's own tolerance."""
     prepared = prepare(case.model)
     for inputs, outputs in case.data_sets:
         results = prepared.run([as_array(value) for value in inputs])
-        Runner.assert_similar_outputs([as_array(value) for value in outputs], results, case.rtol, case.atol)
+        expected = [as_array(value) for value in outputs]
+        if is_random(case):
+            assert [(x.shape, x.dtype) for x in results] == [(x.shape, x.dtype) for x in expected]
+        else:
+            Runner.assert_similar_outputs(expected, results, case.rtol, case.atol)
 
 
 def outcome(case, prepare=onnx_backend.prepare):
@@ -66,7 +77,7 @@ def outcome(case, prepare=onnx_backend.prepare):
         return WRONG, " ".join(str(error).split())[:300]
     except Exception as error:
         return CRASHED, f"{type(error).__name__}: {error}"[:300]
-    return PASSED, ""
+    return RANDOM if is_random(case) else PASSED, ""
 
 
 def outcomes(cases, progress):
@@ -92,6 +103,7 @@ def table(groups, results):
     lines = [
         f"Of the {len(results)} node tests in onnx {onnx.__version__}, {total[PASSED]} pass, "
         f"{total[UNSUPPORTED]} raise `UnsupportedError`, "
+        f"{total[RANDOM]} run but expect NumPy's own random numbers, "
         f"{total[WRONG]} give a wrong result and {total[CRASHED]} crash.",
         "",
         "| operator | tests passed | what the others need |",

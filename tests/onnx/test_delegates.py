@@ -38,8 +38,8 @@ def test_the_first_delegate_that_takes_a_node_runs_it():
 
 
 def test_operators_that_polyc_lacks_run_in_onnx_runtime():
-    text = """g (float[n, 3, 3] x) => (float[n] y) <float[n] d, float[n] q> {
-        e = Exp(x)  d = Det(e)  q = com.microsoft.QuickGelu(d)  y = Neg(q) }"""
+    text = """g (float[n, 3, 3] x) => (float[n] y) <float[n, 3, 3] d, float[n] q> {
+        e = Exp(x)  d = com.microsoft.Inverse(e)  q = Det(d)  y = Neg(q) }"""
     model = parse(text, domains=', "com.microsoft" : 1')
     graph = polyc.from_onnx(model, keep_unsupported=True)
     run = assert_agrees(model, [randn(2, 3, 3)], run=polyc.compile(graph, delegates=["onnxruntime-fallback"]))

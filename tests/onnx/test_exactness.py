@@ -46,6 +46,21 @@ def test_nearest_picks_the_pixel_of_the_specification(mode, rounding):
         np.testing.assert_array_equal(found[is_clear], judged(model, x)[0][is_clear])
 
 
+@pytest.mark.parametrize("rounding", ROUNDINGS)
+@pytest.mark.parametrize("mode", [mode for mode in POSITIONS if mode not in ("align_corners", "tf_crop_and_resize")])
+def test_nearest_by_a_rounded_scale_picks_the_pixel_of_onnx_runtime(mode, rounding):
+    x = np.arange(90, dtype=np.float32)
+    for scale in np.float32([1 / 3, 2 / 3, 1 / 6, 1 / 7, 0.1, 0.6, 1.2, 5 / 3, 3]):
+        model = resize(f'coordinate_transformation_mode = "{mode}", nearest_mode = "{rounding}"', [90], scales=[scale])
+        np.testing.assert_array_equal(polyc.from_onnx(model).evaluate(x), judged(model, x)[0], f"by {scale}")
+
+
+def test_the_stft_of_a_signal_without_an_axis_of_parts():
+    text = "g (float[2, 40] x) => (float[?, ?, ?, ?] y) { y = STFT(x, step, window) }"
+    model = parse(text, step=np.int64(5), window=randn(20))
+    assert_agrees(model, [randn(2, 40)], run=polyc.from_onnx(model).evaluate)
+
+
 def test_a_compiled_enlargement_agrees_with_onnx_runtime():
     model = resize('coordinate_transformation_mode = "asymmetric", nearest_mode = "floor"', [2, 224], sizes=[2, 288])
     x = randn(2, 224)

@@ -132,9 +132,9 @@ def test_an_invalid_node_is_named(body, error, message):
 def test_one_error_lists_all_that_is_unsupported():
     text = """g (float[2, 2] x, bool c, string[1] s) => (float y) {
         a = Det(x)  b = mine.Twist(x)
-        y = If(c) <then_branch = t () => (float r) { r = RandomNormalLike(a) },
+        y = If(c) <then_branch = t () => (float r) { r = ImageDecoder(a) },
             else_branch = e () => (float q) { q = Neg(a) }> }"""
-    with pytest.raises(polyc.UnsupportedError, match="Det, RandomNormalLike, mine.Twist; .*: string"):
+    with pytest.raises(polyc.UnsupportedError, match="Det, ImageDecoder, mine.Twist; .*: string"):
         polyc.from_onnx(parse(text, domains=', "mine" : 1'))
 
 

@@ -126,7 +126,8 @@ class StagedModel(Model):
         self._recipe = graph, compile_part, threads
         self.graph = graph
         self.threads = thread_count(threads)
-        self._tree = _Tree(graph, compile_part)
+        # A graph of its own, since calls are counted for their random numbers.
+        self._tree = _Tree(StagedGraph(graph.source, graph.name, graph.reason), compile_part)
         self._latest: list[Model] = []
 
     def __call__(self, /, *args: Any, **named: Any) -> Any:

@@ -30,6 +30,7 @@ DTYPES: dict[int, DType] = {
     TensorProto.FLOAT: DType.FLOAT32,
     TensorProto.DOUBLE: DType.FLOAT64,
 }
+CODES = {dtype: code for code, dtype in DTYPES.items()}
 
 
 def type_name(code: int) -> str:

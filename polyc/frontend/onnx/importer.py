@@ -14,10 +14,12 @@ from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto, helper
 
 from polyc.errors import InvalidModelError, PolycError, UnsupportedError
 from polyc.frontend.onnx import foreign, schemas
+from polyc.frontend.onnx.converters import random
 from polyc.frontend.onnx.files import dtype_of, read_tensor
 from polyc.frontend.onnx.knowledge import Knowledge, Oracle
 from polyc.frontend.onnx.registry import CONVERTERS, NEWEST_OPSET, Call, qualified
 from polyc.frontend.onnx.stored import Narrow, stored_value
+from polyc.graph.arguments import RANDOM_DRAW
 from polyc.graph.dag import Dag, Tensor
 from polyc.graph.shapes import Size
 from polyc.source import NOWHERE, Location
@@ -52,6 +54,8 @@ class Source:
         for name, value in self.constants.items():
             self.weights[name] = np.array(value, dtype_of(declared[name]).numpy)
         self.inputs = [value for value in self.model.graph.input if value.name not in self.weights]
+        bodies = [self.model.graph.node, *(function.node for function in self.functions.values())]
+        self.is_random = any(node.op_type in random.OPERATORS for body in bodies for node in schemas.all_nodes(body))
 
     def initializers(self, graph: GraphProto) -> dict[str, np.ndarray]:
         dense = {tensor.name: read_tensor(tensor, self.folder) for tensor in graph.initializer}
@@ -62,6 +66,8 @@ class Source:
             if not value.type.tensor_type.elem_type:
                 raise InvalidModelError(f"the input {value.name} has no type")
             graph.input(value.name, self._shape(value), dtype_of(value.type.tensor_type.elem_type))
+        if self.is_random:
+            graph.input(RANDOM_DRAW, [2], "uint64")
         return graph
 
     def build(self, graph: G, oracle: Oracle | None = None) -> G:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -47,6 +48,8 @@ class Knowledge:
         self.oracle = oracle
         #: An input of a subgraph -> the tensor outside that it stands for.
         self.captures: dict[Tensor, Tensor] = {}
+        #: Numbers the nodes that draw random numbers. Each import of a model numbers them alike.
+        self.random_nodes = itertools.count()
         self._known: dict[Tensor, np.ndarray | None] = {}
         self._statics: dict[Expr, int] = {}
 

@@ -10,7 +10,7 @@ import onnx
 from onnx import AttributeProto, FunctionProto, NodeProto, TypeProto, defs, helper
 
 from polyc.errors import InvalidModelError, UnsupportedError
-from polyc.frontend.onnx.files import DTYPES, type_name
+from polyc.frontend.onnx.files import CODES, DTYPES, type_name
 from polyc.frontend.onnx.registry import CONVERTERS, NEWEST_OPSET, OLDEST_OPSET, qualified
 from polyc.graph import shapes
 from polyc.graph.dag import Tensor
@@ -18,7 +18,6 @@ from polyc.graph.dag import Tensor
 Opsets = Mapping[str, int]
 FunctionKey = tuple[str, str, str]
 
-_CODES = {dtype: code for code, dtype in DTYPES.items()}
 #: ONNX Runtime writes these into the default domain, also where the standard does not have them.
 _IN_EVERY_OPSET = ("LayerNormalization", "SimplifiedLayerNormalization")
 
@@ -29,6 +28,14 @@ def opsets_of(imports: Iterable[onnx.OperatorSetIdProto]) -> dict[str, int]:
 
 def functions_of(model: onnx.ModelProto) -> dict[FunctionKey, FunctionProto]:
     return {(function.domain, function.name, function.overload): function for function in model.functions}
+
+
+def all_nodes(nodes: Iterable[NodeProto]) -> Iterator[NodeProto]:
+    """These nodes, and those of their subgraphs."""
+    for node in nodes:
+        yield node
+        for attribute in node.attribute:
+            yield from all_nodes(attribute.g.node)
 
 
 def schema_of(node: NodeProto, opsets: Opsets) -> defs.OpSchema | None:
@@ -104,7 +111,7 @@ def type_proto(value: Any) -> TypeProto:
     if not isinstance(value, Tensor):
         return TypeProto()
     shape = [size if isinstance(size, int) else shapes.describe(size) for size in value.shape]
-    return helper.make_tensor_type_proto(_CODES[value.dtype], shape)
+    return helper.make_tensor_type_proto(CODES[value.dtype], shape)
 
 
 def is_supported(node: NodeProto, opsets: Opsets) -> bool:

@@ -8,6 +8,7 @@ from polyc.graph.ops import (  # noqa: F401 - they declare
     networks,
     ordering,
     quantized,
+    random,
     reductions,
     sparse,
     transposed,

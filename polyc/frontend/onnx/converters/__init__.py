@@ -7,6 +7,7 @@ from polyc.frontend.onnx.converters import (  # noqa: F401 - they register thems
     layers,
     movement,
     quantization,
+    random,
     recurrent,
     reductions,
     resizing,

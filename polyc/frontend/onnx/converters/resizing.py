@@ -1,6 +1,7 @@
 """Resizing, one axis at a time. The positions and weights of the taps depend on sizes alone, so they are constants.
 
 Positions are exact fractions: one that is whole, or halfway, must not be rounded to the wrong side of its pixel.
+But a scale such as 1/3 is itself rounded in the file, so `nearest` by scales rounds each step as ONNX Runtime does.
 """
 
 from __future__ import annotations
@@ -20,6 +21,8 @@ from polyc.graph.values import apply
 from polyc.ir import DType, build
 
 _HALF = Fraction(1, 2)
+#: ONNX Runtime takes a position this near to the middle between two pixels as a tie.
+_TIE = 1e-6
 _WHOLE = Fraction(0), Fraction(1)
 _ROUNDINGS: dict[str, Callable[[Fraction], int]] = {
     "round_prefer_floor": lambda x: math.ceil(x - _HALF),
@@ -50,6 +53,24 @@ def _coordinates(mode: str, size: int, length: int, scale: Fraction, start: Frac
     }
     first, spacing = choose("coordinate_transformation_mode", mode, choices)
     return [first + y * spacing for y in range(length)]
+
+
+def _rounded_coordinates(mode: str, size: int, length: int, scale: Fraction) -> list[Fraction] | None:
+    """`_coordinates` in float32, for the modes that divide by the scale."""
+    y, factor, half = np.arange(length, dtype=np.float32), np.float32(scale), np.float32(0.5)
+    centered = (y + half) / factor
+    margin = np.float32(size / 2) * (1 - np.float32(length) / (factor * np.float32(size)))
+    choices = {
+        "half_pixel": centered - half,
+        "half_pixel_symmetric": (margin + (y.astype(np.float64) + 0.5) / factor - 0.5).astype(np.float32),
+        "pytorch_half_pixel": centered - half if length > 1 else y,
+        "asymmetric": y / factor,
+        "tf_half_pixel_for_nn": centered,
+    }
+    if mode not in choices:
+        return None
+    halfway = np.floor(choices[mode]) + half
+    return _fractions("positions", np.where(np.abs(choices[mode] - halfway) <= _TIE, halfway, choices[mode]))
 
 
 def _fractions(name: str, values: np.ndarray) -> list[Fraction]:
@@ -154,6 +175,8 @@ def _resize(
         if crops:
             outside = outside | np.reshape([not 0 <= position <= size - 1 for position in at], column)
         if mode == "nearest":
+            if sizes is None or build.ZERO in sizes.extents:
+                at = _rounded_coordinates(coordinate_transformation_mode, size, length, scale) or at
             rounding = choose("nearest_mode", nearest_mode or ("floor" if scale >= 1 else "ceil"), _ROUNDINGS)
             x = _picked(call, x, np.array([min(max(rounding(position), 0), size - 1) for position in at]), axis)
             continue

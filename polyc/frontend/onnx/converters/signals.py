@@ -52,6 +52,7 @@ def dft(
 def stft(
     call: Call, x: Tensor, step: Tensor, window: Tensor | None = None, length: Tensor | None = None, *, onesided: int
 ) -> Tensor:
+    x = x[..., None] if x.ndim == 2 else x  # exporters leave out the axis of a real signal's one part
     if length is not None:
         points = call.number(length)
     else:
