@@ -22,6 +22,9 @@ from polyc.errors import UnsupportedError
 
 GENERATOR_TYPES = (np.random.Generator, np.random.RandomState, random.Random)
 
+#: The 32-bit words of a Mersenne twister.
+_WORDS = 624
+
 _capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
     ("PyCapsule_GetPointer", ctypes.pythonapi)
 )
@@ -66,12 +69,26 @@ class Session:
 
     def call(self, name: str, /, *args: Any, **keywords: Any) -> Any:
         """One of the generator's own methods, which takes the lock itself."""
-        method = np.random.seed if name == "seed" and self.generator is Shared.NUMPY.generator else None
+        method: Any = np.random.seed if name == "seed" and self.generator is Shared.NUMPY.generator else None
+        if name == "seed" and isinstance(self.generator, np.random.Generator):
+            method = self._seed
         self.lock.release()
         try:
             return (method or getattr(self.generator, name))(*args, **keywords)
         finally:
             self.lock.acquire()
+
+    def _seed(self, seed: Any = None) -> None:
+        self.generator.bit_generator.state = np.random.PCG64(seed).state
+
+
+class _Twister:
+    """NumPy's Mersenne twister, whose state is `_WORDS` words and then a position."""
+
+    def __init__(self) -> None:
+        self._source = np.random.MT19937(0)
+        self.bits = capsule_pointer(self._source.capsule, b"BitGenerator")
+        self.state = (ctypes.c_uint32 * (_WORDS + 1)).from_address(self._source.ctypes.state_address)
 
 
 class StandardSession:
@@ -79,31 +96,35 @@ class StandardSession:
 
     lock = threading.RLock()
     #: Seeding a new copy would take longer than all else in a short call.
-    _idle: ClassVar[list[Any]] = []
+    _idle: ClassVar[list[_Twister]] = []
 
     def __init__(self, generator: random.Random) -> None:
         self.generator = generator
         self._twister, self._spare = self._new_twister(), _Spare()
-        self.bits = capsule_pointer(self._twister.capsule, b"BitGenerator")
+        self._words = id(generator) + _words_offset()
+        self._position = ctypes.c_int32.from_address(self._words - 4)
+        self.bits = self._twister.bits
         self.spare = ctypes.addressof(self._spare)
 
-    def _new_twister(self) -> Any:
+    def _new_twister(self) -> _Twister:
         try:
             return self._idle.pop()
         except IndexError:
-            return np.random.MT19937(0)
+            return _Twister()
 
     def __del__(self) -> None:
         self._idle.append(self._twister)
 
     def __enter__(self) -> None:
-        self._version, words, spare = self.generator.getstate()
-        self._twister.state = {"bit_generator": "MT19937", "state": {"key": words[:-1], "pos": words[-1]}}
+        state, spare = self._twister.state, self.generator.gauss_next  # type: ignore[attr-defined]
+        ctypes.memmove(state, self._words, 4 * _WORDS)
+        state[_WORDS] = self._position.value
         self._spare.is_set, self._spare.value = spare is not None, spare or 0.0
 
     def __exit__(self, *_: object) -> None:
-        state, spare = self._twister.state["state"], self._spare.value if self._spare.is_set else None
-        self.generator.setstate((self._version, (*state["key"].tolist(), state["pos"]), spare))
+        ctypes.memmove(self._words, self._twister.state, 4 * _WORDS)
+        self._position.value = self._twister.state[_WORDS]
+        self.generator.gauss_next = self._spare.value if self._spare.is_set else None  # type: ignore[attr-defined]
 
     def call(self, name: str, /, *args: Any, **keywords: Any) -> Any:
         self.__exit__()
@@ -115,33 +136,40 @@ class StandardSession:
 
 @dataclass(frozen=True)
 class Opening:
-    """The routine that starts a kernel which draws. Each of the `sources` is a generator, or None for an argument.
+    """The routine that starts a kernel which draws. A source is a generator, a class to make one of, or None.
 
-    It takes the `id` of each such argument, and yields three addresses for each source: of its session, its `bits` and
-    its `spare`. Locks are taken in the order of their addresses, so that two kernels cannot wait for each other.
+    None stands for an argument, whose `id` the routine takes. It yields three addresses for each source: of its
+    session, its `bits` and its `spare`. Locks are taken in the order of their addresses, so that two kernels cannot
+    wait for each other.
     """
 
     sources: tuple[Any, ...]
 
-    def __call__(self, *addresses: int) -> Iterator[list[int]]:
+    def __call__(self, *addresses: int) -> Iterator[list[tuple[int, int, int]]]:
         arguments = map(object_at, addresses)
         generators = [next(arguments) if source is None else _resolved(source) for source in self.sources]
         sessions = {id(x): StandardSession(x) if isinstance(x, random.Random) else Session(x) for x in generators}
-        with ExitStack() as stack:
-            for _, lock in sorted({id(session.lock): session.lock for session in sessions.values()}.items()):
-                stack.enter_context(lock)
-            for session in sessions.values():
-                if isinstance(session, StandardSession):
-                    stack.enter_context(session)
-            used = [sessions[id(generator)] for generator in generators]
-            yield [address for session in used for address in (id(session), session.bits, session.spare)]
+        locks = {id(session.lock): session.lock for session in sessions.values()}
+        wanted = [locks[key] for key in sorted(locks)] + [x for x in sessions.values() if type(x) is StandardSession]
+        entered = []
+        try:  # An ExitStack would take as long as all the rest.
+            for each in wanted:
+                each.__enter__()
+                entered.append(each)
+            yield [(id(x), x.bits, x.spare) for x in (sessions[id(generator)] for generator in generators)]
+        finally:
+            for each in reversed(entered):
+                each.__exit__(None, None, None)
 
     @property
     def generators(self) -> list[Any]:
-        return [_resolved(source) for source in self.sources if source is not None]
+        """Those that outlast the kernel."""
+        return [_resolved(source) for source in self.sources if source is not None and not isinstance(source, type)]
 
 
 def _resolved(source: Any) -> Any:
+    if isinstance(source, type):
+        return np.random.default_rng(0) if source is np.random.Generator else source(0)
     return source.generator if isinstance(source, Shared) else source
 
 
@@ -168,3 +196,15 @@ def _spare_offset() -> int:
     if offset < 0:
         raise UnsupportedError("this NumPy lays out a RandomState in a way that polyc does not know; use a Generator")
     return offset
+
+
+@cache
+def _words_offset() -> int:
+    """Where a `random.Random` keeps its words, which follow its position. It is found as `_spare_offset` is."""
+    specimen = random.Random(0)
+    specimen.random()
+    *words, position = specimen.getstate()[1]
+    offset = ctypes.string_at(id(specimen), type(specimen).__basicsize__).find(np.uint32([position, *words]).tobytes())
+    if offset < 0:
+        raise UnsupportedError("this Python lays out a Random in a way that polyc does not know; use np.random")
+    return offset + 4

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 from collections.abc import Callable, Generator, Sequence
+from types import GeneratorType
 from typing import Any
 
 import numpy as np
@@ -31,7 +32,7 @@ def call_python(external: External, operand: Operands) -> Generator[Any, None, N
         if declared.writes:
             written.append(position)
     outcome = external.routine.function(*inputs)
-    is_open = isinstance(outcome, Generator)
+    is_open = isinstance(outcome, GeneratorType)
     for position, value in zip(written, next(outcome) if is_open else outcome or (), strict=True):
         operand(position)[...] = value
     return outcome if is_open else None

@@ -141,3 +141,20 @@ def test_draws_beside_carried_scalars_and_lengths_from_data():
         k, before = k + 2, drawn[0]
     return out, np.sort(out[out > 0]), rng.random(rng.integers(2, n)).max()"""
     assert_same_stream(define(source), np.random.default_rng, compiled)
+
+
+def test_generators_that_the_function_makes():
+    def f(x, seed):
+        first, second = np.random.default_rng(seed), np.random.default_rng(seed=(seed, 1))
+        legacy, standard = np.random.RandomState(seed), random.Random(seed)
+        for i in range(len(x)):
+            own = np.random.default_rng(i)
+            x[i] = own.integers(9) + own.normal() + first.random() + np.random.default_rng(second).random()
+        return legacy.randn(3), standard.gauss(0, 1), first.integers(0, 9, 3)
+
+    jitted = polyc.jit(f, strict=True)
+    for seed in (3, 3, 4):
+        x, expected = np.zeros(4), np.zeros(4)
+        assert_same((jitted(x, seed), x), (f(expected, seed), expected), exact=True)
+    unseeded = polyc.jit(lambda: np.random.default_rng().random())
+    assert unseeded() != unseeded()

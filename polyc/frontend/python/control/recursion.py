@@ -58,10 +58,8 @@ class Activation:
 
     def is_same_function(self, frame: Frame) -> bool:
         own = self.frame
-        return own.definition.node is frame.definition.node and (own.function, own.parent) == (
-            frame.function,
-            frame.parent,
-        )
+        is_same_scope = own.function is frame.function and own.parent is frame.parent
+        return is_same_scope and own.definition.node is frame.definition.node
 
     def admit(self, given: dict[str, Any]) -> dict[str, Any]:
         """The places of the arguments, widened to hold these. Raises `Irreconcilable` if they cannot."""
@@ -166,10 +164,11 @@ class CallStack:
     @contextmanager
     def entered(self, frame: Frame, steps: int) -> Iterator[Activation]:
         self._active.append(Activation(frame, steps, len(self._calls_of(frame))))
+        self._ws.procedure_depth += self._active[-1].is_procedure
         try:
             yield self._active[-1]
         finally:
-            self._active.pop()
+            self._ws.procedure_depth -= self._active.pop().is_procedure
 
     def reentry(self, frame: Frame, steps: int) -> Callable[[], Any] | None:
         """What writes this call, whose arguments are in the frame, if it is not to be inlined."""

@@ -104,6 +104,8 @@ class Workspace(Lowering):
         self.epoch = 0
         #: The number of branches and loops around the end of the draft, and of loops alone.
         self.depth = self.loop_depth = 0
+        #: The number of recursive functions around it.
+        self.procedure_depth = 0
         #: Local buffers, each with its number in order of creation.
         self.locals: dict[Buffer, int] = {}
         #: Temporaries, each with its element and the epoch when that was right.
@@ -121,7 +123,7 @@ class Workspace(Lowering):
         self.shared: set[Buffer] = set()
         #: The start of the function, and the cells that hold the addresses of each random generator opened there.
         self.prologue = self.slot()
-        self.generators: dict[Any, list[Array]] = {}
+        self.generators: dict[Any, Array] = {}
         #: The exceptions that the `try` statements around this place catch.
         self.caught: tuple[type, ...] = ()
         self._named: dict[tuple[Expr, int], Var] = {}
