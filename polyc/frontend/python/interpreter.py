@@ -19,6 +19,7 @@ from polyc.frontend.numba import name_in_numba
 from polyc.frontend.python import library
 from polyc.frontend.python.arrays.indexing import assign, set_item
 from polyc.frontend.python.arrays.masks import compressed
+from polyc.frontend.python.arrays.reshaping import with_shape
 from polyc.frontend.python.calls import Calls, storable
 from polyc.frontend.python.control.frames import Frame
 from polyc.frontend.python.control.generators import Generator, run_generator
@@ -141,9 +142,20 @@ class Interpreter(Calls):
                 ws.fail(Status.VALUE, f"expected {len(target.elts)} values to unpack, not {len(items)}")
             for inner, item in zip(target.elts, items):
                 self.assign(inner.value if isinstance(inner, ast.Starred) else inner, item)
+        elif isinstance(target, ast.Attribute) and target.attr == "shape" and isinstance(target.value, ast.Name):
+            self._store_shape(target.value.id, value)
         else:
             assert isinstance(target, ast.Attribute)
             self._store_attribute(*self.in_order(lambda: value, partial(self.evaluate, target.value)), name=target.attr)
+
+    def _store_shape(self, name: str, shape: Any) -> None:
+        own, array = self.frame, self.variable(name)
+        if not is_array(array):
+            return self._store_attribute(shape, array, name="shape")
+        if name not in own.env or own.loops or self.ws.caught or self.ws.procedure_depth:
+            refuse("only a local array's shape can be assigned, outside loops, try and recursion; use a = a.reshape()")
+        others = [x for frame in self._frames for key, x in frame.env.items() if frame is not own or key != name]
+        own.bind(name, self.apply(name, with_shape, array, shape, others))
 
     def _store_attribute(self, value: Any, owner: Any, *, name: str) -> None:
         if isinstance(owner, Structure):
@@ -337,7 +349,7 @@ class Interpreter(Calls):
         self._return(held(self.ws, value) if self.ws.caught else value)  # It must fail inside the try.
 
     def _return(self, value: Any) -> None:
-        if len(self._frames) > 1:
+        if len(self._frames) > 1 or self.frame.finally_depth:
             self.frame.env[RESULT] = value
         else:
             self.by_cases(self._deliver, value)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import polyc
-from tests.agreement import assert_agrees, compiled, interpreted
+from tests.agreement import assert_agrees, compiled, define, interpreted
 
 CASES = {}
 
@@ -191,3 +191,33 @@ def test_a_size_that_no_memory_holds():
 def test_export_is_refused(tmp_path):
     with pytest.raises(polyc.UnsupportedError, match="cannot be exported"):
         polyc.jit(sized_by_a_sum).kernel(np.arange(9)).export(tmp_path)
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_assigning_a_shape_leaves_other_views_alone():
+    def f(x):
+        rows, columns = np.mgrid[0:2, 0:3]
+        y = x * 1j
+        first = y[0]
+        rows.shape = y.shape = 6
+        y[1] = 7
+        while len(rows) > 2:
+            rows = rows[rows > rows.min()][1:]
+        return rows, columns, y + 1, first + 1
+
+    polyc.jit(f).check(np.ones((2, 3)))
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "x.shape = 6",
+        "y = z = x + 1\ny.shape = 6\nreturn z",
+        "y = x + 1\nkept = []\nkept.append(y)\ny.shape = 6\nreturn kept",
+        "y = (x + 1).T\ny.shape = 6\nreturn y",
+        "y = x + 1\nfor i in range(2):\n    y.shape = 6\nreturn y",
+    ],
+)
+def test_a_shape_is_not_assigned_where_that_could_show_elsewhere(body):
+    with pytest.raises(polyc.UnsupportedError, match="shape"):
+        interpreted(define("def f(x):\n    " + body.replace("\n", "\n    ")), np.ones((2, 3)))

@@ -6,7 +6,7 @@ with no dimensions. Each assignment takes a new cell, unless paths will meet tha
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -77,6 +77,10 @@ class Frame:
         self.returns = Jumps(ws.builder.name("return"))
         #: For each enclosing loop, its `break` and `continue` paths.
         self.loops: list[tuple[Jumps, Jumps]] = []
+        #: For each enclosing `except`, the name of its exception, and what raises that again.
+        self.handlers: list[tuple[str | None, Callable[[], None]]] = []
+        #: The number of `finally` clauses that a `return` would have to run first.
+        self.finally_depth = 0
         self._pinned: frozenset[str] = frozenset()
         self._cells: dict[str, dict[tuple[Path, DType], Buffer]] = {}
 

@@ -52,7 +52,9 @@ def call_heap(ws: Workspace, routine: NativeRoutine, *operands: Changed | Expr |
 
 def block(ws: Workspace, count: Expr, size: int, holds_handles: bool = False) -> Expr:
     """The handle of a new block for `count` items of `size` bytes. One that holds handles starts as zeros."""
-    return ws.let("block", call_heap(ws, ALLOCATE, 0, count, size, int(holds_handles)))
+    handle = ws.let("block", call_heap(ws, ALLOCATE, 0, count, size, int(holds_handles)))
+    ws.heap.taken.add(handle)
+    return handle
 
 
 def new_array(ws: Workspace, dtype: DType, shape: Sequence[Expr]) -> Array:

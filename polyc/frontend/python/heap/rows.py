@@ -97,6 +97,7 @@ def admit(ws: Workspace, container: Container, value: Any) -> Any:
             else (*value[:2], _converted(ws, value[2], kind.declared))
         )
     _require_lasting(ws, value)
+    ws.heap.contained.update(buffers_in(value))
     form = form_of(value)
     if kind.is_within(form):
         refuse(f"a {kind.type.__name__} cannot hold others of its own kind")

@@ -121,6 +121,9 @@ class Heap:
         #: The buffers of headers, and all those whose words may be handles.
         self.headers: set[Buffer] = set()
         self.linking: set[Buffer] = set()
+        #: The handles of new blocks, which all differ, and the buffers of the arrays that are put in containers.
+        self.taken: set[Expr] = set()
+        self.contained: set[Buffer] = set()
         #: The named lengths and extents, which memory bounds.
         self.sizes: set[Var] = set()
         #: The arrays made of lists. NumPy would make an empty one a vector of floats.
