@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -52,9 +51,6 @@ class Calls(Exceptions):
     _frames: list[Frame]
     _stack: CallStack
     _steps: int
-
-    @abstractmethod
-    def _return(self, value: Any) -> None: ...
 
     def call(self, function: Any, /, *args: Any, **keywords: Any) -> Any:
         ws = self.ws
@@ -149,6 +145,8 @@ class Calls(Exceptions):
         if frame.lines is None:
             return self._run_frame(frame)
         if reentry := self._stack.reentry(frame, self._steps):
+            if any(each.handlers for each in self._frames):
+                refuse("an except or a finally cannot hold a recursive call; move the call out of it")
             return reentry()
         with self._stack.entered(frame, self._steps) as activation:
             return self._run_frame(frame, activation if activation.is_procedure else None)

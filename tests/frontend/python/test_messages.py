@@ -130,6 +130,57 @@ print(t, x)""",
     "try:\n    y = np.linalg.inv(np.zeros((2, 2)) * n)\nexcept ValueError:\n    raise KeyError(n) from None\nprint(y)",
     "try:\n    for i in range(n + 9):\n        x[i] = i\nexcept IndexError:\n    pass\nprint(x)",
     "try:\n    raise Diverged(n, size=1)\nexcept ValueError:\n    print('wrong')",
+    "try:\n    y = x[k[2]]\nexcept IndexError:\n    print('again')\n    raise",
+    """for i in range(n):
+    try:
+        if i == 1:
+            raise KeyError('plain')
+        if i == 2:
+            raise Diverged(i, size=n)
+        if i == 3:
+            np.linalg.eigvalsh(x.reshape(2, 3))
+    except Exception as error:
+        print(error, f'{error!r} in round {i}')
+        if i == 3:
+            raise TypeError(str(error)) from error""",
+    """try:
+    try:
+        if x[0] > 0:
+            raise Diverged(n, size=2)
+        y = x[k[2]]
+    except Exception as error:
+        x[0] = 5
+        raise error
+except IndexError:
+    print('wrong')
+except ArithmeticError:
+    print(x)
+    raise""",
+    "try:\n    y = x[k[2]]\nfinally:\n    print('cleaning', n)",
+    "y = x * 1j\ntry:\n    return y[0], n\nfinally:\n    n += 1\n    y[0] = 0\n    print(n)",
+    "try:\n    y = x[k[2]]\nfinally:\n    return 5",
+    """t = 0
+for i in range(6):
+    try:
+        try:
+            if i == 0:
+                continue
+            if i == 1:
+                raise Diverged(i, size=n)
+            if x[i] == 5:
+                break
+            if x[i] == 9:
+                return -1
+        except Diverged:
+            print('caught')
+        else:
+            print('else')
+        finally:
+            t += i
+            print(i, t)
+    finally:
+        x[0] += 1
+return t + x[0]""",
 ]
 
 
@@ -145,7 +196,8 @@ def test_try_takes_pythons_path(body, capsys):
         ("return math.sqrt(x[0])", "ValueError: pass", "where Python raises"),
         ("return int(x[0])", "OverflowError: pass", "64 bits"),
         ("return x[k]", "IndexError: pass", "whole-array"),
-        ("return x[k[0]]", "IndexError as error: print(error)", "cannot be used"),
+        ("return x[k[0]]", "IndexError as error: print(type(error))", "can only be printed"),
+        ("return x[k[0]]", "IndexError: pass\n    raise", "only inside an except"),
     ],
 )
 def test_try_is_refused_where_it_could_be_wrong(body, handler, cause):

@@ -13,7 +13,7 @@ from tests.needs import needs_module
 CASES = {
     "input is not supported": "x[0] = 1\ninput(x)  # here",
     "np.gradient is not supported": "y = (x +\n     np.gradient(x))  # here",
-    "'try' is not supported": "try:  # here\n    pass\nfinally:\n    pass",
+    "'try' is not supported": "try:  # here\n    pass\nexcept* ValueError:\n    pass",
     "'global' is not supported": "global g  # here",
     "cannot be a key": "d = {}\nd[x] = 1  # here",
     "yield is not supported": "yield x  # here",

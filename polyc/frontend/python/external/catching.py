@@ -13,12 +13,16 @@ from __future__ import annotations
 import ast
 import cmath
 import math
+import threading
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache, partial
-from typing import Any
+from typing import Any, NoReturn
 
 from polyc.errors import UnsupportedError
+from polyc.frontend.python.arrays.externals import unknown
+from polyc.frontend.python.external.python_calls import deferred_call
+from polyc.frontend.python.external.raising import raise_exception
 from polyc.frontend.python.scalars.conversions import truth
 from polyc.frontend.python.state.draft import (
     Branch,
@@ -33,11 +37,22 @@ from polyc.frontend.python.state.draft import (
     Write,
     Written,
 )
-from polyc.frontend.python.state.values import Number, Tagged, is_scalar, is_weak, parts, python_type, refuse
-from polyc.frontend.python.state.workspace import Workspace
-from polyc.ir import INDEX, Buffer, Const, Expr, Fault, Guard, Load, PythonRoutine, Raise, Select, Status, build
+from polyc.frontend.python.state.values import (
+    Deferred,
+    Number,
+    Tagged,
+    integer,
+    is_scalar,
+    is_weak,
+    parts,
+    python_type,
+    refuse,
+)
+from polyc.frontend.python.state.workspace import Fails, Workspace
+from polyc.ir import INDEX, Buffer, Const, Expr, Fault, Guard, PythonRoutine, Raise, Select, Status, build
 from polyc.ir.faults import exception_for
 from polyc.ir.traversal import find, map_children
+from polyc.source import Location
 
 #: The classes that each handler takes.
 Clauses = Sequence[tuple[type, ...]]
@@ -80,9 +95,16 @@ def _refuse_if_caught(ws: Workspace, subject: str, *bases: type) -> None:
 
 
 class Catcher:
-    """A failure sets `cell` to the number of its clause, and leaves the region with this label."""
+    """A failure sets `cell` to the number of its clause, and leaves the region with this label.
 
-    def __init__(self, ws: Workspace, clauses: Clauses, cell: Buffer, label: str) -> None:
+    If the catcher `remembers`, a failure also notes its origin: the position of its fault, or -1 for a routine's error.
+    """
+
+    def __init__(self, ws: Workspace, clauses: Clauses, cell: Buffer, label: str, remembers: bool) -> None:
+        self._origin = ws.buffer("origin", INDEX)[()] if remembers else None
+        self._faults: list[Fault] = []
+        #: Holds the `error` of the routine that failed last on each thread.
+        self._latest: threading.local | None = None
         self._ws, self._clauses, self._cell, self._label = ws, clauses, cell[()], label
         #: The clauses that something jumps to.
         self.used: set[int] = set()
@@ -97,13 +119,33 @@ class Catcher:
             for name in item.bodies:
                 self.convert(getattr(item, name))
             result += self._without_guards(item)
-            if isinstance(item, Require) and (clause := self._clause(item.fault)):
-                result.append(self._jump(item, ~item.condition, clause))
+            if isinstance(item, Require) and self._clause(item.fault):
+                result.append(self._jump(item, ~item.condition, item.fault))
                 continue
             result.append(item)
             if isinstance(item, Call) and isinstance(item.routine, PythonRoutine):
                 leaving = self._catch_in_routine(item, item.routine)
         items[:] = result + leaving
+
+    def exception(self, clause: int) -> Deferred:
+        """What the handler has caught. Its true class is known only at run time."""
+        assert self._origin is not None
+        faults, latest = self._faults, self._latest
+
+        def recalled(origin: int) -> BaseException:
+            return latest.error if latest and origin < 0 else exception_for(faults[origin])
+
+        return deferred_call(self._ws, self._clauses[clause - 1][0], recalled, [integer(self._origin)], {})
+
+    def raise_again(self, clause: int, function_name: str) -> NoReturn:
+        assert self._origin is not None
+        ws = self._ws
+        for position, fault in enumerate(self._faults):
+            if self._clause(fault) == clause:
+                ws.emit(Require(ws.location, build.ne(self._origin, position), fault))
+        if self._latest:
+            raise_exception(ws, "raise", function_name, self.exception(clause))
+        raise Fails
 
     def _clause(self, fault: Fault) -> int:
         is_own = fault.status in (Status.OVERFLOW, Status.SHAPE, Status.MEMORY) and not isinstance(fault, Raise)
@@ -113,10 +155,15 @@ class Catcher:
             raise UnsupportedError(cause, fault.location)
         return 0 if is_own else clause
 
-    def _jump(self, item: Item, condition: Expr, clause: int) -> Branch:
-        self.used.add(clause)
-        location = item.location
-        return Branch(location, condition, [Write(location, self._cell, Const(clause)), Leave(location, self._label)])
+    def _jump(self, item: Item, condition: Expr, fault: Fault) -> Branch:
+        self.used.add(clause := self._clause(fault))
+        self._faults.append(fault)
+        leaving = self._leave(item.location, len(self._faults) - 1)
+        return Branch(item.location, condition, [Write(item.location, self._cell, Const(clause)), *leaving])
+
+    def _leave(self, location: Location, origin: int) -> Items:
+        noted: Items = [] if self._origin is None else [Write(location, self._origin, Const(origin))]
+        return [*noted, Leave(location, self._label)]
 
     def _without_guards(self, item: Item) -> Items:
         """Take out the guards that are caught. Returns the tests to make in their place, in order."""
@@ -132,8 +179,10 @@ class Catcher:
                 condition = visit(node.condition, path)
                 then = visit(node.then, build.select(path, condition, build.FALSE))
                 return build.select(condition, then, visit(node.otherwise, build.select(path, ~condition, build.FALSE)))
-            if isinstance(node, Guard) and (clause := self._clause(node.fault)):
-                tests.append(self._jump(item, build.select(path, ~visit(node.condition, path), build.FALSE), clause))
+            if isinstance(node, Guard) and self._clause(node.fault):
+                tests.append(
+                    self._jump(item, build.select(path, ~visit(node.condition, path), build.FALSE), node.fault)
+                )
                 return visit(node.value, path)
             return map_children(node, partial(visit, path=path))
 
@@ -150,15 +199,19 @@ class Catcher:
         """Make the routine report what it has caught. Returns what is to follow it."""
         self.used.update(range(1, len(self._clauses) + 1))
         count = sum(isinstance(operand, Part) and operand.writes for operand in call.operands)
-        function = partial(_reporting, routine.function, self._clauses, count)
+        if self._origin is not None:
+            self._latest = self._latest or threading.local()
+        function = partial(_reporting, routine.function, self._clauses, self._latest, count)
         call.routine, call.fault = replace(routine, function=function, loops=None), None
         call.operands += (Part(self._cell, (), False, True),)
-        location, unknown = call.location, Load(Buffer("@unknown", INDEX, (build.ONE,)), (build.ZERO,))
-        leave = Branch(location, build.ne(self._cell, 0), [Leave(location, self._label)])
-        return [Written(location, self._cell, unknown), leave]
+        location = call.location
+        leave = Branch(location, build.ne(self._cell, 0), self._leave(location, -1))
+        return [Written(location, self._cell, unknown(INDEX)), leave]
 
 
-def _reporting(function: Callable[..., Any], clauses: Clauses, count: int, *operands: Any) -> list[Any]:
+def _reporting(
+    function: Callable[..., Any], clauses: Clauses, latest: threading.local | None, count: int, *operands: Any
+) -> list[Any]:
     try:
         return [*function(*operands), 0]
     except UnsupportedError:
@@ -166,4 +219,6 @@ def _reporting(function: Callable[..., Any], clauses: Clauses, count: int, *oper
     except Exception as error:
         if not (clause := clause_for(clauses, type(error))):
             raise
+        if latest:
+            latest.error = error
         return [*[0] * count, clause]

@@ -53,8 +53,8 @@ class Definition:
         #: Variables whose only use is to be looped over once, which is all that an iterator allows.
         self.consumed = _consumed(body)
         nested = [inner for inner in _own_nodes(body) if isinstance(inner, FunctionNode)]
-        #: Variables that inner functions read. They are live everywhere.
-        self.captured = _NOTHING.union(*map(_read, nested))
+        #: Variables that inner functions or a `finally` read. They are live everywhere.
+        self.captured = _NOTHING.union(*map(_read, nested), _read_finally(body))
         self.live_after: dict[ast.AST, Names] = {}
         self.loops: dict[ast.AST, LoopNames] = {}
         self._live_before(self.body, _NOTHING, _NOTHING, _NOTHING, record=True)
@@ -64,6 +64,7 @@ class Definition:
         other = copy(self)
         other.live_after, other.loops = dict(self.live_after), dict(self.loops)
         other.mutated |= frozenset(filter(None, map(_mutated, _own_nodes(body))))
+        other.captured |= _read_finally(body)
         other._live_before(body, live, _NOTHING, _NOTHING, record=True)
         return other
 
@@ -88,12 +89,13 @@ class Definition:
                 case ast.For() | ast.While():
                     out = self._live_before(statement.orelse, live, on_break, on_next, record)
                     live = self._live_before_loop(statement, out, live, record)
-                case ast.Try(tried, handlers, otherwise, []):
+                case ast.Try(tried, handlers, otherwise, final):
+                    self._live_before(final, live | on_break | on_next, on_break, on_next, record)
                     rescues = [self._live_before(each.body, live, on_break, on_next, record) for each in handlers]
                     live = self._live_before(otherwise, live, on_break, on_next, record)
                     live = self._live_before(tried, live, on_break, on_next, record).union(*rescues)
                     live = live.union(*(_read(handler.type) for handler in handlers if handler.type))
-                case ast.With() | ast.Try():
+                case ast.With():
                     live = self._live_before(statement.body, live, on_break, on_next, record)
                     live = live.union(*map(_read, getattr(statement, "items", ())))
                 case ast.Assign() | ast.AnnAssign(value=ast.expr()):
@@ -230,6 +232,11 @@ def _assigned(roots: Iterable[ast.AST]) -> Names:
         elif isinstance(node, ast.alias):
             names.add((node.asname or node.name).partition(".")[0])
     return frozenset(names)
+
+
+def _read_finally(body: Sequence[ast.stmt]) -> Names:
+    final = (x for node in _own_nodes(body) if isinstance(node, ast.Try) for x in node.finalbody)
+    return _NOTHING.union(*map(_read, final))
 
 
 def _consumed(body: Sequence[ast.stmt]) -> Names:
