@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import onnx
 from google.protobuf.message import DecodeError, Message
-from onnx import TensorProto, numpy_helper
+from onnx import TensorProto, helper, numpy_helper
 
 from polyc.errors import InvalidModelError, UnsupportedError
 from polyc.ir import DType
@@ -31,6 +31,12 @@ DTYPES: dict[int, DType] = {
     TensorProto.DOUBLE: DType.FLOAT64,
 }
 CODES = {dtype: code for code, dtype in DTYPES.items()}
+#: The types of up to 8 bits that tensors hold only as their bits.
+NARROW: dict[int, np.dtype] = {
+    code: dtype
+    for code in helper.get_all_tensor_dtypes()
+    if code not in DTYPES and (dtype := helper.tensor_dtype_to_np_dtype(code)).itemsize == 1
+}
 
 
 def type_name(code: int) -> str:

@@ -15,7 +15,7 @@ from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto, helper
 from polyc.errors import InvalidModelError, PolycError, UnsupportedError
 from polyc.frontend.onnx import foreign, schemas
 from polyc.frontend.onnx.converters import random
-from polyc.frontend.onnx.files import dtype_of, read_tensor
+from polyc.frontend.onnx.files import NARROW, dtype_of, read_tensor
 from polyc.frontend.onnx.knowledge import Knowledge, Oracle
 from polyc.frontend.onnx.registry import CONVERTERS, NEWEST_OPSET, Call, qualified
 from polyc.frontend.onnx.stored import Narrow, stored_value
@@ -27,8 +27,11 @@ from polyc.source import NOWHERE, Location
 G = TypeVar("G", bound=Dag)
 
 _MAX_NESTING = 50
-#: The operators that take constants of fewer than 8 bits, or 8-bit floats.
-_TAKE_NARROW = ("DequantizeLinear", "QuantizeLinear", "Cast", "Identity")
+#: The operators that take tensors of fewer than 8 bits, or 8-bit floats.
+_TAKE_NARROW = ("DequantizeLinear", "QuantizeLinear", "Cast", "CastLike", "Identity")
+#: Those that only move or count the elements of their first input, and so can take its bits instead.
+_MOVE_BITS = ("Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose")
+_COUNT_BITS = ("Shape", "Size")
 
 
 @dataclass
@@ -52,7 +55,7 @@ class Source:
         for name in {*self.shapes, *self.constants} - declared.keys():
             raise ValueError(f"the model has no input named {name!r}")
         for name, value in self.constants.items():
-            self.weights[name] = np.array(value, dtype_of(declared[name]).numpy)
+            self.weights[name] = np.array(value, NARROW.get(declared[name]) or dtype_of(declared[name]).numpy)
         self.inputs = [value for value in self.model.graph.input if value.name not in self.weights]
         bodies = [self.model.graph.node, *(function.node for function in self.functions.values())]
         self.is_random = any(node.op_type in random.OPERATORS for body in bodies for node in schemas.all_nodes(body))
@@ -63,9 +66,10 @@ class Source:
 
     def declare_inputs(self, graph: G) -> G:
         for value in self.inputs:
-            if not value.type.tensor_type.elem_type:
+            code = value.type.tensor_type.elem_type
+            if not code:
                 raise InvalidModelError(f"the input {value.name} has no type")
-            graph.input(value.name, self._shape(value), dtype_of(value.type.tensor_type.elem_type))
+            graph.input(value.name, self._shape(value), "uint8" if code in NARROW else dtype_of(code))
         if self.is_random:
             graph.input(RANDOM_DRAW, [2], "uint64")
         return graph
@@ -75,11 +79,14 @@ class Source:
         self.declare_inputs(graph)
         scope = Scope(self, Knowledge(graph, oracle), graph, schemas.opsets_of(self.model.opset_import))
         scope.values.update(self.weights)
-        scope.values.update(zip((value.name for value in self.inputs), graph.inputs))
+        for value, tensor in zip(self.inputs, graph.inputs):
+            code = value.type.tensor_type.elem_type
+            scope.values[value.name] = Narrow(tensor, NARROW[code]) if code in NARROW else tensor
         for node in self.model.graph.node:
             scope.convert(node)
         for value in self.model.graph.output:
             result = scope.lookup(value.name)
+            result = result.bits if isinstance(result, Narrow) else result
             if not isinstance(result, Tensor):
                 raise UnsupportedError(f"the output {value.name} is not a tensor of a supported type")
             graph.output(result, name=value.name)
@@ -158,9 +165,12 @@ class Scope:
         function = self.source.functions.get((node.domain, node.op_type, node.overload))
         if function is not None:
             return self._inline(function, name, inputs, {a.name: a for a in function.attribute_proto} | attributes)
+        if node.op_type in _MOVE_BITS + _COUNT_BITS and inputs and isinstance(inputs[0], Narrow):
+            (result,) = self._results(node, name, [inputs[0].bits, *inputs[1:]])
+            return [replace(inputs[0], bits=result) if node.op_type in _MOVE_BITS else result]
         if node.op_type not in _TAKE_NARROW:
             for narrow in (value for value in inputs if isinstance(value, Narrow)):
-                raise UnsupportedError(f"the element type {narrow.array.dtype}")
+                raise UnsupportedError(f"the element type {narrow.dtype}")
         schema = schemas.schema_of(node, self.opsets)
         attributes = schemas.with_defaults(attributes, schema)
         if schema is not None:
@@ -209,6 +219,9 @@ class Scope:
     def _captured(self, value: Any) -> Any:
         if isinstance(value, list):
             return [self._captured(item) for item in value]
+        if isinstance(value, Narrow):
+            known = value.bits.array
+            return replace(value, bits=self._captured(value.bits) if known is None else self.graph.constant(known))
         if not isinstance(value, Tensor) or value.context is self.graph:
             return value
         if value.array is not None and value.array.size == 1:

@@ -10,7 +10,7 @@ import onnx
 from onnx import AttributeProto, FunctionProto, NodeProto, TypeProto, defs, helper
 
 from polyc.errors import InvalidModelError, UnsupportedError
-from polyc.frontend.onnx.files import CODES, DTYPES, type_name
+from polyc.frontend.onnx.files import CODES, DTYPES, NARROW, type_name
 from polyc.frontend.onnx.registry import CONVERTERS, NEWEST_OPSET, OLDEST_OPSET, qualified
 from polyc.graph import shapes
 from polyc.graph.dag import Tensor
@@ -172,4 +172,4 @@ def _lacking_type(declared: TypeProto) -> str:
     if kind not in (None, "tensor_type"):
         return str(kind).removesuffix("_type")
     code = declared.tensor_type.elem_type
-    return type_name(code) if code and code not in DTYPES else ""
+    return type_name(code) if code and code not in DTYPES | NARROW else ""

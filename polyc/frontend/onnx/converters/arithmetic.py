@@ -12,7 +12,7 @@ import numpy as np
 from polyc.errors import InvalidModelError, UnsupportedError
 from polyc.frontend.onnx.files import dtype_of
 from polyc.frontend.onnx.registry import Call, choose, converter
-from polyc.frontend.onnx.stored import Narrow
+from polyc.frontend.onnx.stored import Narrow, code_of, converted, widened
 from polyc.graph.dag import Tensor
 from polyc.graph.ops.lazy import computing_type
 from polyc.graph.ops.networks import log_sum_exp
@@ -134,14 +134,14 @@ def clip(call: Call, x: Tensor, min: Any = None, max: Any = None) -> Tensor:
 
 
 @converter("Cast")
-def cast(call: Call, x: Tensor | Narrow, *, to: int, saturate: int = 1, round_mode: str = "up") -> Tensor:
+def cast(call: Call, x: Tensor | Narrow, *, to: int, saturate: int = 1, round_mode: str = "up") -> Tensor | Narrow:
     """The other attributes concern only the 8-bit floats."""
-    return (x.widened(call.graph) if isinstance(x, Narrow) else x).astype(dtype_of(to))
+    return converted(widened(x), to, bool(saturate), round_mode)
 
 
 @converter("CastLike")
-def cast_like(call: Call, x: Tensor, like: Tensor, *, saturate: int = 1, round_mode: str = "up") -> Tensor:
-    return x.astype(like.dtype)
+def cast_like(call: Call, x: Tensor | Narrow, like: Tensor | Narrow, **form: Any) -> Tensor | Narrow:
+    return cast(call, x, to=code_of(like), **form)
 
 
 @converter("BitCast")

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from onnx import TensorProto
 
-from polyc.errors import UnsupportedError
 from polyc.frontend.onnx.converters.layers import per_channel, window
-from polyc.frontend.onnx.files import dtype_of
+from polyc.frontend.onnx.files import NARROW, dtype_of
 from polyc.frontend.onnx.registry import Call, converter
-from polyc.frontend.onnx.stored import Narrow
+from polyc.frontend.onnx.stored import Narrow, code_of, converted, stored_value, widened
 from polyc.graph import shapes
 from polyc.graph.dag import Tensor
 from polyc.graph.ops.indexing import along
@@ -33,10 +33,6 @@ def _aligned(parameter: Tensor, shape: Sequence[Expr], axis: int, block_size: in
     return along(repeated.reshape(shapes.replaced(parameter.extents, axis, blocks * block_size)), axis, 0, shape[axis])
 
 
-def _widened(call: Call, value: Any) -> Any:
-    return value.widened(call.graph) if isinstance(value, Narrow) else value
-
-
 @converter("QuantizeLinear", "com.microsoft.QuantizeLinear")
 def quantize(
     call: Call,
@@ -49,39 +45,41 @@ def quantize(
     output_dtype: int = 0,
     precision: int = 0,
     saturate: int = 1,
-) -> Tensor:
-    """Integers of 2 or 4 bits are held in 8."""
-    limits = None
-    if isinstance(zero, Narrow):
-        if not zero.is_integer:
-            raise UnsupportedError(f"the element type {zero.array.dtype}")
-        limits = zero.limits
-    zero = call.constant(0, dtype_of(output_dtype) if output_dtype else DType.UINT8) if zero is None else zero
-    step, offset = (_aligned(_widened(call, p), x.extents, axis, block_size) for p in (scale, zero))
+) -> Any:
+    if zero is None:
+        code = output_dtype or TensorProto.UINT8
+        zero = stored_value(call.graph, np.zeros((), NARROW.get(code) or dtype_of(code).numpy))
+    step, offset = (_aligned(widened(p), x.extents, axis, block_size) for p in (scale, zero))
     real = dtype_of(precision) if precision else step.dtype if step.dtype.is_float else DType.FLOAT32
-    return apply("quantize", x.astype(real), step.astype(real), offset, limits=limits)
+    x, step = x.astype(real), step.astype(real)
+    if isinstance(zero, Tensor):
+        return apply("quantize", x, step, offset)
+    result = apply("quantize", x, step, offset, limits=zero.limits) if zero.is_integer else x / step + offset
+    return converted(result, code_of(zero), bool(saturate))
 
 
 @converter("DequantizeLinear", "com.microsoft.DequantizeLinear")
 def dequantize(
     call: Call, x: Any, scale: Any, zero: Any = None, *, axis: int = 1, block_size: int = 0, output_dtype: int = 0
 ) -> Tensor:
-    is_matrix = isinstance(x, Narrow) and x.is_integer and x.array.ndim == 2 and x.array.size
+    is_matrix = isinstance(x, Narrow) and x.is_integer and x.array is not None and x.array.ndim == 2 and x.array.size
     if is_matrix and isinstance(scale, Tensor) and not output_dtype and axis % 2 == (0 if block_size else 1):
-        return _packed_weights(call, x, scale, _widened(call, zero), block_size or len(x.array))
-    x = _widened(call, x)
-    scale = _aligned(_widened(call, scale), x.extents, axis, block_size)
-    zero = call.constant(0, x.dtype) if zero is None else _aligned(_widened(call, zero), x.extents, axis, block_size)
+        return _packed_weights(call, x.array, x.limits, scale, widened(zero), block_size or len(x.array))
+    x = widened(x)
+    scale = _aligned(widened(scale), x.extents, axis, block_size)
+    zero = call.constant(0, x.dtype) if zero is None else _aligned(widened(zero), x.extents, axis, block_size)
     dtype = dtype_of(output_dtype) if output_dtype else scale.dtype
     scale = scale if dtype is scale.dtype else scale.astype(DType.FLOAT32)
     return ((x - zero) * scale if x.dtype.is_float else apply("dequantize", x, scale, zero)).astype(dtype)
 
 
-def _packed_weights(call: Call, x: Narrow, scale: Tensor, zero: Tensor | None, block: int) -> Tensor:
+def _packed_weights(
+    call: Call, x: np.ndarray, limits: tuple[int, int], scale: Tensor, zero: Tensor | None, block: int
+) -> Tensor:
     """Weights of 2 or 4 bits stay packed, as unsigned codes."""
-    (low, high), (rows, columns) = x.limits, x.array.shape
+    (low, high), (rows, columns) = limits, x.shape
     bits, shape = (high - low).bit_length(), (-(-rows // block), columns)
-    words = call.constant(packed_rows(x.array.astype(np.int8) - low, bits))
+    words = call.constant(packed_rows(x.astype(np.int8) - low, bits))
     zero = (call.constant(0, scale.dtype) if zero is None else zero.astype(scale.dtype)) - low
     parameters = scale.broadcast_to(shape), zero.broadcast_to(shape)
     return apply("unpack_weights", words, *parameters, bits=bits, block=block, rows=rows)
