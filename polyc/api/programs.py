@@ -21,10 +21,12 @@ from polyc.hardware import Machine
 from polyc.ir.printer import to_text
 from polyc.poly import auto
 from polyc.poly.auto.driver import DEFAULT_BUDGET
+from polyc.poly.extraction.normalize import simplify
+from polyc.poly.extraction.statements import scop_of
 from polyc.poly.interop import foreign, openscop, views
 from polyc.poly.model.scop import Scop
-from polyc.poly.plan import Plan
-from polyc.poly.schedule.serialization import as_text, is_for, replay
+from polyc.poly.plan import Plan, Step
+from polyc.poly.schedule.serialization import as_text, is_for, replay, to_json
 
 
 class Program(Drawable):
@@ -134,11 +136,22 @@ class Program(Drawable):
 
     def _search(self, cost: Cost | None, machine: Machine, budget: float | None, with_records: bool) -> Schedule:
         start = self.schedule()
-        job = self._job.branch(machine, use_records=with_records, cost=start._on_plans(cost, machine), budget=budget)
-        chosen = job.output("schedule")
+        job = pipeline.Job(self.translation.function, machine, use_records=with_records)
+        if job.record is None:
+            job = self._job.branch(machine, cost=start._on_plans(cost, machine), budget=budget)
+        chosen, program = job.output("schedule"), self
+        if job.output("normalize") != self._job.output("normalize"):
+            program = Program(self.translation, self._kernel_type, job.choice().steps)
         seconds = {**start.stats.seconds, "search": job.seconds["schedule"]}
         stats = Stats(seconds, chosen.out_of_budget, chosen.from_record)
-        return Schedule(self, chosen.plan, stats, Origin(machine, chosen.decisions))
+        return Schedule(program, chosen.plan, stats, Origin(machine, chosen.decisions))
+
+    def _as_written(self, steps: tuple[Step, ...]) -> Schedule | None:
+        """These steps on the statements as they are written, which have loops that the normal form may lack."""
+        source = scop_of(simplify(self.translation.function))
+        program = Program(self.translation, self._kernel_type, to_json(source, ()))
+        plan = Plan.source_order(program._scop).attempt(*steps)
+        return None if plan is None else Schedule(program, plan, Stats())
 
     def _recall(self, choice: Choice, machine: Machine) -> Schedule:
         """The schedule of a compiled kernel, with the reasons that were kept with its code."""

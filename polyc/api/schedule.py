@@ -44,6 +44,8 @@ class Schedulable(Protocol):
 
     def replay(self, text: str | bytes) -> Schedule: ...
 
+    def _as_written(self, steps: tuple[Step, ...]) -> Schedule | None: ...
+
 
 @dataclass(frozen=True)
 class Stats:
@@ -270,6 +272,10 @@ class Schedule(Drawable):
                 plan = self._moves.get(step) or apply_or_advise(self._plan, step)
             except IllegalScheduleError as error:
                 error.illustration = Refusal(self, step, error)
+                raise
+            except ScheduleError:
+                if self._plan.lacks_name_in(step) and (written := self.program._as_written((*self.steps, step))):
+                    return Schedule(written.program, written._plan, self.stats.after("steps", began), self._origin)
                 raise
         return Schedule(self.program, plan, self.stats.after("steps", began), self._origin)
 

@@ -22,7 +22,7 @@ from polyc.api.jitted import Jitted
 from polyc.api.kernel import Kernel
 from polyc.api.schedule import Origin, Schedule
 from polyc.call import pickling
-from polyc.driver import calibration, tuning_records
+from polyc.driver import calibration, pipeline, tuning_records
 from polyc.driver.lock import compiling
 from polyc.driver.settings import checked_threads
 from polyc.ir import FloatMode
@@ -166,12 +166,12 @@ class _Search:
             self.bench.reference = self.automatic
         else:
             self._note(plain, self._trial(plain))
-        recorded = self.program.autoschedule(machine=self.machine, records=True) if self._has_record() else self.first
-        if (steps := self._named(recorded._plan)) not in self.times:
-            self._note(steps, self._trial(steps))
-
-    def _has_record(self) -> bool:
-        return tuning_records.read(self.program.translation.function, self.machine) is not None
+        record = pipeline.Job(self.program.translation.function, self.machine).record
+        if record and record.function == self.program._job.output("normalize"):
+            with compiling():
+                plan = auto.schedule_children(record.plan, self.machine).plan
+            if (steps := self._named(plan)) not in self.times:
+                self._note(steps, self._trial(steps))
 
     def _candidates(self) -> Iterator[str]:
         """Two runners-up for each neighbour, while they last."""

@@ -17,6 +17,7 @@ from polyc.deferred import deferred
 from polyc.driver.compilation import Compiled, compile_function
 from polyc.graph import shapes
 from polyc.graph.kernels.arena import Arena
+from polyc.graph.kernels.lowering import identified
 from polyc.graph.kernels.plan import ExecutionPlan, Launch
 from polyc.graph.storage import aligned_empty
 from polyc.ir import Buffer, Const, Expr, Var, build
@@ -39,7 +40,8 @@ def specialized(launch: Launch, plan: ExecutionPlan, sizes: Mapping[str, int]) -
     arrays = [(param, operand) for param, operand in pairs if isinstance(param, Buffer)]
     function = substitute(replace(launch.function, params=tuple(param for param, _ in arrays), estimates=()), values)
     function = replace(function, assumptions=tuple(a for a in function.assumptions if a != build.TRUE))
-    return replace(launch, function=function, operands=tuple(operand for _, operand in arrays))
+    operands = tuple(operand for _, operand in arrays)
+    return replace(launch, function=identified(function, launch.nodes), operands=operands)
 
 
 class Code:

@@ -96,8 +96,8 @@ def compile_function(
 
 
 def kernel_key(function: Function, steps: str | None, machine: Machine) -> str:
-    record = tuning_records.read(function, machine) if steps is None else None
-    return "kernel-" + digest(compiler_version(), function, steps, record, machine)
+    records = steps or tuning_records.read(function, machine) or tuning_records.unclaimed(function, machine)
+    return "kernel-" + digest(compiler_version(), function, steps is None, records, machine, without="identity")
 
 
 def _awake(machine: Machine) -> Machine:

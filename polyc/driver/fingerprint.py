@@ -13,8 +13,11 @@ from polyc.source import Location
 from polyc.version import VERSION
 
 
-def digest(*parts: Any, locations: bool = True) -> str:
-    """A hash of IR trees and of plain values with a faithful `repr`, with or without their places in the source."""
+def digest(*parts: Any, locations: bool = True, without: str = "") -> str:
+    """A hash of IR trees and of plain values with a faithful `repr`, with or without their places in the source.
+
+    The field of nodes that is named `without` is skipped.
+    """
     done: dict[int, str] = {}
 
     def text(value: Any) -> str:
@@ -23,7 +26,7 @@ def digest(*parts: Any, locations: bool = True) -> str:
         if not isinstance(value, Node):
             return repr(value) if locations or not isinstance(value, Location) else ""
         if id(value) not in done:  # shared nodes are hashed once, so a deep DAG stays cheap
-            fields = ",".join([text(getattr(value, name)) for name in value.field_names])
+            fields = ",".join([text(getattr(value, name)) for name in value.field_names if name != without])
             done[id(value)] = _hash(f"{type(value).__name__}({fields})")
         return done[id(value)]
 

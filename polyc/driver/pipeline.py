@@ -8,16 +8,16 @@ from __future__ import annotations
 import time
 import warnings
 from collections.abc import Callable
-from contextlib import nullcontext, suppress
+from contextlib import nullcontext
 from dataclasses import astuple, dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 from polyc.backend import codegen
 from polyc.backend.emit import Emitted, emit
-from polyc.driver import tuning_records
+from polyc.driver import saved_schedules
 from polyc.driver.choice import Choice
 from polyc.driver.lock import compiling, interruptibly
-from polyc.errors import ScheduleError
 from polyc.hardware import Machine
 from polyc.ir import Function
 from polyc.ir.printer import to_text
@@ -25,7 +25,6 @@ from polyc.ir.verifier import verify
 from polyc.poly import auto, lowering, sets
 from polyc.poly.auto.driver import DEFAULT_BUDGET
 from polyc.poly.auto.large_sizes import has_threads, larger_estimates
-from polyc.poly.extraction.normalize import respell, simplify
 from polyc.poly.extraction.statements import scop_of
 from polyc.poly.interop import isl_trees, views
 from polyc.poly.model.scop import Scop
@@ -49,18 +48,10 @@ class Chosen(auto.Outcome):
 
 
 def normalized(job: Job) -> Function:
-    """The normal form; or the statements as they are written, for a saved schedule that names just those."""
-    written = simplify(job.output("source"))
-    respelled = respell(written)
-    saved = (
-        job.given if job.given is not None or not job.use_records else tuning_records.read(job.function, job.machine)
-    )
-    if respelled == written or not isinstance(saved, str):
-        return respelled
-    with suppress(ScheduleError):  # a damaged schedule is reported when it is replayed
-        if not serialization.is_for(scop_of(respelled), saved) and serialization.is_for(scop_of(written), saved):
-            return written
-    return respelled
+    """The normal form, or the form that the caller's saved schedule or a tuning record names."""
+    if job.record:
+        return job.record.function
+    return saved_schedules.form_for(job.function, job.given if isinstance(job.given, str) else None)
 
 
 def choose_plan(job: Job) -> Chosen:
@@ -74,7 +65,7 @@ def choose_plan(job: Job) -> Chosen:
         plan = auto.schedule_children(given, machine).plan
         plan.verify()
         return Chosen(plan)
-    recorded = _recorded_plan(job) if job.use_records else None
+    recorded = job.record.plan if job.record else None
     if start := recorded or requested_plan(job.function.body, scop):
         outcome = auto.schedule_children(start, machine)
     else:
@@ -94,15 +85,6 @@ def _searched(job: Job) -> auto.Outcome:
     return outcome
 
 
-def _recorded_plan(job: Job) -> Plan | None:
-    """What the tuner found, if its steps are still legal."""
-    steps = tuning_records.read(job.function, job.machine)
-    try:
-        return None if steps is None else serialization.replay(job.output("model"), steps)
-    except ScheduleError:
-        return None
-
-
 def _machine_code(job: Job) -> codegen.ObjectCode:
     emitted = job.output("llvm")
     return interruptibly(lambda: codegen.compile_emitted(emitted, job.function.params, job.machine))
@@ -111,7 +93,7 @@ def _machine_code(job: Job) -> codegen.ObjectCode:
 STAGES: tuple[tuple[str, Callable[[Job], Any]], ...] = (
     ("source", lambda job: job.function),
     ("normalize", normalized),
-    ("model", lambda job: scop_of(job.output("normalize"))),
+    ("model", lambda job: job.record.source if job.record else scop_of(job.output("normalize"))),
     ("schedule", choose_plan),
     ("loops", lambda job: lowering.lower(job.function, job.output("schedule").plan, job.machine)),
     ("vectors", lambda job: vectorize(job.output("loops"), job.machine)),
@@ -143,6 +125,13 @@ class Job:
     #: The time of each stage that this job has run.
     seconds: dict[str, float] = field(default_factory=dict, init=False)
     _outputs: dict[str, Any] = field(default_factory=dict, init=False, repr=False)
+
+    @cached_property
+    def record(self) -> saved_schedules.Recorded | None:
+        """The tuning record that decides the schedule."""
+        with compiling():
+            is_wanted = self.use_records and self.given is None
+            return saved_schedules.recorded(self.function, self.machine) if is_wanted else None
 
     def output(self, stage: str) -> Any:
         if stage not in self._outputs:
@@ -187,8 +176,8 @@ class Job:
         return Choice(steps, tuple(map(astuple, chosen.decisions)), chosen.out_of_budget, chosen.from_record)
 
     def branch(self, machine: Machine, **fields: Any) -> Job:
-        """A job for another schedule of the same model."""
-        job = Job(self.function, machine, **fields)
+        """A job for another schedule of the same model. A tuning record brings a model of its own, so none is used."""
+        job = Job(self.function, machine, use_records=False, **fields)
         job._outputs.update({name: self.output(name) for name in _SHARED_STAGES})
         return job
 

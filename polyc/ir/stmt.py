@@ -162,7 +162,7 @@ class Function(Node):
     `assumptions` are conditions on the parameters that the caller guarantees; that extents are not negative goes
     without saying. `estimates` are typical values of integer variables, for the cost model alone. `mode` says what may
     change in floating-point results. Without `exact_shapes`, as in C, only the elements that the body accesses are
-    sure to exist.
+    sure to exist. `identity` spells what the user wrote and its sizes, in a way that no change of a front end alters.
     """
 
     name: str
@@ -173,3 +173,4 @@ class Function(Node):
     estimates: tuple[tuple[str, int], ...] = ()
     location: Location = NOWHERE
     exact_shapes: bool = False
+    identity: str = ""

@@ -2,6 +2,7 @@
 
 import gc
 import io
+import json
 import pickle
 import sys
 import tracemalloc
@@ -14,6 +15,7 @@ import pytest
 import polyc
 from polyc import ops
 from polyc.call import graph_runner
+from tests.driver.release_programs import HEADS, attention
 from tests.graph.random_graphs import assert_close
 from tests.needs import needs_module
 
@@ -167,15 +169,27 @@ def normalized(x):
     return centred / np.sqrt((centred**2).mean(-1, keepdims=True))
 
 
+def step_counts(text):
+    return {tuple(kernel["nodes"]): len(kernel["schedule"]["steps"]) for kernel in json.loads(text)["kernels"]}
+
+
+def test_schedules_saved_for_kernels_that_are_now_one():
+    saved = (Path(__file__).parent / "attention_schedules_v1.json").read_text()
+    model = polyc.compile(polyc.trace(attention, *HEADS))
+    restored = model.with_schedules(saved)
+    assert (len(model.kernels), len(restored.kernels)) == (1, 3)
+    assert step_counts(restored.schedules_to_json()) == step_counts(saved)
+    np.testing.assert_allclose(restored(*HEADS), attention(*HEADS), atol=1e-5)
+
+
 def test_schedules_saved_for_a_quotient_that_was_a_product():
     """Version 1 saved them for every kernel, where a division by a root had become a product with a reciprocal."""
     saved, x = (Path(__file__).parent / "quotient_schedules_v1.json").read_text(), data(16)
     graph = polyc.trace(normalized, x)
     fast = polyc.compile(graph, fastmath=True).with_schedules(saved)
     assert len(fast.options.schedules) == len(fast.kernels) == 2
-    with pytest.warns(UserWarning, match="fastmath=True"):
-        default = polyc.compile(graph).with_schedules(saved)
-    assert list(default.options.schedules) == [0]
+    default = polyc.compile(graph).with_schedules(saved)
+    assert step_counts(default.schedules_to_json()) == step_counts(saved)
     for result in (fast, default):
         np.testing.assert_allclose(result(x), normalized(x), atol=1e-5)
 

@@ -102,7 +102,7 @@ def test_the_sample_record_is_used_unless_it_is_damaged(case, old, new, is_used)
 )
 def test_a_record_is_looked_for_under_the_name_that_version_1_gave_it(strict, name):
     function = Case(SOURCE, *SHAPES, strict=strict).program.translation.function
-    assert tuning_records.path(function, polyc.Machine(cores=2)).stem == name
+    assert tuning_records._path_by_ir(function, polyc.Machine(cores=2), function.mode).stem == name
 
 
 def test_a_record_is_written_as_the_sample_is(case):

@@ -6,8 +6,8 @@ import json
 import statistics
 import warnings
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping, Sequence, Set
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from itertools import count
 from os import PathLike
@@ -23,7 +23,7 @@ from polyc.deferred import deferred
 from polyc.driver import calibration
 from polyc.driver.lock import compiling
 from polyc.driver.topology import thread_count
-from polyc.errors import ScheduleError
+from polyc.errors import ScheduleError, UnsupportedError
 from polyc.graph.arguments import input_arrays, results
 from polyc.graph.cost import Costs
 from polyc.graph.dag import Dag
@@ -48,6 +48,8 @@ else:  # a model from the cache needs no ISL
 _SPECIALIZATIONS = 2
 _MOST_BINDINGS = 256
 _SCHEDULES_FORMAT = 1
+
+KernelKey = tuple[tuple[str, ...], int]
 
 
 @dataclass(frozen=True)
@@ -144,21 +146,24 @@ class PlannedModel(Model):
             chosen = {(tuple(k["nodes"]), k["part"]): json.dumps(k["schedule"]) for k in saved["kernels"]}
         except (json.JSONDecodeError, KeyError, TypeError) as error:
             raise ScheduleError(f"this is not what schedules_to_json writes: {error!r}") from None
-        numbers = {key: number for number, key in enumerate(self._kernel_keys())}
-        known, schedules = {node for nodes, _ in numbers for node in nodes}, dict(self.options.schedules)
+        known = {node for launch in self.plan.launches for node in launch.origins}
+        for nodes, _ in chosen:
+            if not known.issuperset(nodes):
+                raise ScheduleError(f"the model has no kernel of the nodes {', '.join(nodes)}")
+        keys = self._kernel_keys()
+        chosen = {keys[number]: schedule for number, schedule in self.options.schedules.items()} | chosen
+        model = self._with_kernels(chosen.keys())
+        numbers, schedules = {key: number for number, key in enumerate(model._kernel_keys())}, {}
         for key, schedule in chosen.items():
-            nodes = ", ".join(key[0])
-            if not known.issuperset(key[0]):
-                raise ScheduleError(f"the model has no kernel of the nodes {nodes}")
-            if key in numbers and self._has_statements_of(numbers[key], schedule):
-                schedules[numbers[key]] = schedule
+            if key in numbers and (fitted := model._fitted(numbers[key], schedule)):
+                schedules[numbers[key]] = fitted
             else:
                 warnings.warn(
-                    f"the nodes {nodes} are computed by other statements than those that were scheduled, so polyc "
-                    "schedules them; the saved schedule may fit the model under fastmath=True or strict=True",
+                    f"the nodes {', '.join(key[0])} are computed by other statements than those that were scheduled, "
+                    "so polyc schedules them",
                     stacklevel=2,
                 )
-        return self._rescheduled(schedules)
+        return self._rescheduled(schedules, model)
 
     def profile(self, /, *args: Any, **named: Any) -> Profile:
         if not args and not named:
@@ -228,18 +233,36 @@ class PlannedModel(Model):
                 self._codes[values] = Code(launches, schedules, threads=self.threads, cache=cache, awake=awake)
             return self._codes[values]
 
-    def _rescheduled(self, schedules: Mapping[int, str]) -> Model:
-        model = PlannedModel(self.plan, replace(self.options, schedules=schedules))
+    def _rescheduled(self, schedules: Mapping[int, str], grouped: PlannedModel | None = None) -> Model:
+        grouped = grouped or self
+        model = PlannedModel(grouped.plan, replace(grouped.options, schedules=schedules))
         if self.plan.sizes and self._latest is not None:
             model._latest = model._binding(self._latest.input_shapes)
         return model
 
-    def _has_statements_of(self, number: int, schedule: str) -> bool:
-        """The floating-point mode decides some rewrites, and with them a kernel's statements."""
-        job = pipeline.Job(self.plan.launches[number].function, given=schedule)
-        return serialization.is_for(job.output("model"), schedule)
+    def _with_kernels(self, wanted: Set[KernelKey]) -> PlannedModel:
+        """The model with its nodes grouped as saved schedules have them, if that gives it more of their kernels."""
+        missing = wanted - set(self._kernel_keys())
+        pinned = {node for group in self.options.groups for node in group}
+        groups = sorted({nodes for nodes, _ in missing if pinned.isdisjoint(nodes)})
+        if groups:
+            with suppress(UnsupportedError):
+                options = replace(self.options, groups=(*self.options.groups, *groups))
+                other = planned(self.graph, options, eager=False)
+                if len(wanted - set(other._kernel_keys())) < len(missing):
+                    return other
+        return self
 
-    def _kernel_keys(self) -> list[tuple[tuple[str, ...], int]]:
+    def _fitted(self, number: int, schedule: str) -> str | None:
+        """The schedule for the statements that the kernel has now, or None if they are nothing like the saved ones."""
+        source = pipeline.Job(self.plan.launches[number].function, given=schedule).output("model")
+        if serialization.is_for(source, schedule):
+            return schedule
+        with compiling(), suppress(serialization.OtherProgram):
+            return serialization.to_json(source, serialization.replay(source, schedule, is_known=True).steps)
+        return None
+
+    def _kernel_keys(self) -> list[KernelKey]:
         """What names a kernel in saved schedules: its nodes, and its place among the kernels of just those nodes."""
         parts: defaultdict[tuple[str, ...], Iterator[int]] = defaultdict(count)
         return [(launch.origins, next(parts[launch.origins])) for launch in self.plan.launches]

@@ -14,7 +14,7 @@ from polyc.frontend.c.lowering.values import Number
 from polyc.frontend.c.syntax.datatypes import Dialect, Pointer, Scalar
 from polyc.frontend.c.syntax.regions import Region
 from polyc.frontend.c.syntax.scopes import Declaration
-from polyc.ir import INDEX, Body, Buffer, DType, Expr, FloatMode, Function, Op, Var, build
+from polyc.ir import INDEX, Body, Buffer, Const, DType, Expr, FloatMode, Function, Op, Var, build
 from polyc.ir.traversal import find, free_buffers, free_vars, substitute
 from polyc.ir.verifier import verify
 
@@ -83,16 +83,26 @@ def _sizes(region: Region) -> Sizes:
 
 def _specialized(region: Region, constants: Constants, typical: Constants, mode: FloatMode) -> Version:
     try:
-        return _version(draft(region, constants, may_assume=True), typical, mode)
+        return _version(draft(region, constants, may_assume=True), constants, typical, mode)
     except DoubtfulAssumption:
-        return _version(draft(region, constants, may_assume=False), typical, mode)
+        return _version(draft(region, constants, may_assume=False), constants, typical, mode)
+
+
+def _identity(region: Region, sizes: Constants, constants: Constants, layouts: list[Layout]) -> str:
+    """The region's tokens, its sizes and its arrays as they are declared. Tuning records are kept under this text."""
+    numbers = sorted(f"{name.name}{'=' if name in constants else '~'}{value}" for name, value in sizes.items())
+    arrays = {
+        f"{each.view.root.name}:{each.buffer.dtype.numpy}{[x.value for x in each.declared if isinstance(x, Const)]}"
+        for each in layouts
+    }
+    return " ".join([*(region.unit.tokens.words[position] for position in region.span), *numbers, *sorted(arrays)])
 
 
 def _is_integer(variable: Declaration) -> bool:
     return isinstance(variable.type, Scalar) and variable.type.dtype.is_integer
 
 
-def _version(draft: Draft, typical: Constants, mode: FloatMode) -> Version:
+def _version(draft: Draft, constants: Constants, typical: Constants, mode: FloatMode) -> Version:
     context, region = draft.context, draft.context.region
 
     def variables() -> dict[Var, Declaration]:
@@ -110,6 +120,7 @@ def _version(draft: Draft, typical: Constants, mode: FloatMode) -> Version:
         mode,
         estimates=tuple((var.name, value) for var, value in arrays.estimates.items()),
         location=region.location,
+        identity=_identity(region, {**typical, **constants}, constants, arrays.layouts),
     )
     conditions = [*_small_products(arrays.arithmetic)]
     conditions += [build.eq(var, extent) for var, extent in context.equalities] + arrays.conditions

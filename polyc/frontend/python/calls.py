@@ -95,6 +95,8 @@ class Calls(Exceptions):
         if is_numba_stub(function, node):
             refuse(f"{function.__name__} is an empty stub whose code is a Numba overload; give it a body in Python")
         is_own = library.is_routine(function)
+        if not is_own:
+            ws.called.add(node)
         defaults = defaults_of(ws, function, is_watched=not is_own)
         frame = Frame(ws, definition_of(node, function.__code__.co_filename), function, None if is_own else lines)
         return self._inline(frame, args, keywords, defaults, convert=True)

@@ -25,6 +25,7 @@ from polyc.frontend.python.optimize.overflow import wrong_guesses
 from polyc.frontend.python.optimize.procedures import declare_accesses
 from polyc.frontend.python.optimize.wrapping import watch_sums
 from polyc.frontend.python.results import Results
+from polyc.frontend.python.source.identity import identity_of
 from polyc.frontend.python.state.draft import all_items, without_slots
 from polyc.frontend.python.state.heap import STATE, Lessons, Retry, settled
 from polyc.frontend.python.state.refusals import advised
@@ -88,7 +89,8 @@ def _translate(
     name = getattr(function, "__name__", "kernel").strip("<>")
     translation = ws.parameters.finish("kernel" if name == "lambda" else name, body, result, mode, location, function)
     containers = tuple((path, settled(kind)) for path, kind in ws.heap.arguments.items())
-    return replace(translation, overflows=overflows, containers=containers)
+    identified = replace(translation.function, identity=identity_of(translation, ws.called))
+    return replace(translation, function=identified, overflows=overflows, containers=containers)
 
 
 def _any_draft(draft: Callable[[Lessons], tuple[Workspace, tuple[Any, ...]]]) -> tuple[Workspace, tuple[Any, ...]]:

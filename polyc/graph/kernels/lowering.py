@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from polyc.graph import shapes
-from polyc.graph.dag import Tensor
+from polyc.graph.dag import Node, Tensor
 from polyc.graph.kernels.coalescing import coalesce
 from polyc.graph.kernels.groups import Group
 from polyc.graph.kernels.nests import KernelLowering, Nest
@@ -36,6 +36,25 @@ class Lowered:
 def lower_group(group: Group, mode: FloatMode, overwritten: Tensor | None = None) -> Lowered:
     """With `overwritten`, the group's one result takes the place of that input."""
     return _GroupLowering(group, overwritten).function(mode)
+
+
+def identified(function: Function, nodes: Sequence[Node]) -> Function:
+    """A kernel is known by its operators and its arrays. Tuning records are kept under this text."""
+    operators = [
+        f"{node.op}{sorted((key, value) for key, value in node.attributes.items() if _is_plain(value))}"
+        for node in nodes
+        if node.op != "reshape"
+    ]
+    arrays = [
+        f"{param.dtype.numpy}{[shapes.static(extent) for extent in param.shape]}"
+        for param in function.params
+        if isinstance(param, Buffer)
+    ]
+    return replace(function, identity=" ".join([*operators, *arrays]))
+
+
+def _is_plain(attribute: Any) -> bool:
+    return all(map(_is_plain, attribute)) if isinstance(attribute, tuple) else isinstance(attribute, int | str)
 
 
 class _GroupLowering(KernelLowering):
@@ -66,7 +85,8 @@ class _GroupLowering(KernelLowering):
         mentioned = free_vars((*arrays, *body, *self.assumptions))
         sizes = [size for size in self.sizes if size in mentioned]
         function = Function(_name_of(self.group), (*sizes, *arrays), body, mode, tuple(self.assumptions))
-        return Lowered(_with_plain_sizes(coalesce(function), sizes), (*sizes, *arrays.values()))
+        function = identified(_with_plain_sizes(coalesce(function), sizes), self.group.nodes)
+        return Lowered(function, (*sizes, *arrays.values()))
 
     def require(self, condition: Expr, message: str) -> None:
         """The model has checked what depends on the sizes alone."""

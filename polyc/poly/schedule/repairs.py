@@ -39,7 +39,7 @@ def _advice(plan: Plan, step: Step, violation: Violation) -> str | None:
     plan = plan.holding(violation.dependence.source.name)
     if before := _Repair(step).search(plan, violation, _MOST_ROUNDS):
         return f"{chain(before)} first"
-    if option := _freeing_option(plan.scop.mode, violation):
+    if option := freeing_option(plan.scop.mode, violation):
         return f"{option}, which lets this reduction be reordered"
     for substitute in _substitutes(plan, step):
         if (before := _Repair(substitute).attempt(plan, (), _MOST_ROUNDS)) is not None:
@@ -125,7 +125,7 @@ def _substitutes(plan: Plan, step: Step) -> Iterator[Step]:
         yield steps.Diamond(time, space, size)
 
 
-def _freeing_option(mode: FloatMode, violation: Violation) -> str | None:
+def freeing_option(mode: FloatMode, violation: Violation) -> str | None:
     """The option under which the dependence would lie within a reduction."""
     dependence = violation.dependence
     operations = {

@@ -3,15 +3,20 @@
 from __future__ import annotations
 
 import json
+import warnings
 from collections.abc import Sequence
-from dataclasses import MISSING, fields
+from contextlib import suppress
+from dataclasses import MISSING, fields, replace
 from itertools import zip_longest
 from typing import Any
 
 from polyc.errors import ScheduleError
+from polyc.ir import FloatMode
+from polyc.poly.analysis.legality import Violation
 from polyc.poly.model.scop import Scop, label_of
 from polyc.poly.plan import Plan, Step
-from polyc.poly.schedule.repairs import apply_or_advise
+from polyc.poly.schedule.migration import Alignment, Entry
+from polyc.poly.schedule.repairs import apply_or_advise, freeing_option
 from polyc.poly.steps.fields import KINDS, checked
 
 FORMAT, VERSION = "polyc-schedule", 1
@@ -30,20 +35,43 @@ def to_json(source: Scop, steps: Sequence[Step]) -> str:
     )
 
 
-def replay(source: Scop, text: str | bytes) -> Plan:
-    """The plan that a saved schedule describes, with every step checked."""
-    document = _document(text)
-    if difference := _difference(document["statements"], _outline(source)):
-        owner = f"another program ({document.get('program')}), not for this {source.name}"
-        raise ScheduleError(f"the schedule is for {owner}: {difference}")
-    plan = Plan.source_order(source)
-    for number, record in enumerate(document["steps"], 1):
-        try:
-            plan = apply_or_advise(plan, _step(record))
-        except ScheduleError as error:
-            error.args = (f"step {number} of the schedule: {error}",)
-            raise
+class OtherProgram(ScheduleError):
+    """The schedule's statements are not those of the program."""
+
+
+def replay(source: Scop, text: str | bytes, is_known: bool = False) -> Plan:
+    """The plan that a saved schedule describes, with a warning if a step had to be left out."""
+    plan, left_out = restore(source, text, is_known)
+    if left_out:
+        warnings.warn(f"the schedule of {source.name} is replayed without {'; '.join(left_out)}", stacklevel=3)
     return plan
+
+
+def restore(source: Scop, text: str | bytes, is_known: bool = False) -> tuple[Plan, tuple[str, ...]]:
+    """The plan, with every step checked; and the steps that polyc's present translation rules out, with the causes.
+
+    If the schedule `is_known` to be this program's, its statements need only resemble the present ones.
+    """
+    document = _document(text)
+    alignment = _migration(source, document, is_known)
+    plan, left_out = Plan.source_order(source), list[str]()
+    for number, record in enumerate(document["steps"], 1):
+        saved = None
+        try:
+            saved = _step(record)
+            step = _step(alignment.renamed(record)) if alignment else saved
+            plan = apply_or_advise(plan, _with_present_array(plan, step))
+        except ScheduleError as error:
+            if saved is None or not (alignment or left_out or _needs_fastmath(plan, saved)):
+                error.args = (f"step {number} of the schedule: {error}",)
+                raise
+            left_out.append(f"step {number}, {saved} ({' '.join(str(error).split())})")
+    return plan, tuple(left_out)
+
+
+def likeness(source: Scop, text: str | bytes) -> float:
+    """How alike the saved statements and the program's are, from 0 to 1."""
+    return 1.0 if is_for(source, text) else _alignment(source, _document(text)).likeness
 
 
 def is_for(source: Scop, text: str | bytes) -> bool:
@@ -53,6 +81,53 @@ def is_for(source: Scop, text: str | bytes) -> bool:
 
 def as_text(text: str | bytes) -> str:
     return json.dumps(_document(text))
+
+
+def _migration(source: Scop, document: dict[str, Any], is_known: bool) -> Alignment | None:
+    """None if the statements are as they were saved. Raises OtherProgram if they are too far from that."""
+    difference = _difference(document["statements"], _outline(source))
+    if difference is None:
+        return None
+    alignment = _alignment(source, document)
+    written = {label for entry in alignment.saved for label in entry.writes}
+    results = {
+        label_of(access.buffer)
+        for statement in source.statements.values()
+        for access in statement.accesses
+        if statement.iterators and access.writes and access.buffer.shape and access.buffer not in source.temporaries
+    }
+    is_namesake = document.get("program") == source.name and results <= written
+    if (is_namesake and alignment.keeps_most) or (is_known and alignment.likeness > 0.25):
+        return alignment
+    owner = f"another program ({document.get('program')}), not for this {source.name}"
+    raise OtherProgram(f"the schedule is for {owner}: {difference}")
+
+
+def _alignment(source: Scop, document: dict[str, Any]) -> Alignment:
+    def entries(outline: list[Any]) -> list[Entry]:
+        return [Entry(str(e["name"]), tuple(map(str, e["loops"])), tuple(map(str, e["writes"]))) for e in outline]
+
+    try:
+        saved = entries(document["statements"])
+    except (KeyError, TypeError):
+        saved = []
+    return Alignment(saved, entries(_outline(source)))
+
+
+def _with_present_array(plan: Plan, step: Any) -> Step:
+    """A front end numbers the arrays of one name, as in `tmp_2`. If that one is gone, the name alone is meant."""
+    stem, _, number = getattr(step, "array", "").rpartition("_")
+    if number.isdigit() and not plan.scop.buffers_named(step.array) and plan.scop.buffers_named(stem):
+        return replace(step, array=stem)
+    return step
+
+
+def _needs_fastmath(plan: Plan, step: Step) -> bool:
+    """The first release's default mode let any floating-point reduction be reordered."""
+    with suppress(ScheduleError):
+        if plan.scop.mode is FloatMode.DEFAULT and isinstance(outcome := plan.outcome(step), Violation):
+            return freeing_option(plan.scop.mode, outcome) is not None
+    return False
 
 
 def _document(text: Any) -> dict[str, Any]:

@@ -92,6 +92,8 @@ class Workspace(Lowering):
         #: The statements that NumPy would not warn of, because of `np.errstate`.
         self.quiet: set[Location] = set()
         self.overflows: dict[tuple[Location, str], Overflow] = {}
+        #: The syntax trees of the user's functions that have been called.
+        self.called: set[Any] = set()
         self.items: Items = []
         self.facts: Facts = ()
         #: Whether `prange` is a promise in the function being translated, or just `range`.
