@@ -97,6 +97,7 @@ def to_set(condition: Expr) -> isl.Set | None:
     return first.intersect(last) if condition.name == "and" else first.union(last).coalesce()
 
 
+@lru_cache(maxsize=1 << 13)
 def where(*conditions: Expr) -> isl.Set:
     """The values that meet all of these conditions, which must be affine."""
     result = UNIVERSE
@@ -141,8 +142,8 @@ def shadow(points: isl.Set, variables: Iterable[Var]) -> isl.Set:
 
 def rename(points: isl.Set, renaming: Mapping[Var, Var]) -> isl.Set:
     for position, name in enumerate(names(points)):
-        if Var(name) in renaming:
-            points = points.set_dim_name(PARAM, position, renaming[Var(name)].name)
+        if (new := renaming.get(Var(name))) is not None:
+            points = points.set_dim_name(PARAM, position, new.name)
     return points
 
 

@@ -125,7 +125,7 @@ class Nest:
         """A name for this loop that is never ambiguous."""
         return f"{self.leaves[0].statement}.{self.name}"
 
-    @property
+    @cached_property
     def statements(self) -> tuple[str, ...]:
         return tuple(leaf.statement for leaf in self.leaves)
 

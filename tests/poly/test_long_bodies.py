@@ -55,3 +55,30 @@ def test_no_dependence_is_left_out(tmp_path, extra):
     statements = scop.statements.values()
     every = [each for a in statements for b in statements for each in dependences.between(scop, a, b)]
     assert list(dependences.among(scop, scop.statements)) == every
+
+
+def test_statements_that_touch_their_arrays_alike_share_their_pairs(tmp_path):
+    lines = ["d[i, j] = d[i - 1, j]", "d[i, j] = d[i - 1, j] * 2", "d[i, j] = d[i, j - 1]"]
+    scop = polyc.program(down_the_columns(tmp_path, lines), *arrays(9, 9, 9))._scop
+    first, second, third = (
+        next(each for each in dependences.between(scop, statement, statement) if each.kind == "flow")
+        for statement in list(scop.statements.values())[-3:]
+    )
+    assert first.pairs is second.pairs and not first.pairs.is_equal(third.pairs)
+
+
+def sums_of_digits(x, counts):
+    for i in range(len(counts)):
+        for a in range(max(0, i - 7), min(i + 1, 9)):
+            for b in range(min(i, 2)):
+                for c in range(max(0, i - 8), min(i, 10)):
+                    for d in range(max(0, 3 - i), 4):
+                        for e in range(min(i, 3)):
+                            counts[i] += x[a + b + c + d + e]
+
+
+def test_loops_that_differ_between_lanes_are_split_only_so_deep():
+    arguments = np.arange(40), np.zeros(11, np.int64)
+    kernel = polyc.program(sums_of_digits, *arguments).schedule().vectorize("i").compile()
+    kernel.check(*arguments)
+    assert 1 < kernel.stages["vectors"].count("for b") == kernel.stages["vectors"].count("for a")

@@ -6,13 +6,13 @@ third instance, so the pairs within a reduction can simply be left out. `dataflo
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
 import islpy as isl
 
-from polyc.ir import Buffer, Const, Expr, Var, build
+from polyc.ir import Buffer, Const, Expr, Op, Var, build
 from polyc.ir.traversal import substitute
 from polyc.poly import sets
 from polyc.poly.model.scop import Access, Fold, Promise, Scop, Statement, subscript_vars
@@ -62,9 +62,19 @@ class Dependence:
             return self.pairs
         if conditions not in self._subsets:
             outer = self.where(conditions[:-1])
-            narrowed = None if outer is None else outer.intersect(sets.where(conditions[-1]))
-            self._subsets[conditions] = None if narrowed is None or narrowed.is_empty() else narrowed
+            self._subsets[conditions] = None if outer is None else self._narrowed(outer, conditions)
         return self._subsets[conditions]
+
+    def _narrowed(self, outer: isl.Set, conditions: Conditions) -> isl.Set | None:
+        """The part of `outer` that meets the last condition. It meets the others already."""
+        *before, last = conditions
+        if isinstance(last, Op) and last.name == "eq" and last.args[1] == build.ZERO:
+            # A distance that is neither positive nor negative, as most are, is zero throughout.
+            sides = (is_negative(last.args[0]), is_positive(last.args[0]))
+            if all(self._subsets.get((*before, side), outer) is None for side in sides):
+                return outer
+        narrowed = outer.intersect(sets.where(last))
+        return None if narrowed.is_empty() else narrowed
 
     def distance(self, source_value: Expr, sink_value: Expr) -> Expr:
         """How many iterations later the sink runs, in a loop where the two statements have these values."""
@@ -106,7 +116,7 @@ def between(scop: Scop, source: Statement, sink: Statement) -> tuple[Dependence,
         return ()
     key: tuple[object, Statement] = ("dependences", sink)
     if key not in source.memo:
-        source.memo[key] = tuple(_dependences(source, sink, scop.context))
+        source.memo[key] = tuple(_dependences(scop, source, sink))
     if any(promise.arrays for promise in scop.promises):
         plain, key = source.memo[key], (scop.promises, sink)
         if key not in source.memo:
@@ -193,9 +203,14 @@ def footprint(statement: Statement, accesses: tuple[Access, ...]) -> isl.Set:
 
 def runs_before(a: Statement, b: Statement) -> isl.Set:
     """{ iterators of a, primed iterators of b : the first runs earlier in the source }."""
+    return _lexicographically_positive(*_order(a, b))
+
+
+def _order(a: Statement, b: Statement) -> tuple[tuple[Expr, ...], bool]:
+    """The distance in each loop that the two share in the source, and whether `a` stands first."""
     shared = a.source.shared_depth(b.source)
     gaps = tuple(distance(x.value, y.value, b.iterators) for x, y in zip(a.source.levels[:shared], b.source.levels))
-    return _lexicographically_positive(gaps, a.rank < b.rank)
+    return gaps, a.rank < b.rank
 
 
 @lru_cache(maxsize=1 << 10)
@@ -216,9 +231,9 @@ def access_groups(statement: Statement) -> dict[tuple[str, bool, str | None], tu
     return statement.memo["groups"]
 
 
-def _dependences(source: Statement, sink: Statement, context: isl.Set) -> Iterator[Dependence]:
-    order = runs_before(source, sink)
-    if order.plain_is_empty():
+def _dependences(scop: Scop, source: Statement, sink: Statement) -> Iterator[Dependence]:
+    order = _order(source, sink)
+    if _lexicographically_positive(*order).plain_is_empty():
         return
     for (memory, writes, operation), first in access_groups(source).items():
         for (other, overwrites, other_operation), second in access_groups(sink).items():
@@ -228,15 +243,26 @@ def _dependences(source: Statement, sink: Statement, context: isl.Set) -> Iterat
             # A reduction reads the very cell that it writes, so its writes stand for both.
             if (operation and not writes) or (other_operation and not overwrites):
                 continue
-            pairs = same_cell(source, first, sink, second).intersect(order).intersect(context)
-            if not pairs.is_empty():
+            # Statements in one nest often touch different arrays alike. They then share the pairs, and their subsets.
+            key = "pairs", order, _pattern(source, first), _pattern(sink, second)
+            if key not in scop.memo:
+                pairs = same_cell(source, first, sink, second) & _lexicographically_positive(*order) & scop.context
+                scop.memo[key] = None if pairs.is_empty() else (pairs, {})
+            if scop.memo[key]:
+                pairs, subsets = scop.memo[key]
                 kind = "anti" if not writes else "output" if overwrites and not other_operation else "flow"
-                yield Dependence(kind, source, sink, pairs, first, second, reduction)
+                yield Dependence(kind, source, sink, pairs, first, second, reduction, _subsets=subsets)
     if source.is_check and source.rank < sink.rank:
         same = same_iteration(source.source, sink.source, sink, source.source.shared_depth(sink.source))
         yield Dependence(
             "control", source, sink, sets.where(*same) & source.domain & sets.rename(sink.domain, sink.primed)
         )
+
+
+def _pattern(statement: Statement, accesses: Sequence[Access]) -> Hashable:
+    """All that decides which cells each instance touches."""
+    cells = tuple((access.conditions, access.hidden) for access in accesses)
+    return statement.iterators, statement.conditions, accesses[0].subscripts, cells
 
 
 def _plainly_apart(first: Sequence[Access], second: Sequence[Access]) -> bool:

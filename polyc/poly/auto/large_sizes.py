@@ -60,7 +60,7 @@ def _doubled(scop: Scop, estimates: dict[str, int], sizes: list[Var]) -> dict[st
     doubled = estimates | {size.name: 2 * estimates[size.name] for size in sizes}
     if any(doubled[size.name] > size.dtype.limits[1] for size in sizes):
         return None
-    larger = replace(scop, estimates=doubled)
+    larger = replace(scop, estimates=doubled, memo={})
     values = {name: typical(sets.variable_named(name), larger) for name in sets.names(scop.context)}
     point = sets.where(*(build.eq(Var(name), value) for name, value in values.items() if value is not None))
     return None if scop.context.is_disjoint(point) else doubled

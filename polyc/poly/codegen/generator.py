@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache, partial
 
 from polyc.hardware import Machine
 from polyc.ir import Allocate, Block, Body, Buffer, Expr, For, Let, Stmt, Store, Var
@@ -12,7 +14,7 @@ from polyc.ir.node import Node
 from polyc.ir.traversal import find, free_vars, fresh_name, rewrite, substitute
 from polyc.ir.traversal import names as names_in
 from polyc.poly import sets
-from polyc.poly.analysis.dependences import same_cell, same_iteration
+from polyc.poly.analysis.dependences import partners, same_cell, same_iteration
 from polyc.poly.analysis.legality import carried_by, carried_reductions, lanes_of, shared_sums
 from polyc.poly.analysis.lifetimes import private_depth, users_of_temporaries
 from polyc.poly.analysis.packing import operands
@@ -52,6 +54,8 @@ class _Generator:
         self.users = users_of_temporaries(self.scop, self.tree)
         self.homes = {buffer: private_depth(self.scop, buffer, users) for buffer, users in self.users.items()}
         self.panels: list[Panel] = []
+        self.partners = partners(self.scop, list(self.tree.positions))
+        self.sums = cache(partial(carried_reductions, self.scop))
 
     def run(self) -> Body:
         return self._sequence(self.tree.roots, self.root)
@@ -63,22 +67,21 @@ class _Generator:
     def _sequence(self, nodes: Sequence[Nest | Leaf], insertion: InsertionPoint) -> Body:
         """The children of a loop, with each temporary that lives here allocated around those that use it."""
         position = {leaf.statement: k for k, node in enumerate(nodes) for leaf in leaves_of(node)}
-        spans = {
-            buffer: (position[users[0].statement], position[users[-1].statement])
-            for buffer, users in self.users.items()
-            if self.homes[buffer] == insertion.depth and users[0].statement in position
-        }
+        born: dict[int, list[Buffer]] = defaultdict(list)
+        for buffer, users in self.users.items():
+            if self.homes[buffer] == insertion.depth and users[0].statement in position:
+                born[position[users[0].statement]].append(buffer)
         result: Body = ()
         pending: Body = ()
-        live: list[Buffer] = []
+        live: dict[Buffer, list[Leaf]] = {}
+        last_use = 0
         for k, node in enumerate(nodes):
             pending += self._loop(node, insertion) if isinstance(node, Nest) else self._statement(node, insertion)
-            live += (buffer for buffer, (first, _) in spans.items() if first == k)
-            if all(spans[buffer][1] <= k for buffer in live):
-                for buffer in reversed(live):
-                    if pending:
-                        pending = allocate(insertion, buffer, self.users[buffer], pending)
-                result, pending, live = result + pending, (), []
+            for buffer in born[k]:
+                live[buffer] = self.users[buffer]
+                last_use = max(last_use, position[live[buffer][-1].statement])
+            if last_use <= k:
+                result, pending, live = result + allocate(insertion, live, pending), (), {}
         return result
 
     def _loop(self, nest: Nest, insertion: InsertionPoint) -> Body:
@@ -222,7 +225,7 @@ class _Generator:
             for nest in marked[:1]
             for inner in self.tree.nests
             if nest.contains(inner) and leaf.statement in inner.statements
-            for buffer in carried_reductions(self.scop, inner)
+            for buffer in self.sums(inner)
         }
         isolated = lock_step is not None and not statement.is_opaque and self._is_isolated(leaf, statement, lock_step)
 
@@ -239,7 +242,8 @@ class _Generator:
         if not write.exact:
             return False
         spelling = substitute(write.indices, self.root.placements[leaf.statement].solution)
-        for other in nest.leaves:
+        others = map(self.tree.leaf, self.partners[leaf.statement])
+        for other in (other for other in others if other.shared_depth(leaf) > nest.depth):
             for placement, access in self.root.accesses([other], write.buffer):
                 if (
                     access.exact

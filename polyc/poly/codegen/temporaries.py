@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from polyc.ir import Allocate, Body, Buffer, Const, Expr, build
 from polyc.ir.traversal import free_vars, substitute
@@ -10,7 +10,7 @@ from polyc.poly import sets
 from polyc.poly.codegen.insertion_point import InsertionPoint
 from polyc.poly.codegen.scanning import range_of
 from polyc.poly.cost.core import SHORT_LOOP
-from polyc.poly.model.scop import is_private_axis, label_of, redirect, subscript_vars
+from polyc.poly.model.scop import Redirection, is_private_axis, label_of, redirect_all, subscript_vars
 from polyc.poly.tree import Leaf
 
 #: Rows this many bytes apart, or a multiple of it, fall into a few sets of the cache.
@@ -20,10 +20,17 @@ _CONFLICT_BYTES = 2048
 _SMALL_EXTENT = 1 << 12
 
 
-def allocate(insertion: InsertionPoint, buffer: Buffer, users: Sequence[Leaf], body: Body) -> Body:
-    """Wrap `body`, which holds every use of a temporary, in storage for it."""
-    if not insertion.accesses(users, buffer):
-        return body
+def allocate(insertion: InsertionPoint, users: Mapping[Buffer, Sequence[Leaf]], body: Body) -> Body:
+    """Wrap `body`, which holds every use of these temporaries, in storage for them. The first is outermost."""
+    used = {buffer: leaves for buffer, leaves in users.items() if body and insertion.accesses(leaves, buffer)}
+    stored = {buffer.name: _storage(insertion, buffer, leaves) for buffer, leaves in used.items()}
+    body = redirect_all(body, stored)
+    for storage, _ in reversed(stored.values()):
+        body = (Allocate(storage, body),)
+    return body
+
+
+def _storage(insertion: InsertionPoint, buffer: Buffer, users: Sequence[Leaf]) -> Redirection:
     layout = [_axis(insertion, buffer, users, axis) for axis in range(len(buffer.shape))]
     kept = [axis for axis, (size, _) in enumerate(layout) if size != build.ONE]
     # The axes that polyc added have no order of their own: they take that of the deepest nest that uses them.
@@ -35,9 +42,7 @@ def allocate(insertion: InsertionPoint, buffer: Buffer, users: Sequence[Leaf], b
     if len(shape) > 1 and isinstance(shape[-1], Const) and shape[-1].value * buffer.dtype.size % _CONFLICT_BYTES == 0:
         shape[-1] += insertion.machine.caches[0].line // buffer.dtype.size
     storage = Buffer(buffer.name, buffer.dtype, tuple(shape), label=label_of(buffer))
-    return (
-        Allocate(storage, redirect(body, buffer, storage, lambda x: tuple(layout[axis][1](x[axis]) for axis in kept))),
-    )
+    return storage, lambda indices: tuple(layout[axis][1](indices[axis]) for axis in kept)
 
 
 def _axis(

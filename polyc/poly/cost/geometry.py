@@ -8,8 +8,9 @@ and takes the same millisecond for 10⁹ iterations as for ten. Walks along the 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import islpy as isl
 import numpy as np
@@ -43,6 +44,8 @@ class Geometry:
     trips: np.ndarray
     weights: np.ndarray
     corners: np.ndarray
+    #: What follows from the loops alone. All statements with these loops share it.
+    memo: dict[Any, Any] = field(default_factory=dict, repr=False)
 
     @property
     def instances(self) -> float:
@@ -82,8 +85,12 @@ def geometry(scop: Scop, leaf: Leaf) -> Geometry:
     statement, values = scop.statements[leaf.statement], tuple(level.value for level in leaf.levels)
     key = ("geometry", values)
     if key not in statement.memo:
-        counters = [Var(f"#c{depth}") for depth in range(len(values))]
-        statement.memo[key] = _sample(place(statement, counters, values, scop.context), scop)
+        loops = (*key, statement.iterators, statement.conditions)
+        if loops not in scop.memo:
+            counters = [Var(f"#c{depth}") for depth in range(len(values))]
+            scop.memo[loops] = _sample(place(statement, counters, values, scop.context), scop)
+        shared = scop.memo[loops]
+        statement.memo[key] = replace(shared, placement=replace(shared.placement, statement=statement))
     return statement.memo[key]
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from math import gcd
 
 import numpy as np
@@ -38,6 +39,13 @@ class Stream:
     strides: np.ndarray
     steps: tuple[float, ...]
     varies: tuple[bool, ...]
+
+    @cached_property
+    def pattern(self) -> Hashable:
+        """Equal for streams that move alike, whichever array they are in and wherever they start."""
+        arrays = self.slopes, self.offsets - self.offsets[0], self.limits, self.hidden, self.strides
+        layout = self.buffer.dtype.size, self.buffer.shape, len(self.offsets)
+        return layout, self.steps, *(array.tobytes() for array in arrays)
 
     def distinct_loads(self, copies: dict[int, int]) -> int:
         """The different elements that unrolled copies of some loops read."""
@@ -82,10 +90,11 @@ def streams(scop: Scop, shape: Geometry) -> tuple[Stream, ...]:
 
 def footprint(stream: Stream, shape: Geometry, blocks: tuple[int, ...] | None = None) -> Footprint:
     """`blocks` are the iterations of each loop that run in lock step, and so are all present in the loops inside."""
-    memo, blocks = shape.placement.statement.memo, blocks or (1,) * len(stream.steps)
-    if ("footprint", stream, blocks) not in memo:
-        memo["footprint", stream, blocks] = _footprint(stream, shape, np.array(blocks))
-    return memo["footprint", stream, blocks]
+    blocks = blocks or (1,) * len(stream.steps)
+    key = stream.pattern, blocks
+    if key not in shape.memo:
+        shape.memo[key] = _footprint(stream, shape, np.array(blocks))
+    return shape.memo[key]
 
 
 def _stream(scop: Scop, shape: Geometry, key: Hashable, group: Sequence[tuple[Access, tuple[Expr, ...]]]) -> Stream:

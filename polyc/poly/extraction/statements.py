@@ -33,7 +33,7 @@ from polyc.poly.extraction.privatization import privatize_temporaries
 from polyc.poly.extraction.sums import with_updates_in_order
 from polyc.poly.model.control import apart, conjuncts, escapes, is_affine, is_affine_loop, is_guard, loop_conditions
 from polyc.poly.model.reductions import accumulation_of, may_reorder, with_plain_accumulation, with_reductions
-from polyc.poly.model.scop import PRIVATE_AXIS, Promise, Scop, Statement, label_of, redirect
+from polyc.poly.model.scop import PRIVATE_AXIS, Promise, Redirection, Scop, Statement, label_of, redirect_all
 from polyc.poly.tree import Leaf, Level, Loop
 
 
@@ -91,6 +91,9 @@ class _Extraction:
         self.private_depth: dict[Buffer, int] = {}
         self.promises: list[Promise] = []
         self._loops = 0
+        #: For the temporaries in scope.
+        self._expansions: dict[str, Redirection] = {}
+        self._temporaries: set[str] = set()
 
     def visit(self, body: Body, around: _Surroundings) -> None:
         for statement in body:
@@ -105,7 +108,9 @@ class _Extraction:
                 ):
                     self.visit(arm, replace(around, conditions=(*around.conditions, *conjuncts(condition))))
             elif isinstance(statement, Allocate) and self._is_plain(statement.buffer, around):
-                self.visit(self._expanded(statement, around), around)
+                self._expansions[statement.buffer.name] = self._expanded(statement.buffer, around)
+                self.visit(statement.body, around)
+                del self._expansions[statement.buffer.name]
             else:
                 self._add(statement, around)
 
@@ -125,19 +130,21 @@ class _Extraction:
     def _is_plain(self, buffer: Buffer, around: _Surroundings) -> bool:
         return not buffer.overlap and all(is_affine(extent, around.iterators) for extent in buffer.shape)
 
-    def _expanded(self, allocation: Allocate, around: _Surroundings) -> Body:
+    def _expanded(self, buffer: Buffer, around: _Surroundings) -> Redirection:
         """Give the buffer a cell for each iteration of the loops around it: it is new in each of them."""
-        buffer = allocation.buffer
-        name = fresh_name(buffer.name, self.in_use - {buffer.name} | {other.name for other in self.private_depth})
+        name = buffer.name
+        if name in self._temporaries:
+            name = fresh_name(name, self._temporaries | self.in_use)
+        self._temporaries.add(name)
         expanded = Buffer(
             name, buffer.dtype, (PRIVATE_AXIS,) * len(around.iterators) + buffer.shape, label=label_of(buffer)
         )
         self.private_depth[expanded] = len(around.iterators)
-        return redirect(allocation.body, buffer, expanded, lambda indices: around.iterators + indices)
+        return expanded, lambda indices: around.iterators + indices
 
     def _add(self, body: Stmt, around: _Surroundings) -> None:
         name, rank = next(self.numbered), (len(self.statements),)
-        body = as_one_store(body)
+        body = as_one_store(redirect_all(body, self._expansions))
         if isinstance(body, Store):
             known = cache(lambda: sets.where(*around.conditions) & self.context)
             body = with_plain_accumulation(speculated(body, self.readable, known))

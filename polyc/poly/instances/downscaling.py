@@ -94,7 +94,7 @@ def downscale(
         limits = tuple(_among(var, values) for var, values in zip(statement.iterators, window))
         statements[statement.name] = replace(statement, conditions=statement.conditions + limits)
     is_whole = lengths == [list(map(len, window)) for window in windows.values()]
-    small = replace(scop, statements=statements, context=sets.UNIVERSE)
+    small = replace(scop, statements=statements, context=sets.UNIVERSE, memo={})
     return Downscaled(small, sizes, windows, None if is_whole else extent)
 
 

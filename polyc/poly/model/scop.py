@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cache, cached_property, partial
 from typing import Any
 
 import islpy as isl
@@ -46,8 +46,11 @@ from polyc.source import Location
 PRIVATE_AXIS = build.const(-1)
 
 Reindexing = Callable[[tuple[Expr, ...]], tuple[Expr, ...]]
+#: The buffer that takes the place of another, and where each element goes in it.
+Redirection = tuple[Buffer, Reindexing]
 
 
+@cache
 def subscript_vars(rank: int) -> tuple[Var, ...]:
     """The variables that stand for an array's subscripts in sets of cells."""
     return tuple(Var(f"#{axis}") for axis in range(rank))
@@ -173,13 +176,19 @@ class Statement:
 
 def redirect(tree: Any, buffer: Buffer, new: Buffer, indices: Reindexing) -> Any:
     """Turn each access `buffer[x]` into `new[indices(x)]`."""
+    return rewrite(tree, partial(_redirected, {buffer.name: (new, indices)}), only=buffer.name)
 
-    def rule(node: Node) -> Node | None:
-        if isinstance(node, Load | Store | Window) and node.buffer.name == buffer.name:
-            return replace(node, buffer=new, indices=indices(node.indices))
+
+def redirect_all(tree: Any, redirections: Mapping[str, Redirection]) -> Any:
+    """`redirect` for any number of buffers, by their names, in one pass."""
+    return rewrite(tree, partial(_redirected, redirections)) if redirections else tree
+
+
+def _redirected(redirections: Mapping[str, Redirection], node: Node) -> Node | None:
+    if not isinstance(node, Load | Store | Window) or node.buffer.name not in redirections:
         return None
-
-    return rewrite(tree, rule, only=buffer.name)
+    new, indices = redirections[node.buffer.name]
+    return replace(node, buffer=new, indices=indices(node.indices))
 
 
 @dataclass(frozen=True)
@@ -229,6 +238,8 @@ class Scop:
     folds: tuple[Fold, ...] = ()
     views: Mapping[Buffer, Buffer] = field(default_factory=dict)
     promises: tuple[Promise, ...] = ()
+    #: What statements with like loops have in common. Steps hand it on; another context or other estimates may not.
+    memo: dict[Any, Any] = field(default_factory=dict, repr=False, compare=False)
 
     def source_tree(self) -> Tree:
         return Tree.of(statement.source for statement in self.statements.values())

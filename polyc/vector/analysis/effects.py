@@ -156,7 +156,7 @@ def unconditional_loads(expr: Expr) -> Iterator[Load | VectorLoad]:
 
 def always_loaded(body: Body) -> Iterator[Load]:
     """Elements that every run of the body reads, before anything in it can fail or leave."""
-    for statement in body:
+    for position, statement in enumerate(body):
         if isinstance(statement, Store | Let | If):
             first = statement.condition if isinstance(statement, If) else statement.value
             if may_stop(statement if isinstance(statement, Store) else first):
@@ -164,7 +164,7 @@ def always_loaded(body: Body) -> Iterator[Load]:
             yield from (load for load in unconditional_loads(first) if isinstance(load, Load))
         if isinstance(statement, Let | Allocate | Block):
             yield from always_loaded(statement.body)
-        if may_stop(statement):
+        if position + 1 < len(body) and may_stop(statement):
             return
 
 

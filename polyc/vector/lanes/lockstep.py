@@ -37,7 +37,7 @@ from polyc.ir import (
 from polyc.ir.algebra import linear
 from polyc.ir.analysis.bounds import Scope
 from polyc.ir.procedures import Procedure
-from polyc.ir.traversal import buffers_read, find, is_pure, substitute
+from polyc.ir.traversal import buffers_read, find, free_vars, is_pure, nested, substitute
 from polyc.vector.analysis.effects import (
     element,
     has_loops,
@@ -57,6 +57,9 @@ from polyc.vector.lanes.externals import write_external
 from polyc.vector.lanes.masks import Mask
 from polyc.vector.lanes.stores import is_blended, write_store
 from polyc.vector.lanes.words import spans_ahead
+
+#: Each loop that is split by its lanes' bounds triples the code inside it. Those further out run whole, under a mask.
+_MOST_SPLITS = 3
 
 #: A body of up to this many instructions is worth writing twice, if one copy then needs no mask.
 _SMALL_BODY = 24
@@ -255,11 +258,20 @@ def _write_loop(out: Emitter, loop: For, gang: Gang) -> None:
 
     started = build.TRUE if same_start else less(loop.start, loop.var + 1)
     unfinished = build.TRUE if same_stop else less(loop.var, loop.stop)
+    if not (same_start and same_stop) and _ragged_depth(loop, gang[0]) > _MOST_SPLITS:
+        return write(first_start, last_stop, started & unfinished)
     if not same_start:
         write(first_start, build.minimum(last_start, last_stop), started & unfinished)
     write(last_start, first_stop, build.TRUE)
     if not same_stop:
         write(build.maximum(last_start, first_stop), last_stop, unfinished)
+
+
+def _ragged_depth(statement: Stmt, lanes: Lanes) -> int:
+    """How deeply the loops nest whose bounds have a variable that differs between lanes."""
+    bounds = free_vars((statement.start, statement.stop)) if isinstance(statement, For) else []
+    is_ragged = any(var in lanes.values and not is_uniform(lanes.values[var]) for var in bounds)
+    return is_ragged + max((_ragged_depth(inner, lanes) for inner in nested(statement)), default=0)
 
 
 def _joined(gang: Gang) -> Gang:

@@ -7,8 +7,8 @@ from dataclasses import replace
 from typing import Any
 
 from polyc.ir import INDEX, Allocate, Body, Expr, External, For, If, Let, Load, Op, Stmt, Store, Var, build
-from polyc.ir.traversal import is_pure, names, rewrite, substitute
-from polyc.vector.analysis.effects import aliases, element, mentions, statements
+from polyc.ir.traversal import is_pure, names, nested, rewrite, substitute
+from polyc.vector.analysis.effects import aliases, element, mentions
 from polyc.vector.analysis.indices import divisor_of
 from polyc.vector.emitter import Emitter
 
@@ -78,10 +78,11 @@ def _name_single_value(out: Emitter, allocation: Allocate) -> Body | None:
     y[j] = x[t]
     """
     buffer, body = allocation.buffer, allocation.body
-    stores = [store for store in statements(body, Store) if store.buffer == buffer]
-    if buffer.shape or len(stores) != 1:
+    users = [] if buffer.shape else _users(body, buffer.name)
+    stores = [store for store in users if isinstance(store, Store) and store.buffer == buffer]
+    if len(stores) != 1:
         return None
-    if any(window.buffer == buffer for call in statements(body, External) for window in call.windows):
+    if any(window.buffer == buffer for call in users if isinstance(call, External) for window in call.windows):
         return None
     var = Var(out.name(buffer.name), buffer.dtype)
 
@@ -97,6 +98,14 @@ def _name_single_value(out: Emitter, allocation: Allocate) -> Body | None:
         return None
 
     return bind(body)
+
+
+def _users(body: Body, name: str) -> list[Stmt]:
+    """The statements that have this name in them, at any depth."""
+    found = [statement for statement in body if name in names(statement)]
+    for statement in found:
+        found += [inner for inner in nested(statement) if name in names(inner)]
+    return found
 
 
 def _split_sums(node: Any) -> For | None:

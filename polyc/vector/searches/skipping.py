@@ -15,11 +15,11 @@ from __future__ import annotations
 from dataclasses import replace
 from functools import partial
 
-from polyc.ir import INDEX, Block, Body, DType, Exit, Expr, For, Load, Reduce, build
+from polyc.ir import INDEX, Block, Body, DType, Exit, Expr, For, If, Load, Reduce, build
 from polyc.ir.analysis.bounds import constant_upper_bound
 from polyc.ir.heap import HeapBuffer
 from polyc.ir.traversal import rewrite, substitute
-from polyc.vector.analysis.effects import Region, mentions
+from polyc.vector.analysis.effects import Region, mentions, statements
 from polyc.vector.analysis.indices import constant
 from polyc.vector.analysis.loops import has_pure_bounds, runs
 from polyc.vector.emitter import Emitter, Unvectorizable
@@ -42,7 +42,7 @@ _WIDEST_STEP = 4
 
 def skip_idle_blocks(out: Emitter, loop: For) -> Body | None:
     """The blocks for a plain loop that acts only under conditions on the elements it walks. None for no change."""
-    if loop.parallel:
+    if loop.parallel or not any(statements(loop.body, If)):
         return None
     try:
         if has_pure_bounds(loop):
