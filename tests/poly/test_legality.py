@@ -9,7 +9,9 @@ from itertools import combinations
 import pytest
 
 import polyc
+from polyc.ir import Const, build
 from polyc.ir.printer import to_text
+from polyc.ir.traversal import substitute
 from polyc.poly.analysis.legality import violations
 from polyc.poly.schedule.moves import proposals
 from tests.poly.nests import sparse_nest
@@ -41,10 +43,15 @@ def conflicts(source, program):
     """The pairs of instances that touch one cell, at least one of them writing, in the order in which they ran."""
     log, arguments = defaultdict(list), source.arguments()
     source.function(*arguments[:2], *(Recorder(k, len(array), log) for k, array in enumerate(arguments[2:])))
-    at_line = {statement.line: statement for statement in program.statements}
 
     def instance(line, variables):
-        return at_line[line].name, tuple(variables[name] for name in at_line[line].loops)
+        """A line whose loop was split has several statements, each for some of its iterations."""
+        for statement in (each for each in program.statements if each.line == line):
+            point, model = tuple(variables[name] for name in statement.loops), program._scop.statements[statement.name]
+            values = {var: Const(value) for var, value in zip(model.iterators, point)}
+            if build.all_of(substitute(model.conditions, values)) == build.TRUE:
+                return statement.name, point
+        raise AssertionError(f"no statement runs line {line} at {variables}")
 
     touches = ([(instance(line, variables), writes) for line, variables, writes in each] for each in log.values())
     return {(a, b) for each in touches for (a, x), (b, y) in combinations(each, 2) if a != b and (x or y)}
