@@ -25,6 +25,9 @@ from polyc.poly.model.scop import Access, Scop, is_private_axis
 from polyc.poly.plan import Plan
 from polyc.poly.tree import Leaf
 
+#: Each further counter in a gathered subscript adds a loop whose bounds depend on all the others.
+_MOST_TERMS = 4
+
 
 def candidates(search: Search, plan: Plan, scope: SearchScope) -> Iterator[Candidate]:
     if not scope.lanes:
@@ -48,7 +51,7 @@ def _gathered(plan: Plan, scope: SearchScope) -> Plan | None:
         terms = {var: factor for var, factor in linear(index).terms.items() if isinstance(var, Var) and var in inner}
         if terms:
             longest = max(terms, key=extents.__getitem__)
-            if abs(terms[longest]) != 1:
+            if abs(terms[longest]) != 1 or len(terms) > _MOST_TERMS:
                 return None
             outer.append((index, len(terms)))
             inner.remove(longest)
