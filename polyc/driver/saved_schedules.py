@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from math import log
 
 from polyc.driver import tuning_records
-from polyc.errors import IllegalScheduleError, ScheduleError
+from polyc.errors import ScheduleError
 from polyc.hardware import Machine
 from polyc.ir import Function
 from polyc.poly import auto
@@ -62,11 +62,9 @@ def recorded(function: Function, machine: Machine) -> Recorded | None:
 def _own(function: Function, saved: str) -> Recorded | None:
     try:
         return _replayed(function, saved, is_known=True)
-    except (IllegalScheduleError, serialization.OtherProgram) as error:
+    except ScheduleError as error:
         _warn(function, f"is not used: {error}")
-    except ScheduleError:
-        pass  # it is damaged
-    return None
+        return None
 
 
 def _likeliest(function: Function, machine: Machine) -> Recorded | None:
@@ -74,14 +72,21 @@ def _likeliest(function: Function, machine: Machine) -> Recorded | None:
 
     The time is all that tells the sizes. It rules nothing out if the work depends on the data.
     """
-    candidates = []
+    candidates, refusals = [], []
     for saved, seconds in tuning_records.unclaimed(function, machine):
-        with suppress(ScheduleError):
+        try:
             found = _replayed(function, saved, is_known=False)
-            expected = estimate(auto.schedule_children(found.plan, machine).plan, machine).seconds
-            misfit = abs(log((seconds + _OVERHEAD) / (expected + _OVERHEAD)))
-            if misfit <= log(_MOST_MISFIT) or any(each.has_loops for each in found.source.statements.values()):
-                candidates.append((misfit, found))
+        except serialization.OtherProgram:
+            continue
+        except ScheduleError as error:
+            refusals.append(error)
+            continue
+        expected = estimate(auto.schedule_children(found.plan, machine).plan, machine).seconds
+        misfit = abs(log((seconds + _OVERHEAD) / (expected + _OVERHEAD)))
+        if misfit <= log(_MOST_MISFIT) or any(each.has_loops for each in found.source.statements.values()):
+            candidates.append((misfit, found))
+    if refusals and not candidates:
+        _warn(function, f"is not used: {refusals[0]}")
     return min(candidates, key=lambda pair: pair[0])[1] if candidates else None
 
 

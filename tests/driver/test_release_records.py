@@ -96,6 +96,15 @@ def test_a_record_that_no_longer_applies_says_so():
         assert not has_record(program)
 
 
+def test_an_unclaimed_record_with_a_step_that_fails_says_so():
+    record = {**RECORDS["power"], "program": "renamed"}
+    record["schedule"] = {**record["schedule"], "steps": [{"step": "parallel", "loop": "gone"}]}
+    (tuning_records._folder() / "other.json").write_text(json.dumps(record))
+    function = replace(release.program(release.power).translation.function, name="renamed")
+    with pytest.warns(UserWarning, match="record of renamed is not used: step 1 .* no loop 'gone'"):
+        assert pipeline.Job(function, MACHINE).record is None
+
+
 CALL = (np.ones((4, 5)), 3)
 SCALED = "K = 2\ndef g(x):\n    return np.tril(x) * K\ndef f(A, n):\n    return g(A) ** 3 + n\n"
 
