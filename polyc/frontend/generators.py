@@ -204,7 +204,8 @@ def _words_offset() -> int:
     specimen = random.Random(0)
     specimen.random()
     *words, position = specimen.getstate()[1]
-    offset = ctypes.string_at(id(specimen), type(specimen).__basicsize__).find(np.uint32([position, *words]).tobytes())
+    state = np.array([position, *words], np.uint32).tobytes()
+    offset = ctypes.string_at(id(specimen), type(specimen).__basicsize__).find(state)
     if offset < 0:
         raise UnsupportedError("this Python lays out a Random in a way that polyc does not know; use np.random")
     return offset + 4

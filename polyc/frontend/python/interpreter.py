@@ -21,9 +21,10 @@ from polyc.frontend.python.arrays.indexing import assign, set_item
 from polyc.frontend.python.arrays.masks import compressed
 from polyc.frontend.python.arrays.reshaping import with_shape
 from polyc.frontend.python.calls import Calls, storable
-from polyc.frontend.python.control.frames import Frame
+from polyc.frontend.python.control.frames import Frame, Jumps
 from polyc.frontend.python.control.generators import Generator, run_generator
 from polyc.frontend.python.control.loops import LoopTranslation
+from polyc.frontend.python.control.merging import merge
 from polyc.frontend.python.control.recursion import CallStack
 from polyc.frontend.python.control.sequences import items_of, iterable
 from polyc.frontend.python.heap.blocks import born
@@ -60,6 +61,7 @@ from polyc.frontend.python.state.values import (
     python_type,
     refuse,
 )
+from polyc.frontend.python.state.versions import MOST_NESTED_VERSIONS, Versions
 from polyc.frontend.python.state.workspace import Fails, Workspace
 from polyc.ir import INDEX, Guard, Status, build
 from polyc.ir.traversal import find, free_vars, is_pure
@@ -85,9 +87,12 @@ class Interpreter(Calls):
 
     def run(self, body: Sequence[ast.stmt]) -> None:
         frame = self.frame
-        for statement, following in zip_longest(body, body[1:]):
+        for position, (statement, following) in enumerate(zip_longest(body, body[1:])):
             if not frame.is_reachable:
                 return
+            if statement in self.ws.heap.lessons and all(x.statement is not statement for x in self.ws.versions):
+                if len(self.ws.versions) < MOST_NESTED_VERSIONS:
+                    return self._run_versions(body[position:])
             self.ws.builder.location = self.location_of(statement)
             self._steps += 1
             if self._steps > MOST_STATEMENTS:
@@ -95,6 +100,23 @@ class Interpreter(Calls):
                 raise UnsupportedError(cause, self.ws.location)
             if self.tolerating(partial(self._execute, statement, following)) is UNKNOWN:
                 self._pass_over(statement)
+
+    def _run_versions(self, body: Sequence[ast.stmt]) -> None:
+        ws, frame, before, mark = self.ws, self.frame, dict(self.frame.env), self.ws.mark()
+        versions = Versions(body[0], ws.builder.name("real"), ws.items, mark.items, len(ws.locals))
+        ends = Jumps(ws.builder.name("versions"))
+        ws.versions.append(versions)
+        try:
+            self._finish(body, ends)
+            if versions.call:
+                ws.enclose(mark, versions.label)
+                ws.epoch += 1
+                frame.env, frame.is_reachable, versions.is_complex = dict(before), True, True
+                self._finish(body, ends)
+        finally:
+            ws.versions.pop()
+        ws.enclose(mark, ends.label)
+        merge(frame, before, ends.edges, frame.locals)
 
     def _execute(self, statement: ast.stmt, following: ast.stmt | None) -> None:
         kind = type(statement).__name__

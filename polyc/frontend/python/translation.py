@@ -29,6 +29,7 @@ from polyc.frontend.python.source.identity import identity_of
 from polyc.frontend.python.state.draft import all_items, without_slots
 from polyc.frontend.python.state.heap import STATE, Lessons, Retry, settled
 from polyc.frontend.python.state.refusals import advised
+from polyc.frontend.python.state.versions import HAS_VERSIONS, STAYS_REAL
 from polyc.frontend.python.state.workspace import Fails, Workspace
 from polyc.frontend.python.surroundings import argument_values
 from polyc.ir import FloatMode
@@ -93,15 +94,19 @@ def _translate(
     return replace(translation, function=identified, overflows=overflows, containers=containers)
 
 
-def _any_draft(draft: Callable[[Lessons], tuple[Workspace, tuple[Any, ...]]]) -> tuple[Workspace, tuple[Any, ...]]:
-    """A large recursion is inlined after all if it needs its arguments at compile time, as for an axis."""
-    lessons = Lessons()
+def _any_draft(
+    draft: Callable[[Lessons], tuple[Workspace, tuple[Any, ...]]], *known: Hashable
+) -> tuple[Workspace, tuple[Any, ...]]:
+    """If it is refused, do without complex versions, and then inline a large recursion, whose arguments may be axes."""
+    lessons = Lessons(*known)
     try:
         return draft(lessons)
     except UnsupportedError:
+        if HAS_VERSIONS in lessons:
+            return _any_draft(draft, STAYS_REAL)
         if OUTGROWN in lessons:
             with suppress(UnsupportedError):
-                return draft(Lessons(UNROLLS))
+                return draft(Lessons(STAYS_REAL, UNROLLS))
         raise
 
 

@@ -137,3 +137,23 @@ def test_loops_over_lists_and_their_arrays_get_vectors():
     assert scale.kernel(numbers, rows).stages["loops"].count("vector of") == 2
     scale(numbers, rows)
     assert numbers == [2.0] * 37 and [row.sum() for row in rows] == [19, 3]
+
+
+def test_a_recursion_frees_its_arrays_however_it_ends():
+    def descend(x, k, n):
+        if n == 0:
+            return x[: k[0]] * x[k[1]]
+        own = x[: k[0]] + n
+        x[0] += 1
+        return descend(x, k, n - 1) + own
+
+    jitted, x = polyc.jit(descend), np.zeros(10_000)
+    jitted.check(x, np.array([10_000, 0]), 5)
+    before = allocated_bytes()
+    for _ in range(20):
+        jitted(x, np.array([10_000, 0]), 5)
+        with pytest.raises(IndexError):
+            jitted(x, np.array([10_000, 10_000]), 5)
+        with pytest.raises(RecursionError):
+            jitted(x, np.array([100, 0]), -1)
+    assert allocated_bytes() - before < SLACK

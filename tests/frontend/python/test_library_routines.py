@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import polyc
-from tests.agreement import assert_agrees, compiled, define, interpreted
+from tests.agreement import assert_agrees, assert_same, compiled, define, interpreted
 
 
 def arguments():
@@ -129,3 +129,17 @@ def test_a_loop_with_calls_runs_in_vector_lanes(size):
         x[-1] = -1
         with pytest.raises(KeyError, match=rf"{size - 1}, np.float32\(-1.0\)"):
             kernel(x, x.copy())
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "return np.linalg.eig(a.astype(np.float32))",
+        "a[0, 0] += 1\nw = np.linalg.eigvals(a @ a.T + 9 * a)\na[1, 1] += 1\nreturn w * 2, np.roots(a[0, [0, 0, 1]])",
+        "s = 0.0\nfor i in range(3):\n    s += np.abs(np.linalg.eigvals(a + i)).max()\nreturn s",
+    ],
+)
+def test_eigenvalues_are_real_or_complex_by_their_values(body):
+    jitted = polyc.jit(define("def f(a):\n    " + body.replace("\n", "\n    ")))
+    for corner in (3.0, -3.0):
+        assert_same(jitted(np.array([[1, corner], [2, 1]])), jitted.py_func(np.array([[1, corner], [2, 1]])))

@@ -211,6 +211,10 @@ def mixed_items(x):
     return pick((x, 1.5) * 10, 0)
 
 
+def gcd(a, b):
+    return a if b == 0 else gcd(b, a % b)
+
+
 def depth(n):
     return 0 if n == 0 else depth(n - 1) + 1
 
@@ -241,6 +245,7 @@ CASES = {
     weigh: (random(21).astype(np.float32), 0),
     is_even: (31,),
     pairwise_sum: (random(1000),),
+    gcd: (np.int32(84), np.int64(30)),
     outer: (6, np.zeros(1, np.int64)),
     before_and_after: (random(500), 7),
     all_subsets: (np.arange(5),),

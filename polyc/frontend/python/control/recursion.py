@@ -78,9 +78,9 @@ class Activation:
         self._arguments = {name: map_leaves((name,), value, self._first_place) for name, value in self.entry.items()}
         body = self._settle(run)
         cells = [cell for name, place in self._arguments.items() for cell in self._inputs.cells((name,), place)]
-        self._pass(self.entry)
-        for cell in self._outputs.cells(_RESULT, self._result):
+        for cell in cells + self._outputs.cells(_RESULT, self._result):
             ws.emit(Declare(location, cell))
+        self._pass(self.entry)
         ws.emit(Procedure(location, build.TRUE, body, self._label, cells))
         return self._returned()
 

@@ -52,7 +52,11 @@ def call_like(
     """A result like the `model`, but of these shapes. The product of `work` is about its number of cycles."""
     models = model if isinstance(model, tuple) else (model,)
     outputs = [Output(shape, np.asarray(each).dtype) for shape, each in zip(shapes, models, strict=True)]
-    results = call_python(ws, name, function, args, keywords, outputs, PYTHON_CYCLES + cycles(work))
+    return shaped_like(model, call_python(ws, name, function, args, keywords, outputs, PYTHON_CYCLES + cycles(work)))
+
+
+def shaped_like(model: Any, results: Sequence[Any]) -> Any:
+    """The one result, or a tuple of the model's class."""
     if not isinstance(model, tuple):
         return results[0]
     return named_type(kind)(results) if (kind := kind_of(model)) else tuple(results)

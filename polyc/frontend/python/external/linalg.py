@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -11,9 +12,11 @@ import numpy as np
 from polyc.errors import UnsupportedError
 from polyc.frontend.numpy import name_of
 from polyc.frontend.python.arrays.indexing import get_item
-from polyc.frontend.python.external.array_routines import arguments_of, call_like, specimen, trial
+from polyc.frontend.python.external.array_routines import arguments_of, call_like, shaped_like, specimen, trial
 from polyc.frontend.python.library.registry import array, handles
+from polyc.frontend.python.state.draft import Branch
 from polyc.frontend.python.state.values import Number, Shape, integer, refuse
+from polyc.frontend.python.state.versions import HAS_VERSIONS, STAYS_REAL, Versions
 from polyc.frontend.python.state.workspace import Workspace
 from polyc.ir import Expr, build
 from polyc.source import Location
@@ -73,7 +76,7 @@ def _factorization(function: Any, ws: Workspace, /, *args: Any, **keywords: Any)
     k = _least(ws, m, n)
     shapes = [(*stack, *shape) for shape in _SHAPES[function](m, n, k, **options)]
     if function in (np.linalg.eig, np.linalg.eigvals):
-        function = partial(_in_domain, function, ws.location, np.iscomplexobj(model[0]))
+        return _real_or_complex(ws, name, function, a, model, shapes, (*a.shape, k, _STEP_CYCLES))
     return call_like(ws, name, function, [a], dict(others), model, shapes, (*a.shape, k, _STEP_CYCLES))
 
 
@@ -85,11 +88,57 @@ def _least(ws: Workspace, m: Expr, n: Expr) -> Expr:
     return m if ws.holds(n - m) else n if ws.holds(m - n) else build.minimum(m, n)
 
 
-def _in_domain(function: Any, location: Location, is_complex: bool, a: np.ndarray) -> Any:
-    """NumPy chooses between a real and a complex result by its values, and compiled code has had to choose before."""
+def _real_or_complex(ws: Workspace, name: str, function: Any, a: Any, model: Any, shapes: Any, work: Any) -> Any:
+    """`call_like`, for a function whose result is complex if its values need that."""
+    if np.iscomplexobj(_results(model)[0]):
+        return call_like(ws, name, function, [a], {}, model, shapes, work)
+    versions = _versions_here(ws)
+    if versions is None:
+        return call_like(ws, name, partial(_only_real, name, function, ws.location), [a], {}, model, shapes, work)
+    models = [x * 1j if versions.is_complex and isinstance(x, np.ndarray) else x for x in _results(model)]
+    routine = partial(_all_results if versions.is_complex else _real_parts, function)
+    results = call_like(ws, name, routine, [a], {}, (*models, True), [*shapes, ()], work)
+    if not versions.is_complex:
+        with ws.inside([]) as leaving:
+            ws.leave(versions.label)
+        ws.emit(Branch(ws.location, results[-1].expr, leaving))
+    return shaped_like(model, results[:-1])
+
+
+def _versions_here(ws: Workspace) -> Versions | None:
+    """Those of the present statement, if they part at this call. Starts over if it should have some."""
+    call = tuple(ws.heap.trail)
+    statement = [node for node in call if isinstance(node, ast.stmt)][-1]
+    if STAYS_REAL in ws.heap.lessons or not isinstance(statement, ast.Assign | ast.AugAssign | ast.Expr | ast.Return):
+        return None
+    ws.heap.lessons.learn(statement, HAS_VERSIONS)
+    versions = ws.versions[-1] if ws.versions else None
+    if versions is None or versions.statement is not statement:
+        return None
+    if versions.call is None and versions.may_restart(ws.items, ws.locals):
+        versions.call = call
+        return versions
+    return versions if versions.is_complex and versions.call == call else None
+
+
+def _results(result: Any) -> tuple[Any, ...]:
+    return result if isinstance(result, tuple) else (result,)
+
+
+def _all_results(function: Any, a: np.ndarray) -> tuple[Any, ...]:
+    """Followed by whether they are complex."""
+    results = _results(function(a))
+    return *results, np.iscomplexobj(results[0])
+
+
+def _real_parts(function: Any, a: np.ndarray) -> tuple[Any, ...]:
+    return tuple(map(np.real, _all_results(function, a)))
+
+
+def _only_real(name: str, function: Any, location: Location, a: np.ndarray) -> Any:
     result = function(a)
-    if not is_complex and np.iscomplexobj(result[0] if isinstance(result, tuple) else result):
-        cause = f"{name_of(function)} of a real array has a complex result here; convert the array to complex first"
+    if np.iscomplexobj(_results(result)[0]):
+        cause = f"{name} of a real array has a complex result here; convert the array to complex first"
         raise UnsupportedError(cause, location)
     return result
 
@@ -119,15 +168,14 @@ def _roots(ws: Workspace, p: Any) -> Any:
     if len(p.shape) != 1:
         refuse("np.roots takes an array with one axis")
     model = trial(np.roots, specimen(p))
-    function = partial(_padded_roots, ws.location, np.iscomplexobj(model))
     (n,) = p.shape
-    roots, count = call_like(ws, "np.roots", function, [p], {}, (model, 0), [(n,), ()], (n, n, n, _STEP_CYCLES))
+    roots, count = _real_or_complex(ws, "np.roots", _padded_roots, p, (model, 0), [(n,), ()], (n, n, n, _STEP_CYCLES))
     return _first(ws, roots, count)
 
 
-def _padded_roots(location: Location, is_complex: bool, p: np.ndarray) -> tuple[Any, ...]:
+def _padded_roots(p: np.ndarray) -> tuple[Any, ...]:
     """Each leading zero makes for one root fewer."""
-    roots = _in_domain(np.roots, location, is_complex, p)
+    roots = np.roots(p)
     return np.resize(roots, len(p)), len(roots)
 
 

@@ -29,6 +29,7 @@ from polyc.frontend.python.state.guesses import Guesses
 from polyc.frontend.python.state.heap import Heap, Lessons
 from polyc.frontend.python.state.refusals import Refusals
 from polyc.frontend.python.state.values import Array, Number, axis_vars, describe, refuse
+from polyc.frontend.python.state.versions import Versions
 from polyc.graph import shapes
 from polyc.graph.ops import Lazy, Lowering
 from polyc.graph.ops.lazy import Element, computing_type
@@ -128,6 +129,8 @@ class Workspace(Lowering):
         self.generators: dict[Any, Array] = {}
         #: The exceptions that the `try` statements around this place catch.
         self.caught: tuple[type, ...] = ()
+        #: The statements with two versions that come before this place, in the blocks around it.
+        self.versions: list[Versions] = []
         self._named: dict[tuple[Expr, int], Var] = {}
         self._has_jumped = False
         #: The variables whose scope ends with the present list.
