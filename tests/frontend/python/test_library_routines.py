@@ -61,7 +61,7 @@ def test_failure_is_a_linalg_error(call):
 
 def test_complex_eigenvalues_of_a_real_matrix_are_never_dropped():
     rotation = np.array([[0.0, 1.0], [-1.0, 0.0]])
-    f = define("def f(a):\n    return np.linalg.eigvals(a)")
+    f = define("def f(a):\n    w = (lambda: np.linalg.eigvals(a))()\n    return w")
     if np.iscomplexobj(f(np.eye(2))):
         assert np.array_equal(interpreted(f, rotation), f(rotation))
     else:
