@@ -55,6 +55,13 @@ def test_nearest_by_a_rounded_scale_picks_the_pixel_of_onnx_runtime(mode, roundi
         np.testing.assert_array_equal(polyc.from_onnx(model).evaluate(x), judged(model, x)[0], f"by {scale}")
 
 
+def test_nearest_by_whole_scales_keeps_sizes_symbolic():
+    model = parse("g (float[h, w] x) => (float[?, ?] y) { y = Resize(x, , scales) }", scales=np.float32([2, 3]))
+    graph = polyc.from_onnx(model)
+    assert {node.op for node in graph.nodes} == {"input", "reshape", "broadcast"}
+    assert_agrees(model, [randn(3, 5)], [randn(1, 2)], [randn(7, 9)], tolerance=0)
+
+
 def test_the_stft_of_a_signal_without_an_axis_of_parts():
     text = "g (float[2, 40] x) => (float[?, ?, ?, ?] y) { y = STFT(x, step, window) }"
     model = parse(text, step=np.int64(5), window=randn(20))

@@ -6,6 +6,7 @@ But a scale such as 1/3 is itself rounded in the file, so `nearest` by scales ro
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Callable
 from fractions import Fraction
@@ -18,7 +19,7 @@ from polyc.frontend.onnx.registry import Call, choose, converter
 from polyc.graph import shapes
 from polyc.graph.dag import Tensor
 from polyc.graph.values import apply
-from polyc.ir import DType, build
+from polyc.ir import DType, Expr, build
 
 _HALF = Fraction(1, 2)
 #: ONNX Runtime takes a position this near to the middle between two pixels as a tie.
@@ -29,6 +30,11 @@ _ROUNDINGS: dict[str, Callable[[Fraction], int]] = {
     "round_prefer_ceil": lambda x: math.floor(x + _HALF),
     "floor": math.floor,
     "ceil": math.ceil,
+}
+#: The coordinates and roundings with which `nearest` by a whole scale repeats each element.
+_REPEATING = {
+    *itertools.product(("asymmetric", "tf_half_pixel_for_nn"), ["floor"]),
+    *itertools.product(("half_pixel", "pytorch_half_pixel"), ("round_prefer_floor", "round_prefer_ceil")),
 }
 
 
@@ -95,10 +101,20 @@ def _picked(call: Call, x: Tensor, positions: np.ndarray, axis: int) -> Tensor:
     repeats = len(positions) // size
     if not np.array_equal(positions, np.arange(size).repeat(repeats)):
         return apply("gather", x, positions, axis=axis)
-    spread = x.reshape(shapes.replaced(x.extents, axis, size, 1)).broadcast_to(
-        shapes.replaced(x.extents, axis, size, repeats)
-    )
+    return _repeated(x, axis, size, repeats)
+
+
+def _repeated(x: Tensor, axis: int, size: Expr | int, repeats: int) -> Tensor:
+    column = x.reshape(shapes.replaced(x.extents, axis, size, 1))
+    spread = column.broadcast_to(shapes.replaced(x.extents, axis, size, repeats))
     return spread.reshape(shapes.replaced(x.extents, axis, size * repeats))
+
+
+def _repeats(call: Call, scales: Any, count: int) -> list[int] | None:
+    """The scales, if there is one for each axis and all are whole numbers."""
+    factors = [] if scales is None else _fractions("scales", call.array(scales))
+    is_whole = len(factors) == count and all(factor >= 1 and factor.denominator == 1 for factor in factors)
+    return [int(factor) for factor in factors] if is_whole else None
 
 
 def _targets(call: Call, x: Tensor, axes: tuple[int, ...], scales: Any, sizes: Any, policy: str) -> dict[int, Any]:
@@ -158,6 +174,12 @@ def _resize(
 ) -> Tensor:
     axes, dtype = shapes.axes_in(axes, x.ndim), x.dtype
     cubic = choose("mode", mode, {"nearest": None, "linear": None, "bilinear": None, "cubic": cubic_coeff_a})
+    by_scales = sizes is None or build.ZERO in sizes.extents
+    if mode == "nearest" and by_scales and (coordinate_transformation_mode, nearest_mode or "floor") in _REPEATING:
+        if repeats := _repeats(call, scales, len(axes)):  # this needs no size, so sizes may stay symbolic
+            for axis, count in zip(axes, repeats):
+                x = x if count == 1 else _repeated(x, axis, x.extents[axis], count)
+            return x
     targets = _targets(call, x, axes, scales, sizes, keep_aspect_ratio_policy)
     crops = coordinate_transformation_mode == "tf_crop_and_resize" and roi is not None
     ends = _fractions("roi", call.array(roi)) if crops else []
@@ -175,7 +197,7 @@ def _resize(
         if crops:
             outside = outside | np.reshape([not 0 <= position <= size - 1 for position in at], column)
         if mode == "nearest":
-            if sizes is None or build.ZERO in sizes.extents:
+            if by_scales:
                 at = _rounded_coordinates(coordinate_transformation_mode, size, length, scale) or at
             rounding = choose("nearest_mode", nearest_mode or ("floor" if scale >= 1 else "ceil"), _ROUNDINGS)
             x = _picked(call, x, np.array([min(max(rounding(position), 0), size - 1) for position in at]), axis)
