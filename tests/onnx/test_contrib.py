@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import polyc
-from tests.onnx.models import assert_agrees, judged, onnx, randn
+from tests.onnx.models import assert_agrees, judged, onnx, parse, randn
 
 
 def single(op, inputs, outputs=1, opset=17, domain="com.microsoft", constants=(), **attributes):
@@ -206,6 +206,30 @@ def test_the_qlinear_family_is_within_one_step(dtype):
         assert found.dtype == wanted.dtype
         np.testing.assert_allclose(found.astype(int), wanted.astype(int), 0, 1, err_msg=op, strict=True)
         assert (found != wanted).mean() < 0.05, op
+
+
+def test_rows_of_a_quantized_table():
+    table, int4 = codes(np.uint8, 5, 24), onnx.helper.tensor_dtype_to_np_dtype(onnx.TensorProto.INT4)
+    nibbles = (codes(np.int8, 5, 40) // 8).astype(int4)
+    for data, zeros in [(table, None), (table, table[:, :2]), (nibbles, None), (nibbles, nibbles[:, :3])]:
+        inputs = [data, TOKENS, scales(5, 3), zeros]
+        check("GatherBlockQuantized", inputs, constants=[0, 2] if zeros is None else [0, 2, 3], block_size=16)
+
+
+def test_a_cache_of_any_length_is_one_graph():
+    text = """g (float[1, n, 64] x, float[1, 1, p, 16] k, float[1, 1, p, 16] v, int32[1, t] mask)
+            => (float[1, n, 32] y, float[1, 1, ?, 16] keys, float[1, 1, ?, 16] values) {
+        count = ReduceSum<keepdims = 0>(mask, axis)  last = Sub(count, one)
+        shape = Shape(mask)  length = Gather(shape, one)  total = Cast<to = 6>(length)
+        y, keys, values = com.microsoft.GroupQueryAttention<num_heads = 2, kv_num_heads = 1, do_rotary = 1>(
+            x, , , k, v, last, total, cos, sin) }"""
+    weights = {"axis": [1], "one": np.int32(1), "cos": randn(9, 8), "sin": other(9, 8)}
+    model = parse(text, domains=', "com.microsoft" : 1', **weights)
+    graph = polyc.from_onnx(model)
+    assert isinstance(graph, polyc.Graph)
+    steps = [(4, 0), (1, 4), (1, 5), (2, 6)]
+    calls = [[randn(1, n, 64), *randn(2, 1, 1, p, 16), np.ones((1, n + p), np.int32)] for n, p in steps]
+    assert_agrees(model, *calls, run=graph.evaluate)
 
 
 def test_a_form_that_polyc_lacks_is_named():

@@ -28,7 +28,7 @@ G = TypeVar("G", bound=Dag)
 
 _MAX_NESTING = 50
 #: The operators that take tensors of fewer than 8 bits, or 8-bit floats.
-_TAKE_NARROW = ("DequantizeLinear", "QuantizeLinear", "Cast", "CastLike", "Identity")
+_TAKE_NARROW = ("DequantizeLinear", "QuantizeLinear", "Cast", "CastLike", "Identity", "GatherBlockQuantized")
 #: Those that only move or count the elements of their first input, and so can take its bits instead.
 _MOVE_BITS = ("Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose")
 _COUNT_BITS = ("Shape", "Size")

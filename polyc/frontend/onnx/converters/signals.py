@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from polyc.errors import InvalidModelError, UnsupportedError
+from polyc.frontend.onnx.files import dtype_of
 from polyc.frontend.onnx.registry import Call, converter
 from polyc.graph import shapes
 from polyc.graph.dag import Tensor
@@ -59,3 +60,15 @@ def stft(
         points = call.static(x.extents[1] if window is None else window.extents[0])
     frames = apply("windows", x, axes=[1], kernel=[points], strides=[call.number(step)]).swapaxes(-1, -2)
     return _transform(call, frames if window is None else frames * window[:, None], points, False, bool(onesided))
+
+
+@converter("MelWeightMatrix")
+def mel_weight_matrix(call: Call, *inputs: Tensor, output_datatype: int) -> Tensor:
+    """A triangle for each band, over the bins of a spectrum. The corners are evenly spaced in log(1 + hertz / 700)."""
+    bands, length, rate, lowest, highest = map(call.number, inputs)
+    pitches = np.linspace(np.log1p(lowest / 700), np.log1p(highest / 700), bands + 2, endpoint=False)
+    corners = (length + 1) * 700 * np.expm1(pitches) // rate
+    left, peak, right, bins = corners[:-2], corners[1:-1], corners[2:], np.arange(length // 2 + 1)[:, None]
+    slopes = np.where(bins < peak, peak - left, right - peak)
+    weights = np.maximum(1 - np.abs(bins - peak) / np.maximum(slopes, 1), 0)
+    return call.constant(weights, dtype_of(output_datatype))

@@ -24,7 +24,9 @@ from polyc.frontend.onnx.converters.quantization import (
 from polyc.frontend.onnx.converters.recurrent import recurrent
 from polyc.frontend.onnx.converters.reductions import softmax
 from polyc.frontend.onnx.registry import Call, converter
+from polyc.frontend.onnx.stored import Narrow
 from polyc.graph.dag import Tensor
+from polyc.graph.ops.indexing import along
 from polyc.graph.ops.quantized import packed_rows
 from polyc.graph.values import apply
 from polyc.ir import DType
@@ -178,3 +180,35 @@ def matmul_n_bits(
     words = call.constant(packed_rows(codes(packed, K), bits))
     weights = apply("unpack_weights", words, scales.reshape(N, blocks).T, zeros, bits=bits, block=block_size, rows=K)
     return a @ weights if bias is None else a @ weights + bias
+
+
+@converter("com.microsoft.GatherBlockQuantized")
+def gather_block_quantized(
+    call: Call,
+    table: Tensor | Narrow,
+    indices: Tensor,
+    scales: Tensor,
+    zeros: Tensor | Narrow | None = None,
+    *,
+    bits: int = 4,
+    block_size: int = 128,
+    gather_axis: int = 0,
+    quantize_axis: int = 1,
+) -> Tensor:
+    """Rows of a table with a scale for each block of a row. Only the rows that are asked for are dequantized."""
+    if scales.ndim != 2 or (gather_axis % 2, quantize_axis % 2) != (0, 1) or not block_size:
+        raise UnsupportedError("GatherBlockQuantized of anything but a matrix whose rows are in blocks")
+
+    def rows(stored: Tensor | Narrow) -> Tensor:
+        if isinstance(stored, Narrow):
+            return stored.widened()[indices]
+        fields = apply("shr", stored[indices][..., None], np.arange(0, 8, bits, dtype=np.uint8)) & (1 << bits) - 1
+        return fields.reshape(*indices.extents, stored.extents[1] * (8 // bits))
+
+    codes, steps = rows(table), scales[indices]
+    if zeros is None:
+        middle = 0 if isinstance(table, Narrow) else 1 << bits - 1
+        offsets = call.constant(middle, codes.dtype)
+    else:
+        offsets = along(rows(zeros), indices.ndim, 0, scales.extents[1])
+    return dequantize(call, codes, steps, offsets, axis=-1, block_size=block_size)
