@@ -4,12 +4,16 @@ import json
 import pickle
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import polyc
 from polyc.driver import tuning_records
+from polyc.ir import For
+from polyc.ir.traversal import find
+from tests.agreement import define
 from tests.poly import kernels
-from tests.poly.harness import Case
+from tests.poly.harness import NARROW, WIDE, Case, assert_runs_right
 
 SAMPLE = (Path(__file__).parent / "samples" / "schedule.json").read_text()
 
@@ -112,3 +116,17 @@ def test_a_schedule_for_statements_that_are_now_respelled_still_replays():
         assert polyc.jit(case.function).kernel(*case.arguments()).schedule.steps[:2] == schedule.steps
     finally:
         tuning_records.path(function, polyc.machine()).unlink()
+
+
+@pytest.mark.parametrize("distance, lanes", [(8, 8), (15, 8), (16, 16)])
+def test_a_wide_scalar_leaves_a_vector_loop_the_lanes_that_its_dependence_allows(distance, lanes):
+    function = define(f"def f(x, a):\n    for i in range({distance}, len(x)):\n        x[i] += x[i - {distance}] * a")
+
+    def arguments():
+        return [np.arange(90, dtype="f4"), 0.3]
+
+    program = polyc.program(function, *arguments())
+    schedule = program.replay(program.schedule().vectorize("i").to_json())
+    for machine, expected in (NARROW, 8), (WIDE, lanes):
+        assert max(loop.lanes for loop in find(schedule.lower(machine), For)) == expected
+        assert_runs_right(schedule, function, arguments, machine=machine)

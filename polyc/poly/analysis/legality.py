@@ -125,13 +125,28 @@ def _carried_sums(scop: Scop, nest: Nest) -> list[tuple[Buffer, str]]:
     return [(access.buffer, access.reduction) for access in carried if access.reduction]
 
 
-def lanes_of(scop: Scop, nest: Nest, machine: Machine) -> int:
-    return machine.lanes(element_bytes([scop.statements[name] for name in nest.statements])) if nest.loop.vector else 1
+def lanes_of(scop: Scop, tree: Tree, nest: Nest, machine: Machine) -> int:
+    """As many as the data allow, unless that is more than were checked and a dependence is too short for them."""
+    if not nest.loop.vector:
+        return 1
+    inside = [scop.statements[name] for name in nest.statements]
+    lanes, checked = machine.lanes(element_bytes(inside)), _checked_lanes(inside)
+    if lanes <= checked:
+        return lanes
+    leaves = {leaf.statement: leaf for leaf in nest.leaves}
+    ordered = (each for each in among(scop, leaves) if not each.reduction)
+    found = (_violation(scop, tree, each, leaves[each.source.name], leaves[each.sink.name], lanes) for each in ordered)
+    return checked if any(found) else lanes
+
+
+def _checked_lanes(statements: Collection[Statement]) -> int:
+    """Those of the widest registers, for the widest of all values: also of uniform ones, which all lanes share."""
+    return WIDEST_VECTOR_BYTES // max(_element_bytes(statement, with_uniform=True) for statement in statements)
 
 
 def element_bytes(statements: Collection[Statement]) -> int:
     """The size that sets the lanes of a vector loop: the widest of the data, leaving subscripts aside."""
-    return max(map(_element_bytes, statements))
+    return max(_element_bytes(statement, with_uniform=False) for statement in statements)
 
 
 def _is_narrowed_once_a_row(expr: Expr, statement: Statement) -> bool:
@@ -141,22 +156,24 @@ def _is_narrowed_once_a_row(expr: Expr, statement: Statement) -> bool:
     return len(statement.iterators) > 1 and expr.dtype.is_float and statement.iterators[-1] not in free_vars(expr)
 
 
-def _element_bytes(statement: Statement) -> int:
-    if "element bytes" not in statement.memo:
+def _element_bytes(statement: Statement, with_uniform: bool) -> int:
+    key = ("element bytes", with_uniform)
+    if key not in statement.memo:
         stores = [node for node in walk(statement.body) if isinstance(node, Store)]
-        sizes = {1 if flag_test(store) else store.buffer.dtype.size for store in stores}
-        pending, seen = [flag_test(store) or store.value for store in stores], set()
+        tests = [None if with_uniform else flag_test(store) for store in stores]
+        sizes = {1 if test else store.buffer.dtype.size for test, store in zip(tests, stores)}
+        pending, seen = [test or store.value for test, store in zip(tests, stores)], set()
         while pending:
             expr = pending.pop()
             if isinstance(expr, Load) or expr.dtype.is_float:
                 sizes.add(expr.dtype.size)
-            if not isinstance(expr, Load) and id(expr) not in seen and not statement.is_invariant(expr):
-                seen.add(id(expr))
-                if _is_narrowed_once_a_row(expr, statement):
-                    continue
+            if isinstance(expr, Load) or id(expr) in seen:
+                continue
+            seen.add(id(expr))
+            if with_uniform or not (statement.is_invariant(expr) or _is_narrowed_once_a_row(expr, statement)):
                 pending += (child for child in children(expr) if isinstance(child, Expr))
-        statement.memo["element bytes"] = max(sizes, default=8)
-    return statement.memo["element bytes"]
+        statement.memo[key] = max(sizes, default=8)
+    return statement.memo[key]
 
 
 def _as_in_source(tree: Tree, a: Leaf, first: Statement, b: Leaf, second: Statement) -> bool:
@@ -180,7 +197,9 @@ def _pair_violations(scop: Scop, tree: Tree, source: Leaf, sink: Leaf) -> Iterat
             yield violation
 
 
-def _violation(scop: Scop, tree: Tree, dependence: Dependence, source: Leaf, sink: Leaf) -> Violation | None:
+def _violation(
+    scop: Scop, tree: Tree, dependence: Dependence, source: Leaf, sink: Leaf, least_lanes: int = 1
+) -> Violation | None:
     """Go inwards, keeping the pairs that no loop has yet put in order.
 
     A loop in lock step orders only the pairs that lie a whole block apart; the others are left to what is inside it.
@@ -200,7 +219,7 @@ def _violation(scop: Scop, tree: Tree, dependence: Dependence, source: Leaf, sin
             return Violation(dependence, pairs, depth)
         if loop.lock_step and not threaded and dependence.where((*open_pairs, is_positive(gap))) is not None:
             inside = [scop.statements[name] for name in tree.nest(source.statement, depth).statements]
-            lanes = WIDEST_VECTOR_BYTES // element_bytes(inside) if loop.vector else 1
+            lanes = max(_checked_lanes(inside), least_lanes) if loop.vector else 1
             open_pairs += (build.lt(gap, lanes * loop.unroll),)
             blocks.append((depth, gap, loop.vector))
         else:

@@ -132,7 +132,7 @@ class _Generator:
         )
 
     def _lanes(self, nest: Nest) -> int:
-        return lanes_of(self.scop, nest, self.root.machine)
+        return lanes_of(self.scop, self.tree, nest, self.root.machine)
 
     def _threaded(self, nest: Nest, loop: For, insertion: InsertionPoint) -> Body:
         reductions = shared_sums(self.scop, nest)

@@ -37,7 +37,8 @@ class Core:
         self.scop, self.tree, self.leaf, self.shape, self.machine = scop, tree, leaf, shape, machine
         self.depths = [depth for depth in range(len(leaf.levels)) if shape.trip(depth) > 1]
         self.vector = next((depth for depth in reversed(self.depths) if leaf.levels[depth].loop.vector), None)
-        self.lanes = 1 if self.vector is None else lanes_of(scop, tree.nest(leaf.statement, self.vector), machine)
+        nest = None if self.vector is None else tree.nest(leaf.statement, self.vector)
+        self.lanes = 1 if nest is None else lanes_of(scop, tree, nest, machine)
         wanted = ((depth, leaf.levels[depth].loop.unroll) for depth in self.depths)
         self.copies = {d: min(count, int(-(-shape.trip(d) // self._lanes_at(d)))) for d, count in wanted if count > 1}
         self.uncrowded = machine.caches[0].ways / 2
