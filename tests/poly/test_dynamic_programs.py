@@ -9,7 +9,7 @@ import polyc
 from polyc.ir import For, Select
 from polyc.ir.traversal import find
 from polyc.poly import sets
-from polyc.poly.auto.rules import intervals, pivots
+from polyc.poly.auto.recipes import intervals, pivots
 from tests.agreement import define
 from tests.poly.harness import NARROW, WIDE, Case, assert_runs_right, loops_of
 

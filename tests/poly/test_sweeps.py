@@ -9,7 +9,7 @@ import polyc
 from benchmarks.kernels import KERNELS
 from polyc.ir import For, If, Op
 from polyc.ir.traversal import find
-from polyc.poly.auto.rules import recurrences
+from polyc.poly.auto.recipes import recurrences
 from polyc.vector import vectorize
 from tests.poly.harness import NARROW, WIDE, Case, assert_runs_right, loops_of, random_arrays
 

@@ -21,7 +21,8 @@ from polyc.ir.traversal import find, free_vars
 from polyc.poly.analysis.statement_order import components
 from polyc.poly.auto.driver import DEFAULT_BUDGET, Outcome, new_search, search_tree, with_children
 from polyc.poly.auto.moves import single
-from polyc.poly.auto.rules import blocking, loops, products
+from polyc.poly.auto.recipes import blocking, loops
+from polyc.poly.auto.rules import products
 from polyc.poly.auto.rules.locality import in_memory_order
 from polyc.poly.auto.search import Candidate, CostFunction, Search, SearchScope, heaviest, reference
 from polyc.poly.plan import Plan

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from polyc.poly.auto.rules import blocking, loops
+from polyc.poly.auto.recipes import blocking, loops
 from polyc.poly.auto.rules.fusion import is_free
 from polyc.poly.auto.search import Search, SearchScope, open_nests
 from polyc.poly.cost.geometry import geometry

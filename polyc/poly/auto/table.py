@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 from polyc.poly.auto.moves import joining, pipelines, single
-from polyc.poly.auto.rules import blocking, intervals, loops, pivots, products, rebasing, recurrences, stencils
+from polyc.poly.auto.recipes import blocking, intervals, loops, pivots, rebasing, recurrences, stencils
+from polyc.poly.auto.rules import products
 from polyc.poly.auto.search import Candidate, Search, SearchScope, holds_strips
 from polyc.poly.plan import Plan
 

@@ -7,7 +7,7 @@ from math import prod
 
 from polyc.poly.analysis.legality import element_bytes
 from polyc.poly.analysis.statement_order import components
-from polyc.poly.auto.rules import loops
+from polyc.poly.auto.recipes import loops
 from polyc.poly.auto.rules.fusion import is_free
 from polyc.poly.auto.rules.locality import reordered_if_perfect
 from polyc.poly.auto.rules.products import product_of

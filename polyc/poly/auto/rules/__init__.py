@@ -1,1 +1,1 @@
-"""The scheduler's strategies. Each proposes schedules for one shape of nest."""
+"""What all nests get before a recipe is tried, and the shapes that recipes look for."""

@@ -22,7 +22,7 @@ from polyc.ir.costs import instructions
 from polyc.ir.traversal import find, free_vars
 from polyc.limits import MOST_BINS
 from polyc.poly.analysis.legality import carried_reductions, element_bytes, scattered_sums
-from polyc.poly.auto.rules.feedback import newest_term_last
+from polyc.poly.auto.recipes.feedback import newest_term_last
 from polyc.poly.auto.rules.fusion import is_free
 from polyc.poly.auto.rules.rows import iterator_of
 from polyc.poly.auto.rules.windows import rebase_windows

@@ -23,7 +23,7 @@ from polyc.ir.algebra import linear
 from polyc.ir.traversal import free_vars
 from polyc.poly import sets
 from polyc.poly.analysis.statement_order import components
-from polyc.poly.auto.rules import loops
+from polyc.poly.auto.recipes import loops
 from polyc.poly.auto.rules.fusion import is_free
 from polyc.poly.auto.rules.products import Product, product_of
 from polyc.poly.auto.rules.rows import Row, find_row, hoisted

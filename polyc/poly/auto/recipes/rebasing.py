@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from polyc.ir import Var
 from polyc.ir.algebra import linear
 from polyc.ir.traversal import substitute
-from polyc.poly.auto.rules import loops
+from polyc.poly.auto.recipes import loops
 from polyc.poly.auto.rules.rows import banded, iterator_of
 from polyc.poly.auto.rules.windows import rebase_windows, sliding
 from polyc.poly.auto.search import Candidate, Search, SearchScope, heaviest

@@ -23,8 +23,8 @@ from polyc.ir.traversal import free_vars
 from polyc.poly import sets
 from polyc.poly.analysis.dependences import among
 from polyc.poly.analysis.legality import element_bytes
+from polyc.poly.auto.recipes.loops import rows_in_flight
 from polyc.poly.auto.rules.fusion import is_free
-from polyc.poly.auto.rules.loops import rows_in_flight
 from polyc.poly.auto.rules.rows import Row, banded, iterator_of
 from polyc.poly.auto.search import Candidate, Search, SearchScope, even_size, heaviest, reference
 from polyc.poly.cost.geometry import geometry

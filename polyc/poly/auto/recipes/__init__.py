@@ -1,0 +1,1 @@
+"""Recipes. Each proposes schedules for one shape of nest."""
