@@ -33,7 +33,7 @@ class Graph(Dag, Drawable):
 
     def evaluate(self, /, *args: Any, **named: Any) -> Any:
         """The reference result, by NumPy: one array, or a tuple for several outputs."""
-        return results(evaluate(self, input_arrays(self, args, named)))
+        return results(self, evaluate(self, input_arrays(self, args, named)))
 
     def verify(self) -> None:
         """Check the graph's structure, and each node's types against its operator's rule."""

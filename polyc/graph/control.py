@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +11,7 @@ import numpy as np
 
 from polyc.errors import ShapeError
 from polyc.graph import shapes
+from polyc.graph.cost import Costs
 from polyc.graph.dag import Dag, Tensor
 from polyc.graph.evaluation import Evaluation
 from polyc.graph.ops import Kind, Lazy, Lowering, primitive
@@ -38,7 +39,14 @@ class Subgraph:
             digest.update(repr((node.op, [number[t] for t in node.inputs], held, types)).encode())
         return f"<graph {self.graph.name} of {len(self.graph.nodes)} nodes, {digest.hexdigest()[:32]}>"
 
-    def run(self, context: Context, inputs: Sequence[Any], sizes: Sequence[Size]) -> list[Any]:
+    def optimized(self, passes: Callable[[Dag], Dag], costs: Costs) -> Subgraph:
+        """What is compiled in its place. A plain subgraph is lowered as it stands."""
+        return self
+
+    def run(
+        self, context: Context, inputs: Sequence[Any], sizes: Sequence[Size], states: Sequence[Buffer] = ()
+    ) -> list[Any]:
+        """`states` are the buffers of inputs that the first outputs will replace, so they may be stored there."""
         return self.graph.replay(_WithSizes(context, self._values(sizes)), inputs)
 
     def evaluate(self, arrays: Sequence[Any], sizes: Sequence[int]) -> list[np.ndarray]:
@@ -132,12 +140,12 @@ def while_(lowering: Lowering, limit: Lazy, *inputs: Lazy, body: Subgraph, sizes
     builder, count = lowering.builder, len(body.graph.outputs)
     if inputs[0].dtype is not BOOL or inputs[0].ndim:
         raise ShapeError(f"the condition is {inputs[0].type_text}, not one bool")
-    states = [lowering.copy(value, "state") for value in inputs[:count]]
+    states = [lowering.take(value, "state") for value in inputs[:count]]
     rounds = builder.allocate("rounds", INDEX)
     builder.store(rounds[()], build.ZERO)
     views = [lowering.view(buffer) for buffer in (rounds, *states)]
     with while_loop(builder, build.lt(rounds[()], limit.at(())) & states[0][()]):
-        _advance(lowering, states, body.run(lowering, [*views, *inputs[count:]], sizes))
+        _advance(lowering, states, body.run(lowering, [*views, *inputs[count:]], sizes, states))
         builder.store(rounds[()], rounds[()] + 1)
     return tuple(views)
 
@@ -164,11 +172,11 @@ def scan(
     builder, steps, stop = lowering.builder, shapes.extent(length), states + sequences
     for x in inputs[states:stop]:
         lowering.same(x.extents[0], steps, f"a sequence {x.type_text} does not have {shapes.describe(steps)} steps")
-    current = [lowering.copy(value, "state") for value in inputs[:states]]
+    current = [lowering.take(value, "state") for value in inputs[:states]]
     stacks = [builder.allocate("stack", dtype, (steps, *shape)) for dtype, shape in body.types(sizes)[states:]]
     with builder.loop("step", 0, steps) as step:
         items = [_item(lowering, x, step) for x in inputs[states:stop]]
-        results = body.run(lowering, [*map(lowering.view, current), *items, *inputs[stop:]], sizes)
+        results = body.run(lowering, [*map(lowering.view, current), *items, *inputs[stop:]], sizes, current)
         for stack, value in zip(stacks, results[states:]):
             _write(lowering, stack, value, step)
         _advance(lowering, current, results[:states])

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -79,8 +79,21 @@ class Node:
         return f"<node {self.name}: {self.op}>"
 
 
+class Convention(Protocol):
+    """How a call's arguments become a graph's inputs, and its outputs the result."""
+
+    def inputs(self, args: Sequence[Any], named: Mapping[str, Any]) -> list[np.ndarray]: ...
+
+    def arguments(self, inputs: Sequence[np.ndarray]) -> tuple[Any, ...]: ...
+
+    def result(self, outputs: Sequence[np.ndarray]) -> Any: ...
+
+
 class Dag(Context):
     """A pure dataflow graph over the operator table. Types are inferred as it is built."""
+
+    #: Without one, a call takes an array for each input, and returns an array for each output.
+    convention: Convention | None = None
 
     def __init__(self, name: str = "graph") -> None:
         self.name = name

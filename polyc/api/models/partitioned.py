@@ -88,7 +88,8 @@ class PartitionedModel(Model):
         outputs = self.graph.outputs
         is_fresh = [x.node.kind is not None and x not in outputs[:n] for n, x in enumerate(outputs)]
         return results(
-            [values[x] if fresh else np.array(values.get(x, x.array)) for x, fresh in zip(outputs, is_fresh)]
+            self.graph,
+            [values[x] if fresh else np.array(values.get(x, x.array)) for x, fresh in zip(outputs, is_fresh)],
         )
 
     def _prepared(self, piece: Piece, compile_part: Callable[..., Any]) -> Part:

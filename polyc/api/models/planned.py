@@ -87,7 +87,7 @@ class PlannedModel(Model):
     def __call__(self, /, *args: Any, **named: Any) -> Any:
         with self._prepared(args, named) as (frame, arrays):
             frame.run(arrays, self.threads)
-        return results(arrays[len(self.graph.inputs) :])
+        return results(self.graph, arrays[len(self.graph.inputs) :])
 
     @property
     def parts(self) -> tuple[Part, ...]:

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from polyc.errors import PolycError
 from polyc.graph import shapes
+from polyc.graph.arguments import arguments_for
 from polyc.graph.cost import Costs
 from polyc.graph.dag import Dag, Node
 from polyc.graph.kernels.plan import ExecutionPlan, Launch
@@ -74,11 +76,11 @@ def delegate_row(engine: str, nodes: tuple[str, ...], piece: Piece, seconds: flo
     return _rated(engine, nodes, piece.nodes, seconds, traffic, costs)
 
 
-def ones(graph: Dag, input_shapes: Sequence[tuple[int, ...]] | None) -> tuple[np.ndarray, ...]:
+def ones(graph: Dag, input_shapes: Sequence[tuple[int, ...]] | None) -> tuple[Any, ...]:
     """Inputs to profile with, in the shapes last run."""
     if input_shapes is None:
         raise PolycError("the model has symbolic sizes and has not run yet, so pass it inputs to profile")
-    return tuple(np.ones(shape, x.dtype.numpy) for shape, x in zip(input_shapes, graph.inputs))
+    return arguments_for(graph, [np.ones(shape, x.dtype.numpy) for shape, x in zip(input_shapes, graph.inputs)])
 
 
 def _row(plan: ExecutionPlan, launch: Launch, seconds: float, costs: Costs) -> KernelProfile:

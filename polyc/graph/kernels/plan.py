@@ -104,7 +104,7 @@ def make_plan(
     for group, wave in zip(groups, waves):
         dying = [x for x in group.inputs if last_use[storage_of(x)] == wave and storage_of(x).node.kind is not None]
         dying = [x for x in dying if homes[storage_of(x)].space == "arena" and wave not in crowded]
-        overwritten = None if any(x in homes for x in group.outputs) else _overwritable(group, dying)
+        overwritten = None if any(x in homes for x in group.outputs) else overwritable(group, dying)
         for result in group.outputs:
             if overwritten is not None:
                 homes[result] = home = homes[storage_of(overwritten)]
@@ -166,7 +166,7 @@ def _waves(groups: Sequence[Group], costs: Costs) -> list[int]:
     return waves
 
 
-def _overwritable(group: Group, dying: Sequence[Tensor]) -> Tensor | None:
+def overwritable(group: Group, dying: Sequence[Tensor]) -> Tensor | None:
     """An input that the result can replace, because each element is last read where the result's is written."""
     (stage, *others), result = group.stages, group.stages[0].root.output
     if others or stage.contraction is not None or stage.root.kind is not Kind.ELEMENTWISE:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from polyc.graph.ops.lazy import Indices, Lazy, Lowering, same_type, widened
 from polyc.graph.ops.table import Kind, composite, primitive
 from polyc.graph.shapes import Extents, Size, describe
 from polyc.graph.values import Value, apply
-from polyc.ir import BOOL, INDEX, Expr, Fault, Status, build
+from polyc.ir import BOOL, INDEX, Expr, Fault, Load, Status, build
 
 #: A bound of a slice beyond this stands for the end of any axis.
 _FAR = (1 << 31) - 1
@@ -117,18 +118,100 @@ def _scatter_reference(x: np.ndarray, updates: np.ndarray, *indices: np.ndarray,
 @primitive("scatter_nd", Kind.OPAQUE, _scatter_reference)
 def scatter_nd(lowering: Lowering, x: Lazy, updates: Lazy, *indices: Lazy, reduction: str | None = None) -> Lazy:
     """A copy of `x` after NumPy's `x[i, j, ...] = updates`. Updates that meet are combined by `reduction`, in order."""
-    dtype, outer = same_type(x, updates), _index_shape(lowering, x, indices)
+    same_type(x, updates)
+    outer = _index_shape(lowering, x, indices)
     if reduction is not None and reduction not in _COMBINE:
         raise UnsupportedError(f"there is no reduction {reduction!r}")
     spread = lowering.apply("broadcast", updates, shape=(*outer, *x.extents[len(indices) :]))
     result = lowering.copy(x, "scattered")
     with lowering.loops(spread.extents) as at:
         position = _position(lowering, x, indices, at, len(outer), "scatter_nd")
-        target, value = result[position], spread.at(at)
-        if reduction is not None:
-            op = _ON_BOOLS[reduction] if dtype is BOOL else reduction
-            value = build.cast(build.op(op, widened(target), widened(value)), dtype)
-        lowering.builder.store(target, value)
+        _update(lowering, result[position], spread.at(at), reduction)
+    return lowering.view(result)
+
+
+def _update(lowering: Lowering, target: Load, value: Expr, reduction: str | None) -> None:
+    if reduction is not None:
+        op = _ON_BOOLS[reduction] if target.dtype is BOOL else reduction
+        value = build.cast(build.op(op, widened(target), widened(value)), target.dtype)
+    lowering.builder.store(target, value)
+
+
+def _slice_positions(shape: Any, starts: Any, axes: Sequence[int], sizes: Any) -> tuple[np.ndarray, ...]:
+    """For each axis of the operand, the index of every element of every slice."""
+    corners = {
+        axis: np.clip(start.astype(np.int64), 0, shape[axis] - sizes[axis])[(..., *[None] * len(shape))]
+        for axis, start in zip(axes, starts)
+    }
+    return tuple(corners.get(axis, 0) + offset for axis, offset in enumerate(np.indices(sizes, sparse=True)))
+
+
+def _corner(lowering: Lowering, x: Lazy, starts: Sequence[Lazy], axes: Sequence[int], sizes: Extents) -> Any:
+    """The shape of the batch, and a function from a place in it to each axis's start, as given and as clamped."""
+    if len(sizes) != x.ndim or len(starts) != len(axes) or not all(start.dtype.is_integer for start in starts):
+        raise ShapeError(f"slices of shape {describe(sizes)} along axes {axes} do not fit shape {describe(x.extents)}")
+    for size, whole in zip(sizes, x.extents):
+        lowering.require(build.le(size, whole), f"a slice {describe(sizes)} is larger than {describe(x.extents)}")
+
+    def corner(at: Indices) -> list[tuple[Expr, Expr]]:
+        given = {axis: build.cast(start.broadcast_at(at), INDEX) for axis, start in zip(axes, starts)}
+        firsts = [given.get(axis, build.ZERO) for axis in range(x.ndim)]
+        return [(i, build.minimum(build.maximum(i, 0), whole - n)) for i, whole, n in zip(firsts, x.extents, sizes)]
+
+    return lowering.broadcast(*(start.extents for start in starts)), corner
+
+
+@primitive(
+    "gather_slices", Kind.VIEW, lambda x, *starts, axes, sizes: x[_slice_positions(x.shape, starts, axes, sizes)]
+)
+def gather_slices(lowering: Lowering, x: Lazy, *starts: Lazy, axes: Sequence[int], sizes: Sequence[Size]) -> Lazy:
+    """`result[*batch, *i] = x[start[*batch] + i]`, for i within `sizes`. A slice that would leave x is moved inside.
+
+    There is a tensor of starts for each of `axes`, and they broadcast to the batch. Other axes start at 0.
+    """
+    batch, corner = _corner(lowering, x, starts, axes, shapes.extents(sizes))
+
+    def element(at: Indices) -> Expr:
+        return x.at([first + i for (_, first), i in zip(corner(at[: len(batch)]), at[len(batch) :])])
+
+    return lowering.lazy(x.dtype, (*batch, *sizes), element)
+
+
+def _scatter_slices_reference(
+    x: np.ndarray, updates: np.ndarray, *starts: np.ndarray, axes: Any, reduction: Any = None, drop: bool = False
+) -> Any:
+    sizes, kept = updates.shape[updates.ndim - x.ndim :], np.ones(updates.shape, bool)
+    if drop:
+        for axis, start in zip(axes, starts):
+            kept &= ((start >= 0) & (start <= x.shape[axis] - sizes[axis]))[(..., *[None] * x.ndim)]
+    positions = [np.broadcast_to(i, updates.shape)[kept] for i in _slice_positions(x.shape, starts, axes, sizes)]
+    return _scatter_reference(x, updates[kept], *positions, reduction=reduction)
+
+
+@primitive("scatter_slices", Kind.OPAQUE, _scatter_slices_reference)
+def scatter_slices(
+    lowering: Lowering,
+    x: Lazy,
+    updates: Lazy,
+    *starts: Lazy,
+    axes: Sequence[int],
+    reduction: str | None = None,
+    drop: bool = False,
+) -> Lazy:
+    """x with `updates[*batch, *i]` where `gather_slices` reads. With `drop`, a slice that would leave x is skipped."""
+    same_type(x, updates)
+    builder, rank = lowering.builder, updates.ndim - x.ndim
+    batch, sizes = updates.extents[:rank], updates.extents[rank:]
+    given, corner = _corner(lowering, x, starts, axes, sizes)
+    if lowering.broadcast(batch, given) != batch:
+        raise ShapeError(f"starts of shape {describe(given)} do not fit updates of shape {describe(updates.extents)}")
+    result = lowering.take(x, "scattered")
+    with lowering.loops(batch, [f"b{axis}" for axis in range(rank)]) as outer:
+        firsts = corner(outer)
+        inside = build.all_of(build.eq(*pair) for pair in firsts) if drop else build.TRUE
+        with nullcontext() if inside == build.TRUE else builder.when(inside), lowering.loops(sizes) as inner:
+            target = result[tuple(first + i for (_, first), i in zip(firsts, inner))]
+            _update(lowering, target, updates.at((*outer, *inner)), reduction)
     return lowering.view(result)
 
 

@@ -68,6 +68,8 @@ class Lowering(Context):
         self.builder = builder
         #: Constant arrays that the code reads. Whoever makes the function passes them as parameters.
         self.tables: dict[Buffer, np.ndarray] = {}
+        #: Operands of the operator being lowered that nothing reads afterwards.
+        self.expendable: set[Buffer] = set()
 
     def apply(self, op: str, /, *inputs: Any, **attributes: Any) -> Any:
         """The result may be read any number of times, anywhere in the present scope."""
@@ -110,6 +112,10 @@ class Lowering(Context):
         buffer = self.builder.allocate(name, value.dtype, value.extents)
         self.store(buffer, value)
         return buffer
+
+    def take(self, value: Lazy, name: str = "tmp") -> Buffer:
+        """Like `copy`, but an expendable operand gives up its own buffer."""
+        return value.buffer if value.buffer is not None and value.buffer in self.expendable else self.copy(value, name)
 
     def store(self, buffer: Buffer, value: Lazy) -> None:
         with self.loops(value.extents, value.labels) as indices:

@@ -14,6 +14,7 @@ from polyc.graph.cost import Costs
 from polyc.graph.dag import Dag
 from polyc.graph.passes import (
     bands,
+    bodies,
     canonicalize,
     chains,
     cse,
@@ -66,6 +67,7 @@ PASSES: dict[str, Callable[[Settings], Iterable[Rule]]] = {
     "sink_views": lambda _: rules_in(sink_views),
     "sparsify": lambda settings: sparsify.rules(Costs(settings.machine), settings.mode.is_strict),
     "pack_weights": lambda settings: pack_weights.rules(settings.machine),
+    "bodies": lambda settings: bodies.rules(lambda g: run_passes(g, COMPILATION, settings), Costs(settings.machine)),
 }
 
 #: Passes that share one sweep, and so reach a normal form together.
@@ -87,7 +89,7 @@ COMPILATION: tuple[Sweep, ...] = (
     (*_CLEANUP, "decompose"),
     ("registered", *_CLEANUP, "decompose", "fold_batch_norm", "chains", "bands"),
     (*_CLEANUP, "decompose", "integer_products", "layout", "sparsify", "sink_views"),
-    ("pack_weights",),
+    ("pack_weights", "bodies"),
 )
 
 

@@ -54,7 +54,7 @@ class Rewriter(Dag):
 
     def __init__(self, source: Dag, rules: Iterable[Rule]) -> None:
         super().__init__(source.name)
-        self.conditions = dict(source.conditions)
+        self.conditions, self.convention = dict(source.conditions), source.convention
         self.uses: Counter[Tensor] = Counter()
         #: The origins of the nodes that each one has replaced.
         self.absorbed: defaultdict[Node, list[str]] = defaultdict(list)
@@ -119,7 +119,7 @@ def rewrite(graph: G, rules: Iterable[Rule], mode: FloatMode = FloatMode.DEFAULT
 def pruned(graph: Dag, kind: type[G]) -> G:
     """A copy of the live nodes, as a graph of this class."""
     result = kind(graph.name)
-    result.conditions = dict(graph.conditions)
+    result.conditions, result.convention = dict(graph.conditions), graph.convention
     new = _copy_inputs(graph, result)
     for node in graph.live_nodes():
         if node.op != "input":

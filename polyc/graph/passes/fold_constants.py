@@ -16,6 +16,7 @@ from polyc.ir import Expr
 
 #: A result with more elements than this, and than its operands, is cheaper to compute than to store and load.
 LARGEST_GROWTH = 1 << 16
+_MOST_ROUNDS = 256
 
 
 @rule("if")
@@ -41,6 +42,7 @@ def fold(node: Node) -> Any:
     """
     if (
         node.kind is None
+        or _is_long_loop(node)
         or any(x.op != "constant" for x in node.inputs)
         or _is_symbolic(tuple(node.attributes.values()))
     ):
@@ -54,6 +56,13 @@ def fold(node: Node) -> Any:
     except (IndexError, ZeroDivisionError):
         return None  # the call will raise it
     return tuple(frozen_constant(node.output.context, value.array) for value in as_tuple(result))
+
+
+def _is_long_loop(node: Node) -> bool:
+    """Compiled code runs these sooner than NumPy would, and a `while` may never end."""
+    if node.op == "while":
+        return node.inputs[0].array is None or node.inputs[0].array > _MOST_ROUNDS
+    return node.op == "scan" and (shapes.static(shapes.extent(node.attributes["length"])) or 0) > _MOST_ROUNDS
 
 
 def _size(tensor: Tensor) -> Any:
