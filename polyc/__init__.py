@@ -29,6 +29,7 @@ _HOMES = {
     "compile": deferred("polyc.api.models.compilation"),
     "draw": deferred("polyc.api.pictures.galleries"),
     "from_c": deferred("polyc.api.c_programs"),
+    "from_jax": deferred("polyc.api.importing"),
     "from_onnx": deferred("polyc.api.importing"),
     "from_torch": deferred("polyc.api.importing"),
     "jit": deferred("polyc.api.jitted"),

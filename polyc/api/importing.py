@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from polyc.api.graph import Graph
@@ -10,6 +10,7 @@ from polyc.api.models.staged import StagedGraph
 from polyc.deferred import deferred
 from polyc.extras import require
 
+jax_frontend = deferred("polyc.frontend.jax")
 onnx_frontend = deferred("polyc.frontend.onnx")
 torch_frontend = deferred("polyc.frontend.torch")
 
@@ -34,6 +35,17 @@ def from_onnx(
         return source.build(Graph(name))
     except onnx_frontend.Undecided as undecided:
         return StagedGraph(source, name, f"the value of {undecided.args[0].name}")
+
+
+def from_jax(function: Callable[..., Any], /, *example_args: Any) -> Graph:
+    """The `Graph` of a JAX function on arguments like these. It is called with the same pytrees, and returns them.
+
+    The arrays and numbers among the arguments become inputs, and a copy of each array that it closes over a constant.
+    """
+    require("jax")
+    graph = Graph(getattr(function, "__name__", type(function).__name__).strip("<>"))
+    jax_frontend.fill_graph(graph, function, example_args)
+    return graph
 
 
 def from_torch(module: Any, /, *example_args: Any, dynamic_shapes: Any = None, **example_keywords: Any) -> Graph:

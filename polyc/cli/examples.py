@@ -11,6 +11,7 @@ from polyc.cli.inputs import ModelInput, PythonInput, RegionInput
 from polyc.errors import PolycError
 from polyc.export.declarations import Declared, evaluate
 from polyc.frontend.interface import ArrayArgument, ScalarArgument, numpy_dtype
+from polyc.graph.arguments import arguments_for
 from polyc.ir import Buffer, Const, Var
 
 #: The value of an integer argument that --sizes leaves out, and of a model's size.
@@ -63,14 +64,14 @@ def for_region(item: RegionInput, given: Mapping[str, int]) -> list[Any]:
     return examples
 
 
-def for_model(item: ModelInput, given: Mapping[str, int]) -> list[np.ndarray]:
+def for_model(item: ModelInput, given: Mapping[str, int]) -> tuple[Any, ...]:
     """Integers are ones: a valid token, an open mask."""
     generator, arrays = np.random.default_rng(0), []
     for tensor in item.graph.inputs:
         shape: Any = [given.get(size, _MODEL_SIZE) if isinstance(size, str) else size for size in tensor.shape]
         values = generator.standard_normal(shape) if tensor.dtype.is_float else np.ones(shape)
         arrays.append(np.asarray(values, tensor.dtype.numpy))
-    return arrays
+    return arguments_for(item.graph, arrays)
 
 
 class _Source:

@@ -9,14 +9,16 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
 from importlib.util import module_from_spec, spec_from_file_location
+from itertools import compress
 from pathlib import Path
 from types import FunctionType, ModuleType
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import polyc
 from polyc.deferred import deferred
 from polyc.errors import PolycError
-from polyc.export.declarations import Signature, parse_signature
+from polyc.export.declarations import Signature, evaluate, parse_signature
+from polyc.extras import require
 from polyc.frontend.c.syntax.preprocessing import preprocess
 from polyc.frontend.c.syntax.tokens import included_files
 from polyc.ir import FloatMode, Var
@@ -58,7 +60,9 @@ def load(options: Namespace) -> list[Input]:
         path, name = split(text)
         with open(path, "rb"):  # so that every kind of input reports a missing file alike
             suffix = path.suffix.lower()
-        if suffix == ".py":
+        if suffix == ".py" and options.jax:
+            loaded.append(_jax_function(path, name, signatures.pop(0) if signatures else None))
+        elif suffix == ".py":
             loaded.append(_function(path, name, signatures.pop(0) if signatures else None, mode))
         elif suffix == ".c":
             loaded += _regions(path, name, options)
@@ -108,6 +112,38 @@ def _function(path: Path, name: str, types: str | None, mode: FloatMode) -> Pyth
     if mode is FloatMode.DEFAULT:  # a jitted function brings its own
         mode = getattr(getattr(module, name), "_mode", mode)
     return PythonInput(name, functions[name], parse_signature(types or ""), mode)
+
+
+def _jax_function(path: Path, name: str, types: str | None) -> ModelInput:
+    """Any callable of the file, as it is: `jax.jit`, `jax.grad` and a model are no plain functions."""
+    jax, module = require("jax"), _module(path.resolve())
+    if not callable(getattr(module, name, None)):
+        raise PolycError(f"{path} has no function named {name}" if name else f"name a function, as in {path}:NAME")
+    signature, examples = parse_signature(types or ""), list[Any]()
+    if signature.sizes:
+        raise PolycError(f"a JAX function is traced at fixed shapes, so write a number for {signature.sizes[0].name}")
+    for x in signature.arguments:
+        if x is None or x.value is not None:
+            examples.append(x and x.value)
+        elif x.is_complex or x.is_column_major or x.leading is not None or x.may_overlap:
+            raise PolycError("a JAX function takes real arrays, in C order")
+        elif not x.weak and jax.dtypes.canonicalize_dtype(x.dtype.numpy) != x.dtype.numpy:
+            raise PolycError(f"JAX computes in {x.dtype} only with JAX_ENABLE_X64=1")
+        else:
+            shape = [evaluate(extent, {}) for extent in x.shape or ()]
+            examples.append(jax.ShapeDtypeStruct(shape, x.dtype.numpy, weak_type=x.weak))
+    is_open = [isinstance(x, jax.ShapeDtypeStruct) for x in examples]
+
+    def function(*arrays: Any) -> Any:
+        rest = iter(arrays)
+        result = getattr(module, name)(*(next(rest) if opened else x for x, opened in zip(examples, is_open)))
+        leaves = jax.tree.leaves(result)
+        return leaves[0] if len(leaves) == 1 else tuple(leaves)
+
+    try:
+        return ModelInput(name, polyc.from_jax(function, *compress(examples, is_open)))
+    except (TypeError, ValueError, IndexError) as error:
+        raise PolycError(f"tracing {name} with --args {types or ''!r} raised {type(error).__name__}: {error}") from None
 
 
 @cache

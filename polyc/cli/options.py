@@ -19,6 +19,7 @@ _SYNONYMS = {"assembly": "asm", "ll": "llvm", "llvm-ir": "llvm", "s": "asm"}
 _INPUTS = """\
 inputs:
   kernels.py:name   a Python function, with --args; the name may be left out if the file has only one
+  model.py:name     with --jax, a JAX function, with --args
   model.onnx        an ONNX model
   file.c[:name]     the '#pragma scop' regions of a C file, or those of one function
 
@@ -108,6 +109,7 @@ def _input_options(parser: ArgumentParser, several: bool) -> None:
     parser.add_argument(
         "--args", metavar="TYPES", action="append", default=[], help=f"the types of the arguments{each}"
     )
+    parser.add_argument("--jax", action="store_true", help="the Python functions are written in JAX")
     meaning = "typical values of sizes and integers, to schedule for" if several else "values of sizes and integers"
     parser.add_argument("--sizes", metavar="N=VALUE,...", action="extend", default=[], type=sizes, help=meaning)
     modes = parser.add_mutually_exclusive_group()
