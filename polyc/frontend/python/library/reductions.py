@@ -37,11 +37,13 @@ from polyc.graph import shapes
 from polyc.graph.ops import lazy
 from polyc.graph.ufuncs import COMPARISONS, loop_types
 from polyc.graph.values import apply
-from polyc.ir import DType, Expr, Op, Status, build
+from polyc.ir import Const, DType, Expr, Op, Status, build
 from polyc.ir.operations import identity
 from polyc.ir.traversal import free_vars
 
 _ZERO = literal(0)
+#: NumPy sums in pairs only above this many terms.
+_PAIRWISE_BLOCK = 128
 _COMBINERS = {"sum": "add", "prod": "mul", "max": "max", "min": "min", "any": "or", "all": "and"}
 _UFUNCS = {kind: ufunc for ufunc, kind in REDUCTIONS.items()}
 
@@ -84,6 +86,7 @@ def _reduce(
             and real is DType.FLOAT32
             and len(values.shape) - 1 in axes
             and not _is_contraction(ws, values)
+            and not _is_short([values.shape[n] for n in axes])
         ):
             terms = terms.astype(DType.FLOAT64)
         if selection:
@@ -96,6 +99,12 @@ def _reduce(
         start = ws.call(dtype.type, as_scalar(initial, "initial"))
         result = apply_ufunc(ws, _UFUNCS[kind], start, result)
     return into(ws, out, result)
+
+
+def _is_short(extents: list[Expr]) -> bool:
+    """Are there so few terms that NumPy adds them up as one block, and not in pairs?"""
+    count = shapes.volume(extents)
+    return isinstance(count, Const) and count.value <= _PAIRWISE_BLOCK
 
 
 def _is_contraction(ws: Workspace, terms: Any) -> bool:
