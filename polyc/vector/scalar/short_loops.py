@@ -6,15 +6,18 @@ from dataclasses import replace
 from itertools import chain, count
 from typing import Any
 
-from polyc.ir import Body, Buffer, Const, For, Stmt, build
+from polyc.ir import Body, Buffer, Const, For, Stmt, Store, build
 from polyc.ir.traversal import find, map_body, map_children, substitute
-from polyc.vector.analysis.effects import Region, has_loops, runs_in_lockstep, size
+from polyc.vector.analysis.effects import Region, has_loops, runs_in_lockstep, size, statements
 from polyc.vector.analysis.indices import constant
 from polyc.vector.analysis.loops import has_pure_bounds
 
 #: The most instructions that unrolling a loop may give, counting the copies that the loops around it will make.
 _BUDGET = 128
 _MOST_TRIPS = 16
+
+#: The same for a loop over the channels of a pixel.
+_CHANNEL_BUDGET, _MOST_CHANNELS = 256, 4
 
 #: The same for nests whose loads and stores then all vanish, and the most iterations of all their loops.
 _LOCAL_BUDGET, _MOST_LOCAL_ROUNDS = 512, 96
@@ -77,4 +80,11 @@ def _fully_unrolled(loop: For, copies: int) -> Body:
         return (loop,)
     # Where the counter chooses among arms, as after `np.stack`, each round keeps only its own.
     rounds = [substitute(loop.body, {loop.var: loop.start + offset}) for offset in offsets]
-    return tuple(chain.from_iterable(rounds)) if sum(map(size, rounds)) * copies <= _BUDGET else (loop,)
+    budget = _CHANNEL_BUDGET if _is_over_channels(loop, length) else _BUDGET
+    return tuple(chain.from_iterable(rounds)) if sum(map(size, rounds)) * copies <= budget else (loop,)
+
+
+def _is_over_channels(loop: For, length: int) -> bool:
+    """Does it store the few elements of a last axis? Written out, they are stored and loaded together."""
+    targets = (store for store in statements(loop, Store) if store.indices[-1:] == (loop.var,))
+    return length <= _MOST_CHANNELS and any(constant(store.buffer.shape[-1]) == length for store in targets)
