@@ -18,6 +18,7 @@ from polyc.vector.lanes.blocks import write_blocks
 from polyc.vector.lanes.borders import peel_borders
 from polyc.vector.lanes.innermost import write_innermost
 from polyc.vector.lanes.jam import write_jammed
+from polyc.vector.lanes.shortcuts import with_filter
 from polyc.vector.lanes.splitting import split_at_conditions
 from polyc.vector.registers.accumulators import promote_to_registers, reduced_element, write_reduction
 from polyc.vector.registers.coalescing import coalesce
@@ -130,9 +131,13 @@ def _expand(out: Emitter, loop: For) -> Body:
     if not has_pure_bounds(loop):
         return (out.with_pure_bounds(loop),)
     loop = in_unit_steps(loop)
-    if loop.lanes > 1 and (pieces := peel_borders(loop, out.around, partial(_written, out))):
+    if loop.lanes > 1 and (pieces := peel_borders(loop, out.around, partial(_filtered, out))):
         return pieces
-    return _written(out, loop)
+    return _filtered(out, loop)
+
+
+def _filtered(out: Emitter, loop: For) -> Body:
+    return with_filter(out, loop, partial(_written, out)) or _written(out, loop)
 
 
 def _written(out: Emitter, loop: For) -> Body:
