@@ -38,6 +38,7 @@ from polyc.vector.scalar.invariants import (
 from polyc.vector.scalar.short_loops import unroll_short_loops
 from polyc.vector.scalar.simplify import simplify
 from polyc.vector.scalar.subscripts import shorten_subscript_checks, version_rows
+from polyc.vector.scalar.tables import tabulate
 from polyc.vector.scans import scan_in_lanes, with_lanes_up_to_lag
 from polyc.vector.searches.saturation import stop_when_settled
 from polyc.vector.searches.skipping import skip_idle_blocks
@@ -47,6 +48,7 @@ def vectorize(function: Function, machine: Machine) -> Function:
     """An equivalent function in which no loop has `lanes` or `unroll`: each is expanded, or left to run plainly."""
     out = Emitter(function, machine)
     body = simplify(out, function.body)
+    body = _each_loop(body, partial(tabulate, out, dict(function.estimates)))
     body = multiply_by_reciprocals(body) if function.mode.is_fast else body
     body = version_rows(count_loops(out, body), _plain_nest)
     body = split_at_conditions(body)

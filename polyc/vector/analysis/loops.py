@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 from polyc.ir import INDEX, Const, Expr, For
-from polyc.ir.traversal import is_pure, substitute
+from polyc.ir.analysis.bounds import Scope
+from polyc.ir.traversal import free_vars, is_pure, substitute
 from polyc.vector.analysis.indices import ceil_div, less
 
 
@@ -39,3 +41,13 @@ def in_unit_steps(loop: For) -> For:
 def plain(loop: For) -> For:
     """The same loop, to be run one iteration at a time."""
     return replace(loop, lanes=1, unroll=1, aligned=False)
+
+
+def typical_trips(loop: For, estimates: Mapping[str, int]) -> int:
+    """The most iterations at the sizes that are expected, or 1 if there is no telling."""
+    trips = Scope().most_trips(loop)
+    if trips is None:
+        return 1
+    sizes = {var: Const(estimates[var.name]) for var in free_vars(trips) if var.name in estimates}
+    count = substitute(trips, sizes)
+    return int(count.value) if isinstance(count, Const) else 1
