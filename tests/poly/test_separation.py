@@ -137,3 +137,18 @@ def test_a_strict_sum_keeps_its_order():
     image, out = np.ones((9, 104)), np.zeros((5, 100))
     assert "column" in polyc.jit(box).kernel(image, out).stages["normalize"]
     assert "column" not in polyc.jit(box, strict=True).kernel(image, out).stages["normalize"]
+
+
+def smooth_rows(x, taps, out):
+    for r in range(x.shape[0]):
+        for c in range(3, x.shape[1] - 3):
+            for v in range(c - 3, c + 4):
+                out[r, c] += taps[v - c + 3] * x[r, v]
+
+
+def test_a_short_window_over_absolute_positions_is_no_product():
+    x, taps, out = np.arange(90_000.0).reshape(300, 300), np.arange(7.0), np.zeros((300, 300))
+    jitted = polyc.jit(smooth_rows, threads=1)
+    jitted(x, taps, out)
+    assert (out[:, 3:-3] == sum(taps[k] * x[:, k : 294 + k] for k in range(7))).all()
+    assert "packed" not in str(jitted.kernel(x, taps, out).stages["loops"])

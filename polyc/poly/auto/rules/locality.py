@@ -15,10 +15,11 @@ from collections.abc import Mapping, Sequence
 from itertools import permutations
 from math import log2
 
-from polyc.ir import Store, Var
-from polyc.ir.traversal import free_vars
+from polyc.ir import Expr, Store, Var
+from polyc.ir.traversal import free_vars, substitute
 from polyc.poly.auto.rules.products import product_of
 from polyc.poly.auto.rules.rows import iterator_of
+from polyc.poly.auto.rules.windows import sliding
 from polyc.poly.auto.search import SearchScope, reference
 from polyc.poly.cost.core import SHORT_LOOP
 from polyc.poly.cost.geometry import geometry
@@ -76,9 +77,12 @@ def _better_orders(plan: Plan, depths: tuple[int, ...]) -> list[tuple[int, ...]]
     scores = dict.fromkeys(((*fixed, *order, *short) for order in permutations(free)), 0.0)
     for leaf in plan.tree.leaves:
         iterators = {depth: var for depth in long if extents[depth] > 1 and (var := iterator_of(scop, leaf, depth))}
+        # A short window, which stays at the bottom, moves with the loop that it slides along.
+        taps_of = {leaf.levels[depth].value for depth in short}
+        windows = {v: moved for depth in long for v, moved in sliding(scop, leaf, depth).items() if v in taps_of}
         for order in scores:
             loops = {iterators[depth]: extents[depth] for depth in order if depth in iterators}
-            scores[order] += _misses(scop, scop.statements[leaf.statement], loops)
+            scores[order] += _misses(scop, scop.statements[leaf.statement], loops, windows)
     present = (*long, *short)
     better = sorted(
         (order for order in scores if scores[order] < _WORTHWHILE * scores[present]), key=scores.__getitem__
@@ -110,7 +114,7 @@ def _is_tap(scop: Scop, leaf: Leaf, store: Store, var: Var) -> bool:
     return is_known and var not in free_vars(store.indices)
 
 
-def _misses(scop: Scop, statement: Statement, extents: dict[Var, float]) -> float:
+def _misses(scop: Scop, statement: Statement, extents: dict[Var, float], windows: Mapping[Expr, Expr]) -> float:
     """A rough count of cache lines for each instance. An array weighs by its size, since small ones stay in cache."""
     score, order = 0.0, list(extents)
     arrays = {
@@ -119,9 +123,10 @@ def _misses(scop: Scop, statement: Statement, extents: dict[Var, float]) -> floa
     for access in arrays.values():
         if all(map(is_private_axis, access.buffer.shape)):  # it will be laid out to suit
             continue
-        moving = [var for var in order if any(var in slopes(index, False) for index in access.indices)]
+        indices = substitute(access.indices, windows)
+        moving = [var for var in order if any(var in slopes(index, False) for index in indices)]
         weight = sum(log2(extents[var]) for var in moving) ** 2
         for rank, var in enumerate(reversed(order)):
-            step = stride(access.buffer, access.indices, var, scop) * access.buffer.dtype.size
+            step = stride(access.buffer, indices, var, scop) * access.buffer.dtype.size
             score += weight * (min(step / 64, 1.0) + log2(1 + step) / 64) / 8**rank
     return score

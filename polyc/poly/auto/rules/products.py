@@ -31,6 +31,9 @@ from polyc.poly.model.scop import Access, Scop, Statement
 from polyc.poly.plan import Plan
 from polyc.poly.tree import Leaf
 
+#: A sliding window of up to this many terms is a stencil.
+_SHORT_WINDOW = 32
+
 
 @dataclass(frozen=True)
 class Product:
@@ -77,6 +80,11 @@ def product_of(plan: Plan, leaf: Leaf, scope: SearchScope) -> Product | None:
     reads = [access for access in reads if any(_moves(access, iterators[depth]) for depth in reductions)]
     # Each result of a pooling sums a block of its own, which only the bounds show. Those loops share no operand.
     pooled = [depth for depth in outputs if _has_own_blocks(scop, leaf, depth)]
+
+    # Nor do the results of a short window share much: it only seems to stay in place, as its counter is absolute.
+    is_short = prod(geometry(scop, leaf).trip(depth) for depth in reductions) <= _SHORT_WINDOW
+    if is_short and any(sliding(scop, leaf, depth) for depth in outputs):
+        return None
 
     def column_rank(depth: int) -> tuple[bool, bool, float, int]:
         in_panels = any(panel_width(access, iterators[depth]) for access in reads)
