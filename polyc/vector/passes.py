@@ -27,6 +27,7 @@ from polyc.vector.registers.narrow_sums import sum_in_narrow_lanes
 from polyc.vector.registers.prefetch import prefetch_for_tiles, prefetch_long_strides
 from polyc.vector.registers.recurrences import reuse_across_iterations
 from polyc.vector.registers.tiles import is_tiled, write_tiles
+from polyc.vector.scalar.columns import hoist_columns
 from polyc.vector.scalar.counted_loops import count_loops
 from polyc.vector.scalar.extrema import merge_extrema
 from polyc.vector.scalar.invariants import (
@@ -50,6 +51,7 @@ def vectorize(function: Function, machine: Machine) -> Function:
     body = simplify(out, function.body)
     body = _each_loop(body, partial(tabulate, out, dict(function.estimates)))
     body = multiply_by_reciprocals(body) if function.mode.is_fast else body
+    body = _each_loop(body, partial(hoist_columns, out, dict(function.estimates)))
     body = version_rows(count_loops(out, body), _plain_nest)
     body = split_at_conditions(body)
     body = promote_to_registers(out, body)

@@ -45,9 +45,6 @@ def plain(loop: For) -> For:
 
 def typical_trips(loop: For, estimates: Mapping[str, int]) -> int:
     """The most iterations at the sizes that are expected, or 1 if there is no telling."""
-    trips = Scope().most_trips(loop)
-    if trips is None:
-        return 1
-    sizes = {var: Const(estimates[var.name]) for var in free_vars(trips) if var.name in estimates}
-    count = substitute(trips, sizes)
-    return int(count.value) if isinstance(count, Const) else 1
+    sizes = {var: Const(estimates[var.name]) for var in free_vars((loop.start, loop.stop)) if var.name in estimates}
+    trips = Scope().most_trips(replace(loop, start=substitute(loop.start, sizes), stop=substitute(loop.stop, sizes)))
+    return int(trips.value) if isinstance(trips, Const) else 1
