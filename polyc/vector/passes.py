@@ -18,7 +18,7 @@ from polyc.vector.lanes.blocks import write_blocks
 from polyc.vector.lanes.borders import peel_borders
 from polyc.vector.lanes.innermost import write_innermost
 from polyc.vector.lanes.jam import write_jammed
-from polyc.vector.lanes.shortcuts import with_filter
+from polyc.vector.lanes.shortcuts import with_filter, without_shortcuts
 from polyc.vector.lanes.splitting import split_at_conditions
 from polyc.vector.registers.accumulators import promote_to_registers, reduced_element, write_reduction
 from polyc.vector.registers.coalescing import coalesce
@@ -36,6 +36,7 @@ from polyc.vector.scalar.invariants import (
     hoist_invariants,
     multiply_by_reciprocals,
 )
+from polyc.vector.scalar.rows import keep_rows
 from polyc.vector.scalar.short_loops import unroll_short_loops
 from polyc.vector.scalar.simplify import simplify
 from polyc.vector.scalar.subscripts import shorten_subscript_checks, version_rows
@@ -47,11 +48,11 @@ from polyc.vector.searches.skipping import skip_idle_blocks
 
 def vectorize(function: Function, machine: Machine) -> Function:
     """An equivalent function in which no loop has `lanes` or `unroll`: each is expanded, or left to run plainly."""
-    out = Emitter(function, machine)
+    out, estimates = Emitter(function, machine), dict(function.estimates)
     body = simplify(out, function.body)
-    body = _each_loop(body, partial(tabulate, out, dict(function.estimates)))
+    body = _each_loop(body, partial(tabulate, out, estimates))
     body = multiply_by_reciprocals(body) if function.mode.is_fast else body
-    body = _each_loop(body, partial(hoist_columns, out, dict(function.estimates)))
+    body = _each_loop(body, partial(hoist_columns, out, estimates))
     body = version_rows(count_loops(out, body), _plain_nest)
     body = split_at_conditions(body)
     body = promote_to_registers(out, body)
@@ -63,8 +64,9 @@ def vectorize(function: Function, machine: Machine) -> Function:
     body = _each_loop(body, partial(sum_in_narrow_lanes, out))
     body = _each_loop(body, partial(stop_when_settled, out))
     body = _each_innermost(body, lambda loop: (with_half_vectors(out, loop) or loop,))
+    body = _each_loop(body, partial(keep_rows, out, estimates))
     body = _lower(out, body)
-    body = _each_loop(body, partial(_lower_lagged, out))
+    body = without_shortcuts(_each_loop(body, partial(_lower_lagged, out)))
     body = _each_loop(body, partial(scan_in_lanes, out))
     body = _each_loop(body, partial(skip_idle_blocks, out))
     body = _each_innermost(body, partial(reuse_across_iterations, out))

@@ -55,7 +55,7 @@ from polyc.vector.lanes.divergence import Gang, any_active, known_active
 from polyc.vector.lanes.expressions import Lanes, Ramp, Value, is_uniform
 from polyc.vector.lanes.externals import write_external
 from polyc.vector.lanes.masks import Mask
-from polyc.vector.lanes.shortcuts import each_shortcut, write_shortcut
+from polyc.vector.lanes.shortcuts import without_shortcuts, write_shortcut
 from polyc.vector.lanes.stores import is_blended, write_store
 from polyc.vector.lanes.words import spans_ahead
 from polyc.vector.scalar.filters import Shortcut
@@ -216,7 +216,7 @@ def _write_arm(out: Emitter, arm: Body, lanes: Lanes, mask: Mask) -> None:
 
 def _masks_by_lane(arm: Body) -> bool:
     """Is it straight code on small elements? No instruction masks those, so each lane takes a test of its own."""
-    arm = each_shortcut(arm, lambda shortcut: shortcut.otherwise)
+    arm = without_shortcuts(arm)
     is_straight = not any(isinstance(each, For | While | If | Block | Exit) for each in statements(arm, Stmt))
     is_narrow = any(buffer.shape and buffer.dtype.size < 4 for buffer in buffers_read(arm))
     return is_straight and is_narrow and size(arm) <= _PIXEL_BODY

@@ -12,7 +12,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from polyc.ir import INDEX, Block, Body, Exit, Expr, For, Load, Stmt, Store, build
+from polyc.ir import BOOL, INDEX, Block, Body, Exit, Expr, External, For, Load, Stmt, Store, build
 from polyc.ir.traversal import buffers_read, map_body, map_children, substitute
 from polyc.vector.analysis.effects import Region, has_loops, labels_left, statements
 from polyc.vector.analysis.indices import constant
@@ -27,7 +27,10 @@ _PENALTY, _PATIENCE = 16, 48
 
 def with_filter(out: Emitter, loop: For, write: Callable[[For], Body]) -> Body | None:
     """An innermost vector loop as `write` expands it, with a filter. None if it gains nothing by one."""
-    if loop.lanes == 1 or loop.aligned or has_loops(loop.body) or (body := filtered(loop.body)) == loop.body:
+    if loop.lanes == 1 or loop.aligned or has_loops(loop.body):
+        return None
+    body = loop.body
+    if not any(statements(body, Shortcut)) and (body := filtered(body)) == loop.body:
         return None
     if loop.parallel and any(statements(body, Shortcut)):  # threads would share the debt
         return None
@@ -37,10 +40,13 @@ def with_filter(out: Emitter, loop: For, write: Callable[[For], Body]) -> Body |
         loop = replace(loop, lanes=lanes, unroll=unroll)
 
     def write_all() -> None:
-        resume = Load(out.register("resume", INDEX))
-        out.store(resume, loop.start - _PATIENCE * loop.lanes)
-        timed = each_shortcut(loop.body, lambda shortcut: (replace(shortcut, counter=loop.var, resume=resume),))
-        out.emit(*each_shortcut(write(replace(loop, body=timed)), lambda shortcut: shortcut.otherwise))
+        resume, was_on_grid = Load(out.register("resume", INDEX)), Load(out.register("was_on_grid", BOOL))
+        out.store(resume, loop.start - _PATIENCE * loop.lanes * loop.unroll)
+        out.store(was_on_grid, build.FALSE)
+        timed = _each_shortcut(
+            loop.body, lambda each: (replace(each, counter=loop.var, resume=resume, was_on_grid=was_on_grid),)
+        )
+        out.emit(*write(replace(loop, body=timed)))
 
     return out.collect(write_all)
 
@@ -48,9 +54,10 @@ def with_filter(out: Emitter, loop: For, write: Callable[[For], Body]) -> Body |
 def write_shortcut(
     out: Emitter, shortcut: Shortcut, gang: Gang, write_body: Callable[[Emitter, Body, Gang], None]
 ) -> None:
-    resume, label, width = shortcut.resume, out.name("filtered"), gang[0].count
+    resume, was_on_grid = shortcut.resume, shortcut.was_on_grid
+    label, width = out.name("filtered"), gang[0].count * len(gang)
     position = substitute(shortcut.counter, gang[0].in_lane(build.ZERO))
-    assert isinstance(resume, Load)
+    assert isinstance(resume, Load) and isinstance(was_on_grid, Load)
 
     def holds(condition: Expr) -> Expr:
         return build.all_of(lanes.holds(condition) for lanes in gang) if condition != build.FALSE else condition
@@ -60,7 +67,11 @@ def write_shortcut(
         out.emit(Exit(label, shortcut.location))
 
     def attempt() -> None:
-        out.branch(build.select(holds(shortcut.condition), build.TRUE, holds(shortcut.second_chance)), succeed)
+        # Where ties are common, a branch on them would be mispredicted. One on the grid is not.
+        if shortcut.on_grid != build.FALSE:
+            out.branch(was_on_grid, lambda: out.branch(holds(shortcut.on_grid), succeed))
+        out.branch(holds(shortcut.condition), succeed)
+        out.store(was_on_grid, holds(shortcut.on_grid))
         out.store(resume, build.maximum(resume, position - _PATIENCE * width) + _PENALTY * width)
 
     def write() -> None:
@@ -70,7 +81,12 @@ def write_shortcut(
     out.emit(Block(label, out.collect(write), shortcut.location))
 
 
-def each_shortcut(body: Body, change: Callable[[Shortcut], Body]) -> Body:
+def without_shortcuts(body: Body) -> Body:
+    """Scalar code gains nothing by them."""
+    return _each_shortcut(body, lambda shortcut: shortcut.otherwise)
+
+
+def _each_shortcut(body: Body, change: Callable[[Shortcut], Body]) -> Body:
     def visit(node: Any) -> Any:
         if isinstance(node, Shortcut):
             return change(node)
@@ -93,4 +109,5 @@ def _is_free(loop: For) -> bool:
         shifts = [shift for offset in group if (shift := constant(offset - group[0])) is not None]
         if step is None or len(shifts) < len(group) or max(shifts) - min(shifts) >= abs(step):
             return False
-    return buffers_read(loop.body).isdisjoint(offsets) and not labels_left(loop.body)
+    is_plain = not labels_left(loop.body) and not any(statements(loop.body, External))
+    return is_plain and buffers_read(loop.body).isdisjoint(offsets)

@@ -9,9 +9,11 @@ last place, so the margin holds in any rounding mode, with products fused or not
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
 from fractions import Fraction
+from functools import cached_property
+from itertools import permutations
 from typing import NamedTuple
 
 from polyc.ir import Const, DType, Expr, Op, build
@@ -67,26 +69,33 @@ class _Atom(NamedTuple):
 
 @dataclass(frozen=True)
 class _Form:
-    """A float64 value lies within `error` of `constant + Σ coefficient * atom`, taken exactly."""
+    """A float64 value lies within `error` of `constant + Σ coefficient * atom`, taken exactly.
+
+    `limits` are bounds on the value that its terms, taken one by one, do not show.
+    """
 
     terms: Mapping[_Atom, Fraction]
     constant: Fraction = Fraction(0)
     error: Fraction = Fraction(0)
+    limits: tuple[Fraction, Fraction] | None = None
 
     def __add__(self, other: _Form) -> _Form:
         sums = {atom: self.terms.get(atom, 0) + c for atom, c in other.terms.items()}
         terms = {atom: c for atom, c in {**self.terms, **sums}.items() if c}
-        return _Form(terms, self.constant + other.constant, self.error + other.error)
+        (a, b), (c, d) = self.bounds, other.bounds
+        return _Form(terms, self.constant + other.constant, self.error + other.error, (a + c, b + d))
 
     def times(self, factor: Fraction | int) -> _Form:
         terms = {atom: c * factor for atom, c in self.terms.items() if factor}
-        return _Form(terms, self.constant * factor, self.error * abs(factor))
+        low, high = sorted(end * factor for end in self.bounds)
+        return _Form(terms, self.constant * factor, self.error * abs(factor), (low, high))
 
-    @property
+    @cached_property
     def bounds(self) -> tuple[Fraction, Fraction]:
         ends = [sorted((c * atom.low, c * atom.high)) for atom, c in self.terms.items()]
         low, high = (sum((end[side] for end in ends), self.constant) for side in (0, 1))
-        return low - self.error, high + self.error
+        low, high = low - self.error, high + self.error
+        return (max(low, self.limits[0]), min(high, self.limits[1])) if self.limits else (low, high)
 
     @property
     def magnitude(self) -> Fraction:
@@ -102,7 +111,10 @@ class _Form:
         return scale.bit_count() == 1 and max(reach, 1) * scale <= 1 << _DIGITS[F32]
 
     def rounded(self, dtype: DType) -> _Form:
-        return self if self.is_exact else _Form(self.terms, self.constant, self.error + _ulp(self.magnitude, dtype))
+        return self if self.is_exact else self.widened(_ulp(self.magnitude, dtype))
+
+    def widened(self, error: Fraction) -> _Form:
+        return self + _Form({}, error=error)
 
 
 class Encloser:
@@ -210,11 +222,35 @@ class Encloser:
                 if not (a := self._form(first)) or not (b := self._form(second)):
                     return None
                 if name in ("add", "sub"):
-                    return a + b.times(1 if name == "add" else -1)
+                    total = a + b.times(1 if name == "add" else -1)
+                    return replace(total, limits=self._between(value) or total.limits)
                 if isinstance(first, Const) or isinstance(second, Const):
                     return b.times(Fraction(first.value)) if isinstance(first, Const) else a.times(b.constant)
                 return _product(a, b)
         return None
+
+    def _between(self, value: Expr) -> tuple[Fraction, Fraction] | None:
+        """An interpolation lies between its ends. The slack is for its roundings, and a weight just outside [0, 1]."""
+        for weight, first, second in _interpolations(value):
+            if weight in self._fractions and (a := self._form(first)) and (b := self._form(second)):
+                slack = 4 * _ulp(1, F32) * (a.magnitude + b.magnitude + 1)
+                return min(a.bounds[0], b.bounds[0]) - slack, max(a.bounds[1], b.bounds[1]) + slack
+        return None
+
+
+def _interpolations(value: Expr) -> Iterator[tuple[Expr, Expr, Expr]]:
+    """The w, a and b for which it reads `(1 - w) * a + w * b` or `a + w * (b - a)`, with operands in any order."""
+
+    def orders(expr: Expr, *names: str) -> Iterable[tuple[Expr, ...]]:
+        return permutations(expr.args) if isinstance(expr, Op) and expr.name in names else ()
+
+    for rest, product in orders(value, "add"):
+        for weight, factor in orders(product, "mul", "fusable_mul"):
+            if isinstance(factor, Op) and factor.name == "sub" and factor.args[1] == rest:
+                yield weight, rest, factor.args[0]
+            for complement, first in orders(rest, "mul", "fusable_mul"):
+                if complement == 1.0 - weight:
+                    yield weight, first, factor
 
 
 def is_float32(constant: Const) -> bool:
@@ -256,10 +292,10 @@ def _evaluated(form: _Form) -> tuple[_Atom, Fraction]:
         term, exact = atom.expr, _Form({atom: coefficient})
         if abs(coefficient) != 1:
             term = build.op("fusable_mul", build.const(float(abs(coefficient)), F32), term)
-            exact = (exact + _Form({}, error=_slip(abs(coefficient)) * atom.magnitude)).rounded(F32)
+            exact = exact.widened(_slip(abs(coefficient)) * atom.magnitude).rounded(F32)
         if total is None:
             total, done = term if coefficient > 0 else -term, exact
         else:
             total, done = total + term if coefficient > 0 else total - term, (done + exact).rounded(F32)
     error = Fraction(0) if form.is_exact else form.error + done.error
-    return _Atom(start if total is None else total, *done.bounds), error
+    return _Atom(start if total is None else total, form.bounds[0] - error, form.bounds[1] + error), error

@@ -21,7 +21,7 @@ from typing import Any
 from polyc.ir import Allocate, Body, Check, Const, DType, Expr, Guard, If, Let, Load, Op, Select, Stmt, Store, build
 from polyc.ir.costs import slots
 from polyc.ir.node import node
-from polyc.ir.traversal import Tree, buffers_read, children, find, map_children, substitute, walk
+from polyc.ir.traversal import Tree, buffers_read, children, find, map_children, substitute
 from polyc.vector.analysis.effects import statements, storage
 from polyc.vector.scalar.enclosures import F64, Encloser, Enclosure, WholePart, is_float32
 
@@ -34,14 +34,16 @@ _GRIDS = (32, 16, 8, 4, 2)
 
 @node
 class Shortcut(If):
-    """An `If` whose second arm is right whatever the condition. It lives only while one loop is being written.
+    """An `If` whose second arm is right whatever the condition. It lives only until the vector loops are written.
 
-    The first arm is also right where `second_chance` holds. It is not tried while `counter` is below `resume`.
+    The first arm is also right where `on_grid` holds, which is tested first if `was_on_grid`. Neither is tried while
+    `counter` is below `resume`.
     """
 
-    second_chance: Expr = build.FALSE
+    on_grid: Expr = build.FALSE
     counter: Expr = build.ZERO
     resume: Expr = build.ZERO
+    was_on_grid: Expr = build.FALSE
 
 
 def filtered(body: Body) -> Body:
@@ -65,18 +67,19 @@ def _filtered_inside(statement: Stmt) -> Stmt:
 def _with_shortcut(start: list[Stmt], stores: tuple[Store, ...]) -> Body | None:
     narrowed = _Filter(_fractions(stores))
     fast = tuple(replace(store, value=narrowed.rewritten(store.value)) for store in stores)
-    test, second_chance = narrowed.tests()
+    test, on_grid = narrowed.tests()
     # The test runs ahead of the stores, and so of any condition in them that protects a load.
     certain = set(_unconditional(tuple(store.value for store in stores)))
-    if not all(each in certain for each in walk(test) if isinstance(each, Load | Guard)):
+    kept = set(_unconditional(tuple(store.value for store in fast)))
+    ahead = (*find(test, Load), *find(test, Guard), *(each for each in kept if isinstance(each, Load)))
+    if not certain.issuperset(ahead):
         return None
     # No check may vanish with a term that cancels.
-    kept = set(_unconditional((test, *(store.value for store in fast))))
     if not kept.issuperset(find(narrowed.replaced, Guard)):
         return None
     if _slots((test, *fast)) + _TEST_SLOTS * (test != build.TRUE) > _WORTHWHILE * _slots(stores):
         return None
-    result: Body = fast if test == build.TRUE else (Shortcut(test, fast, stores, stores[0].location, second_chance),)
+    result: Body = fast if test == build.TRUE else (Shortcut(test, fast, stores, stores[0].location, on_grid),)
     for statement in reversed(start):
         result = (replace(statement, body=result),) if isinstance(statement, Let) else (statement, *result)
     return result
