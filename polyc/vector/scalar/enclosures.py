@@ -88,7 +88,7 @@ class _Form:
     def times(self, factor: Fraction | int) -> _Form:
         terms = {atom: c * factor for atom, c in self.terms.items() if factor}
         low, high = sorted(end * factor for end in self.bounds)
-        return _Form(terms, self.constant * factor, self.error * abs(factor), (low, high))
+        return _Form(terms, self.constant * factor, abs(self.error * factor), (low, high))
 
     @cached_property
     def bounds(self) -> tuple[Fraction, Fraction]:
@@ -107,8 +107,8 @@ class _Form:
         if self.error or not all(atom.is_integer for atom in self.terms):
             return False
         scale = math.lcm(*(c.denominator for c in (self.constant, *self.terms.values())))
-        reach = sum((abs(c) * max(atom.magnitude, 1) for atom, c in self.terms.items()), abs(self.constant))
-        return scale.bit_count() == 1 and max(reach, 1) * scale <= 1 << _DIGITS[F32]
+        reach = sum((abs(c) * max(atom.magnitude, Fraction(1)) for atom, c in self.terms.items()), abs(self.constant))
+        return scale.bit_count() == 1 and max(reach, Fraction(1)) * scale <= 1 << _DIGITS[F32]
 
     def rounded(self, dtype: DType) -> _Form:
         return self if self.is_exact else self.widened(_ulp(self.magnitude, dtype))
