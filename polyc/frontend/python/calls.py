@@ -111,7 +111,7 @@ class Calls(Exceptions):
         if getattr(function, "__module__", None) not in ("builtins", "math", "_operator"):
             args = tuple(replace(x, container=None) if container_of(x) else x for x in args)
             args, named = map_leaves((), (args, named), self._as_array)
-        return handler(self.ws, *args, **dict(zip(names, named)))
+        return self.by_kinds(lambda args, named: handler(self.ws, *args, **dict(zip(names, named))), args, named)
 
     def _as_array(self, _: Any, value: Any) -> Any:
         """For a function of NumPy, which makes an array of a list."""

@@ -13,7 +13,8 @@ from polyc.errors import ShapeError, UnsupportedError
 from polyc.frontend.python.control.frames import Closure, Edge, Frame
 from polyc.frontend.python.control.merging import CASE, merge
 from polyc.frontend.python.control.sequences import items_of
-from polyc.frontend.python.external import catching, text
+from polyc.frontend.python.external import catching, raising, text
+from polyc.frontend.python.external.python_calls import deferred_call
 from polyc.frontend.python.heap.blocks import born
 from polyc.frontend.python.operators import INTEGER_OPERATIONS, deferred, reduced
 from polyc.frontend.python.optimize.wrapping import watch_operation
@@ -29,11 +30,11 @@ from polyc.frontend.python.state.values import (
     Tagged,
     Unusable,
     is_scalar,
-    like,
     map_leaves,
     refuse,
     tag_of,
 )
+from polyc.frontend.python.state.variants import VARIANTS, Variant, first_of, is_placeholder, replaced
 from polyc.frontend.python.state.workspace import Fails, Workspace
 from polyc.frontend.python.surroundings import global_value
 from polyc.ir import BOOL, Const, Expr, Guard, Status, build
@@ -54,6 +55,8 @@ _CONSTRUCTS = {
 class Evaluator(ABC):
     ws: Workspace
     frame: Frame
+    #: The placeholders among the options whose cases are being translated.
+    _placeholders: tuple[Any, ...] = ()
 
     @abstractmethod
     def call(self, function: Any, /, *args: Any, **keywords: Any) -> Any: ...
@@ -95,7 +98,7 @@ class Evaluator(ABC):
         if frame.lines is None:
             return action()
         try:
-            return action()
+            return self._failing_late(action) if self._placeholders else action()
         except UnsupportedError as error:
             if not self.ws.refusals.add(error.cause, self.ws.location if error.location == NOWHERE else error.location):
                 raise
@@ -103,6 +106,19 @@ class Evaluator(ABC):
             pass
         frame.env, frame.is_reachable = env, True
         return UNKNOWN
+
+    def _failing_late(self, action: Callable[[], Any]) -> Any:
+        """What a placeholder cannot do is an error only if it is reached, as `None + 1` is in Python."""
+        ws, frame, env = self.ws, self.frame, self.frame.env
+        try:
+            return action()
+        except UnsupportedError as error:
+            if ws.caught or not any(x is not None or "None" in error.cause for x in self._placeholders):
+                raise
+            frame.env, frame.is_reachable = env, True
+            make = partial(UnsupportedError, error.cause, ws.location if error.location == NOWHERE else error.location)
+            exception = deferred_call(ws, UnsupportedError, make, [], {})
+            raising.raise_exception(ws, error.cause, frame.definition.name, exception)
 
     def in_order(self, *actions: Callable[[], Any], may_be_unknown: bool = False) -> list[Any]:
         """The values of the actions. Each is held where it was computed, if a later one writes anything."""
@@ -143,7 +159,7 @@ class Evaluator(ABC):
 
         def test() -> Expr:
             with self.blaming(node):
-                return truth(self.ws, self.evaluate(node))
+                return self.by_kinds(lambda x: Number(truth(self.ws, x), weak=True), self.evaluate(node)).expr
 
         if (result := self.tolerating(test)) is UNKNOWN:
             return self.ws.builder.var("unknown", BOOL)
@@ -203,25 +219,78 @@ class Evaluator(ABC):
             raise Fails
         result = frame.env.pop(name)
         if name == CASE and isinstance(result, Unusable) and result is not UNKNOWN:
+            self.ws.heap.lessons.learn(result.lesson)
             refuse(f"{result.cause}, {_MIXED}")
         return self.usable(result)
 
     def by_cases(self, action: Callable[..., Any], *values: Any) -> Any:
-        """`action(*values)`, on a path of its own for each type that a `Tagged` scalar among them may have."""
-        tagged = _first_tagged(values)
+        """Like `by_kinds`, and also for each type that a `Tagged` scalar among the values may have."""
+        if first_of(Variant, values):
+            return self.by_kinds(partial(self.by_cases, action), *values)
+        tagged = first_of(Tagged, values)
         if tagged is None:
             return action(*values)
 
         def case(options: Sequence[Number]) -> Any:
             if len(options) == 1:
-                return self.by_cases(action, *_replaced(values, tagged, options[0]))
+                return self._newborn(partial(self.by_cases, action, *replaced(values, tagged, options[0])))
             is_first = build.eq(tagged.tag.expr, tag_of(options[0]))
             return self.choose(is_first, partial(case, options[:1]), partial(case, options[1:]), CASE)
 
         return case(tagged.options)
 
+    def by_kinds(self, action: Callable[..., Any], *values: Any) -> Any:
+        """`action(*values)`, on a path of its own for each option of each `Variant` among them."""
+        variant = first_of(Variant, values)
+        if variant is None:
+            return action(*values)
+
+        def case(option: Any) -> Any:
+            return self._newborn(partial(self.by_kinds, action, *replaced(values, variant, option)))
+
+        return self.each_option(variant, case, self.choose)
+
+    def variant_among(self, names: Iterable[str]) -> str | None:
+        return next((name for name in sorted(names) if first_of(Variant, self.frame.env.get(name))), None)
+
+    def split(self, name: str, action: Callable[[], Any], live: Collection[str]) -> None:
+        """Run the action for each option of the variant in a variable, which holds just that option meanwhile."""
+        frame, value = self.frame, self.frame.env[name]
+        variant = first_of(Variant, value)
+
+        def case(option: Any) -> None:
+            frame.env[name] = replaced(value, variant, option)
+            action()
+
+        try:
+            self.each_option(variant, case, partial(self.fork, live=live))
+        except Fails:
+            frame.is_reachable = False
+
+    def each_option(self, variant: Variant, action: Callable[[Any], Any], branch: Callable[..., Any]) -> Any:
+        """Placeholders come last, so that the others decide what a container holds."""
+
+        def case(options: Sequence[tuple[int, Any]]) -> Any:
+            (number, option), outer = options[0], self._placeholders
+            if len(options) > 1:
+                is_first = build.eq(self.ws.current(variant.tag.expr), number)
+                return branch(is_first, partial(case, options[:1]), partial(case, options[1:]))
+            self._placeholders += (option,) * is_placeholder(option)
+            try:
+                return self._failing_late(partial(action, option))
+            finally:
+                self._placeholders = outer
+
+        return case(sorted(variant.options.items(), key=lambda pair: is_placeholder(pair[1])))
+
+    def _newborn(self, action: Callable[[], Any]) -> Any:
+        """The value of a case. If it becomes an option, its arrays can be moved to the heap only on this path."""
+        first_local, value = len(self.ws.locals), action()
+        return born(self.ws, value, first_local) if VARIANTS in self.ws.heap.lessons else value
+
     def usable(self, value: Any) -> Any:
         if isinstance(value, Unusable):
+            self.ws.heap.lessons.learn(value.lesson)
             raise self.ws.refusals.of_reading(value)
         return value
 
@@ -270,12 +339,15 @@ class Evaluator(ABC):
     def operation(
         self, node: ast.BinOp | ast.UnaryOp | ast.AugAssign, stem: str, action: Callable[..., Any], *operands: Any
     ) -> Any:
+        if first_of(Variant, operands):
+            action = reduced if action is deferred else action
+            return self.by_kinds(partial(self.operation, node, stem, action), *operands)
         self.visit(node)
         if len(operands) == 2 and (string := text.operation(self.ws, type(node.op), *operands)) is not None:
             return string
         if self.frame.lines is not None:
             catching.check_operator(self.ws, type(node.op), operands)
-        if action is deferred and _first_tagged(operands):
+        if action is deferred and first_of(Tagged, operands):
             action = reduced  # A term cannot leave the path of its case.
         result = self.apply(stem, action, type(node.op), *operands)
         if isinstance(node.op, ast.Add | ast.Sub) and self.frame.lines is not None:
@@ -293,6 +365,8 @@ class Evaluator(ABC):
         first = operands[0]()
         if len(operands) == 1:
             return first
+        if isinstance(first, Variant):
+            return self.by_kinds(lambda option: self._short_circuit([lambda: option, *operands[1:]], is_and), first)
         test, rest = truth(self.ws, first), partial(self._short_circuit, operands[1:], is_and)
         decided = (
             Number(Const(not is_and, BOOL), first.weak, mixture=first.mixture)
@@ -300,19 +374,3 @@ class Evaluator(ABC):
             else first
         )
         return self.choose(test, rest, lambda: decided) if is_and else self.choose(test, lambda: decided, rest)
-
-
-def _first_tagged(value: Any) -> Tagged | None:
-    if isinstance(value, slice):
-        value = value.start, value.stop, value.step
-    if isinstance(value, tuple):
-        return next(filter(None, map(_first_tagged, value)), None)
-    return value if isinstance(value, Tagged) else None
-
-
-def _replaced(value: Any, tagged: Tagged, option: Number) -> Any:
-    if isinstance(value, slice):
-        return slice(*_replaced((value.start, value.stop, value.step), tagged, option))
-    if isinstance(value, tuple):
-        return like(value, (_replaced(item, tagged, option) for item in value))
-    return option if isinstance(value, Tagged) and value == tagged else value

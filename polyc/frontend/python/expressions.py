@@ -241,12 +241,16 @@ class Expressions(Evaluator):
                 require_known([value])
                 refuse("** in a call is supported only to pass on a function's own **keywords")
             keywords.update({keyword.arg: value} if keyword.arg else value.items)
-        if is_fold and 0 < count <= 1 + (function is sum) and _is_sequence(args[0]):
-            with self._inner_scope():
-                self.frame.env[ITEMS] = args[0]
-                return self.call(self.closure(loop_form(function, first)), function, *args[1:])
-        self.visit(node)
-        return self.apply(stem, lambda _: self.call(function, *args, **keywords))
+
+        def call(function: Any, args: tuple[Any, ...], *named: Any) -> Any:
+            if is_fold and 0 < count <= 1 + (function is sum) and _is_sequence(args[0]):
+                with self._inner_scope():
+                    self.frame.env[ITEMS] = args[0]
+                    return self.call(self.closure(loop_form(function, first)), function, *args[1:])
+            self.visit(node)
+            return self.apply(stem, lambda _: self.call(function, *args, **dict(zip(keywords, named))))
+
+        return self.by_kinds(call, function, tuple(args), *keywords.values())
 
 
 def _with_list(call: ast.Call, first: ast.GeneratorExp) -> ast.Call:

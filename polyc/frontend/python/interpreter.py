@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import operator
 import sys
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from functools import partial
 from importlib import import_module
 from importlib.util import resolve_name
@@ -42,6 +42,7 @@ from polyc.frontend.python.source.syntax import (
     changed_in,
     counting,
     reduces,
+    split_by,
 )
 from polyc.frontend.python.state.draft import Deliver, is_empty
 from polyc.frontend.python.state.refusals import UNKNOWN
@@ -61,6 +62,7 @@ from polyc.frontend.python.state.values import (
     python_type,
     refuse,
 )
+from polyc.frontend.python.state.variants import VARIANTS, Variant
 from polyc.frontend.python.state.versions import MOST_NESTED_VERSIONS, Versions
 from polyc.frontend.python.state.workspace import Fails, Workspace
 from polyc.ir import INDEX, Guard, Status, build
@@ -98,8 +100,12 @@ class Interpreter(Calls):
             if self._steps > MOST_STATEMENTS:
                 cause = f"the function grows past {MOST_STATEMENTS} statements as its calls are inlined"
                 raise UnsupportedError(cause, self.ws.location)
-            if self.tolerating(partial(self._execute, statement, following)) is UNKNOWN:
-                self._pass_over(statement)
+            if name := VARIANTS in self.ws.heap.lessons and self.variant_among(split_by(statement)):
+                live = frame.definition.live_after[statement]
+                with frame.pinned(assigned_in(statement) & live):
+                    self.split(name, partial(self.run, [statement]), live)
+            else:
+                self._execute(statement, following)
 
     def _run_versions(self, body: Sequence[ast.stmt]) -> None:
         ws, frame, before, mark = self.ws, self.frame, dict(self.frame.env), self.ws.mark()
@@ -120,14 +126,19 @@ class Interpreter(Calls):
 
     def _execute(self, statement: ast.stmt, following: ast.stmt | None) -> None:
         kind = type(statement).__name__
-        with self.blaming(statement):
-            if not hasattr(self, f"_do_{kind}"):
-                refuse(f"'{_KEYWORDS.get(kind, kind.lower())}' is not supported")
-            try:
+
+        def execute() -> None:
+            with self.blaming(statement):
+                if not hasattr(self, f"_do_{kind}"):
+                    refuse(f"'{_KEYWORDS.get(kind, kind.lower())}' is not supported")
                 if not (reduces(statement, following) and self._defers(statement)):
                     getattr(self, f"_do_{kind}")(statement)
-            except Fails:
-                self.frame.is_reachable = False
+
+        try:
+            if self.tolerating(execute) is UNKNOWN:
+                self._pass_over(statement)
+        except Fails:
+            self.frame.is_reachable = False
 
     def _pass_over(self, statement: ast.stmt) -> None:
         """Go on after a refused statement, knowing nothing of the variables that it would have bound or changed."""
@@ -152,9 +163,12 @@ class Interpreter(Calls):
             self.frame.bind(target.id, value if is_consumed else storable(value))
         elif value is UNKNOWN:
             self.frame.env.update(dict.fromkeys(assigned_in(target), UNKNOWN))
+        elif isinstance(value, Variant) and isinstance(target, ast.Tuple | ast.List):
+            with self.frame.pinned(assigned_in(target)):
+                self.each_option(value, partial(self.assign, target), partial(self.fork, live=self.frame.locals))
         elif isinstance(target, ast.Subscript):
             thunks = (partial(self.evaluate, node) for node in (target.value, target.slice))
-            self._store(*self.in_order(lambda: value, *thunks))
+            self.by_kinds(self._store, *self.in_order(lambda: value, *thunks))
         elif isinstance(target, ast.Tuple | ast.List):
             stars = [n for n, inner in enumerate(target.elts) if isinstance(inner, ast.Starred)]
             items = list(items_of(ws, value, None if stars else len(target.elts)))
@@ -233,6 +247,19 @@ class Interpreter(Calls):
             old, other = self.in_order(partial(self.apply, "tmp", library.attribute, owner, target.attr), operand)
         else:
             old, other = self.in_order(partial(self.evaluate, target), operand)
+        if isinstance(target, ast.Subscript):
+            store = partial(self.by_kinds, lambda new: self._store(new, array, key))
+        elif isinstance(target, ast.Attribute):
+            store = partial(self._store_attribute, owner=owner, name=target.attr)
+        else:
+            store = partial(self.assign, target)
+        if isinstance(old, Variant) or isinstance(other, Variant):
+            with self.frame.pinned(assigned_in(node)):
+                self.by_kinds(partial(self._update, node, store), old, other)
+        else:
+            self._update(node, store, old, other)
+
+    def _update(self, node: ast.AugAssign, store: Callable[[Any], None], old: Any, other: Any) -> None:
         if isinstance(old, Structure):
             refuse(f"{describe(old)} cannot be changed in place; work on its arrays, such as its .values")
         if isinstance(other, Structure) and is_array(old):
@@ -243,16 +270,19 @@ class Interpreter(Calls):
             first_local = len(self.ws.locals)
             new = self.operation(node, "tmp", reduced, old, other)
             new = new if is_array(old) else born(self.ws, new, first_local)
-        if is_array(old) and not np.can_cast(dtype_of(new), dtype_of(old), "same_kind"):
-            refuse(f"NumPy cannot put this {dtype_of(new)} result back in an array of {dtype_of(old)}")
-        if isinstance(target, ast.Subscript):
-            self._store(new, array, key)
-        elif is_array(old):
-            self.apply("tmp", assign, compressed(self.ws, old), new, is_basic=False)
-        elif isinstance(target, ast.Attribute):
-            self._store_attribute(new, owner, name=target.attr)
+
+        def put_back(new: Any) -> None:
+            if not np.can_cast(dtype_of(new), dtype_of(old), "same_kind"):
+                refuse(f"NumPy cannot put this {dtype_of(new)} result back in an array of {dtype_of(old)}")
+            if isinstance(node.target, ast.Subscript):
+                store(new)
+            else:
+                self.apply("tmp", assign, compressed(self.ws, old), new, is_basic=False)
+
+        if is_array(old):
+            self.by_kinds(put_back, new)
         else:
-            self.assign(target, new)
+            store(new)
 
     def _do_Expr(self, node: ast.Expr) -> None:
         for part in leaves((), self.evaluate(node.value)).values():
@@ -316,7 +346,15 @@ class Interpreter(Calls):
             self.fork(condition, partial(self.run, node.body), partial(self.run, node.orelse), live)
 
     def _do_For(self, node: ast.For) -> None:
-        items = self.tolerating(partial(self._looped, node.iter))
+        self._loop_over(node, self.tolerating(partial(self._looped, node.iter)))
+
+    def _loop_over(self, node: ast.For, items: Any) -> None:
+        if isinstance(items, Variant):
+            live = self.frame.definition.live_after[node]
+            with self.frame.pinned(assigned_in(node) & live):
+                return self.each_option(
+                    items, lambda option: self._loop_over(node, self._items(option)), partial(self.fork, live=live)
+                )
         if isinstance(items, Generator):
             return run_generator(self, node, items)
         if items is UNKNOWN:
@@ -327,6 +365,9 @@ class Interpreter(Calls):
         if isinstance(node, ast.GeneratorExp):
             return self.call(self.closure(generator_form(node)))
         value = self.evaluate(node)
+        return value if isinstance(value, Variant) else self._items(value)
+
+    def _items(self, value: Any) -> Any:
         value = value.looped(self.ws) if isinstance(value, Structure) else value
         return value if isinstance(value, Generator) else iterable(self.ws, value)
 

@@ -104,7 +104,8 @@ def operate(ws: Workspace, op: type[ast.AST], *operands: Any) -> Any:
     if any(isinstance(operand, Container) for operand in operands):
         if not any(map(is_array, operands)):
             return _on_containers(ws, op, operands)
-        operands = tuple(as_array(ws, x) if isinstance(x, Container) else x for x in operands)
+        if not any(isinstance(x, Container) and x.type is not list for x in operands):
+            return ws.call(ufunc, *operands)
     if not all(isinstance(operand, NUMERIC) for operand in operands):
         if not any(isinstance(x, NUMERIC) and not is_scalar(x) for x in operands) or None in operands:
             return _on_objects(ws, op, operands)

@@ -8,8 +8,6 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-import numpy as np
-
 from polyc.errors import UnsupportedError
 from polyc.frontend.interface import (
     ArgumentResult,
@@ -45,7 +43,6 @@ from polyc.frontend.python.state.values import (
     axis_vars,
     container_of,
     describe,
-    dtype_of,
     each_part,
     is_array,
     is_scalar,
@@ -55,7 +52,7 @@ from polyc.frontend.python.state.values import (
 )
 from polyc.frontend.python.state.workspace import Workspace
 from polyc.frontend.python.structures.named import Constructor
-from polyc.ir import INDEX, Buffer, Const, DType, Expr, Load, Select, Var, build
+from polyc.ir import INDEX, Buffer, Const, Expr, Load, Select, Var, build
 from polyc.ir.heap import HeapBuffer
 from polyc.ir.traversal import free_vars, substitute
 from polyc.source import NOWHERE
@@ -79,9 +76,9 @@ class Results:
                 with ws.inside(place.body):
                     options.append(self._result(self._with_lasting_aliases(place.value)))
             except UnsupportedError as error:
-                raise UnsupportedError(
-                    error.cause, place.location if error.location == NOWHERE else error.location
-                ) from None
+                ws.refusals.add(error.cause, place.location if error.location == NOWHERE else error.location)
+        if ws.refusals:
+            raise ws.refusals.error()
         if all(repr(option) == repr(options[0]) for option in options[1:]):
             return options[0] if options else ConstantResult()
         return self._choice([place.body for place in places], options)
@@ -115,7 +112,7 @@ class Results:
         if isinstance(value, Container):
             return self._stored(value)
         if is_array(value):
-            return self._listed(value) if self._is_listed(value) else self._array(value)
+            return self._array(value)
         if isinstance(value, Series | Closure | Deferred | Borrowed | Method | Keywords | slice):
             refuse(f"cannot return {describe(value)}")
         if isinstance(value, Constructor) or isinstance(getattr(value, "__self__", None), Structure | Named):
@@ -154,17 +151,6 @@ class Results:
         for number, column in enumerate(pack(form, value)):
             ws.write(output[number], column)
         return StoredResult(output, settled(form))
-
-    def _is_listed(self, value: Any) -> bool:
-        first = parts(value)[0]
-        return first.is_whole and first.buffers[0] in self._ws.heap.listed
-
-    def _listed(self, value: Any) -> Result:
-        """NumPy's array of an empty list is a vector of floats."""
-        if len(value.shape) == 1 and dtype_of(value) == np.float64:
-            return self._array(value)
-        empty = ArrayResult(self._ws.parameters.output("empty", DType.FLOAT64, [0]))
-        return self._branch(build.eq(value.shape[0], 0), lambda: empty, partial(self._array, value))
 
     def _copy(self, stem: str, value: Any) -> Result:
         if None in map(self._capacity, value.shape):

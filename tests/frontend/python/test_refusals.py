@@ -28,9 +28,7 @@ CASES = {
     "an axis must be known at compile time": "A.sum(axis=int(x[0]))  # here",
     "np.sum is not supported with these arguments": "np.sum(x, initial=1)  # here",
     "at least two axes": "np.linalg.det(x)  # here",
-    "'y' is a 2-d float64 array on one path": "y = x\nif not x[0]:\n    y = A\nreturn y  # here",
-    "convert the scalar": "k = np.int8(1)\nif x[0]:\n    k = np.uint8(1)\nreturn np.full(3, k)  # here",
-    "in one round of a loop": "while x.sum() < 9:  # here\n    x = x[None]",
+    "more than 6 kinds of value": "while x.sum() < 9:  # here\n    x = x[None]",
     "the order of a set is not known": "s = {1, 2}\ns.discard(x[0])  # here\nfor i in s:\n    x[i] = 0",
     "a view or a copy": "B = A.T * 2\nflat = B.reshape(-1)  # here\nflat[0] = 1\nreturn B",
     "cannot return a set": "return {1, 2} | {int(x[0])}  # here",
@@ -69,14 +67,12 @@ def test_every_refused_line_is_listed_and_no_other():
             return x[x[0]]  # here
     while b < c:
         x[0] = helper(b, x)
-    try:  # here
+    with open(x):  # here
         for i in range(3):
             x[i] = hash(i) + vars(b)  # here # here
-    finally:
-        pass
     y = x
     if x[1]:
-        y = x[0]
+        y = slice(1)
     x[0] = y.sum()  # here
     x[1] = y.sum()
     return helper(y, x) + dir(b)  # here

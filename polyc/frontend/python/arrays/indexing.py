@@ -21,6 +21,7 @@ from polyc.frontend.python.state.values import (
     Array,
     Complex,
     Container,
+    Method,
     Number,
     Series,
     Shape,
@@ -132,7 +133,7 @@ def assign(ws: Workspace, target: Any, value: Any, where: Array | None = None, i
 def as_array(ws: Workspace, value: Any, dtype: np.dtype | None = None) -> Any:
     """A new array of a scalar, a range, or nested tuples of scalars and arrays."""
     if isinstance(value, Container):
-        return ws.call(np.array, value, dtype)
+        return ws.call(Method(value, "__array__"), dtype)
     if isinstance(value, Series) and value.is_range:
         value, (axis,) = countable(ws, value), axis_vars(1)
         array = ws.define([full_length(ws, value)], value.item(value.counter(axis)).expr)

@@ -52,6 +52,7 @@ _ROUTINES: dict[type, dict[Any, Any]] = {
         **{getattr(np, x): getattr(arrays, x) for x in ("array", "stack", "concatenate")},
         **{getattr(np, x): getattr(arrays, x) for x in ("vstack", "hstack", "column_stack")},
         np.asarray: arrays.array,
+        "__array__": arrays.operand,
         "sort": ordering.sort,
         "__init__": lists.fill,
         len: primitives.length,

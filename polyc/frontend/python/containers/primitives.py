@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from polyc.frontend.interface import numpy_dtype
 from polyc.frontend.python.arrays.indexing import subscript
 from polyc.frontend.python.control.sequences import container_series, static_items
 from polyc.frontend.python.heap import rows
-from polyc.frontend.python.scalars.conversions import cast, strong
+from polyc.frontend.python.scalars.conversions import cast
 from polyc.frontend.python.state.heap import Kind, Retry, kinds_in
 from polyc.frontend.python.state.values import (
     Container,
@@ -21,14 +22,12 @@ from polyc.frontend.python.state.values import (
     describe,
     dtype_of,
     integer,
-    is_weak,
     leaves,
     literal,
-    parts,
     refuse,
 )
 from polyc.frontend.python.state.workspace import Workspace
-from polyc.ir import INDEX, DType, Expr, Op, Status, build
+from polyc.ir import INDEX, DType, Expr, Op, build
 
 
 @dataclass(frozen=True)
@@ -150,49 +149,51 @@ def _folded(code: Expr) -> Expr:
 @primitive
 def nesting(ws: Workspace, items: Container) -> Number:
     """The rank of the array."""
-    ranks = {rank for rank, _, _ in _elements(ws, items.kind, 0)}
+    ranks = {rank for rank, _ in _elements(ws, items.kind, 0)}
     return literal(ranks.pop()) if len(ranks) == 1 else refuse("the items of this list differ in shape")
 
 
 @primitive
-def element_type(ws: Workspace, items: Container) -> np.dtype:
-    """That of the array, if the list has an item of each NumPy type that it may hold."""
-    found = [(dtype, weak) for _, dtype, weak in _elements(ws, items.kind, 0)]
-    strong_types = [dtype for dtype, weak in found if not weak]
-    weak_types = [dtype.type().item() if strong_types else dtype for dtype, weak in found if weak]
-    return np.result_type(*strong_types, *weak_types)
+def list_depth(ws: Workspace, items: Container) -> tuple[Number, ...]:
+    """1, 2, ..., for each level of lists from the outermost on."""
+    form: Any = items.kind
+    depth = 0
+    while isinstance(form, Kind):
+        form, depth = form.root.item, depth + 1
+    return tuple(map(integer, range(1, depth + 1)))
 
 
 @primitive
-def require_type(ws: Workspace, number: Any, dtype: np.dtype) -> None:
-    """NumPy takes a Python number in a list as 64 bits wide, so one among narrower items would widen the array."""
-    if dtype.itemsize < 8 * (1 + (dtype.kind == "c")):
-        for part in parts(number):
-            ws.guesses.refute_mixture(part)
-        if is_weak(number) and not np.can_cast(dtype_of(strong(number)), dtype):
-            ws.fail(Status.VALUE, f"a list has a Python number among items of {dtype}; pass a dtype for its array")
+def element_types(ws: Workspace, items: Container, has_empty_parts: Number) -> tuple[np.dtype, ...]:
+    """What some of the types in the list may promote to, narrowest first. A list that is empty counts as a float."""
+    found = {dtype for _, dtype in _elements(ws, items.kind, 0)}
+    if has_empty_parts.constant and isinstance(items.kind.item, Kind):
+        found.add(np.dtype(float))
+    subsets = (subset for count in (1, 2, 3) for subset in combinations(found, count))
+    promoted = {np.result_type(*subset) for subset in subsets}
+    return tuple(sorted(promoted, key=lambda x: ("bifc".index(x.kind.replace("u", "i")), x.itemsize, x.kind)))
 
 
 @primitive
-def listed(ws: Workspace, array: Any) -> Any:
-    ws.heap.listed.update(parts(array)[0].buffers)
-    return array
+def holds_number(ws: Workspace, dtype: np.dtype, value: Any) -> Number:
+    """For a scalar or an array. NumPy takes a Python number in a list as 64 bits wide."""
+    return literal(bool(np.can_cast(dtype_of(value), dtype)))
 
 
-def _elements(ws: Workspace, form: Any, rank: int) -> Iterator[tuple[int, np.dtype, bool]]:
-    """For each type of number in the form: how deep it lies, its dtype and whether it is Python's own."""
+def _elements(ws: Workspace, form: Any, rank: int) -> Iterator[tuple[int, np.dtype]]:
+    """For each type of number in the form: how deep it lies, and its dtype."""
     match form:
         case Kind() if form.type is list:
             ws.heap.laid_out.add(form.root)
             item = form.root.item
-            yield from [(rank + 1, np.dtype(float), False)] if item is None else _elements(ws, item, rank + 1)
+            yield from [(rank + 1, np.dtype(float))] if item is None else _elements(ws, item, rank + 1)
         case TupleForm():
             yield from (element for item in form.items for element in _elements(ws, item, rank + 1))
         case ComplexForm():
-            yield from ((n, numpy_dtype(DType.of(x), True), weak) for n, x, weak in _elements(ws, form.real, rank))
+            yield from ((n, numpy_dtype(DType.of(x), True)) for n, x in _elements(ws, form.real, rank))
         case ArrayForm():
-            yield rank + len(form.shape), form.dtype.numpy, False
+            yield rank + len(form.shape), form.dtype.numpy
         case NumberForm():
-            yield from ((rank, dtype.numpy, weak) for dtype, weak in form.types)
+            yield from ((rank, dtype.numpy) for dtype, _ in form.types)
         case _:
             refuse(f"cannot make an array of {form}")

@@ -15,7 +15,7 @@ from math import lcm
 from typing import Any, cast
 
 from polyc.frontend.python.control.frames import Environment, Frame
-from polyc.frontend.python.control.merging import UNTAGGED, Irreconcilable, differ_in_precision, either
+from polyc.frontend.python.control.merging import TOO_MANY_KINDS, UNTAGGED, Irreconcilable, differ_in_precision, either
 from polyc.frontend.python.control.moving import Mover, Moving, is_on_heap
 from polyc.frontend.python.control.peeling import Peel, is_used_as
 from polyc.frontend.python.heap.blocks import buffers_in, escape
@@ -54,6 +54,15 @@ from polyc.frontend.python.state.values import (
     map_leaves,
     python_type,
     refuse,
+)
+from polyc.frontend.python.state.variants import (
+    MAX_KINDS,
+    VARIANTS,
+    Step,
+    Variant,
+    as_variant,
+    needs_variant,
+    without_steps,
 )
 from polyc.ir import INDEX, Buffer, Const, DType, Expr, Load, build
 from polyc.ir.traversal import substitute
@@ -168,7 +177,7 @@ class Head:
                 cause = (
                     str(conflict).replace("on one path", "in one round of a loop").replace("on another", "in the next")
                 )
-                self._places[name] = Unusable(f"'{name}' is {cause}")
+                self._places[name] = Unusable(f"'{name}' is {cause}", VARIANTS)
         return before == self._places
 
     def check_aliases(
@@ -223,6 +232,8 @@ class Head:
                     self._frame.put(part.expr.buffer, given[path], ws.items)
                 elif path in given and isinstance(part, Moving):
                     self._mover.store(path, part, given[path])
+                elif isinstance(part, Moving) and without_steps(path) != path:
+                    self._mover.clear(path, part)
                 elif path in given and path in self._homes and given[path] != part:
                     moves.append((part, ws.define(part.shape, given[path].element, "tmp")))
         for home, copy in moves:
@@ -253,6 +264,9 @@ class Head:
         place = _certain(place)
         if isinstance(place, tuple) and isinstance(value, tuple):
             return tuple(map(self._shaped_like, place, value))
+        if isinstance(place, Variant):
+            value = as_variant(self._ws, value)
+            return Variant.of(value.tag, {n: self._shaped_like(place.options[n], x) for n, x in value.options.items()})
         if isinstance(place, Choice):
             return as_choice(self._ws, value)
         return as_tagged(self._ws, value) if isinstance(place, Tagged) else value
@@ -325,7 +339,8 @@ class Head:
 
     def _holder(self, path: Path, dtype: DType, weak: bool) -> Number:
         """A cell of a promoted type, which starts with the value from before the loop."""
-        cell, entry = self._cell(path, dtype, weak), leaves(path[:1], self.entry.get(path[0])).get(path)
+        cell, entries = self._cell(path, dtype, weak), leaves(path[:1], self.entry.get(path[0]))
+        entry = entries.get(path, entries.get(without_steps(path)))
         if not isinstance(entry, Number):
             return cell
         return with_cases(self._ws, cell, [entry, cell], self._origin_of(path))
@@ -374,6 +389,8 @@ class Head:
             return end
         if isinstance(place, Number | Tagged) and isinstance(end, Number | Tagged):
             return self._scalar(path, place, end)
+        if needs_variant(self._ws, [_example(place, end), end]):
+            return self._variant(path, place, end)
         if is_choosable(place) and is_choosable(end) and place != end:
             if self._may_peel and not isinstance(place, Enum | Choice):  # it often marks the first round
                 raise Peel
@@ -408,6 +425,36 @@ class Head:
             self._ws.heap.births[home] = self._moves(path[0])
         return self._homes[path]
 
+    def _variant(self, path: Path, place: Any, end: Any) -> Variant | Unusable:
+        ws = self._ws
+        if self._may_peel and not isinstance(place, Variant):
+            raise Peel
+        if buffers_in((place, end)):
+            ws.heap.lessons.learn(self._moves(path[0]))
+        if not isinstance(place, Variant):
+            first = as_variant(ws, _example(place, end))
+            place = map_leaves(path, first.with_items([first.tag, place]), self._placed)
+        options = place.options
+        for number, option in as_variant(ws, end).options.items():
+            inner = (*path, Step.to(number))
+            if number in options:
+                options[number] = self._widened(inner, options[number], option)
+            else:
+                options[number] = map_leaves(inner, option, self._vacant)
+            if isinstance(options[number], Unusable):
+                return options[number]
+        return Variant.of(place.tag, options) if len(options) <= MAX_KINDS else Unusable(TOO_MANY_KINDS)
+
+    def _vacant(self, path: Path, part: Any) -> Any:
+        """The place for a part that has no value before the loop."""
+        if isinstance(part, Number):
+            return replace(self._placed(path, part), first=None)
+        if isinstance(part, Array):
+            return self._mover.widened(None, part)
+        if not is_choosable(part) and not callable(part):
+            raise Irreconcilable(part if is_array(part) else None, part)
+        return part
+
     def _is_same_shape(self, first: Array, second: Array) -> bool:
         pairs = zip(first.shape, second.shape)
         return len(first.shape) == len(second.shape) and all(self._ws.follows(build.eq(a, b)) for a, b in pairs)
@@ -416,6 +463,13 @@ class Head:
 def scalar_types(env: Environment, names: Iterable[str]) -> dict[Path, tuple[DType, bool]]:
     found = (item for name in names if name in env for item in leaves((name,), env[name]).items())
     return {path: (part.dtype, part.weak) for path, part in found if isinstance(part, Number)}
+
+
+def _example(place: Any, end: Any) -> Any:
+    """A value of the kind that the place holds. One that was made for the `end` of a round has no other."""
+    if isinstance(place, Complex):
+        return Complex(*(_example(part, getattr(end, "real", end)) for part in (place.real, place.imag)))
+    return place if not isinstance(place, Moving) else end if place.entry is None else place.entry
 
 
 def _is_complex_part(path: Path) -> bool:

@@ -7,7 +7,7 @@ another kind than the rest, it is peeled off.
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
@@ -16,6 +16,7 @@ from polyc.frontend.python.control.carrying import Head, scalar_types
 from polyc.frontend.python.control.frames import Edge, Environment, Frame, Jumps
 from polyc.frontend.python.control.merging import merge
 from polyc.frontend.python.control.peeling import Peel
+from polyc.frontend.python.source.syntax import read_in
 from polyc.frontend.python.state.draft import Branch, Items, Loop, Repeat, is_empty
 from polyc.frontend.python.state.facts import facts_of, range_facts
 from polyc.frontend.python.state.heap import Kind
@@ -39,6 +40,8 @@ class Runner(Protocol):
     def run(self, body: Sequence[ast.stmt]) -> None: ...
     def condition(self, node: ast.expr) -> Expr: ...
     def assign(self, target: ast.expr, value: Any) -> None: ...
+    def variant_among(self, names: Iterable[str]) -> str | None: ...
+    def split(self, name: str, action: Callable[[], Any], live: Any) -> None: ...
     def fork(self, condition: Expr, then: Callable[[], Any], otherwise: Callable[[], Any], live: Any) -> None: ...
 
 
@@ -133,6 +136,8 @@ class LoopTranslation:
         """Leave a `while` if its condition is false. The trial takes it for its own, if it is a plain expression."""
         assert isinstance(self._node, ast.While)
         ws, frame = self._ws, self._frame
+        if name := self._runner.variant_among(read_in(self._node.test)):
+            return self._runner.split(name, lambda: self._test(None), frame.locals)
         try:
             condition = self._runner.condition(self._node.test)
         except Fails:

@@ -36,6 +36,7 @@ from polyc.frontend.python.state.values import (
     literal,
     python_type,
 )
+from polyc.frontend.python.state.variants import MAX_KINDS, VARIANTS, Step, Variant, as_variant, needs_variant
 from polyc.ir import BOOL, INDEX, Expr, Var, build
 from polyc.ir.traversal import free_vars, is_pure, substitute
 
@@ -51,6 +52,8 @@ UNTAGGED = (
     "this is complex, its type depends on the path taken, and a use of it depends on the type; "
     "convert it on each path, with complex(), np.complex64() or np.complex128()"
 )
+
+TOO_MANY_KINDS = f"this may hold more than {MAX_KINDS} kinds of value; give it one type and one number of axes"
 
 #: A value on each of some paths.
 Incoming = Sequence[tuple[Edge, Any]]
@@ -129,7 +132,7 @@ class _Meeting:
             value = self._value((name,), values)
         except Irreconcilable as conflict:
             subject = "this is" if name.startswith("$") else f"'{name}' is"
-            return Unusable(f"{subject} {conflict}")
+            return Unusable(f"{subject} {conflict}", VARIANTS)
         if len(given) == len(self._edges) and not any(isinstance(value, Maybe) for _, value in given):
             return value
         flags = [(edge, getattr(edge.env.get(name), "bound", literal(name in edge.env))) for edge in self._edges]
@@ -141,6 +144,12 @@ class _Meeting:
         first = values[0]
         if unusable := [value for value in values if isinstance(value, Unusable)]:
             return unusable[0]
+        if all(isinstance(x, Method) and x.name == first.name and not is_scalar(x.owner) for x in values):
+            owner = self._value(path, [(edge, method.owner) for edge, method in incoming])
+            if isinstance(owner, Variant | Unusable):
+                return owner if isinstance(owner, Unusable) else Method(owner, first.name)
+        if needs_variant(self._ws, values):
+            return self._variant(path, incoming)
         if all(isinstance(value, Number | Tagged) for value in values):
             return self._scalar(path, incoming)
         if any(isinstance(value, Complex) for value in values) and all(map(is_scalar, values)):
@@ -175,6 +184,19 @@ class _Meeting:
             if other is not first and not (isinstance(first, str) and first == other):
                 raise Irreconcilable(first, other)
         return first
+
+    def _variant(self, path: Path, incoming: Incoming) -> Variant | Unusable:
+        self._is_bare = False
+        variants = [(edge, as_variant(self._ws, value)) for edge, value in incoming]
+        numbers, options = sorted({number for _, variant in variants for number in variant.numbers}), {}
+        if len(numbers) > MAX_KINDS:
+            return Unusable(TOO_MANY_KINDS)
+        for number in numbers:
+            given = [(edge, variant.options[number]) for edge, variant in variants if number in variant.numbers]
+            options[number] = self._value((*path, Step.to(number)), given)
+            if isinstance(options[number], Unusable):
+                return options[number]
+        return Variant.of(self._number((*path, "kind"), [(edge, variant.tag) for edge, variant in variants]), options)
 
     def _dense(self, edge: Edge, value: Any) -> Any:
         if not is_masked(value):
@@ -211,7 +233,9 @@ class _Meeting:
         numbers = [number for _, number in incoming]
         dtype, weak = common_type(numbers)
         exprs = [number.expr for number in numbers]
-        if self._ws.hidden.isdisjoint(free_vars(tuple(exprs))):
+        # An option may be copied on any path, so it must not be left as an expression that can fail.
+        is_option = any(isinstance(step, Step) for step in path)
+        if self._ws.hidden.isdisjoint(free_vars(tuple(exprs))) and (not is_option or all(map(is_pure, exprs))):
             if all(expr == exprs[0] for expr in exprs):
                 return Number(exprs[0], weak, first=numbers[0].first)
             if self._condition is not None and len(numbers) == 2:

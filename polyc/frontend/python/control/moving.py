@@ -17,14 +17,14 @@ from polyc.frontend.python.heap.packing import form_of, is_strided, pack, unpack
 from polyc.frontend.python.heap.rows import unite
 from polyc.frontend.python.state.values import Array, Container, Path
 from polyc.frontend.python.state.workspace import Workspace
-from polyc.ir import INDEX, Buffer, Expr
+from polyc.ir import INDEX, Buffer, Expr, build
 from polyc.ir.heap import HeapBuffer
 from polyc.ir.traversal import free_vars
 
 
 @dataclass(frozen=True)
 class Moving:
-    """The place of such a variable. `entry` is its value before the loop."""
+    """The place of such a variable. `entry` is its value before the loop, or None if that is of another kind."""
 
     form: Form
     entry: Any
@@ -47,15 +47,16 @@ class Mover:
         ws, entry = self._ws, place.entry if isinstance(place, Moving) else place
         if isinstance(entry, Container) and isinstance(end, Container) and unite([entry, end]):
             return Moving(entry.kind, entry)
-        if not all(isinstance(x, Array) and not x.container and is_strided(x) for x in (entry, end)):
+        arrays = [end] if entry is None else [entry, end]
+        if not all(isinstance(x, Array) and not x.container and is_strided(x) for x in arrays):
             raise Irreconcilable(entry, end)
-        outer = set(free_vars((entry.element, *entry.shape))) - ws.hidden
+        outer = set(free_vars(() if entry is None else (entry.element, *entry.shape))) - ws.hidden
 
         def is_fixed(term: Expr) -> bool:
             return outer.issuperset(free_vars(term)) or ws.prover.is_parametric(term)
 
         try:
-            form = (place.form if isinstance(place, Moving) else form_of(entry, is_fixed)).joined(
+            form = (place.form if isinstance(place, Moving) else form_of(arrays[0], is_fixed)).joined(
                 form_of(end, is_fixed)
             )
         except Mismatch:
@@ -76,6 +77,11 @@ class Mover:
     def store(self, path: Path, place: Moving, value: Any) -> None:
         for number, column in enumerate(pack(place.form, value)):
             self._ws.store(self.cell(path, number), column)
+
+    def clear(self, path: Path, place: Moving) -> None:
+        """The variable holds something else, so its cells must name no block."""
+        for number in range(len(place.form.columns)):
+            self._ws.store(self.cell(path, number), build.ZERO)
 
     def cell(self, path: Path, number: int) -> Buffer:
         if (path, number) not in self._cells:

@@ -64,7 +64,8 @@ class Passing:
             if isinstance(place, tuple) and len(place) == len(value):
                 return like(place, (self.widened((*path, n), *pair) for n, pair in enumerate(zip(place, value))))
             if isinstance(place, Structure) and place.is_like(value):
-                return place.with_items(self.widened(path, place.items, value.items))
+                items = zip(place.steps, place.items, value.items)
+                return place.with_items(self.widened((*path, step), *pair) for step, *pair in items)
             if isinstance(place, Complex) and (not is_scalar(place) or python_type(place) is python_type(value)):
                 real = self.widened((*path, "re"), place.real, value.real)
                 return Complex(real, self.widened((*path, "im"), place.imag, value.imag))
@@ -112,7 +113,8 @@ class Passing:
             self.store((*path, "re"), place.real, value.real)
             self.store((*path, "im"), place.imag, value.imag)
         elif isinstance(place, Structure):
-            self.store(path, place.items, value.items)
+            for step, *given in zip(place.steps, place.items, value.items):
+                self.store((*path, step), *given)
         elif isinstance(place, tuple):
             for number, pair in enumerate(zip(place, value)):
                 self.store((*path, number), *pair)

@@ -154,6 +154,18 @@ def read_in(node: ast.AST) -> Names:
     return _read(node)
 
 
+def split_by(statement: ast.stmt) -> Names:
+    """The variables whose kind is best decided once, before the whole statement."""
+    match statement:
+        case ast.If(test):
+            return _read(test)
+        case ast.For() | ast.While():
+            return _read(statement) - assigned_in(statement)
+        case ast.FunctionDef() | ast.With() | ast.Try():
+            return _NOTHING
+    return _read(statement)
+
+
 def counting(loop: ast.While) -> tuple[str, ast.expr, int, int] | None:
     """(i, n, step, reach) for `while i < n: ...; i += step`, where nothing else assigns i or a variable of n.
 

@@ -126,8 +126,6 @@ class Heap:
         self.contained: set[Buffer] = set()
         #: The named lengths and extents, which memory bounds.
         self.sizes: set[Var] = set()
-        #: The arrays made of lists. NumPy would make an empty one a vector of floats.
-        self.listed: set[Buffer] = set()
         #: While a `for` takes its next item: ends it on a condition, and the lessons due if a kind is resized in it.
         self.stop_if: Callable[[Expr], None] | None = None
         self.watched: dict[tuple[Hashable, Kind], int] = {}

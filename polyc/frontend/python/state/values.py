@@ -223,9 +223,13 @@ class Maybe:
 
 @dataclass(frozen=True)
 class Unusable:
-    """What a variable holds if polyc cannot follow it. That is an error only if it is read."""
+    """What a variable holds if polyc cannot follow it. That is an error only if it is read.
+
+    A `lesson` may let the next translation follow it.
+    """
 
     cause: str
+    lesson: Hashable = None
 
 
 @dataclass(frozen=True)
@@ -294,6 +298,11 @@ class Composite:
     type: Any
     items: tuple[Any, ...] = ()
     path: Path | None = field(default=None, compare=False)
+
+    @property
+    def steps(self) -> Iterable[Any]:
+        """What each item adds to a path."""
+        return range(len(self.items))
 
     def with_items(self, items: Iterable[Any]) -> Self:
         items = tuple(items)
@@ -424,7 +433,7 @@ def map_leaves(path: Path, value: Any, change: Callable[[Path, Any], Any]) -> An
     if isinstance(value, tuple):
         return like(value, (map_leaves((*path, position), item, change) for position, item in enumerate(value)))
     if isinstance(value, Composite):
-        return value.with_items(map_leaves(path, value.items, change))
+        return value.with_items(map_leaves((*path, step), item, change) for step, item in zip(value.steps, value.items))
     if isinstance(value, Complex):
         return Complex(change((*path, "re"), value.real), change((*path, "im"), value.imag))
     if isinstance(value, Tagged):

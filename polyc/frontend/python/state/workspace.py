@@ -101,6 +101,8 @@ class Workspace(Lowering):
         self.trusts_prange = True
         #: The constants that some variable holds on some paths only.
         self.choices: list[Any] = []
+        #: The tag of each kind of value that a variant may hold.
+        self.kinds: dict[Hashable, int] = {}
         #: What to call the next temporary.
         self.stem = "tmp"
         #: Grows whenever something that an earlier expression read may have changed.
