@@ -57,7 +57,8 @@ class Marshal:
         for container, handle, form in self._passed.values():
             if form.is_changed and form.type is set:  # The keys that stay keep their places.
                 keys = [key for _, key, _ in self._rows(form, handle)]
-                container.difference_update(container.difference(keys))
+                for key in container.difference(keys):  # `difference_update` would rebuild the table.
+                    container.remove(key)
                 container.update(keys)
             elif form.is_changed:
                 contents = self._contents(form, handle)

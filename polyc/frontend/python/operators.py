@@ -51,7 +51,7 @@ from polyc.frontend.python.state.values import (
     unnamed,
 )
 from polyc.frontend.python.state.workspace import Workspace, fold_constants
-from polyc.ir import BOOL, INDEX, Const, DType, Guard, build
+from polyc.ir import BOOL, INDEX, Const, DType, Expr, Guard, Status, build
 from polyc.ir.analysis.bounds import fits
 from polyc.ir.traversal import find
 
@@ -84,6 +84,8 @@ INTEGER_OPERATIONS: dict[type[ast.AST], str] = {
     **{ast.LShift: "shl", ast.RShift: "shr", ast.BitAnd: "and", ast.BitOr: "or", ast.BitXor: "xor"},
     **{ast.USub: "neg", ast.Invert: "not"},
 }
+#: In a container, Python takes an object as equal to itself. Compiled numbers are not objects.
+NAN_IDENTITY = "whether a NaN is found depends on its identity; test for it with math.isnan"
 _KEEP_BOOLS = (ast.BitAnd, ast.BitOr, ast.BitXor)
 #: The low 64 bits of these depend on the low 64 bits of their operands alone, a count or an exponent apart.
 _DEFERRED = ("add", "sub", "mul", "neg", "shl", "pow", "or", "xor", "not")
@@ -260,13 +262,23 @@ def _on_containers(ws: Workspace, op: type[ast.AST], operands: tuple[Any, ...]) 
     refuse(f"cannot apply {function.__name__} to {' and '.join(map(describe, operands))}")
 
 
+def _is_nan(value: Any) -> Expr:
+    if not isinstance(value, Number) or not value.dtype.is_float:
+        return build.FALSE
+    return build.ne(value.expr, value.expr) if value.constant is None else Const(math.isnan(value.constant), BOOL)
+
+
 def equals(ws: Workspace, first: Any, second: Any) -> Any:
     """The condition `first == second`, for anything but arrays."""
     first, second = unnamed(first), unnamed(second)
     if isinstance(first, Choice) or isinstance(second, Choice):
         return same_choice(ws, first, second)
     if isinstance(first, tuple) and type(first) is type(second):
-        return build.all_of(equals(ws, a, b) for a, b in zip(first, second)) & Const(len(first) == len(second), BOOL)
+        pairs = [(equals(ws, a, b), _is_nan(a) & _is_nan(b)) for a, b in zip(first, second)]
+        same = build.all_of(equal for equal, _ in pairs) & Const(len(first) == len(second), BOOL)
+        if len(first) == len(second) and any(nans != build.FALSE for _, nans in pairs):
+            ws.check(same | ~build.all_of(equal | nans for equal, nans in pairs), Status.VALUE, NAN_IDENTITY)
+        return same
     if is_scalar(first) and is_scalar(second):
         return operate(ws, ast.Eq, first, second).expr
     plain = (type(None), str, type, np.dtype)

@@ -411,3 +411,24 @@ def test_numbas_typed_containers():
     """
     f = define(source, numba=numba)
     assert interpreted(f, [np.ones(2), np.ones(3)], 2) == ([2, 3], [0.0, float(np.float32(0.1))], 3)
+
+
+@pytest.mark.parametrize("search", ["v in (1.0, x[1])", "v in list(x[1:])", "v in {x[1]: 0}", "[v] == list(x[1:])"])
+def test_a_nan_that_meets_a_nan_raises(search):
+    f = define(f"def f(x):\n    v = x[0]\n    return {search}")
+    assert interpreted(f, np.array([np.nan, 2.0])) is False
+    with pytest.raises(ValueError, match="depends on its identity"):
+        interpreted(f, np.array([np.nan, np.nan]))
+
+
+def test_a_passed_set_keeps_cpythons_order():
+    def thin(s):
+        for i in range(3, 200):
+            s.discard(7 * i)
+
+    ours, theirs = ({7 * i for i in range(203)} for _ in range(2))
+    interpreted(thin, ours)
+    thin(theirs)
+    assert list(ours) == list(theirs)
+    with pytest.raises(polyc.UnsupportedError, match="only removed"):
+        interpreted(define("def f(s):\n    s.discard(1)\n    s.add(9)"), {1, 2})

@@ -17,6 +17,7 @@ from polyc.frontend.python.containers.primitives import (
     resize,
     truncate,
 )
+from polyc.frontend.python.operators import NAN_IDENTITY
 
 
 def fill(items: Any, values: Any) -> None:
@@ -156,24 +157,30 @@ def multiply_in_place(items: Any, times: Any) -> Any:
     return items
 
 
+def matches(item: Any, value: Any) -> Any:
+    if value != value and item != item:
+        raise ValueError(NAN_IDENTITY)
+    return item == value
+
+
 def contains(items: Any, value: Any) -> Any:
-    return any(item == value for item in items)
+    return any(matches(item, value) for item in items)
 
 
 def count(items: Any, value: Any, /) -> Any:
-    return sum(1 for item in items if item == value)
+    return sum(1 for item in items if matches(item, value))
 
 
 def index(items: Any, value: Any, start: Any = None, stop: Any = None, /) -> Any:
     first = 0 if start is None else len(cells(items)[:start])
     for position in range(first, len(cells(items)[:stop])):
-        if get(items, position) == value:
+        if matches(get(items, position), value):
             return position
     raise ValueError("the value is not in the list")
 
 
 def equal(first: Any, second: Any) -> Any:
-    return len(first) == len(second) and all(a == b for a, b in zip(first, second))
+    return len(first) == len(second) and all(matches(a, b) for a, b in zip(first, second))
 
 
 def unequal(first: Any, second: Any) -> Any:

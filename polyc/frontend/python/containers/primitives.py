@@ -126,6 +126,14 @@ def shuffle(ws: Workspace, table: Container) -> None:
 
 
 @primitive
+def note_change(ws: Workspace, table: Container, change: str) -> None:
+    """The caller's set is updated from the final items. That gives CPython's order if they only came, or only went."""
+    if table.type is set and table.kind.is_passed:
+        if ws.heap.set_changes.setdefault(table.kind, change) != change or change == "merge":
+            refuse("a set that is passed may only have single items added, or only removed; work on its .copy()")
+
+
+@primitive
 def hash_of(ws: Workspace, key: Any) -> Number:
     """Not negative. Each number counts as a float64, so equal numbers of all types agree."""
     code: Expr = build.const(0, DType.UINT64)

@@ -20,6 +20,7 @@ from polyc.frontend.python.containers.primitives import (
     is_iterated,
     is_passed,
     need_order,
+    note_change,
     reindex,
     shuffle,
 )
@@ -48,6 +49,7 @@ def display(keys: Any) -> Any:
 def add(table: Any, key: Any, /) -> None:
     if is_passed(table):
         shuffle(table)
+        note_change(table, "add")
     code, slot, row = tables.find(table, key)
     if row == tables.VACANT:
         tables.insert(table, slot, (code, key, None))
@@ -56,6 +58,7 @@ def add(table: Any, key: Any, /) -> None:
 def update(table: Any, iterable: Any, /) -> None:
     if isinstance(iterable, (set, dict)):
         shuffle(table)
+        note_change(table, "merge")
         for _, key, _ in entries(iterable):
             add(table, key)
     else:

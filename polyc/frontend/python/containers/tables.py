@@ -8,6 +8,7 @@ from __future__ import annotations
 from typing import Any
 
 from polyc.frontend.forms import REMOVED
+from polyc.frontend.python.containers.lists import matches
 from polyc.frontend.python.containers.primitives import (
     admit,
     empty,
@@ -15,6 +16,7 @@ from polyc.frontend.python.containers.primitives import (
     hash_of,
     holds_tables,
     mask_of,
+    note_change,
     put,
     reindex,
     resize,
@@ -54,6 +56,7 @@ def prepare(argument: Any) -> None:
 
 
 def clear(table: Any) -> None:
+    note_change(table, "remove")
     truncate(table, 0)
     set_size(table, 0)
     reindex(table)
@@ -70,7 +73,7 @@ def find(table: Any, key: Any) -> Any:
     slot = code & mask
     row = row_in(table, slot)
     while row != VACANT:
-        if get(table, row)[0] == code and get(table, row)[1] == key:
+        if get(table, row)[0] == code and matches(get(table, row)[1], key):
             break
         slot = (slot + 1) & mask
         row = row_in(table, slot)
@@ -91,6 +94,7 @@ def insert(table: Any, slot: Any, entry: Any) -> None:
 def _remove(table: Any, row: Any) -> Any:
     value = get(table, row)[2]
     shuffle(table)
+    note_change(table, "remove")
     truncate(table, row_count(table))  # It counts as a change of length.
     set_hash(table, row, REMOVED)
     set_size(table, len(table) - 1)

@@ -115,6 +115,8 @@ class Heap:
         self.thaws: dict[Buffer, Hashable] = {}
         #: The kinds of sets whose order in CPython is not known.
         self.shuffled: set[Kind] = set()
+        #: The one way in which the sets of each kind that the caller has passed are changed.
+        self.set_changes: dict[Kind, str] = {}
         #: The kinds whose form the draft relies on, and how many changes of length it has for each.
         self.laid_out: set[Kind] = set()
         self.resizes: Counter[Kind] = Counter()
