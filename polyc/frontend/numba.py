@@ -82,6 +82,16 @@ class UserUfunc:
         return out
 
 
+class Stencil(NamedTuple):
+    """`reach` has the least and the greatest offset along each axis, if they are given. Subscripts are offsets, except
+    those of the `absolute` parameters. `border` is the result where the stencil would reach outside."""
+
+    function: FunctionType
+    reach: Sequence[Sequence[int]] | None
+    absolute: Sequence[str]
+    border: Any
+
+
 @dataclass(frozen=True)
 class Setting:
     """A function of no arguments as an attribute, so that a translation can be made to depend on its result."""
@@ -130,6 +140,15 @@ def user_ufunc(value: Any) -> UserUfunc | None:
         core = tuple(tuple(re.findall(r"\w+", axes)) for axes in re.findall(r"\(.*?\)", builder.signature))
         return UserUfunc(builder.py_func, len(builder.sin), loops, core)
     return None
+
+
+def stencil_of(value: Any) -> Stencil | None:
+    if name_in_numba(type(value)) != "StencilFunc":
+        return None
+    option = value.options.get
+    return Stencil(
+        value.kernel_ir.func_id.func, option("neighborhood"), option("standard_indexing", ()), option("cval")
+    )
 
 
 def as_function(ufunc: Any) -> Callable[..., Any]:

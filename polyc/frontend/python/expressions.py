@@ -164,7 +164,7 @@ class Expressions(Evaluator):
 
     def _contains(self, items: Any, item: Any) -> Expr:
         if isinstance(items, tuple):
-            return build.any_of(equals(self.ws, item, other) for other in items)
+            return build.any_of(equals(self.ws, (item,), (other,)) for other in items)
         if isinstance(items, Container) or isinstance(items, Series) and not items.is_range:
             return self.call(operator.contains, items, item).expr
         if is_array(items) and (is_scalar(item) or is_array(item)):
@@ -231,7 +231,8 @@ class Expressions(Evaluator):
                 empty = list_on_heap(self.ws, ()) if container is list else self.call(container)
                 return self.call(containers.declare, empty, self.evaluate(given[0]) if is_named else None)
         is_fold = any(function is builtin for builtin in TEMPLATES) and not node.keywords and first is not None
-        if is_fold and is_comprehension and len(node.args) <= 1 + (function is sum):
+        is_fold = is_fold and not (function is next and isinstance(first, ast.ListComp))
+        if is_fold and is_comprehension and len(node.args) <= 1 + (function is sum or function is next):
             return self.call(self.closure(loop_form(function, first)), function, *self.evaluate_all(node.args[1:]))
         values = self.evaluate_all([*node.args, *(keyword.value for keyword in node.keywords)], may_be_unknown=True)
         count = len(values) - len(node.keywords)
@@ -243,7 +244,9 @@ class Expressions(Evaluator):
             keywords.update({keyword.arg: value} if keyword.arg else value.items)
 
         def call(function: Any, args: tuple[Any, ...], *named: Any) -> Any:
-            if is_fold and 0 < count <= 1 + (function is sum) and _is_sequence(args[0]):
+            if function is next and args and python_type(args[0]) in (np.ndarray, list, dict, range):
+                refuse(f"next needs an iterator, not {describe(args[0])}; use a subscript")
+            if is_fold and 0 < count <= 1 + (function is sum or function is next) and _is_sequence(args[0]):
                 with self._inner_scope():
                     self.frame.env[ITEMS] = args[0]
                     return self.call(self.closure(loop_form(function, first)), function, *args[1:])

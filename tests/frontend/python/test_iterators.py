@@ -177,3 +177,32 @@ return int(node), steps, last, last * 2, last < 0, x[last]
 """
     function = function_of(body, "x, parent, start")
     assert_agrees(function, lambda: (np.zeros(4), np.array([0, 0, 1, 2], second), first(3)), interpreted)
+
+
+def positives(x):
+    for i in range(len(x)):
+        if x[i] > 0:
+            x[i] += 1
+            yield i
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "return [(i, v) for i, v in zip(positives(x), x[:2])]",
+        "return [(v, i, n) for v, i, n in zip(x[:2], positives(x), range(9))]",
+        "return [i for _, i in zip(x[:0], positives(x))]",
+        "return next(positives(x)), next((v for v in x if v > 99), None), next(v for v in x if v < 0)",
+        "return sum(v.item() * k for k, v in enumerate(np.nditer(x.reshape(2, 3))))",
+        "return [a * b for a, b in np.nditer((x.reshape(2, 3), x[:3]))]",
+    ],
+)
+def test_zip_next_and_nditer(body):
+    function = define("def f(x):\n    " + body, positives=positives)
+    assert_agrees(function, lambda: (np.array([1.0, -2, 3, 4, -5, 6]),), interpreted)
+
+
+@pytest.mark.parametrize("view", ["x.T", "x[::-1]"])
+def test_nditer_refuses_another_order_of_memory(view):
+    with pytest.raises(polyc.UnsupportedError, match="only on arrays in C order"):
+        interpreted(define(f"def f(x):\n    for v in np.nditer({view}):\n        print(v)"), np.ones((2, 3)))

@@ -114,3 +114,33 @@ def test_jit_of_a_ufunc():
 def test_operands_that_no_signature_takes():
     with pytest.raises(polyc.UnsupportedError, match="no signature of mean_of takes complex128, int64"):
         interpreted(function_of("mean_of(x, 1)"), 1j * matrix())
+
+
+def test_stencils():
+    @numba.stencil(cval=7.0, standard_indexing=("w",))
+    def skewed(a, w):
+        return w[0] * a[-1, 0] + w[1] * a[0, 2]
+
+    @numba.stencil(neighborhood=((-1, 1),))
+    def window(a):
+        return a[-1:2].sum() + sum(a[i] for i in range(-1, 1))
+
+    def both(a, w, out):
+        window(a[0], out=out)
+        return skewed(a, w), skewed(a[:, :1], w)
+
+    a, out, want = np.arange(20.0).reshape(4, 5) ** 2, np.full(5, -1.0), np.full((4, 5), 7.0)
+    want[1:, :-2] = 2 * a[:-1, :-2] + 3 * a[1:, 2:]
+    assert_same(interpreted(both, a, np.array([2.0, 3.0]), out), (want, np.full((4, 1), 7.0)))
+    assert out.tolist() == [-1, 6, 19, 42, -1]
+
+
+def test_reduce_and_outer_of_a_vectorized_function():
+    @numba.vectorize(["f8(f8, f8)"])
+    def horner(a, b):
+        return 2 * a + b
+
+    def methods(x):
+        return horner.reduce(x), horner.reduce(x, axis=1), horner.reduce(x[0]), horner.outer(x[0], x)
+
+    assert_agrees(methods, lambda: (np.arange(6.0).reshape(2, 3),), interpreted)

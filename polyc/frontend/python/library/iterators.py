@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from polyc.frontend.python.arrays.indexing import get_item, set_item
+from polyc.frontend.python.arrays.layouts import is_c_ordered, strides_of
 from polyc.frontend.python.control.sequences import sequence_item
-from polyc.frontend.python.library.registry import inlines
+from polyc.frontend.python.library.registry import handles, inlines
 from polyc.frontend.python.state.structure import Structure
-from polyc.frontend.python.state.values import Number, Series, describe, integer, parts, refuse
+from polyc.frontend.python.state.values import Array, Number, Series, describe, each_part, integer, parts, refuse
 from polyc.frontend.python.state.workspace import Workspace
 from polyc.graph import shapes
 from polyc.ir import Expr, build
@@ -57,6 +58,51 @@ def ndenumerate(arr: Any) -> Iterator[Any]:
 def _elements(array: Any) -> Iterator[Any]:
     for index in np.ndindex(array.shape):
         yield array[index]
+
+
+@handles(np.nditer)
+def _nditer(ws: Workspace, op: Any) -> Any:
+    """NumPy goes in the order of memory, and gives read-only views with no axes."""
+    arrays = op if isinstance(op, tuple) else (op,)
+    for array in arrays:
+        first = parts(array)[0]
+        strides = strides_of(first) if isinstance(first, Array) and is_c_ordered(first) else None
+        if strides is None or not first.c_order or not all(map(ws.holds, strides)):
+            refuse("np.nditer is supported only on arrays in C order; use .flat, or np.ndenumerate")
+    return ws.call(_views, tuple(each_part(array, lambda part: replace(part, writable=False)) for array in arrays))
+
+
+def _views(arrays: Any) -> Iterator[Any]:
+    shape = np.broadcast_shapes(*[array.shape for array in arrays])
+    if 0 in shape:
+        raise ValueError("Iteration of zero-sized operands is not enabled")
+    for index in np.ndindex(shape):
+        views = tuple([np.broadcast_to(array, shape)[(*index, ...)] for array in arrays])
+        yield views if len(views) > 1 else views[0]
+
+
+def zipped(before: Any, generator: Any, after: Any) -> Iterator[Any]:
+    """`zip` of a generator between sequences. It is resumed only if those before it have an item."""
+    position = 0
+    if not _have_item(before, position):
+        return
+    first = _items_at(before, position)
+    for item in generator:
+        if not _have_item(after, position):
+            return
+        yield (*first, item, *_items_at(after, position))
+        position += 1
+        if not _have_item(before, position):
+            return
+        first = _items_at(before, position)
+
+
+def _have_item(sequences: Any, position: Any) -> Any:
+    return all(position < len(sequence) for sequence in sequences)
+
+
+def _items_at(sequences: Any, position: Any) -> Any:
+    return tuple([sequence[position] for sequence in sequences])
 
 
 def enumerated(items: Any, count: Any) -> Iterator[Any]:

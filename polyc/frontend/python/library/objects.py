@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from polyc.frontend.interface import MISSING
-from polyc.frontend.numba import Setting, name_in_numba, user_ufunc
+from polyc.frontend.numba import Setting, name_in_numba, stencil_of, user_ufunc
 from polyc.frontend.numpy import METHODS, name_of
 from polyc.frontend.python.arrays.indexing import get_item
 from polyc.frontend.python.arrays.masks import compressed
@@ -24,6 +24,7 @@ from polyc.frontend.python.library import arrangement, bits, creation, elementwi
 from polyc.frontend.python.library.iterators import Flat
 from polyc.frontend.python.library.namespace import handler_of
 from polyc.frontend.python.library.registry import HANDLERS, checked, handles, tensor
+from polyc.frontend.python.library.stencils import call_stencil
 from polyc.frontend.python.library.user_ufuncs import call_user_ufunc
 from polyc.frontend.python.operators import operate
 from polyc.frontend.python.state.structure import Structure
@@ -82,6 +83,7 @@ _UFUNC_METHODS: dict[str, Callable[..., Any]] = {
     "reduce": reductions.reduce_by,
     "accumulate": reductions.accumulate_by,
 }
+_USER_UFUNC_METHODS = {"outer": routines.user_outer, "reduce": routines.user_reduce}
 _IMMUTABLE = (np.dtype, np.finfo, np.iinfo, np.ufunc, str)
 
 
@@ -90,6 +92,8 @@ def handler_for(function: Any) -> Callable[..., Any] | None:
         owner, name = function.owner, function.name
         if name in _NUMBER_METHODS:
             return lambda ws, /, *args, **keywords: ws.call(_NUMBER_METHODS[name][0], owner, *args, **keywords)
+        if user_ufunc(owner):
+            return lambda ws, /, *args, **keywords: ws.call(_USER_UFUNC_METHODS[name], owner, *args, **keywords)
         if isinstance(owner, np.ufunc):
             handler = checked(_UFUNC_METHODS[name], f"{name_of(owner)}.{name}")
         else:
@@ -101,6 +105,8 @@ def handler_for(function: Any) -> Callable[..., Any] | None:
         return lambda ws, *args: checked(creation.scalar_of_type, name_of(function))(ws, function, *args)
     if ufunc := user_ufunc(function):
         return partial(call_user_ufunc, ufunc=ufunc)
+    if stencil := stencil_of(function):
+        return partial(call_stencil, stencil=stencil)
     if name_in_numba(function) == "get_num_threads":
         return checked(lambda ws: attribute(ws, Setting(function), "value"), "get_num_threads")
     return None
@@ -125,6 +131,8 @@ def attribute(ws: Workspace, owner: Any, name: str) -> Any:
     if isinstance(owner, NUMERIC):
         return _numeric_attribute(ws, owner, name)
     if isinstance(owner, np.ufunc) and name in _UFUNC_METHODS:
+        return Method(owner, name)
+    if name in _USER_UFUNC_METHODS and name_in_numba(type(owner)) == "DUFunc":
         return Method(owner, name)
     if isinstance(owner, Borrowed) or isinstance(owner, Deferred) and owner.kind is str:
         return Method(owner, name)

@@ -18,7 +18,7 @@ from polyc.frontend.python.arrays.ufuncs import apply_ufunc
 from polyc.frontend.python.control.frames import Closure
 from polyc.frontend.python.control.generators import Generator
 from polyc.frontend.python.control.sequences import items_of, series_of
-from polyc.frontend.python.library.iterators import Flat, enumerated
+from polyc.frontend.python.library.iterators import Flat, enumerated, zipped
 from polyc.frontend.python.library.reductions import count_selected
 from polyc.frontend.python.library.registry import handles
 from polyc.frontend.python.library.routines import modular_power
@@ -115,6 +115,8 @@ def _enumerate(ws: Workspace, iterable: Any, start: Any = _ZERO) -> Any:
 
 @handles(zip)
 def _zip(ws: Workspace, first: Any, /, *others: Any, strict: Any = False) -> Any:
+    if any(isinstance(iterable, Generator) for iterable in (first, *others)):
+        return _zip_generator(ws, (first, *others), strict)
     every = [series_of(ws, iterable) for iterable in (first, *others)]
     counts = [ws.not_negative(series.count) for series in every]
     if ws.static(strict, "strict"):
@@ -124,6 +126,15 @@ def _zip(ws: Workspace, first: Any, /, *others: Any, strict: Any = False) -> Any
         return tuple(zip(first, *others))
     shortest = reduce(lambda a, b: a if ws.holds(b - a) else b if ws.holds(a - b) else build.minimum(a, b), counts)
     return Series(build.ZERO, shortest, 1, lambda n: tuple(series.item(series.counter(n)) for series in every))
+
+
+def _zip_generator(ws: Workspace, iterables: tuple[Any, ...], strict: Any) -> Any:
+    position = [isinstance(iterable, Generator) for iterable in iterables].index(True)
+    before, after = iterables[:position], iterables[position + 1 :]
+    are_sequences = all(is_array(x) or python_type(x) in (tuple, list, range) for x in before + after)
+    if ws.static(strict, "strict") or not are_sequences:
+        refuse("zip takes one generator, beside arrays, lists, tuples and ranges and without strict; make a list of it")
+    return ws.call(zipped, before, iterables[position], after)
 
 
 @handles(reversed)

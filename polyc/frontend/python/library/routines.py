@@ -20,6 +20,24 @@ def accumulate(ufunc: Any, a: Any, axis: Any, dtype: Any) -> Any:
     return result
 
 
+def user_outer(function: Any, a: Any, b: Any, /) -> Any:
+    """For a function under `numba.vectorize`."""
+    first, second = np.asarray(a), np.asarray(b)
+    return function(first[(..., *(None,) * second.ndim)], second)
+
+
+def user_reduce(function: Any, array: Any, axis: Any = 0) -> Any:
+    rows = np.moveaxis(np.asarray(array), axis, 0)
+    if function(rows[:0], rows[:0]).dtype != rows.dtype:
+        unsupported("reduce needs a function that keeps the dtype of the array; convert the array first")
+    if function.identity is None and len(rows) == 0:
+        raise ValueError("zero-size array to reduction operation which has no identity")
+    total = np.full(rows.shape[1:], rows[0] if function.identity is None else function.identity, rows.dtype)
+    for row in rows[int(function.identity is None) :]:
+        total[...] = function(total[()], row)
+    return total if total.ndim else total[()]
+
+
 def _position_of_extreme(beats: Any, a: Any, axis: Any, keepdims: Any) -> Any:
     """The first of the best, and a NaN is best of all."""
     a = np.asarray(a)

@@ -60,23 +60,28 @@ def _map_elements(ws: Workspace, ufunc: UserUfunc, inputs: list[Any], out: Any, 
     def element(*index: Any) -> None:
         nonlocal result
         value = ws.call(ufunc.function, *(x if is_scalar(x) else get_item(ws, x, index) for x in inputs))
-        if not isinstance(value, Tagged) and not is_scalar(value):
-            refuse(f"{ufunc.function.__name__} must return a number, not {describe(value)}")
-        own = dtype or np.result_type(*map(promotion_key, value.options if isinstance(value, Tagged) else [value]))
+        own = result_type(ufunc.function.__name__, value, dtype)
         if result is None:
             with ws.inside(before.body):
                 result = filled(ws, shape, own, None)
         elif not np.can_cast(own, dtype_of(result), "same_kind"):
             refuse(f"NumPy cannot put this {own} result in an array of {dtype_of(result)}")
-        ws.call(_store, result, index, value if own == dtype_of(result) else ws.call(own.type, value))
+        ws.call(store_item, result, index, value if own == dtype_of(result) else ws.call(own.type, value))
 
-    _for_each(ws, shape, element)
+    for_each(ws, shape, element)
     if result is None:  # every element raises, so only an empty array gets here
         return filled(ws, shape, dtype or dtype_of(inputs[0]), None)
     return get_item(ws, result, ()) if out is None and not shape else result
 
 
-def _store(array: Any, index: Any, value: Any) -> None:
+def result_type(name: str, value: Any, declared: np.dtype | None = None) -> np.dtype:
+    """The dtype of an array of what a function returns."""
+    if not isinstance(value, Tagged) and not is_scalar(value):
+        refuse(f"{name} must return a number, not {describe(value)}")
+    return declared or np.result_type(*map(promotion_key, value.options if isinstance(value, Tagged) else [value]))
+
+
+def store_item(array: Any, index: Any, value: Any) -> None:
     array[index] = value
 
 
@@ -113,7 +118,7 @@ def _map_subarrays(
     def subarray(*index: Any) -> None:
         ws.call(ufunc.function, *(argument(*pair, index) for pair in enumerate(inputs + results)))
 
-    _for_each(ws, shape, subarray)
+    for_each(ws, shape, subarray)
     returned = [_returned(ws, output, result) for output, result in zip(outputs, results)]
     return returned[0] if len(returned) == 1 else tuple(returned) or None
 
@@ -148,15 +153,18 @@ def _stretched(ws: Workspace, value: Any, shape: Shape) -> Any:
 
 def _apart(ws: Workspace, value: Any, outputs: Sequence[Any], in_step: bool = False) -> Any:
     """The input, copied if an output may overwrite it. `in_step`, each element is read before it is written."""
+    written = [output for output in outputs if output is not None and not (in_step and output == value)]
+    return each_part(value, ws.copy_of) if is_array(value) and overlaps(value, written) else value
 
+
+def overlaps(array: Any, others: Sequence[Any]) -> bool:
     def memory(array: Any) -> set[Any]:
         return {buffer.overlap or buffer for part in parts(array) for buffer in part.buffers}
 
-    written = [memory(output) for output in outputs if output is not None and not (in_step and output == value)]
-    return each_part(value, ws.copy_of) if is_array(value) and memory(value) & set().union(*written) else value
+    return any(memory(array) & memory(other) for other in others)
 
 
-def _for_each(ws: Workspace, shape: Shape, body: Callable[..., None]) -> None:
+def for_each(ws: Workspace, shape: Shape, body: Callable[..., None]) -> None:
     if not shape:
         return body()
     with ExitStack() as loops:

@@ -1,4 +1,4 @@
-"""Comprehensions, and `sum`, `any`, `all`, `min`, `max` and `math.prod` of one, spelled as functions with loops."""
+"""Comprehensions, and `sum`, `any`, `all`, `min`, `max`, `next` and `math.prod` of one, as functions with loops."""
 
 from __future__ import annotations
 
@@ -34,6 +34,14 @@ def search({{combine}}):
             return {found}
     return not {found}
 """
+_FIRST = """
+def first({combine}, *{total}):
+    for {each} in ():
+        return ITEM
+    if not {total}:
+        raise StopIteration
+    return {total}[0]
+"""
 TEMPLATES: dict[Callable[..., Any], str] = {
     sum: _FOLD.format(start=0, operator="+"),
     math.prod: _FOLD.format(start=1, operator="*"),
@@ -41,6 +49,7 @@ TEMPLATES: dict[Callable[..., Any], str] = {
     all: _SEARCH.format(negation="not", found=False),
     min: _EXTREME,
     max: _EXTREME,
+    next: _FIRST,
 }
 
 _FILLS = {
