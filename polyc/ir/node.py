@@ -68,7 +68,7 @@ def intern(cls: type[N], values: tuple[Any, ...], key: Any) -> N:
         return found
     with _lock:
         entry = _table.get(key)  # another thread may have been first
-        found = entry and entry()
+        found = entry() if entry else None
         if found is None:
             found = object.__new__(cls)
             for name, value in zip(cls.field_names, values):

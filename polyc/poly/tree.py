@@ -216,7 +216,15 @@ class Tree:
 
     def nest(self, statement: str, depth: int) -> Nest:
         """The loop at this depth around a statement."""
-        return next(nest for nest in self.nests if nest.depth == depth and statement in nest.statements)
+        return self._around[statement][depth]
+
+    @cached_property
+    def _around(self) -> dict[str, list[Nest]]:
+        around: dict[str, list[Nest]] = {leaf.statement: [] for leaf in self.leaves}
+        for nest in self.nests:
+            for statement in nest.statements:
+                around[statement].append(nest)
+        return around
 
     def span(self, first: Nest, last: Nest) -> tuple[str, ...]:
         """The statements of two loops, and those between them."""

@@ -19,7 +19,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from functools import cache, reduce
+from functools import cache, lru_cache, reduce
 
 from polyc.ir import build
 from polyc.ir.algebra import MODERATE, Const, Expr, Linear, Op, Var, linear
@@ -271,6 +271,7 @@ def operands_of(expr: Expr, name: str) -> list[Expr]:
     return [expr]
 
 
+@lru_cache(maxsize=1 << 13)
 def has_moderate_constants(expr: Expr) -> bool:
     return all(abs(number.value) < MODERATE for number in find(expr, Const))
 

@@ -129,6 +129,13 @@ def lanes_of(scop: Scop, tree: Tree, nest: Nest, machine: Machine) -> int:
     """As many as the data allow, unless that is more than were checked and a dependence is too short for them."""
     if not nest.loop.vector:
         return 1
+    key = "lanes", scop, tree, nest, machine.vector_bits  # each statement of a long body asks
+    if key not in scop.memo:
+        scop.memo[key] = _safe_lanes(scop, tree, nest, machine)
+    return scop.memo[key]
+
+
+def _safe_lanes(scop: Scop, tree: Tree, nest: Nest, machine: Machine) -> int:
     inside = [scop.statements[name] for name in nest.statements]
     lanes, checked = machine.lanes(element_bytes(inside)), _checked_lanes(inside)
     if lanes <= checked:

@@ -282,12 +282,14 @@ class _Accesses:
         self._seen: set[tuple[int, _Scope, Load | None]] = set()
 
     def of(self, node: Node, scope: _Scope, running: tuple[Load, str] | None = None) -> Iterator[Access]:
+        if isinstance(node, Buffer) or isinstance(node, Expr) and is_pure(node):
+            return
         key = (id(node), scope, running and running[0])
-        if isinstance(node, Buffer) or key in self._seen:
+        if key in self._seen:
             return
         self._seen.add(key)
-        if isinstance(node, Stmt):
-            scope = replace(scope, location=node.location if node.location.line else scope.location)
+        if isinstance(node, Stmt) and node.location.line and node.location is not scope.location:
+            scope = replace(scope, location=node.location)
         if isinstance(node, Store):
             operation = reduction_of(node)
             running = (Load(node.buffer, node.indices), operation) if operation else None
@@ -334,7 +336,8 @@ class _Accesses:
         if isinstance(node, Guard):
             yield from ((node.condition, scope), (node.value, replace(scope, lazy=True)))
             return
-        inner = replace(scope, lazy=True) if isinstance(node, Stmt) and not isinstance(node, Store) else scope
+        is_compound = isinstance(node, Stmt) and not isinstance(node, Store)
+        inner = replace(scope, lazy=True) if is_compound and not scope.lazy else scope
         if isinstance(node, For) and all(self._is_affine(bound, scope) for bound in (node.start, node.stop)):
             inner = replace(
                 inner, conditions=scope.conditions + loop_conditions(node), hidden=(*scope.hidden, node.var)

@@ -77,9 +77,11 @@ def _invariant_loads(loop: For) -> list[Load]:
         return []
 
     def is_invariant(load: Load) -> bool:
+        if not region.is_fixed(load):
+            return False
         stores = [store for store in region.stores if storage(store.buffer) == storage(load.buffer)]
         apart = all(isinstance(store, Store) and store.isolated and element(store) != load for store in stores)
-        return region.is_fixed(load) and (not stores or apart and runs_in_lockstep(loop))
+        return not stores or apart and runs_in_lockstep(loop)
 
     return [load for load in dict.fromkeys(always_loaded(loop.body)) if load.lanes == 1 and is_invariant(load)]
 

@@ -47,12 +47,13 @@ class Definition:
         self.body = _restructured([*body, end], ast.Return)
         self.parameters = _parameter_names(node)
         self.locals = frozenset(self.parameters) | _assigned(body)
+        own = list(_own_nodes(body))
         #: Variables whose arrays are changed in place.
-        self.mutated = frozenset(filter(None, map(_mutated, _own_nodes(body))))
-        self.yields = [inner for inner in _own_nodes(body) if isinstance(inner, ast.Yield | ast.YieldFrom)]
+        self.mutated = frozenset(filter(None, map(_mutated, own)))
+        self.yields = [inner for inner in own if isinstance(inner, ast.Yield | ast.YieldFrom)]
         #: Variables whose only use is to be looped over once, which is all that an iterator allows.
         self.consumed = _consumed(body)
-        nested = [inner for inner in _own_nodes(body) if isinstance(inner, FunctionNode)]
+        nested = [inner for inner in own if isinstance(inner, FunctionNode)]
         #: Variables that inner functions or a `finally` read. They are live everywhere.
         self.captured = _NOTHING.union(*map(_read, nested), _read_finally(body))
         self.live_after: dict[ast.AST, Names] = {}

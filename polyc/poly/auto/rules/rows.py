@@ -13,6 +13,7 @@ A row is legal if value(sink) - value(source) ≥ 0 for every dependence that th
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 
 from polyc.ir import Expr, Var
 from polyc.ir.algebra import linear
@@ -33,9 +34,13 @@ _MOST_TRIALS = 300
 
 def iterator_of(scop: Scop, leaf: Leaf, depth: int) -> Var | None:
     """The one iterator that a loop runs over, given the loops outside it."""
-    iterators = scop.statements[leaf.statement].iterators
-    fixed = {var for level in leaf.levels[:depth] for var in free_vars(level.value) if _is_plain(level.value)}
-    value = leaf.levels[depth].value
+    outer = tuple([level.value for level in leaf.levels[:depth]])
+    return _last_iterator(scop.statements[leaf.statement].iterators, outer, leaf.levels[depth].value)
+
+
+@lru_cache(maxsize=1 << 12)
+def _last_iterator(iterators: tuple[Var, ...], outer: tuple[Expr, ...], value: Expr) -> Var | None:
+    fixed = {var for each in outer if _is_plain(each) for var in free_vars(each)}
     own = [var for var in free_vars(value) if var in iterators and var not in fixed]
     return own[0] if len(own) == 1 else None
 

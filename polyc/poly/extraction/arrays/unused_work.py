@@ -28,7 +28,8 @@ def without_unused_work(function: Function, known: isl.Set) -> Function:
 
     if products or is_split:
         body = without_dead_elements(body, context, is_wanted)
-    return replace(function, body=body) if _guards(body, context) > _guards(function.body, context) else function
+    gains = body != function.body and _guards(body, context) > _guards(function.body, context)
+    return replace(function, body=body) if gains else function
 
 
 def _has_mask(value: Expr, context: Context) -> bool:
