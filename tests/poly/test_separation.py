@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import polyc
+from polyc.fuzz.memory import guarded
 from polyc.ir import Function, build
 from polyc.ir.interpreter import interpret
 from polyc.ir.verifier import verify
@@ -152,3 +153,18 @@ def test_a_short_window_over_absolute_positions_is_no_product():
     jitted(x, taps, out)
     assert (out[:, 3:-3] == sum(taps[k] * x[:, k : 294 + k] for k in range(7))).all()
     assert "packed" not in str(jitted.kernel(x, taps, out).stages["loops"])
+
+
+def box_within(image, out):
+    for x in range(len(out)):
+        if x + 5 > image.shape[1]:
+            raise ValueError(f"no window at {x}")
+        for a in range(5):
+            for b in range(5):
+                out[x] += image[a, x + b]
+
+
+def test_no_column_is_loaded_before_a_raise_that_protects_it():
+    image = guarded(500, np.dtype(float), at_end=True).reshape(5, 100)
+    with pytest.raises(ValueError, match="no window at 96"):
+        polyc.jit(box_within)(image, np.zeros(1000))

@@ -54,7 +54,7 @@ from polyc.ir.traversal import (
     substitute,
 )
 from polyc.poly.extraction.if_conversion import as_one_store, with_scalars_inlined
-from polyc.poly.model.control import conjuncts, is_affine_loop, is_typical
+from polyc.poly.model.control import conjuncts, is_affine_loop, is_typical, raises
 from polyc.poly.model.reductions import accumulation_of, may_reorder
 
 #: Storing a column and loading it again costs about as much as this many terms.
@@ -160,7 +160,7 @@ def _may_separate(function: Function, row: For, window: _Window) -> bool:
         is_plain = loop.step == loop.lanes == loop.unroll == 1 and not loop.parallel and is_affine_loop(loop, ())
         if not is_plain or not set(counters).isdisjoint(free_vars((loop.start, loop.stop))):
             return False
-    may_fail = bool(find(row, Check)) or bool(find(window.nest[0], Guard))
+    may_fail = raises(row) or bool(find(row, Check)) or bool(find(window.nest[0], Guard))
     if may_fail or not set(counters).isdisjoint(free_vars(store.indices)):
         return False
     read = buffers_read(_stack(window.nest, _into(store, _total(store))))
