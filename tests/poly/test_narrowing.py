@@ -128,3 +128,14 @@ def test_integers_are_divided_exactly_in_lanes(dtype):
         divide(a, b, *expected)
     polyc.jit(divide)(a, b, *actual)
     np.testing.assert_array_equal(actual, expected)
+
+
+def row_sums(rows):
+    return rows.sum(axis=1)
+
+
+@pytest.mark.parametrize(("terms", "is_wide"), [(128, False), (129, True)])
+def test_only_long_sums_of_float32_are_widened(terms, is_wide):
+    rows, jitted = np.random.default_rng(0).random((3, terms), np.float32), polyc.jit(row_sums)
+    np.testing.assert_allclose(jitted(rows), rows.sum(axis=1, dtype=float), rtol=1e-6)
+    assert ("float64" in str(jitted.kernel(rows).stages["source"])) == is_wide

@@ -49,7 +49,7 @@ def hoist_columns(out: Emitter, estimates: Mapping[str, int], outer: For) -> Bod
 
 def _is_rectangle(outer: For, inner: For) -> bool:
     """Does each row surely run over the same columns? They must be those of an array, which bounds the memory."""
-    accesses = (*find(inner, Load), *statements(inner, Store))
+    accesses: tuple[Load | Store, ...] = (*find(inner, Load), *statements(inner, Store))
     return (
         has_pure_bounds(outer)
         and has_pure_bounds(inner)

@@ -164,7 +164,8 @@ def _gathers(tree: Stmt | Expr, counter: Var) -> bool:
 
 def _uses(inner: For, region: Region) -> Iterator[tuple[Expr, _Use]]:
     """The largest values that every iteration computes from a gather in one row, and from nothing else that changes."""
-    pending, body, seen, own = [], list(inner.body), set(), Region(inner)
+    pending: list[Expr] = []
+    body, seen, own = list(inner.body), set(), Region(inner)
     while body:
         if isinstance(statement := body.pop(), Shortcut):
             pending += (statement.condition, *(store.value for store in statements(statement.then, Store)))
