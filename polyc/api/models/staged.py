@@ -10,6 +10,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any, NoReturn
 
 import numpy as np
@@ -113,7 +114,17 @@ class _Walk:
             position = question.inputs.index(output)
             return lambda *arrays: arrays[position]
         reads_data = any(tensor.op == "input" for node in question.nodes for tensor in node.inputs)
-        return self.tree.prepare(question) if reads_data else question.evaluate
+        return self.tree.prepare(question) if reads_data else _by_shapes(question)
+
+
+def _by_shapes(question: Graph) -> Runner:
+    """For a question that reads only the sizes of its inputs. NumPy's evaluation is too slow to repeat at each call."""
+
+    @lru_cache(_MAX_ANSWERS)
+    def answer(*given: tuple[int, ...]) -> Any:
+        return question.evaluate(*(np.empty(shape, x.dtype.numpy) for shape, x in zip(given, question.inputs)))
+
+    return lambda *arrays: answer(*(array.shape for array in arrays))
 
 
 class StagedModel(Model):
