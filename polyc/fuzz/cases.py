@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from math import prod
 from typing import Literal
 
-#: Python loops, those that data steer, NumPy expressions, a C region, or a traced graph.
-Kind = Literal["loops", "irregular", "numpy", "c", "graph"]
-KINDS: tuple[Kind, ...] = ("loops", "irregular", "numpy", "c", "graph")
-LOOP_KINDS: tuple[Kind, ...] = ("loops", "irregular", "c")
+#: Python loops, those that data steer, those over containers, NumPy expressions, a C region, or a traced graph.
+Kind = Literal["loops", "irregular", "containers", "numpy", "c", "graph"]
+KINDS: tuple[Kind, ...] = ("loops", "irregular", "containers", "numpy", "c", "graph")
+LOOP_KINDS: tuple[Kind, ...] = ("loops", "irregular", "containers", "c")
 
 #: Extreme values are the ends of an integer type, floats that are zero or not finite, and positions from the end.
 Values = Literal["usual", "extreme", "ascending"]

@@ -11,14 +11,16 @@ from typing import Any
 
 from polyc.backend import target
 from polyc.fuzz.cases import KINDS, LOOP_KINDS, SIZE_NAMES, Array, Case, Kind
+from polyc.fuzz.containers import ContainerWriter
 from polyc.fuzz.drafts import Draft
 from polyc.fuzz.expressions import ExpressionWriter
 from polyc.fuzz.irregular import IrregularWriter
 from polyc.fuzz.loops import LoopWriter
 
-_WEIGHTS = {"loops": 5, "irregular": 3, "numpy": 2.5, "c": 1, "graph": 1.5}
+_WEIGHTS = {"loops": 5, "irregular": 3, "containers": 1.5, "numpy": 2.5, "c": 1, "graph": 1.5}
 #: Statements that the reference may run, one at a time in CPython, or as elements of whole arrays in NumPy.
-_BUDGETS = {"loops": 25_000, "irregular": 100_000, "c": 25_000, "numpy": 2_000_000, "graph": 2_000_000}
+_BUDGETS = {"loops": 25_000, "irregular": 100_000, "containers": 25_000, "c": 25_000}
+_BUDGETS |= {"numpy": 2_000_000, "graph": 2_000_000}
 _LEVELS = ("x86-64", "x86-64-v2", "x86-64-v3", "x86-64-v4", "generic")
 
 
@@ -28,6 +30,8 @@ def generate(seed: int, kinds: Sequence[Kind] = KINDS) -> Case:
     draft, has_loops = Draft(random, plain=kind == "c"), kind in LOOP_KINDS
     if kind == "irregular":
         IrregularWriter(draft).program()
+    elif kind == "containers":
+        ContainerWriter(draft).program()
     else:
         (LoopWriter(draft) if has_loops else ExpressionWriter(draft, pure=kind == "graph")).program()
     body = "\n".join(draft.lines)

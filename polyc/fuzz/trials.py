@@ -36,7 +36,7 @@ from polyc.hardware import Cache, Machine
 #: Of CPU time, so that a busy computer changes no verdict. A trial that sleeps is stopped after ten times as long.
 SECONDS_A_TRIAL = 60
 
-_ERRORS = (IndexError, ValueError, ArithmeticError)
+_ERRORS = (LookupError, ValueError, ArithmeticError)
 
 
 class Verdict(Enum):
