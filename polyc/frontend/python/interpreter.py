@@ -248,7 +248,7 @@ class Interpreter(Calls):
         else:
             old, other = self.in_order(partial(self.evaluate, target), operand)
         if isinstance(target, ast.Subscript):
-            store = partial(self.by_kinds, lambda new: self._store(new, array, key))
+            store = partial(self.by_kinds, lambda new: self._store_item(new, array, key, old))
         elif isinstance(target, ast.Attribute):
             store = partial(self._store_attribute, owner=owner, name=target.attr)
         else:
@@ -258,6 +258,15 @@ class Interpreter(Calls):
                 self.by_kinds(partial(self._update, node, store), old, other)
         else:
             self._update(node, store, old, other)
+
+    def _store_item(self, new: Any, owner: Any, key: Any, old: Any) -> None:
+        """An array in a container is updated in place. It is stored again, since the operand may have moved it."""
+        if isinstance(owner, Container | List) and is_array(old):
+            self.apply("tmp", assign, compressed(self.ws, old), new, is_basic=False)
+            if isinstance(owner, Container):
+                self._store(old, owner, key)
+        else:
+            self._store(new, owner, key)
 
     def _update(self, node: ast.AugAssign, store: Callable[[Any], None], old: Any, other: Any) -> None:
         if isinstance(old, Structure):

@@ -221,3 +221,18 @@ def test_assigning_a_shape_leaves_other_views_alone():
 def test_a_shape_is_not_assigned_where_that_could_show_elsewhere(body):
     with pytest.raises(polyc.UnsupportedError, match="shape"):
         interpreted(define("def f(x):\n    " + body.replace("\n", "\n    ")), np.ones((2, 3)))
+
+
+def test_an_augmented_assignment_updates_an_array_in_a_container_in_place():
+    def update(k):
+        a, b = np.ones(3), np.arange(3.0)
+        pair = [a, b]
+        pair[1] += a
+        stack, table = [np.full(3, 1.0 * v) for v in k[:4]], {1: b}
+        first = stack[0]
+        stack[0] += 1
+        table[1] *= first
+        stack[-1] += stack.pop()
+        return b, first, stack
+
+    assert_agrees(update, lambda: (np.arange(2, 9),))
