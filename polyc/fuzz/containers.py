@@ -107,14 +107,12 @@ _RESULTS = {
 _DEFINITIONS = {
     "descend": """\
 def descend(depth, items, x):
-    own = [depth, len(items)]
     if depth < 2:
-        return x[1:], own
-    items.append(depth)
-    y, first = descend(depth - 2, items, np.append(x, depth))
-    ballast = [np.empty(40_000 + depth)]
-    z, second = descend(depth // 2, own, x)
-    return np.concatenate((y[:2], z[-2:])), first + second[:1] + own[len(ballast) :]""",
+        return x[1:]
+    own = np.full(40_000 + depth, depth)
+    y = descend(depth - 2, items, own[:3])
+    items.append(len(descend(depth // 2, items, x)))
+    return y + own[-1]""",
     "pieces": """\
 def pieces(items):
     for position, item in enumerate(items):
@@ -139,9 +137,9 @@ class ContainerWriter:
 
     def program(self) -> None:
         draft = self._draft
-        self._statements(0)
+        self._simple(0)
         self._loop(0)
-        self._statements(0)
+        self._simple(0)
         body, draft.lines = draft.lines, ["import heapq", "from polyc import prange", "s = int(A0.sum() + A1.sum())"]
         draft.lines += [text for name, text in _DEFINITIONS.items() if name in self._used]
         names = [name for name in _VARIABLES if name in self._used]
@@ -149,8 +147,8 @@ class ContainerWriter:
         draft.lines += [*body, f"return {', '.join(['s', *(_RESULTS[name] for name in names)])}"]
 
     def _statements(self, depth: int) -> None:
-        compound = {self._loop: 1, self._branch: 1.5, self._try: 0.8, self._recursion: 0.5} if depth < 2 else {}
-        for _ in range(self._pick((2, 3, 4) if depth == 1 else (1, 1, 2))):
+        compound = {self._loop: 1, self._branch: 1.5, self._try: 0.8, self._recursion: 0.6} if depth == 1 else {}
+        for _ in range(self._pick((2, 3) if depth == 1 else (1, 1, 2))):
             self._draft.weighted({self._simple: 8, **compound})(depth)
 
     def _simple(self, depth: int) -> None:
@@ -189,7 +187,7 @@ class ContainerWriter:
                 self._simple(depth)
 
     def _recursion(self, depth: int) -> None:
-        self._line(f"{self._pick('uw')}, @ = descend(# % 6, @, {self._pick('uw')})")
+        self._line(f"{self._pick('uw')} = descend(# % 6, @, {self._pick('uw')})")
 
     def _line(self, template: str) -> None:
         self._draft.line(self._filled(template))
