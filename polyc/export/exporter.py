@@ -172,7 +172,9 @@ def export_kernel(
     else:
         function, declared = python_function(translation.py_func), parse_signature(signature)
         typical = routines.sizes_seen(translation, declared)
-        routine = routines.declared_routine(function, declared, translation.function.mode, typical)
+        routine = routines.declared_routine(
+            function, declared, translation.function.mode, typical, translation.parallel
+        )
     item = Exportable(routine, {} if steps is None else {0: steps}).named(name or routine.name)
     return Export(item.routine.name, [item], Destination(cpu, threads=threads)).write(directory)
 

@@ -51,6 +51,7 @@ from polyc.ir import (
     build,
 )
 from polyc.ir.printer import to_text
+from polyc.ir.procedures import Procedure
 from polyc.ir.traversal import buffers_written, find, fresh_name, substitute
 
 #: The value supposed for an integer argument, which may be a count of steps.
@@ -62,6 +63,7 @@ def declared_routine(
     signature: Signature,
     mode: FloatMode = FloatMode.DEFAULT,
     typical: Mapping[str, int] | None = None,
+    parallel: bool = True,
 ) -> Routine:
     """A Python function, for the arguments that a signature declares. `typical` sizes guide its schedule."""
     names, typical = _argument_names(function, signature), typical or {}
@@ -80,7 +82,7 @@ def declared_routine(
         defaults = list(inspect.signature(function).parameters.values())[len(arguments) :]
         arguments += [describe(default.default, default.name) for default in defaults]
         with compiling():
-            translation = python.translate(function, tuple(arguments), mode)
+            translation = python.translate(function, tuple(arguments), mode, parallel, is_exported=True)
         return _Routing(translation, signature, sizes, constants).routine()
 
     return cover(translate, examples)
@@ -89,7 +91,18 @@ def declared_routine(
 def translated_routine(translation: Translation) -> Routine:
     """A translation, for exactly the calls that it is right for."""
     _refuse_objects(translation.arguments)
-    return guarded(_Routing(translation, None, {}, Constants()).routine())
+    return guarded(_Routing(_for_export(translation), None, {}, Constants()).routine())
+
+
+def _for_export(translation: Translation) -> Translation:
+    """One that needs the heap or a procedure is made again, if the source still means the same, and may do without."""
+    is_current = all(lookup.admits(lookup.current()) for lookup in translation.lookups)
+    if not is_current or not (translation.uses_heap or find(translation.function, Procedure)):
+        return translation
+    own = translation.arguments[: len(translation.arguments) - len(translation.captured)]
+    with compiling():
+        mode = translation.function.mode
+        return python.translate(translation.py_func, own, mode, translation.parallel, is_exported=True)
 
 
 def expecting(routine: Routine, sizes: Mapping[str, int]) -> Routine:

@@ -312,6 +312,8 @@ class Translation:
     overflows: tuple[Overflow, ...] = ()
     #: The form in which the code takes each container among the arguments.
     containers: tuple[tuple[Path, ContainerForm], ...] = ()
+    #: Whether the `prange` loops of `py_func` itself are promises.
+    parallel: bool = True
 
     @property
     def uses_heap(self) -> bool:

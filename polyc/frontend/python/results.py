@@ -61,8 +61,8 @@ from polyc.source import NOWHERE
 class Results:
     """Fills the draft's `Deliver` slots. `adopted` are the local buffers that have become outputs."""
 
-    def __init__(self, ws: Workspace, arguments: Sequence[Any]) -> None:
-        self._ws = ws
+    def __init__(self, ws: Workspace, arguments: Sequence[Any], keeps_aliases: bool) -> None:
+        self._ws, self._keeps_aliases = ws, keeps_aliases
         self._arguments = dict(_with_paths(arguments, ()))
         self._inner: set[Var] = ws.hidden | set(ws.bound)
         self.adopted: set[Buffer] = set()
@@ -87,7 +87,7 @@ class Results:
         """The caller cannot allocate a buffer whose size comes from data, and copies of its views would be apart."""
         views = Counter(buffer for buffer in buffers_in(value) if buffer in self._ws.locals)
         shared = [buffer for buffer, count in views.items() if count > 1 and not self._is_known_at_call(buffer.shape)]
-        return moved(self._ws, value, shared) if shared else value
+        return moved(self._ws, value, shared) if shared and self._keeps_aliases else value
 
     def _choice(self, paths: Sequence[Items], options: Sequence[Result]) -> Result:
         selector = self._ws.parameters.output("returned", INDEX)

@@ -46,16 +46,18 @@ def translate(
     arguments: Sequence[Argument],
     mode: FloatMode = FloatMode.DEFAULT,
     parallel: bool = True,
+    is_exported: bool = False,
 ) -> Translation:
     """`arguments` describes one value for each parameter of the function's signature, defaults included.
 
-    Unless it is `parallel`, the function's own `prange` loops promise nothing.
+    Unless it is `parallel`, the function's own `prange` loops promise nothing. An exported function has no procedures
+    and no heap, so it inlines any recursion that ends at compile time, and its results are separate copies.
     """
     code = getattr(function, "__code__", None)
     location = Location(code.co_filename, code.co_firstlineno) if code else NOWHERE
     try:
         with _deep_recursion():
-            return _translate(function, arguments, mode, location, parallel)
+            return _translate(function, arguments, mode, location, parallel, is_exported)
     except RecursionError:
         raise UnsupportedError("the function is nested too deeply, counting the functions called", location) from None
     except UnsupportedError as error:
@@ -65,10 +67,16 @@ def translate(
 
 
 def _translate(
-    function: Callable[..., Any], arguments: Sequence[Argument], mode: FloatMode, location: Location, parallel: bool
+    function: Callable[..., Any],
+    arguments: Sequence[Argument],
+    mode: FloatMode,
+    location: Location,
+    parallel: bool,
+    is_exported: bool,
 ) -> Translation:
-    ws, values = _any_draft(partial(_draft, function, arguments, mode, location, parallel))
-    results = Results(ws, values)
+    draft = partial(_draft, function, arguments, mode, location, parallel)
+    ws, values = _inlined_draft(draft) if is_exported else _any_draft(draft)
+    results = Results(ws, values, keeps_aliases=not is_exported)
     result = results.deliver(ws.items)
     items = without_slots(ws.items)
     if ws.fixed:
@@ -91,7 +99,7 @@ def _translate(
     translation = ws.parameters.finish("kernel" if name == "lambda" else name, body, result, mode, location, function)
     containers = tuple((path, settled(kind)) for path, kind in ws.heap.arguments.items())
     identified = replace(translation.function, identity=identity_of(translation, ws.called))
-    return replace(translation, function=identified, overflows=overflows, containers=containers)
+    return replace(translation, function=identified, overflows=overflows, containers=containers, parallel=parallel)
 
 
 def _any_draft(
@@ -108,6 +116,13 @@ def _any_draft(
             with suppress(UnsupportedError):
                 return draft(Lessons(STAYS_REAL, UNROLLS))
         raise
+
+
+def _inlined_draft(draft: Callable[[Lessons], tuple[Workspace, tuple[Any, ...]]]) -> tuple[Workspace, tuple[Any, ...]]:
+    """With procedures only if inlining does not end."""
+    with suppress(UnsupportedError):
+        return _any_draft(draft, UNROLLS)
+    return _any_draft(draft)
 
 
 def _draft(
