@@ -216,6 +216,15 @@ def test_rows_of_a_quantized_table():
         check("GatherBlockQuantized", inputs, constants=[0, 2] if zeros is None else [0, 2, 3], block_size=16)
 
 
+def test_a_first_prompt_may_be_padded():
+    inputs = [randn(2, 4, 64), *randn(2, 2, 4, 32), None, None, np.int32([3, 1]), np.int32(4), *randn(2, 12, 8)]
+    model, arguments = single("GroupQueryAttention", inputs, 3, constants=[6], num_heads=4, kv_num_heads=2, do_rotary=1)
+    found, wanted = polyc.from_onnx(model).evaluate(*arguments), judged(model, *arguments)
+    for row, length in enumerate([4, 2]):
+        for a, b in zip(found, wanted, strict=True):
+            np.testing.assert_allclose(a[row, ..., :length, :], b[row, ..., :length, :], atol=1e-5)
+
+
 def test_a_cache_of_any_length_is_one_graph():
     text = """g (float[1, n, 64] x, float[1, 1, p, 16] k, float[1, 1, p, 16] v, int32[1, t] mask)
             => (float[1, n, 32] y, float[1, 1, ?, 16] keys, float[1, 1, ?, 16] values) {
