@@ -22,6 +22,7 @@ from typing import Any
 from polyc.ir import (
     INDEX,
     Allocate,
+    Block,
     Body,
     Buffer,
     Const,
@@ -132,13 +133,13 @@ class _Solver:
             case For():
                 loop = replace(statement, start=put(statement.start), stop=put(statement.stop))
                 return self._loop(loop, values, inlined, trial)
-        if not hasattr(statement, "body"):
+        if not isinstance(statement, While | Block):
             statement = put(statement)
             _forget(values, _written(statement))
             return (statement,)
         _forget(values, _written(statement))
         repeated = replace(statement, condition=put(statement.condition)) if isinstance(statement, While) else statement
-        return (replace(repeated, body=run(statement.body, dict(values))),)  # type: ignore[call-arg]
+        return (replace(repeated, body=run(statement.body, dict(values))),)
 
     def _loop(self, loop: For, values: _Values, inlined: Mapping[Buffer, None], trial: For | None) -> Body:
         ends = [value_range(bound, self._ranges.get) for bound in (loop.start, loop.stop)]
