@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from math import prod
 from typing import Literal
 
-#: Python loops, those that data steer, those over containers, NumPy expressions, a C region, or a traced graph.
-Kind = Literal["loops", "irregular", "containers", "numpy", "c", "graph"]
-KINDS: tuple[Kind, ...] = ("loops", "irregular", "containers", "numpy", "c", "graph")
-LOOP_KINDS: tuple[Kind, ...] = ("loops", "irregular", "containers", "c")
+#: Python loops, those that data steer, that polyc rewrites or that use containers, NumPy expressions, a C region,
+#: or a traced graph.
+Kind = Literal["loops", "irregular", "idioms", "containers", "numpy", "c", "graph"]
+KINDS: tuple[Kind, ...] = ("loops", "irregular", "idioms", "containers", "numpy", "c", "graph")
+LOOP_KINDS: tuple[Kind, ...] = ("loops", "irregular", "idioms", "containers", "c")
 
 #: Extreme values are the ends of an integer type, floats that are zero or not finite, and positions from the end.
 Values = Literal["usual", "extreme", "ascending"]

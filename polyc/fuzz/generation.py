@@ -14,13 +14,15 @@ from polyc.fuzz.cases import KINDS, LOOP_KINDS, SIZE_NAMES, Array, Case, Kind
 from polyc.fuzz.containers import ContainerWriter
 from polyc.fuzz.drafts import Draft
 from polyc.fuzz.expressions import ExpressionWriter
+from polyc.fuzz.idioms import IdiomWriter
 from polyc.fuzz.irregular import IrregularWriter
 from polyc.fuzz.loops import LoopWriter
 
-_WEIGHTS = {"loops": 5, "irregular": 3, "containers": 1.5, "numpy": 2.5, "c": 1, "graph": 1.5}
+_WEIGHTS = {"loops": 5, "irregular": 3, "idioms": 3, "containers": 1.5, "numpy": 2.5, "c": 1, "graph": 1.5}
 #: Statements that the reference may run, one at a time in CPython, or as elements of whole arrays in NumPy.
-_BUDGETS = {"loops": 25_000, "irregular": 100_000, "containers": 25_000, "c": 25_000}
+_BUDGETS = {"loops": 25_000, "irregular": 100_000, "idioms": 100_000, "containers": 25_000, "c": 25_000}
 _BUDGETS |= {"numpy": 2_000_000, "graph": 2_000_000}
+_FAMILIES: dict[str, type[IrregularWriter | IdiomWriter]] = {"irregular": IrregularWriter, "idioms": IdiomWriter}
 _LEVELS = ("x86-64", "x86-64-v2", "x86-64-v3", "x86-64-v4", "generic")
 
 
@@ -28,22 +30,22 @@ def generate(seed: int, kinds: Sequence[Kind] = KINDS) -> Case:
     random = Random(seed)
     (kind,) = random.choices(kinds, [_WEIGHTS[kind] for kind in kinds])
     draft, has_loops = Draft(random, plain=kind == "c"), kind in LOOP_KINDS
-    if kind == "irregular":
-        IrregularWriter(draft).program()
+    if kind in _FAMILIES:
+        _FAMILIES[kind](draft).program()
     elif kind == "containers":
         ContainerWriter(draft).program()
     else:
         (LoopWriter(draft) if has_loops else ExpressionWriter(draft, pure=kind == "graph")).program()
     body = "\n".join(draft.lines)
     arrays = [array for array in draft.arrays if re.search(rf"\b{array.name}\b", body)]
-    is_delicate = draft.brittle or kind == "irregular"
+    is_delicate = draft.brittle or kind in _FAMILIES
     mode = random.choices(("strict", "default", "fastmath"), (1, 9, 0) if is_delicate else (3, 5, 2))[0]
     return Case(
         seed,
         kind,
         body,
         tuple(arrays if kind == "c" else _scattered(draft, arrays)),
-        _sizes(draft, _BUDGETS[kind], random.choice((1, 1, 8, 40)) if kind == "irregular" else 1),
+        _sizes(draft, _BUDGETS[kind], random.choice((1, 1, 8, 40)) if kind in _FAMILIES else 1),
         draft.halo,
         strict=mode == "strict",
         fastmath=mode == "fastmath",

@@ -2,22 +2,13 @@
 
 from __future__ import annotations
 
-from contextlib import AbstractContextManager, nullcontext
-from typing import TypeVar
+from contextlib import nullcontext
 
-from polyc.fuzz.cases import Array, Values
-from polyc.fuzz.drafts import Draft
-
-T = TypeVar("T")
+from polyc.fuzz.families import FamilyWriter
 
 
-class IrregularWriter:
+class IrregularWriter(FamilyWriter):
     """Every `while` counts its `rounds`, and so comes to an end whatever the data."""
-
-    def __init__(self, draft: Draft) -> None:
-        self._draft = draft
-        self._line, self._block, self._chance = draft.line, draft.block, draft.chance
-        draft.halo, draft.brittle = 0, False
 
     def program(self) -> None:
         families = {self._iteration: 3, self._extreme: 2, self._first_hit: 2, self._ragged: 2, self._window: 3.0}
@@ -206,33 +197,3 @@ class IrregularWriter:
         forms += [f"({a} >> {self._pick(1, 8, 17, f'({b} & 31)')})", f"({a} << {self._pick(1, 7, 8)})"]
         forms += [f"({a} // ({b} | 1))", f"({a} if {a} - {b} < {number} else {b})", f"int({a} * {number / 10})"]
         return self._pick(*forms, f"round(np.float32({a}) * np.float32({number / 4}))")
-
-    def _jump(self, value: str, probability: float) -> None:
-        if self._chance(probability):
-            with self._block(f"if {self._test(value)}"):
-                self._line(self._pick("break", "continue"))
-
-    def _test(self, value: str) -> str:
-        return f"{value} {self._pick('<', '>', '>')} {self._draft.threshold()}"
-
-    def _maybe(self, header: str, probability: float) -> AbstractContextManager[None]:
-        return self._block(header) if self._chance(probability) else nullcontext()
-
-    def _span(self, size: str) -> str:
-        return f"range({self._pick(*[size] * 6, f'1, {size}', f'{size} - 1', f'{size} - 1, -1, -1', f'1, {size}, 2')})"
-
-    def _data(self, axes: str) -> str:
-        return self._array(axes, self._draft.dtype, self._pick("usual", "extreme"))
-
-    def _positions(self, axes: str, along: str) -> str:
-        return self._array(axes, self._pick("int32", "int64"), self._pick("usual", "extreme"), along)
-
-    def _array(
-        self, axes: str, dtype: str, values: Values = "usual", index: str | None = None, flat: bool = False
-    ) -> str:
-        name = f"{'P' if index else 'A'}{len(self._draft.arrays)}"
-        self._draft.arrays.append(Array(name, dtype, axes, index=index, values=values, flat=flat))
-        return name
-
-    def _pick(self, *options: T) -> T:
-        return self._draft.random.choice(options)

@@ -10,12 +10,14 @@ from polyc.fuzz.cases import LOOP_KINDS, Case
 
 _TOLERANCE = {"float32": 2e-4, "float64": 1e-10}
 _SUMS_AND_MATH_FUNCTIONS = re.compile(r"@|\.(sum|mean|tanh|exp|log)\(")
+_ARRAY_REDUCTIONS = re.compile(r"@|axis=")
 
 
 def tolerance(case: Case) -> float:
     """Zero asks for the same bits."""
     floats = [_TOLERANCE[array.dtype] for array in case.arrays if array.dtype in _TOLERANCE]
-    if not floats or (case.strict and case.kind in LOOP_KINDS):
+    is_loops = case.kind in LOOP_KINDS and not _ARRAY_REDUCTIONS.search(case.body)
+    if not floats or (case.strict and is_loops):
         return 0
     if case.fastmath or _SUMS_AND_MATH_FUNCTIONS.search(case.body):
         return max(floats)

@@ -23,7 +23,9 @@ VECTORS = (Array("A0", "float64", "n"), Array("A1", "float64", "n"))
 SCALE = Case(0, "loops", "for i in range(n):\n    A0[i] += 2 * A1[i]", VECTORS, (203, 1, 1), symbolic=True)
 
 
-@pytest.mark.parametrize("kind, count", [("loops", 12), ("irregular", 10), ("numpy", 6), ("c", 3), ("graph", 3)])
+@pytest.mark.parametrize(
+    "kind, count", [("loops", 12), ("irregular", 10), ("idioms", 10), ("numpy", 6), ("c", 3), ("graph", 3)]
+)
 def test_a_seeded_slice_agrees_with_python(kind, count, capsys):
     if kind == "c":
         needs("cc", "gcc")
