@@ -60,6 +60,15 @@ def test_overflow_raises_with_the_line(expression, a, b):
         interpreted(lambda_of(expression), a, b)
 
 
+@pytest.mark.parametrize("factor", [2, 3, 10**9 + 7, GREATEST])
+def test_a_multiple_is_exact_up_to_the_last_that_fits(factor):
+    multiple = polyc.jit(lambda_of(f"{factor} * a", "a"))
+    for last, step in ((GREATEST // factor, 1), (-(-LEAST // factor), -1)):
+        assert multiple(last) == factor * last
+        with pytest.raises(OverflowError):
+            multiple(last + step)
+
+
 @pytest.mark.parametrize(
     "expression",
     [

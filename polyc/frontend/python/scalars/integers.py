@@ -86,6 +86,9 @@ def _is_exact(name: str, args: Sequence[Expr], wrapped: Expr) -> Expr:
     first, last = args[0], args[-1]
     if name == "shl":
         return build.eq(_wrapped("shr", (wrapped, last)), first)
+    for factor, other in ((first, last), (last, first)):
+        if name == "mul" and isinstance(factor, Const) and factor.value > 1:
+            return _lies_between(other, -((1 << 63) // int(factor.value)), ((1 << 63) - 1) // int(factor.value))
     if name in ("mul", "pow"):
         return (
             _is_near("mul", (first, first), wrapped)
@@ -100,6 +103,11 @@ def _is_exact(name: str, args: Sequence[Expr], wrapped: Expr) -> Expr:
     else:
         signs = first & last & wrapped
     return build.le(0, signs)
+
+
+def _lies_between(number: Expr, low: int, high: int) -> Expr:
+    """One comparison without sign, for `low <= 0 <= high`."""
+    return build.le(build.cast(number, _WORD) + build.const(-low, _WORD), build.const(high - low, _WORD))
 
 
 def _is_near(name: str, args: Sequence[Expr], wrapped: Expr) -> Expr:
