@@ -115,8 +115,25 @@ def test_an_overflow_in_one_lane_is_raised():
         polyc.jit(collatz)(x, out)
 
 
+def sift_down_rows(keys, values):
+    for i in range(len(keys)):
+        node = 0
+        while 2 * node + 2 < keys.shape[1]:
+            child = node
+            if keys[i, child] < keys[i, 2 * node + 1]:
+                child = 2 * node + 1
+            if keys[i, child] < keys[i, 2 * node + 2]:
+                child = 2 * node + 2
+            if child == node:
+                break
+            keys[i, node], keys[i, child] = keys[i, child], keys[i, node]
+            values[i, node], values[i, child] = values[i, child], values[i, node]
+            node = child
+
+
 def test_lanes_that_would_only_gather_and_scatter_are_not_taken():
     assert not in_lanes(lowered(sort_rows, [np.ones((5000, 30))]))
+    assert not in_lanes(lowered(sift_down_rows, np.ones((2, 5000, 30), np.float32)))
 
 
 def test_sparse_rows_go_to_threads_and_only_dense_ones_to_lanes():

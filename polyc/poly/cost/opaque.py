@@ -136,7 +136,8 @@ class _Walk:
         if is_even and stride(access.buffer, access.indices, self.counter, self.scop) <= 1:
             is_masked_store = isinstance(access, Store) and "avx512f" not in self.machine.features
             return 4.0 if is_masked_store else 1.0
-        return LANE_SLOTS * self.lanes
+        # A store through subscripts from data takes each lane's address and value out of their vectors.
+        return LANE_SLOTS * self.lanes * (2 if isinstance(access, Store) and not is_even else 1)
 
     def _is_element(self, access: Load | Store) -> bool:
         """Is it in memory? A scalar temporary is a register, whatever loops it has a cell for."""
