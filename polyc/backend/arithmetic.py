@@ -165,6 +165,13 @@ def _quick_extremum(name: str, a: Value, b: Value, any_zero: bool) -> Value:
     return _minimum(a, b) if name == "minimum" else _maximum(a, b)
 
 
+def _where(condition: Value, then: Value, otherwise: Value) -> Value:
+    """Without the mark, LLVM may turn a choice of integers back into a branch, as it does in a binary search."""
+    if then.lanes > 1 or not then.dtype.is_integer:
+        return condition.choose(then, otherwise)
+    return then.derive(f"select {condition}, {then}, {otherwise}, !unpredictable !{{}}")
+
+
 def _intrinsic(name: str) -> Callable[..., Value]:
     return lambda first, *others: first.apply(name, *others)
 
@@ -173,7 +180,7 @@ _ANY_TYPE: dict[str, Callable[..., Value]] = {
     **{name: getattr(operator, name) for name in ("neg", "abs", "lt", "le")},
     "eq": Value.eq,
     "ne": Value.ne,
-    "where": Value.choose,
+    "where": _where,
 }
 
 _INTEGER: dict[str, Callable[..., Value]] = {

@@ -13,15 +13,22 @@ def _sorts_before(a: Any, b: Any) -> Any:
     return (a < b) | (b != b) & (a == a)
 
 
+def _precedes(item: Any, key: Any, side: Any) -> Any:
+    """Does the key go after this item? NaN sorts last."""
+    return _sorts_before(item, key) if side == "left" else (item <= key) | (key != key)
+
+
 def bisect(a: Any, key: Any, side: Any) -> Any:
-    """Where the key goes in a sorted vector."""
-    low, high = 0, len(a)
-    while low < high:
-        middle = (low + high) // 2
-        if _sorts_before(a[middle], key) if side == "left" else not _sorts_before(key, a[middle]):
-            low = middle + 1
-        else:
-            high = middle
+    """Where the key goes in a sorted vector.
+
+    The place lies from `low` to `low + count`. The rounds depend on the length alone, so no branch is on data.
+    """
+    low, count = np.int64(0), np.int64(len(a))
+    while count > 0:
+        half = count >> 1
+        middle = low + half
+        low = np.where(_precedes(a[middle], key, side), low + (count - half), low)[()]
+        count = half
     return low
 
 

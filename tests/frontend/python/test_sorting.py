@@ -89,3 +89,15 @@ def test_export_takes_only_a_stable_argsort(tmp_path):
     polyc.jit(define("def g(x, out):\n    out[:] = np.argsort(x, stable=True)", "g")).kernel(x, out).export(tmp_path)
     assert ctypes.CDLL(str(tmp_path / "libg.so")).g(*(ctypes.c_void_p(a.ctypes.data) for a in (x, out))) == 0
     assert_same(out, np.argsort(x, stable=True))
+
+
+@pytest.mark.parametrize("side", ["left", "right"])
+def test_a_search_finds_each_place_at_each_length(side):
+    def places(a, keys):
+        out = np.empty((len(a) + 1, len(keys)), np.int64)
+        for n in range(len(a) + 1):
+            out[n] = np.searchsorted(a[:n], keys, side)
+        return out
+
+    a, keys = np.sort(np.r_[tied(17), np.inf, np.nan, np.nan]), np.r_[-1:10:0.5, np.inf, np.nan]
+    assert_same(polyc.jit(places)(a, keys), places(a, keys))
