@@ -192,10 +192,8 @@ class Expressions:
                 return reduce_lanes(expr.name, self.value(expr.value), self.module.mode)
             case Select():
                 condition = self.value(expr.condition)
-                # A test of all lanes that spares a check nearly always holds.
-                hint = LIKELY if isinstance(expr.condition, Reduce) and isinstance(expr.otherwise, Guard) else ""
                 then, otherwise = partial(self._arm, expr.then), partial(self._arm, expr.otherwise)
-                return self.writer.either(condition, then, otherwise, hint)
+                return self.writer.either(condition, then, otherwise, LIKELY if _spares_a_check(expr) else "")
             case Guard():
                 self.check(expr.condition, expr.fault)
                 return self.value(expr.value)
@@ -234,3 +232,11 @@ class Expressions:
         self.captures[self.closure_bytes] = outer
         self.closure_bytes += size + -size % _CAPTURE_BYTES
         return self.writer.assign_on_entry(f"load {type_name}, ptr {cell}, align {_CAPTURE_BYTES}")
+
+
+def _spares_a_check(choice: Select) -> bool:
+    """Is its condition a quick test, of all lanes or of a subscript, that nearly always holds?"""
+    match choice.otherwise:
+        case Guard(value=Select(otherwise=unwrapped)) if unwrapped == choice.then:
+            return True
+    return isinstance(choice.otherwise, Guard) and isinstance(choice.condition, Reduce)
