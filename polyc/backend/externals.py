@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import ctypes
 import struct
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import partial
 from itertools import accumulate
 from typing import Any
@@ -25,6 +25,11 @@ from polyc.ir.external.calling import call_python
 #: All of memory as one buffer, which is the quickest way to view an address. A buffer cannot start at 0.
 _LOWEST = 1
 _MEMORY: Any = (ctypes.c_char * (1 << 62)).from_address(_LOWEST)
+
+
+def array_at(address: int, shape: tuple[int, ...], dtype: np.dtype, strides: Sequence[int] | None = None) -> np.ndarray:
+    """A view that keeps nothing alive. An empty one needs no valid address."""
+    return np.empty(shape, dtype) if 0 in shape else np.ndarray(shape, dtype, _MEMORY, address - _LOWEST, strides)
 
 
 def symbol_of(routine: Routine) -> str:
@@ -109,9 +114,7 @@ class _Callback:
             return slots[start]
         middle = start + 1 + len(operand.extents)
         shape, steps = slots[start + 1 : middle], slots[middle : self._starts[position + 1]]
-        if 0 in shape:
-            return np.empty(shape, dtype)
-        return np.ndarray(shape, dtype, _MEMORY, slots[start] - _LOWEST, [step * dtype.itemsize for step in steps])
+        return array_at(slots[start], shape, dtype, [step * dtype.itemsize for step in steps])
 
 
 def _slot_count(operand: Expr | Window) -> int:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from polyc.backend import loader
+from polyc.backend.externals import array_at
 from polyc.frontend.forms import HEAP_WORDS
 from polyc.ir.heap import HANDLE_BYTES
 
@@ -29,6 +30,11 @@ def _runtime() -> SimpleNamespace:
     return SimpleNamespace(free=ctypes.PYFUNCTYPE(None, pointer)(("free", ctypes.CDLL(None))), **functions)
 
 
+def view_block(handle: int, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+    """The start of a block, valid until its heap is released."""
+    return array_at(handle * HANDLE_BYTES, shape, dtype)
+
+
 class Heap:
     """Its blocks are freed by `release`, or at the latest when it is dropped."""
 
@@ -45,11 +51,6 @@ class Heap:
             raise MemoryError("cannot allocate the copy of a container")
         ctypes.memmove(handle * HANDLE_BYTES, array.tobytes(), array.nbytes)
         return handle
-
-    def load(self, handle: int, dtype: np.dtype, count: int) -> np.ndarray:
-        """A copy of the start of a block."""
-        memory = (ctypes.c_char * (count * dtype.itemsize)).from_address(handle * HANDLE_BYTES)
-        return np.frombuffer(bytes(memory), dtype)
 
     def pin(self, handles: list[int]) -> None:
         """Keep these blocks from being collected."""

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import accumulate, pairwise
 from operator import mul
 from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
-from polyc.call.heap import Heap
+from polyc.call.heap import Heap, view_block
 from polyc.call.operands import address, view_of
 from polyc.errors import UnsupportedError
 from polyc.frontend.arguments import rows_of
@@ -56,12 +57,12 @@ class Marshal:
     def write_back(self) -> None:
         for container, handle, form in self._passed.values():
             if form.is_changed and form.type is set:  # The keys that stay keep their places.
-                keys = [key for _, key, _ in self._rows(form, handle)]
+                keys = [key for _, key, _ in self._rows(form, [handle])[0]]
                 for key in container.difference(keys):  # `difference_update` would rebuild the table.
                     container.remove(key)
                 container.update(keys)
             elif form.is_changed:
-                contents = self._contents(form, handle)
+                contents = _container(form, *self._rows(form, [handle]))
                 container.clear()
                 (container.extend if form.type is list else container.update)(contents)
 
@@ -128,44 +129,41 @@ class Marshal:
 
     # From the heap
 
-    def _contents(self, form: ContainerForm, handle: int) -> Any:
-        rows = self._rows(form, handle)
-        return rows if form.type is list else form.type(row[1:] if form.type is dict else row[1] for row in rows)
-
-    def _rows(self, form: ContainerForm, handle: int) -> list[Any]:
-        count, _, block = self._heap.load(handle, _WORD, Header.ROWS + 1).tolist()
-        if not count or form.item is None:
-            return []
+    def _rows(self, form: ContainerForm, handles: Sequence[int]) -> list[list[Any]]:
+        """Those of each container. All are converted together, since a nested list often has many short ones."""
+        if form.item is None or not handles:
+            return [[] for _ in handles]
         dtype, width = row_layout(form.item)
-        cells = self._heap.load(block, dtype.numpy, count * width).reshape(count, width)
-        cells = cells if form.type is list else cells[cells[:, 0] != REMOVED]
+        blocks = [_cells(handle, dtype, width) for handle in handles]
+        if form.type is not list:
+            blocks = [block[block[:, 0] != REMOVED] for block in blocks]
+        cells = np.concatenate(blocks)
         columns = (_from_cells(cells[:, number], column) for number, column in enumerate(form.item.columns))
-        return self._values(form.item, columns, len(cells))
+        rows = self._values(form.item, columns, len(cells))
+        return [rows[start:stop] for start, stop in pairwise(accumulate(map(len, blocks), initial=0))]
 
     def _values(self, form: Any, columns: Iterator[np.ndarray], count: int) -> list[Any]:
         match form:
             case NumberForm():
-                tags = next(columns).tolist() if len(form.types) > 1 else None
+                tags = next(columns) if len(form.types) > 1 else None
                 cells = {dtype: next(columns) for dtype in form.dtypes}
-                options = [_numbers(each, cells[each.dtype]) for each in form.types]
-                return options[0] if tags is None else [options[tag][row] for row, tag in enumerate(tags)]
+                options = [(each, cells[each.dtype]) for each in form.types]
+                return _numbers(*options[0]) if tags is None else _mixed_numbers(options, tags)
             case ComplexForm():
                 return list(map(_complex, *(self._values(part, columns, count) for part in (form.real, form.imag))))
             case TupleForm():
                 items = [self._values(item, columns, count) for item in form.items]
-                make = form.type._make if is_named_tuple(form.type) else tuple
-                return [make(row) for row in zip(*items)] if items else [make(())] * count
+                rows = list(zip(*items)) if items else [()] * count
+                return list(map(form.type._make, rows)) if is_named_tuple(form.type) else rows
             case ArrayForm():
                 words = [next(columns).tolist() for _ in form.columns]
                 return [self._array(form, (column[row] for column in words)) for row in range(count)]
             case ContainerForm():
-                return [self._container(form, handle) for handle in next(columns).tolist()]
+                handles = next(columns).tolist()
+                new = [handle for handle in dict.fromkeys(handles) if handle not in self._objects]
+                self._objects.update(zip(new, [_container(form, rows) for rows in self._rows(form, new)]))
+                return [self._objects[handle] for handle in handles]
         return [form.value] * count
-
-    def _container(self, form: ContainerForm, handle: int) -> Any:
-        if handle not in self._objects:
-            self._objects[handle] = self._contents(form, handle)
-        return self._objects[handle]
 
     def _array(self, form: ArrayForm, words: Iterator[int]) -> np.ndarray:
         def filled(terms: Terms) -> list[int]:
@@ -200,6 +198,28 @@ class Marshal:
         """An array that was passed in a container, and that keeps this address alive."""
         arrays = self.passed_arrays[buffer]
         return next((x for x in arrays if byte_bounds(x)[0] <= start < byte_bounds(x)[1]), None)
+
+
+def _cells(handle: int, dtype: DType, width: int) -> np.ndarray:
+    """A view of the rows of a container."""
+    count, _, block = view_block(handle, (Header.ROWS + 1,), _WORD).tolist()
+    return view_block(block, (count, width), dtype.numpy)
+
+
+def _container(form: ContainerForm, rows: list[Any]) -> Any:
+    return rows if form.type is list else form.type(row[1:] if form.type is dict else row[1] for row in rows)
+
+
+def _mixed_numbers(options: Sequence[tuple[ScalarType, np.ndarray]], tags: np.ndarray) -> list[Any]:
+    """Each row's tag picks its type and its column. Most rows have the same, so only the others are set one by one."""
+    usual = np.bincount(tags, minlength=1).argmax()
+    numbers = _numbers(*options[usual])
+    for tag, (kind, column) in enumerate(options):
+        if tag != usual:
+            rows = np.flatnonzero(tags == tag)
+            for row, number in zip(rows.tolist(), _numbers(kind, column[rows])):
+                numbers[row] = number
+    return numbers
 
 
 def _numbers(kind: ScalarType, column: np.ndarray) -> list[Any]:

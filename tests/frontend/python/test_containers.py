@@ -340,6 +340,21 @@ def test_the_order_of_an_intersection_and_of_arguments():
     assert interpreted(f, k, given) == f(k, given)
 
 
+def test_nested_results_keep_their_rows_types_and_identity():
+    def rows(k):
+        lists = [[(-1, np.inf)] for _ in range(14)]
+        for i in range(len(k)):
+            lists[k[i]].append((k[i], np.float32(i)))
+        lists[12].pop()
+        lists.append(lists[3])
+        return lists
+
+    (k,) = keys(np.random.default_rng(0))
+    result = interpreted(rows, k)
+    assert_same(result, rows(k), exact=True)
+    assert result[-1] is result[3]
+
+
 def test_the_caller_sees_changes():
     @polyc.jit
     def change(numbers, out, table, seen):
