@@ -20,6 +20,8 @@ _LABELLED_TYPES = {("pandas", "Series"), ("pandas", "DataFrame"), ("xarray", "Da
 
 #: The attributes of these packages' objects are no part of their meaning.
 _FOREIGN = {*sys.stdlib_module_names, "numpy", "scipy", "numba", "pandas", "xarray", "torch"} - {"__main__"}
+#: Nor are those of these types' subclasses, which hold their contents elsewhere.
+_VALUE_TYPES = (np.ndarray, list, dict, set, str, int, float, Enum)
 
 AsOperand = Callable[[Any, str], Any]
 
@@ -35,7 +37,7 @@ def is_labelled(value: Any) -> bool:
 def is_instance(value: Any) -> bool:
     """Is it an object of the user's own, with ordinary attributes? One that is called is a function, unless jitted."""
     kind = type(value)
-    if _package(value) in _FOREIGN or isinstance(value, list | dict | set | str | int | float | Enum):
+    if _package(value) in _FOREIGN or isinstance(value, _VALUE_TYPES):
         return kind is SimpleNamespace
     is_function = callable(value) and not hasattr(kind.__call__, "py_func")
     return kind.__getattribute__ is object.__getattribute__ and not is_function
