@@ -8,6 +8,7 @@ import pytest
 import polyc
 from polyc.ir import FloatMode
 from tests.agreement import assert_same, define
+from tests.needs import needs_module
 
 
 def total(x, scale=2):
@@ -33,7 +34,7 @@ def test_a_signature_says_which_calls_are_taken():
 
 
 def test_signatures_made_of_numbas_types():
-    numba = pytest.importorskip("numba")
+    numba = needs_module("numba")
     array = numba.types.Array(numba.float64, 1, "C", readonly=True)
     for signature in (numba.float64(array, numba.int64), (array, numba.types.Omitted(2)), [(array,), "f4(f4[:])"]):
         jitted = polyc.jit(signature, locals={"scale": numba.int8})(total)

@@ -29,6 +29,7 @@ from polyc.ir.interpreter import interpret
 from polyc.ir.verifier import verify
 from tests.agreement import define
 from tests.frontend import numpy_cases as cases
+from tests.needs import needs_module
 
 ERRORS = (ArithmeticError, IndexError, TypeError, ValueError)
 
@@ -283,7 +284,7 @@ def test_trace(case):
 
 @pytest.mark.parametrize("name", SPECIAL)
 def test_a_traced_ufunc_of_scipy(name):
-    ufunc = getattr(pytest.importorskip("scipy.special"), name)
+    ufunc = getattr(needs_module("scipy.special", "scipy"), name)
     for dtype in cases.DTYPES[:-2]:
         x = np.array([0.5, 1, 2.5, 7, np.inf, np.nan] if dtype.kind == "f" else [1, 2, 7], dtype)
         assert difference(traced(lambda x: ufunc(x))(x), ufunc(x), name, False, False) is None

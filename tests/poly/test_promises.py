@@ -5,6 +5,7 @@ import pytest
 
 import polyc
 from tests.agreement import assert_agrees, define
+from tests.needs import needs_module
 
 N = 40_000
 MACHINE = polyc.Machine(cores=2)
@@ -158,7 +159,7 @@ def test_a_test_of_ownership_is_believed():
 
 
 def test_numba_makes_the_promise_only_if_it_is_parallel():
-    numba = pytest.importorskip("numba")
+    numba = needs_module("numba")
     for parallel in (False, True):
         callee = numba.njit(parallel=parallel)(function_of(BELIEVED["scatter"]))
         for function in (callee, define("def f(*args):\n    callee(*args)", callee=callee)):

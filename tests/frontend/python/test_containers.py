@@ -7,6 +7,7 @@ import pytest
 
 import polyc
 from tests.agreement import assert_agrees, assert_same, compiled, define, interpreted
+from tests.needs import needs_module
 
 CASES = {}
 
@@ -412,7 +413,7 @@ def test_errors_of_tables(body, error):
 
 
 def test_numbas_typed_containers():
-    numba = pytest.importorskip("numba")
+    numba = needs_module("numba")
     source = """
     def f(rows, n):
         out, table = numba.typed.List(), numba.typed.Dict.empty(numba.int64, numba.float64[:])

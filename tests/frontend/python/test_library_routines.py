@@ -10,6 +10,7 @@ import pytest
 
 import polyc
 from tests.agreement import assert_agrees, assert_same, compiled, define, interpreted
+from tests.needs import needs_module
 
 
 def arguments():
@@ -70,8 +71,8 @@ def test_complex_eigenvalues_of_a_real_matrix_are_never_dropped():
 
 
 def test_special_functions():
-    special = pytest.importorskip("scipy.special")
-    scipy_fft = pytest.importorskip("scipy.fft")
+    special = needs_module("scipy.special", "scipy")
+    scipy_fft = needs_module("scipy.fft", "scipy")
     expressions = """(sp.gammaln(x[0]), sp.jv(n, A), sp.digamma(x * 1j), sp.expit(x.astype(np.float32)), sp.binom(n, 2),
         sp.eval_legendre(n, x), sp.betainc(A[:, :1], x, 0.5), sp.sici(x), sf.dct(A, 3, 4), sf.fftshift(x))"""
     assert_agrees(function_of(expressions, sp=special, sf=scipy_fft), arguments)

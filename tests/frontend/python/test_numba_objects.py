@@ -6,9 +6,10 @@ import pytest
 import polyc
 from tests.agreement import assert_agrees, assert_same, define, interpreted
 from tests.driver.support import run_script
+from tests.needs import needs_module
 
-numba = pytest.importorskip("numba")
-extending = pytest.importorskip("numba.extending")
+numba = needs_module("numba")
+extending = needs_module("numba.extending", "numba")
 
 
 @numba.njit("int32(int32)", locals={"half": numba.int32})

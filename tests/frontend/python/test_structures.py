@@ -12,6 +12,7 @@ import pytest
 import polyc
 from tests.agreement import assert_agrees, assert_same, compiled, define, interpreted
 from tests.driver.support import natively
+from tests.needs import needs_module
 
 Pair = collections.namedtuple("Pair", "first second", defaults=[7])
 
@@ -182,7 +183,7 @@ def test_other_objects(monkeypatch):
 
 
 def labelled():
-    pd, xr = pytest.importorskip("pandas"), pytest.importorskip("xarray")
+    pd, xr = needs_module("pandas"), needs_module("xarray")
     values = np.array([1.5, np.nan, 3.0], np.float32)
     grid = np.arange(6.0).reshape(2, 3)
     return (
