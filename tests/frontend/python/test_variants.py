@@ -1,10 +1,12 @@
 """Variables whose kind depends on the path taken. CPython gives the right value."""
 
+import random
+
 import numpy as np
 import pytest
 
 import polyc
-from tests.agreement import assert_agrees, compiled, interpreted
+from tests.agreement import assert_agrees, compiled, define, interpreted
 
 INPUTS = [[0.5, -2.0, 3.0, 1.5, -1.0], [-1.0, -2.0, -0.5, -4.0, -3.0], [2.0, 1.0, 4.0, 3.0, 0.5]]
 
@@ -203,3 +205,41 @@ def test_a_loop_is_optimized_for_each_kind():
 
     schedule = str(scale.kernel(np.ones(1 << 20), np.ones(1 << 20)).schedule)
     assert schedule.count("parallel") >= 2
+
+
+VALUES = ["None", "i", "x[i]", "2.5", "(i, 1.5)", "x[i:]", "np.full(2, i)", "x[: i + 1] * 2", "a", "b"]
+SIZE = """
+def size(v):
+    if v is None:
+        return -1.0
+    return float(v[0] + 2 * v[1] if isinstance(v, tuple) else np.sum(v))
+"""
+
+
+def random_program(seed):
+    r = random.Random(seed)
+    values = [*r.sample(VALUES[:-2], 3), *VALUES[-2:]]
+
+    def statement():
+        name, value, test = r.choice("ab"), r.choice(values), f"x[i] > {r.choice([-1.5, 0, 1.2, 2.5])}"
+        return r.choice(
+            [
+                f"if {test}: {name} = {value}",
+                f"{name} = {value} if {test} else {r.choice(values)}",
+                f"if {test}: a, b = b, a",
+                f"if {name} is not None and {test}: {r.choice(['break', 'continue'])}",
+                f"if isinstance({name}, np.ndarray): {name}[0] += 1",
+            ]
+        )
+
+    body = [statement(), statement(), statement(), "total = total / 2 + size(a) - size(b)"]
+    start = f"i, total, a, b = 0, 0.0, None, 1\n    a = {r.choice(values)}"
+    loop = "for i in range(len(x)):" + "".join(f"\n        {line}" for line in body)
+    return f"{SIZE}def f(x):\n    {start}\n    {loop}\n    return total, size(a), size(b), a is None"
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_random_programs(seed):
+    function = define(random_program(seed))
+    for values in INPUTS[:2]:
+        assert_agrees(function, lambda: (np.array(values),), interpreted)  # noqa: B023

@@ -14,6 +14,7 @@ from enum import Enum
 from math import lcm
 from typing import Any, cast
 
+from polyc.frontend.forms import ArrayForm
 from polyc.frontend.python.control.frames import Environment, Frame
 from polyc.frontend.python.control.merging import TOO_MANY_KINDS, UNTAGGED, Irreconcilable, differ_in_precision, either
 from polyc.frontend.python.control.moving import Mover, Moving, is_on_heap
@@ -232,7 +233,7 @@ class Head:
                     self._frame.put(part.expr.buffer, given[path], ws.items)
                 elif path in given and isinstance(part, Moving):
                     self._mover.store(path, part, given[path])
-                elif isinstance(part, Moving) and without_steps(path) != path:
+                elif isinstance(part, Moving) and isinstance(part.form, ArrayForm) and without_steps(path) != path:
                     self._mover.clear(path, part)
                 elif path in given and path in self._homes and given[path] != part:
                     moves.append((part, ws.define(part.shape, given[path].element, "tmp")))
