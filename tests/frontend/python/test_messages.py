@@ -203,3 +203,11 @@ def test_try_takes_pythons_path(body, capsys):
 def test_try_is_refused_where_it_could_be_wrong(body, handler, cause):
     with pytest.raises(polyc.UnsupportedError, match=cause):
         interpreted(define(f"def f(x, k):\n    try: {body}\n    except {handler}"), np.ones(3), np.arange(3))
+
+
+@pytest.mark.parametrize("raised", ["KeyError(1) if print(x[0]) is None else ValueError", "kind(x)(x[0])"])
+def test_what_is_raised_is_evaluated_once(raised, capsys):
+    f = define(f"def kind(x):\n    print(x[0])\n    return KeyError\ndef f(x):\n    raise {raised}")
+    with pytest.raises(KeyError):
+        interpreted(f, np.arange(3))
+    assert capsys.readouterr().out == "0\n"
