@@ -35,6 +35,10 @@ def test_a_seeded_slice_agrees_with_python(kind, count, capsys):
     assert "step: vectorize" in report
 
 
+def test_a_seeded_slice_of_containers_agrees_with_python():
+    assert [trial(generate(seed, ["containers"])).verdict for seed in (1, 4, 5, 6, 9)] == [Verdict.AGREES] * 5
+
+
 def test_a_seed_always_gives_the_same_case():
     cases = [generate(seed) for seed in range(50)]
     assert cases == [generate(seed) for seed in range(50)]
