@@ -63,6 +63,11 @@ FITS = {
         lambda x: (-mp.log(mp.erfc(x)) - 2 * x / mp.sqrt(mp.pi)) / x**2,
         *(lambda x: x**2 * mp.erfc(x) / mp.erf(x), 0, 6, 1, {64: (7, 7)}),
     ),
+    "ERFC": Fit(
+        "erfc(x) = exp(-x²) P(x) / Q(x), for 0 <= x <= 28",
+        lambda x: mp.erfc(x) * mp.exp(x * x),
+        *(lambda x: 1 / (mp.erfc(x) * mp.exp(x * x)), 0, 28, 1, {32: (4, 5), 64: (9, 10)}),
+    ),
     "LOG": Fit(
         "2 atanh(s) = 2s + s³ P(s²), for |s| <= 0.1716",
         *(lambda s: 2 * (mp.atanh(s) - s) / s**3, lambda s: s**2 / 2, 0, ROOT, 2, {32: (2, 0), 64: (6, 0)}),

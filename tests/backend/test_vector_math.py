@@ -20,6 +20,8 @@ from tests.needs import needs_module
 
 FLOATS = [np.float32, np.float64]
 BINARY = ("pow", "atan2", "hypot")
+#: NumPy lacks these. Beyond these arguments they are constant.
+ERROR_FUNCTIONS = {"erf": 7, "erfc": 28}
 SAMPLES = 20_000
 
 
@@ -62,12 +64,13 @@ def arguments(name, dtype, count=SAMPLES):
 
 def reference(name, args):
     """The function in a wider type."""
-    if name == "erf" and args[0].dtype == np.float64:
+    if name in ERROR_FUNCTIONS and args[0].dtype == np.float64:
         mpmath = needs_module("mpmath")
         with mpmath.workdps(25):
-            exact = [str(mpmath.erf(x)) if 0 < abs(x) < 7 else repr(math.erf(x)) for x in args[0].tolist()]
+            slow, quick, reach = getattr(mpmath, name), getattr(math, name), ERROR_FUNCTIONS[name]
+            exact = [str(slow(x)) if 0 < abs(x) < reach else repr(quick(x)) for x in args[0].tolist()]
         return np.array(exact, np.longdouble)
-    function = np.vectorize(math.erf) if name == "erf" else getattr(np, name)
+    function = np.vectorize(getattr(math, name)) if name in ERROR_FUNCTIONS else getattr(np, name)
     return function(*(arg.astype(np.float64 if arg.dtype == np.float32 else np.longdouble) for arg in args))
 
 
@@ -92,7 +95,7 @@ def quiet():
 @pytest.mark.parametrize("dtype", FLOATS)
 @pytest.mark.parametrize("name", INLINE_FUNCTIONS)
 def test_error_is_within_the_stated_bound(name, dtype):
-    args = arguments(name, dtype, SAMPLES // 20 if (name, dtype) == ("erf", np.float64) else SAMPLES)
+    args = arguments(name, dtype, SAMPLES // 20 if name in ERROR_FUNCTIONS and dtype == np.float64 else SAMPLES)
     (found,) = apply([partial(build.op, name)], args, lanes=8)
     errors = ulp_errors(found, reference(name, args))
     worst = errors.argmax()

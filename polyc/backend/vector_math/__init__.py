@@ -8,7 +8,7 @@ from polyc.backend.writer import Value
 from polyc.ir import FloatMode
 
 INLINE_FUNCTIONS: dict[str, Callable[..., Value]] = {
-    **{name: getattr(exponential, name) for name in ("exp", "exp2", "expm1", "sinh", "cosh", "tanh", "erf")},
+    **{name: getattr(exponential, name) for name in ("exp", "exp2", "expm1", "sinh", "cosh", "tanh", "erf", "erfc")},
     **{name: getattr(logarithmic, name) for name in ("log", "log2", "log10", "log1p", "asinh", "acosh", "atanh")},
     **{name: getattr(trigonometric, name) for name in ("sin", "cos", "tan", "asin", "acos", "atan", "atan2", "hypot")},
     "pow": logarithmic.power,

@@ -7,6 +7,7 @@ from polyc.backend.vector_math import coefficients
 from polyc.backend.vector_math.floats import (
     LN2,
     bias,
+    exact_product,
     exact_sum,
     flip_sign,
     mantissa_bits,
@@ -74,6 +75,15 @@ def erf(x: Value) -> Value:
     a = abs(x).at_most(6)
     ratio = polynomial(a, coefficients.LOG_ERFC_P) / polynomial(a, coefficients.LOG_ERFC_Q)
     return (_half_expm1(a.fma(-2 / sqrt(pi), -(a * a) * ratio)) * 2).apply("copysign", x)
+
+
+def erfc(x: Value) -> Value:
+    """x² = square + low exactly, and exp(-low) is 1 - low."""
+    a = abs(x).at_most(28)
+    square, low = exact_product(a, a)
+    ratio = polynomial(a, coefficients.ERFC_P) / polynomial(a, coefficients.ERFC_Q)
+    tail = exp(-square) * ratio.fma(-low, ratio)
+    return (x < 0).choose(2 - tail, tail)
 
 
 def _sigmoid(
