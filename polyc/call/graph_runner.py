@@ -22,6 +22,7 @@ from polyc.graph.kernels.plan import ExecutionPlan, Launch
 from polyc.graph.storage import aligned_empty
 from polyc.ir import Buffer, Const, Expr, Var, build
 from polyc.ir.analysis.work import most_operations
+from polyc.ir.external.c_api import data_address
 from polyc.ir.interpreter import evaluate
 from polyc.ir.traversal import substitute
 
@@ -118,8 +119,7 @@ class Frame:
         operands = [operand for launch in launches for operand in launch.operands]
         self._slots = np.array([known[x.space][x.number] if x.space in known else 0 for x in operands], np.uint64)
         first = {"input": 0, "output": len(plan.graph.inputs)}
-        self._open_slots = np.array([n for n, x in enumerate(operands) if x.space in first], np.intp)
-        self._open_arrays = np.array([first[x.space] + x.number for x in operands if x.space in first], np.intp)
+        self._open_slots = [(n, first[x.space] + x.number) for n, x in enumerate(operands) if x.space in first]
         starts = self._slots.ctypes.data + 8 * np.cumsum([0, *(len(launch.operands) for launch in launches)])
         self._calls = [(native.entry, int(start)) for native, start in zip(binding.code.natives, starts)]
         self._waves = [list(wave) for _, wave in groupby(range(len(launches)), lambda number: launches[number].wave)]
@@ -143,7 +143,9 @@ class Frame:
             self._fail(self._waves[wave][int(self._branches[wave][1]) if wave in self._branches else 0], result)
 
     def point_at(self, arrays: Sequence[np.ndarray]) -> None:
-        self._slots[self._open_slots] = np.array([array.ctypes.data for array in arrays], np.uint64)[self._open_arrays]
+        slots = self._slots.data
+        for slot, number in self._open_slots:
+            slots[slot] = data_address(arrays[number])
 
     def run_launch(self, number: int, threads: int) -> float:
         """Run one launch, and return the seconds that it took."""

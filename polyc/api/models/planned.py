@@ -85,8 +85,11 @@ class PlannedModel(Model):
             self._latest = self._binding(tuple(x.shape for x in plan.graph.inputs))  # type: ignore[misc]
 
     def __call__(self, /, *args: Any, **named: Any) -> Any:
-        with self._prepared(args, named) as (frame, arrays):
+        frame, arrays = self._taken(args, named)  # a context manager would show in a small call
+        try:
             frame.run(arrays, self.threads)
+        finally:
+            self._idle_frames.append(frame)
         return results(self.graph, arrays[len(self.graph.inputs) :])
 
     @property
@@ -189,19 +192,23 @@ class PlannedModel(Model):
 
     @contextmanager
     def _prepared(self, args: Sequence[Any], named: Mapping[str, Any]) -> Iterator[tuple[Frame, list[np.ndarray]]]:
+        frame, arrays = self._taken(args, named)
+        try:
+            yield frame, arrays
+        finally:
+            self._idle_frames.append(frame)
+
+    def _taken(self, args: Sequence[Any], named: Mapping[str, Any]) -> tuple[Frame, list[np.ndarray]]:
         """A frame for this call alone, and the inputs followed by new outputs."""
         arrays = [in_c_order(array) for array in input_arrays(self.graph, args, named)]
-        self._latest = binding = self._binding(tuple(array.shape for array in arrays))
+        self._latest = binding = self._binding(tuple([array.shape for array in arrays]))
         arrays += [self.new_output(shape, x.dtype.numpy) for shape, x in zip(binding.output_shapes, self.graph.outputs)]
         try:
             frame = self._idle_frames.pop()
         except IndexError:
             frame = Frame(self.plan)
-        try:
-            frame.bind(binding)
-            yield frame, arrays
-        finally:
-            self._idle_frames.append(frame)
+        frame.bind(binding)
+        return frame, arrays
 
     def _binding(self, given: tuple[tuple[int, ...], ...]) -> Binding:
         binding = self._bindings.get(given)

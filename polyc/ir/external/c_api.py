@@ -50,6 +50,10 @@ class ArrayFields(ctypes.Structure):
     ]
 
 
+_DATA_OFFSET = ArrayFields.data.offset
+_word_at = ctypes.c_size_t.from_address
+
+
 class DTypeFields(ctypes.Structure):
     """The start of a PyArray_Descr. `code` has the kind, the character, the byte order, a spare byte and the number."""
 
@@ -72,6 +76,11 @@ def address_of(function: str) -> int:
         return ctypes.cast(getattr(ctypes.pythonapi, function), ctypes.c_void_p).value or 0
     signature = ctypes.PYFUNCTYPE(ctypes.POINTER(ctypes.c_void_p), ctypes.py_object, ctypes.c_char_p)
     return signature(("PyCapsule_GetPointer", ctypes.pythonapi))(_ARRAY_API, None)[_NUMPY_API[function]]
+
+
+def data_address(array: np.ndarray) -> int:
+    """`array.ctypes.data`, several times sooner."""
+    return _word_at(id(array) + _DATA_OFFSET).value if is_supported() else array.ctypes.data
 
 
 @cache
