@@ -11,7 +11,9 @@ from polyc.cli import main
 from polyc.ir import Allocate
 from polyc.ir.traversal import find
 from tests.jax.agreement import assert_agrees, check, jax, jnp, lax
+from tests.needs import needs_module
 
+core = needs_module("jax.extend.core", "jax")
 Pair = namedtuple("Pair", "first second")
 X = np.linspace(-1, 2, 7, dtype=np.float32)
 
@@ -111,3 +113,17 @@ def test_the_command_line_takes_a_jax_function(tmp_path, capsys):
     assert "float32[5] = pow(" in capsys.readouterr().out
     assert main(["show", *command, "float32[N], float"])
     assert "write a number for N" in capsys.readouterr().err
+
+
+def test_a_primitive_of_another_library_is_taken_by_its_definition():
+    def declared(name, implementation):
+        primitive = core.Primitive(name)
+        primitive.def_impl(implementation)
+        primitive.def_abstract_eval(lambda x: x)
+        return primitive
+
+    graph = polyc.from_jax(declared("twice", lambda x: 2 * x).bind, X)
+    np.testing.assert_array_equal(graph.evaluate(X), 2 * X)
+    circular = declared("circular", lambda x: jax.jit(circular.bind)(x))
+    with pytest.raises(polyc.UnsupportedError, match=r"(?s)on_the_host.*circular"):
+        polyc.from_jax(lambda x: circular.bind(declared("on_the_host", lambda x: np.sort(x)).bind(x)), X)

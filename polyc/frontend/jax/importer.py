@@ -122,10 +122,11 @@ class Importer:
         except UnsupportedError as error:
             self._report(error.cause)
             operands = [None]
-        if name in CONVERTERS and None not in operands:
+        convert = CONVERTERS.get(name) or _definition(equation)
+        if convert is not None and None not in operands:
             try:
                 with self.graph.named(name):
-                    results = CONVERTERS[name](Call(self, equation), *operands)
+                    results = convert(Call(self, equation), *operands)
                     results = results if equation.primitive.multiple_results else _one(results)
                     return [_conformed(value, *expected) for value, expected in zip(results, types, strict=True)]
             except UnsupportedError as error:
@@ -143,7 +144,7 @@ class Importer:
         return self.graph.apply("full", shape=shape, value=0, dtype=dtype)
 
     def _survey(self, equation: Any) -> None:
-        if equation.primitive.name not in CONVERTERS:
+        if equation.primitive.name not in CONVERTERS and _definition(equation) is None:
             self._report(equation.primitive.name)
         for jaxpr in core.jaxprs_in_params(equation.params):
             for inner in _live_equations(jaxpr):
@@ -171,6 +172,26 @@ class Importer:
             owned = array.astype(dtype.numpy, order="C").reshape(shape)
         owned.flags.writeable = False
         return self.graph.constant(owned)
+
+
+def _definition(equation: Any) -> Callable[..., Any] | None:
+    """A converter for a primitive of another library, such as Equinox, if its implementation is plain JAX code."""
+    function = equation.primitive.impl
+    home = getattr(getattr(function, "func", function), "__module__", "jax")
+    if equation.effects or home.partition(".")[0] == "jax":
+        return None
+    try:
+        closed = jax.make_jaxpr(lambda *xs: function(*xs, **equation.params))(*(x.aval for x in equation.invars))
+    except Exception:  # it needs values, in any way
+        return None
+    if _mentions(closed.jaxpr, equation.primitive):
+        return None
+    return lambda call, *operands: call.importer.inline(closed, operands)
+
+
+def _mentions(jaxpr: Any, primitive: Any) -> bool:
+    inner = (_mentions(each, primitive) for each in core.subjaxprs(jaxpr))
+    return any(equation.primitive is primitive for equation in jaxpr.eqns) or any(inner)
 
 
 def _one(results: Any) -> Sequence[Tensor]:

@@ -107,7 +107,7 @@ def fill_graph(graph: Dag, function: Callable[..., Any], examples: tuple[Any, ..
         try:
             trace = _Trace(function, examples, traced)
             break
-        except (TypeError, IndexError) as error:
+        except Exception as error:  # a function may do anything on finding a tracer in place of a number
             if traced is _ARRAYS and isinstance(error, _NEEDS_A_VALUE):
                 advice = "use jax.lax.cond, or close over the value"
                 raise UnsupportedError(f"Python needs the value of a traced array; {advice}") from error
