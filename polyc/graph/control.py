@@ -46,7 +46,7 @@ class Subgraph:
     def run(
         self, context: Context, inputs: Sequence[Any], sizes: Sequence[Size], states: Sequence[Buffer] = ()
     ) -> list[Any]:
-        """`states` are the buffers of inputs that the first outputs will replace, so they may be stored there."""
+        """`states` are where the first outputs will go, so they may be stored there. Some may hold inputs."""
         return self.graph.replay(_WithSizes(context, self._values(sizes)), inputs)
 
     def evaluate(self, arrays: Sequence[Any], sizes: Sequence[int]) -> list[np.ndarray]:
@@ -114,12 +114,29 @@ def if_(
 ) -> tuple[Lazy, ...]:
     """The outputs of one of two graphs, which both take `inputs` and agree in their types. Only that one runs."""
     builder, flag = lowering.builder, condition.at(())
-    results = [builder.allocate("chosen", dtype, extents) for dtype, extents in then.types(sizes)]
+    reused = _reusable(lowering, inputs, (then, otherwise))
+    results = [reused.get(n) or builder.allocate("chosen", *result) for n, result in enumerate(then.types(sizes))]
     for branch, taken in ((then, flag), (otherwise, ~flag)):
         with builder.when(taken):
-            for result, value in zip(results, branch.run(lowering, inputs, sizes), strict=True):
-                _write(lowering, result, value)
+            values = branch.run(lowering, inputs, sizes, results)
+            for number, (result, value) in enumerate(zip(results, values, strict=True)):
+                if number not in reused and value.buffer != result:
+                    _write(lowering, result, value)
+            _advance(lowering, list(reused.values()), [values[number] for number in reused])
     return tuple(map(lowering.view, results))
+
+
+def _reusable(lowering: Lowering, inputs: Sequence[Lazy], branches: Sequence[Subgraph]) -> dict[int, Buffer]:
+    """By a result's number, an expendable operand that some branch returns there, as it is or with slices updated."""
+    found: dict[int, Buffer] = {}
+    for graph in (branch.graph for branch in branches):
+        buffers = {tensor: x.buffer for tensor, x in zip(graph.inputs, inputs) if x.buffer is not None}
+        for number, tensor in enumerate(graph.outputs):
+            while tensor.op == "scatter_slices":
+                tensor = tensor.node.inputs[0]
+            if buffers.get(tensor) in lowering.expendable - set(found.values()):
+                found.setdefault(number, buffers[tensor])
+    return found
 
 
 def _while_reference(limit: np.ndarray, *inputs: np.ndarray, body: Subgraph, sizes: Any) -> Any:

@@ -78,6 +78,9 @@ BODIES = {
     "two updates of one": lambda i, a, b: (a.at[i].set(9), a.at[i + 1].set(b[0]), b),
     "reshape": lambda i, a, b: ((b[None] + a[:, None]).reshape(-1)[3:10], a.reshape(7, 1).T[0], b.reshape(1, 7)),
     "inner loop": lambda i, a, b: (*lax.fori_loop(0, i, lambda j, s: (s[0].at[j].add(a[i]), -s[1]), (a, b)), b),
+    "branch that reads what it replaces": lambda i, a, b: lax.switch(
+        i, [lambda: (a, b, a), lambda: (b[::-1], a.at[0].add(b[1]), b), lambda: (a.at[i].add(1), a, a + b)]
+    ),
     "branch": lambda i, a, b: (*lax.cond(i % 2, lambda: (b, a), lambda: (a.at[i].set(5), b)), a),
 }
 
@@ -93,7 +96,10 @@ def test_states_are_replaced_all_at_once(name):
 
 
 def test_a_loop_is_one_kernel_that_updates_its_array_in_place():
-    model = check(lambda x: lax.fori_loop(1, 50, lambda i, x: x.at[i].add(x[i - 1]), x), np.ones(50, np.float32))
+    def step(i, x):
+        return lax.cond(x[i] > 0, lambda: x.at[i].add(x[i - 1]), lambda: x).at[0].add(1)
+
+    model = check(lambda x: lax.fori_loop(1, 7, step, x), X)
     (launch,) = model.plan.launches
     assert {size.value for local in find(launch.function.body, Allocate) for size in local.buffer.shape} <= {1}
 

@@ -119,6 +119,7 @@ EXACT = {
     "bit counts": (named(lax, "population_count clz"), INTEGERS),
     "bitcast": (lambda x: [x.view(jnp.uint8), x.view(jnp.uint16).view(jnp.int32)], EDGES),
     "sort": (lambda x, i: [jnp.argsort(x), lax.top_k(x, 9), lax.sort((i % 2, i), num_keys=2)], EDGES, INTEGERS),
+    "top": (lambda x: [lax.top_k(x, k, axis=0) for k in (1, 64, 65)], normal(70, 2).round()),
     "gather": (lambda x, i: [x.at[k].get(mode=m) for m in MODES for k in (i, (slice(1, 3), i, i))], CUBE, INDICES),
     "batched gather": (jax.vmap(lambda x, i: lax.dynamic_slice(x, (i, 1), (2, 3))), CUBE, INDICES[:4]),
     "scatter": (

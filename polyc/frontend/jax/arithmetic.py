@@ -130,7 +130,7 @@ def bitcast_convert(call: Call, x: Tensor) -> Tensor:
     if x.dtype.size == call.dtype.size:
         return bitcast(x, call.dtype)
     narrow, wide = (integers("u", size) for size in sorted((x.dtype.size, call.dtype.size)))
-    shifts = np.arange(0, wide.bits, narrow.bits, wide.numpy)
+    shifts = np.arange(0, wide.bits, narrow.bits, dtype=wide.numpy)
     if x.dtype.size == wide.size:
         return bitcast(apply("shr", _bits(x)[..., None], shifts).astype(narrow), call.dtype)
     return bitcast(apply("reduce_any", apply("shl", _bits(x).astype(wide), shifts), axes=[x.ndim - 1]), call.dtype)

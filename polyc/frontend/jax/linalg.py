@@ -1,4 +1,4 @@
-"""Factorizations and triangular systems, written in JAX as loops of updates of a whole matrix.
+"""Factorizations and triangular systems, written in JAX as a loop with one step for each row.
 
 As in JAX, a matrix that is singular or not positive definite gives infinities or NaN, and raises nothing.
 """
@@ -58,15 +58,15 @@ def _steps(step: Callable[[Any, Any], Any], count: int, state: Any, reverse: boo
 
 
 def _cholesky(a: Any) -> Any:
-    index = jnp.arange(len(a))
+    """The transposed factor, a row at a time. The rows to come are zero, and so add nothing to the product."""
 
-    def step(k: Any, a: Any) -> Any:
-        column = _row(a, k, 1)
-        column = column / jnp.sqrt(_row(column, k))
-        return jnp.where(index == k, column[:, None], jnp.where(index > k, a - jnp.outer(column, column), a))
+    def step(k: Any, upper: Any) -> Any:
+        row = _row(a, k, 1) - _row(upper, k, 1) @ upper
+        row = jnp.where(jnp.arange(len(a)) < k, 0, row / jnp.sqrt(_row(row, k)))
+        return lax.dynamic_update_index_in_dim(upper, row, k, 0)
 
-    low = _steps(step, len(a), a)
-    return jnp.where(jnp.all(jnp.diagonal(low) > 0), jnp.tril(low), jnp.nan)
+    upper = _steps(step, len(a), jnp.zeros_like(a))
+    return jnp.where(jnp.all(jnp.diagonal(upper) > 0), upper.T, jnp.nan)
 
 
 def _exchanged(size: int, k: Any, other: Any) -> Any:

@@ -10,6 +10,7 @@ from jax.lax import GatherScatterMode
 
 from polyc.errors import UnsupportedError
 from polyc.frontend.jax.importer import Call, converter
+from polyc.graph import shapes
 from polyc.graph.dag import Tensor
 from polyc.graph.ops.indexing import along
 from polyc.graph.ops.views import inverse
@@ -109,12 +110,12 @@ def pad(call: Call, x: Tensor, value: Tensor) -> Tensor:
 def padded(x: Tensor, config: Sequence[tuple[int, int, int]], value: Any) -> Tensor:
     """`config` has the padding before, after and between the elements of each axis. A negative amount cuts."""
     for axis, (_, _, between) in enumerate(config):
-        if between and (size := x.shape[axis]):
+        if between and (size := shapes.static(x.extents[axis])):
             x = x.reshape(replaced(x.shape, axis, size, 1))
             x = apply("pad", x, pads=replaced([(0, 0)] * x.ndim, axis + 1, (0, between)), value=value)
             x = x.reshape(*x.shape[:axis], size * (between + 1), *x.shape[axis + 2 :])
             x = along(x, axis, 0, size * (between + 1) - between)
-    shape = [before + size + after for size, (before, after, _) in zip(x.shape, config)]
+    shape = [size + int(before + after) for size, (before, after, _) in zip(x.extents, config)]
     x = apply("pad", x, pads=[(max(before, 0), max(after, 0)) for before, after, _ in config], value=value)
     return apply("slice", x, starts=[max(-before, 0) for before, _, _ in config], steps=[1] * x.ndim, shape=shape)
 

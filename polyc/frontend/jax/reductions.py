@@ -23,6 +23,8 @@ _REDUCTIONS = {
     **{"reduce_or": "reduce_any", "reduce_and": "reduce_all"},
 }
 _RUNNING: dict[str, Callable[..., Any]] = {"cummax": lax.max, "cummin": lax.min, "cumlogsumexp": jnp.logaddexp}
+#: Keeping more elements than this in order by insertion may be slower than sorting all of them.
+_MOST_INSERTED = 64
 
 
 @converter(*_REDUCTIONS)
@@ -93,8 +95,11 @@ def sort(call: Call, *operands: Tensor) -> list[Tensor]:
 
 @converter("top_k")
 def top_k(call: Call, x: Tensor) -> list[Tensor]:
-    axis = call.params["axis"]
-    positions = along(apply("argsort", ordered(x), axis=axis, descending=True), axis, 0, call.params["k"])
+    axis, k = call.params["axis"], call.params["k"]
+    if k <= _MOST_INSERTED:
+        positions = apply("top_positions", ordered(x), axis=axis, k=k)
+    else:
+        positions = along(apply("argsort", ordered(x), axis=axis, descending=True), axis, 0, k)
     return [apply("gather_elements", x, positions, axis=axis), positions]
 
 

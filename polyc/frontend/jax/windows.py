@@ -70,7 +70,7 @@ def select_and_scatter(call: Call, source: Tensor, x: Tensor) -> Tensor:
     """The gradient of a pool: each element of `source` goes to the extreme of its window."""
     params, axes, selected = call.params, _sliding_axes(call), _selected(call, x)
     taps = apply("where", selected, source.reshape(*source.shape, *[1] * len(axes)), 0)
-    sizes = [x.shape[axis] + sum(params["padding"][axis]) for axis in axes]
+    sizes = [call.shape[axis] + sum(params["padding"][axis]) for axis in axes]
     total = apply("overlap_add", taps, axes=axes, sizes=sizes, strides=[params["window_strides"][n] for n in axes])
     return padded(total, [(-before, -after, 0) for before, after in params["padding"]], 0)
 

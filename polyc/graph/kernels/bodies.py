@@ -55,8 +55,9 @@ class _Emitter:
         self.lowering, self.graph = lowering, graph
         self.values = dict(zip(graph.inputs, inputs, strict=True))
         self.updates = list(zip(graph.outputs, states))
-        #: The buffers that the body may overwrite, and the tensor that each holds.
-        self.held = {x.buffer: tensor for tensor, x in self.values.items() if x.buffer in states}
+        #: The buffers that the body may overwrite, and the tensor that each holds, if any.
+        self.held: dict[Any, Any] = dict.fromkeys(states)
+        self.held |= {x.buffer: tensor for tensor, x in self.values.items() if x.buffer in states}
         #: The reads still to come of each stored tensor. An output is read after all the stages.
         self.readers = Counter(map(storage_of, graph.outputs))
 

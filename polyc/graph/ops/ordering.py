@@ -136,6 +136,35 @@ def argsort(lowering: Lowering, x: Lazy, *, axis: int, descending: bool = False)
     return lowering.view(result)
 
 
+def _top_positions_reference(x: np.ndarray, axis: int, k: int) -> np.ndarray:
+    return _argsort_reference(x, axis, descending=True).take(np.arange(k), axis)
+
+
+@primitive("top_positions", Kind.OPAQUE, _top_positions_reference)
+def top_positions(lowering: Lowering, x: Lazy, *, axis: int, k: int) -> Lazy:
+    """The first k of a descending `argsort`, by insertion. For a small k, most elements take one comparison."""
+    axis, builder = shapes.axis_in(axis, x.ndim), lowering.builder
+    lowering.require(build.le(k, x.extents[axis]), f"an axis of {x.type_text} has fewer than {k} elements")
+    result = builder.allocate("top", INDEX, replaced(x.extents, axis, build.index(k)))
+    with lowering.loops(replaced(x.extents, axis)) as others:
+        # Each element enters at the spare place after the k best, or while there are fewer, after those.
+        best, positions = builder.allocate("best", x.dtype, [k + 1]), builder.allocate("positions", INDEX, [k + 1])
+        place = builder.allocate("place", INDEX)[()]
+        with builder.loop("i", 0, x.extents[axis]) as i:
+            value = builder.let("value", x.at((*others[:axis], i, *others[axis:])))
+            builder.store(place, build.minimum(i, k))
+            rises = build.select(build.lt(0, place), _precedes(value, best[place - 1], True), build.FALSE)
+            with while_loop(builder, rises):
+                builder.store(best[place], best[place - 1])
+                builder.store(positions[place], positions[place - 1])
+                builder.store(place, place - 1)
+            builder.store(best[place], value)
+            builder.store(positions[place], i)
+        with builder.loop("j", 0, k) as j:
+            builder.store(result[(*others[:axis], j, *others[axis:])], positions[j])
+    return lowering.view(result)
+
+
 @composite("top_k")
 def top_k(x: Value, *, k: Size, axis: int = -1, largest: bool = True) -> Any:
     """The k extreme elements in order, and their positions. Of equal elements the earlier comes first."""

@@ -61,7 +61,7 @@ def fold(node: Node) -> Any:
 def _is_long_loop(node: Node) -> bool:
     """Compiled code runs these sooner than NumPy would, and a `while` may never end."""
     if node.op == "while":
-        return node.inputs[0].array is None or node.inputs[0].array > _MOST_ROUNDS
+        return node.inputs[0].array is None or node.inputs[0].array.item() > _MOST_ROUNDS
     return node.op == "scan" and (shapes.static(shapes.extent(node.attributes["length"])) or 0) > _MOST_ROUNDS
 
 
