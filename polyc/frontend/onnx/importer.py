@@ -13,10 +13,10 @@ import onnx
 from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto, helper
 
 from polyc.errors import InvalidModelError, PolycError, UnsupportedError
+from polyc.frontend.knowledge import Knowledge, Oracle
 from polyc.frontend.onnx import foreign, schemas
 from polyc.frontend.onnx.converters import random
 from polyc.frontend.onnx.files import NARROW, dtype_of, read_tensor
-from polyc.frontend.onnx.knowledge import Knowledge, Oracle
 from polyc.frontend.onnx.registry import CONVERTERS, NEWEST_OPSET, Call, qualified
 from polyc.frontend.onnx.stored import Narrow, stored_value
 from polyc.graph.arguments import RANDOM_DRAW

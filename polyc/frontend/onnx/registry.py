@@ -11,7 +11,7 @@ import numpy as np
 from onnx import GraphProto
 
 from polyc.errors import InvalidModelError, UnsupportedError
-from polyc.frontend.onnx.knowledge import Knowledge
+from polyc.frontend.knowledge import Knowledge
 from polyc.graph import shapes
 from polyc.graph.dag import Dag, Tensor
 from polyc.graph.ops.lazy import computing_type

@@ -28,6 +28,20 @@ def along(x: Value, axis: int, start: Size, count: Size) -> Any:
     return apply("slice", x, starts=starts, steps=[1] * x.ndim, shape=shape)
 
 
+def picked(x: Value, axis: int, size: int, positions: np.ndarray) -> Any:
+    """The slices at constant positions among `size`. Where each is just repeated, the subscripts stay affine."""
+    if np.array_equal(positions, np.arange(size).repeat(len(positions) // size)):
+        return repeated(x, axis, size, len(positions) // size)
+    return apply("gather", x, positions, axis=axis)
+
+
+def repeated(x: Value, axis: int, size: Expr | int, repeats: int) -> Any:
+    """Each of the `size` slices along an axis, several times in a row."""
+    column = x.reshape(shapes.replaced(x.extents, axis, size, 1))
+    spread = column.broadcast_to(shapes.replaced(x.extents, axis, size, repeats))
+    return spread.reshape(shapes.replaced(x.extents, axis, size * repeats))
+
+
 def sliced(x: Value, ranges: Mapping[int, tuple[Expr, Expr, int]]) -> Any:
     """A slice (start, stop, step) along some axes, where a symbolic bound may turn out negative.
 

@@ -57,6 +57,19 @@ class Window:
         return [o * s + k * d for o, k, s, d in zip(position, taps, self.strides, self.dilations)]
 
 
+def same_pads(
+    space: Sequence[Expr], kernel: Sequence[Any], strides: Sequence[int], dilations: Sequence[int], larger_last: bool
+) -> list[tuple[Expr, Expr]]:
+    """The pads with which each axis has ⌈size / stride⌉ windows."""
+    spans = [(taps - 1) * dilation + 1 for taps, dilation in zip(kernel, dilations)]
+    totals = [build.maximum(span - 1 - (size - 1) % stride, 0) for size, span, stride in zip(space, spans, strides)]
+    return [halves(total, larger_last) for total in totals]
+
+
+def halves(total: Expr, larger_last: bool) -> tuple[Expr, Expr]:
+    return (total // 2, total - total // 2) if larger_last else (total - total // 2, total // 2)
+
+
 def window_view(x: np.ndarray, axes: Iterable[int], window: Window) -> np.ndarray:
     axes = tuple(axes)
     spans = [(taps - 1) * dilation + 1 for taps, dilation in zip(window.kernel, window.dilations)]

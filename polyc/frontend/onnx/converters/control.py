@@ -9,8 +9,8 @@ from typing import Any
 from onnx import GraphProto
 
 from polyc.errors import InvalidModelError, ShapeError, UnsupportedError
+from polyc.frontend.knowledge import Undecided
 from polyc.frontend.onnx.converters.movement import pieces, unsqueezed
-from polyc.frontend.onnx.knowledge import Undecided
 from polyc.frontend.onnx.registry import Call, converter
 from polyc.graph import shapes
 from polyc.graph.control import apply_control

@@ -13,7 +13,7 @@ from polyc.graph import shapes
 from polyc.graph.dag import Tensor
 from polyc.graph.ops.indexing import along
 from polyc.graph.ops.lazy import computing_type
-from polyc.graph.ops.windows import NO_PADS
+from polyc.graph.ops.windows import NO_PADS, halves, same_pads
 from polyc.graph.values import apply
 from polyc.ir import DType, Expr, build
 
@@ -36,14 +36,8 @@ def window(
         raise InvalidModelError(f"the kernel, strides, dilations or pads do not fit {rank} spatial dimensions")
     margins: Pads = list(zip(pads, pads[rank:])) if auto_pad != "VALID" else [NO_PADS] * rank
     if choose("auto_pad", auto_pad, {"NOTSET": False, "VALID": False, "SAME_UPPER": True, "SAME_LOWER": True}):
-        spans = [(taps - 1) * dilation + 1 for taps, dilation in zip(kernel, dilations)]
-        totals = [build.maximum(span - 1 - (size - 1) % stride, 0) for size, span, stride in zip(space, spans, strides)]
-        margins = [_halves(total, auto_pad == "SAME_UPPER") for total in totals]
+        margins = same_pads(space, kernel, strides, dilations, auto_pad == "SAME_UPPER")
     return {"strides": strides, "dilations": dilations, "pads": margins}
-
-
-def _halves(total: Expr, larger_last: bool) -> tuple[Expr, Expr]:
-    return (total // 2, total - total // 2) if larger_last else (total - total // 2, total // 2)
 
 
 def per_channel(vector: Tensor, rank: int) -> Tensor:
@@ -81,7 +75,7 @@ def conv_transpose(
         wanted = [size * stride for size, stride in zip(space, strides)]
     for axis, size in enumerate(wanted):
         excess = (space[axis] - 1) * strides[axis] + (kernel[axis] - 1) * dilations[axis] + 1 + extra[axis] - size
-        before, after = _halves(build.maximum(excess, 0), auto_pad == "SAME_UPPER")
+        before, after = halves(build.maximum(excess, 0), auto_pad == "SAME_UPPER")
         geometry["pads"][axis] = before, after + build.minimum(excess, 0)
     geometry["pads"] = [(before, after - more) for (before, after), more in zip(geometry["pads"], extra, strict=True)]
     result = apply("conv_transpose", x, w, groups=group, **geometry)

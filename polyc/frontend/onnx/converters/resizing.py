@@ -18,8 +18,9 @@ from polyc.errors import InvalidModelError
 from polyc.frontend.onnx.registry import Call, choose, converter
 from polyc.graph import shapes
 from polyc.graph.dag import Tensor
+from polyc.graph.ops.indexing import picked, repeated
 from polyc.graph.values import apply
-from polyc.ir import DType, Expr, build
+from polyc.ir import DType, build
 
 _HALF = Fraction(1, 2)
 #: ONNX Runtime takes a position this near to the middle between two pixels as a tie.
@@ -95,21 +96,6 @@ def _taps(at: np.ndarray, cubic: float | None, stretch: float) -> tuple[np.ndarr
     return positions, np.select([distance <= 1, distance < 2], cubic_pieces(distance, cubic))
 
 
-def _picked(call: Call, x: Tensor, positions: np.ndarray, axis: int) -> Tensor:
-    """Where each element is just repeated, the subscripts stay affine."""
-    size = call.static(x.extents[axis])
-    repeats = len(positions) // size
-    if not np.array_equal(positions, np.arange(size).repeat(repeats)):
-        return apply("gather", x, positions, axis=axis)
-    return _repeated(x, axis, size, repeats)
-
-
-def _repeated(x: Tensor, axis: int, size: Expr | int, repeats: int) -> Tensor:
-    column = x.reshape(shapes.replaced(x.extents, axis, size, 1))
-    spread = column.broadcast_to(shapes.replaced(x.extents, axis, size, repeats))
-    return spread.reshape(shapes.replaced(x.extents, axis, size * repeats))
-
-
 def _repeats(call: Call, scales: Any, count: int) -> list[int] | None:
     """The scales, if there is one for each axis and all are whole numbers."""
     factors = [] if scales is None else _fractions("scales", call.array(scales))
@@ -178,7 +164,7 @@ def _resize(
     if mode == "nearest" and by_scales and (coordinate_transformation_mode, nearest_mode or "floor") in _REPEATING:
         if repeats := _repeats(call, scales, len(axes)):  # this needs no size, so sizes may stay symbolic
             for axis, count in zip(axes, repeats):
-                x = x if count == 1 else _repeated(x, axis, x.extents[axis], count)
+                x = x if count == 1 else repeated(x, axis, x.extents[axis], count)
             return x
     targets = _targets(call, x, axes, scales, sizes, keep_aspect_ratio_policy)
     crops = coordinate_transformation_mode == "tf_crop_and_resize" and roi is not None
@@ -200,7 +186,7 @@ def _resize(
             if by_scales:
                 at = _rounded_coordinates(coordinate_transformation_mode, size, length, scale) or at
             rounding = choose("nearest_mode", nearest_mode or ("floor" if scale >= 1 else "ceil"), _ROUNDINGS)
-            x = _picked(call, x, np.array([min(max(rounding(position), 0), size - 1) for position in at]), axis)
+            x = picked(x, axis, size, np.array([min(max(rounding(position), 0), size - 1) for position in at]))
             continue
         positions, weights = _taps(np.array(at, np.float64), cubic, max(float(1 / scale), 1) if antialias else 1)
         weights = weights * ((positions >= 0) & (positions < size)) if exclude_outside else weights
