@@ -10,10 +10,10 @@ from itertools import count
 import numpy as np
 
 import polyc
+from polyc.call.arguments.operands import as_operands
+from polyc.call.arguments.signature import Binder
 from polyc.call.contract import Contract
 from polyc.call.invocation import Invoker
-from polyc.call.operands import as_operands
-from polyc.call.signature import Binder
 from polyc.call.translating import translate_call
 from polyc.driver.lock import compiling
 from polyc.ir import FloatMode

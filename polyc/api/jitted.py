@@ -9,10 +9,10 @@ from typing import Any, overload
 
 from polyc.api.kernel import Kernel
 from polyc.api.numba_options import check_options, is_fast
-from polyc.call.declarations import Declaration, check_call, declarations_of, is_signature
+from polyc.call.arguments.declarations import Declaration, check_call, declarations_of, is_signature
+from polyc.call.arguments.operands import as_operands, describe_call
+from polyc.call.arguments.signature import Binder
 from polyc.call.native.entry import Entry
-from polyc.call.operands import as_operands, describe_call
-from polyc.call.signature import Binder
 from polyc.call.specialization import SizePolicy
 from polyc.call.timing import Timing
 from polyc.call.translating import python_function, translate

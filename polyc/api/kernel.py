@@ -13,11 +13,11 @@ from types import FunctionType
 from typing import TYPE_CHECKING, Any
 
 from polyc.call import comparison, timing
+from polyc.call.arguments.operands import as_operands, copy_operands
+from polyc.call.arguments.signature import Binder
+from polyc.call.arguments.unpacking import sources_of
 from polyc.call.executable import Executable
 from polyc.call.native.entry import Entry
-from polyc.call.operands import as_operands, copy_operands
-from polyc.call.signature import Binder
-from polyc.call.unpacking import sources_of
 from polyc.deferred import deferred
 from polyc.driver import compilation
 from polyc.driver.lock import compiling

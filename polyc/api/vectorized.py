@@ -8,7 +8,7 @@ from typing import Any
 
 from polyc.api.jitted import Jitted
 from polyc.api.numba_options import check_options, is_fast
-from polyc.call.declarations import Declaration, declarations_of, is_signature
+from polyc.call.arguments.declarations import Declaration, declarations_of, is_signature
 from polyc.call.translating import python_function
 from polyc.errors import UnsupportedError
 from polyc.frontend.numba import Operand, UserUfunc, as_function

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from polyc.call.arguments.operands import arrays_in, as_operands, copy_operands
+from polyc.call.arguments.unpacking import is_instance, is_labelled, is_record
 from polyc.call.contract import Contract
-from polyc.call.operands import arrays_in, as_operands, copy_operands
-from polyc.call.unpacking import is_instance, is_labelled, is_record
 from polyc.errors import MismatchError, PolycError, ShapeError
 from polyc.frontend.arguments import Handle, container_type, value_at
 from polyc.frontend.generators import Opening, rewinding

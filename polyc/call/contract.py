@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from polyc.call import preconditions
+from polyc.call.arguments.operands import ARRAY_TYPES, address, overlap
 from polyc.call.footprints import PassedArray
-from polyc.call.operands import ARRAY_TYPES, address, overlap
 from polyc.call.preconditions import Precondition, PythonCall
 from polyc.errors import PolycError, ShapeError, UnsupportedError
 from polyc.frontend.arguments import container_of, describe, layout_of, value_at

@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
+from polyc.call.arguments.heap import Heap
+from polyc.call.arguments.marshalling import Marshal
+from polyc.call.arguments.operands import address, any_overlap, overlap, view_of, with_arrays
+from polyc.call.arguments.unpacking import sources_of, with_unpacked
 from polyc.call.contract import Contract
-from polyc.call.heap import Heap
-from polyc.call.marshalling import Marshal
-from polyc.call.operands import address, any_overlap, overlap, view_of, with_arrays
-from polyc.call.unpacking import sources_of, with_unpacked
 from polyc.errors import UnsupportedError
 from polyc.frontend.arguments import value_at
 from polyc.frontend.interface import (

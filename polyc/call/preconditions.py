@@ -14,8 +14,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from polyc.call.arguments.operands import overlap, same_elements
 from polyc.call.footprints import PassedArray
-from polyc.call.operands import overlap, same_elements
 from polyc.errors import ShapeError, UnsupportedError
 from polyc.frontend.arguments import value_at
 from polyc.frontend.interface import ArrayArgument, Layout, Path, Size

@@ -7,9 +7,9 @@ from types import FunctionType
 from typing import Any
 
 from polyc.call import specialization
+from polyc.call.arguments.operands import as_operands, describe_call, mark_overlaps
+from polyc.call.arguments.signature import Binder
 from polyc.call.contract import Contract
-from polyc.call.operands import as_operands, describe_call, mark_overlaps
-from polyc.call.signature import Binder
 from polyc.driver.lock import compiling
 from polyc.errors import UnsupportedError
 from polyc.frontend import python

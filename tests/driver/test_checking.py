@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import polyc
-from polyc.call.operands import copy_operands
+from polyc.call.arguments.operands import copy_operands
 
 COUNTS = np.zeros(2)
 

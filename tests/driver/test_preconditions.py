@@ -9,8 +9,8 @@ import pytest
 import polyc
 from polyc import ir
 from polyc.call import preconditions
+from polyc.call.arguments.operands import address
 from polyc.call.contract import Contract
-from polyc.call.operands import address
 from polyc.export.argument_checks import pointer_checks
 from polyc.export.interface import Parameter, Routine
 from polyc.frontend import interface

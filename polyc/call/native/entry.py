@@ -10,9 +10,9 @@ from typing import Any
 
 from polyc.backend import target
 from polyc.backend.dispatcher import Bytecode, Dispatcher
+from polyc.call.arguments.signature import Binder
 from polyc.call.executable import Executable
 from polyc.call.native import fast_path
-from polyc.call.signature import Binder
 from polyc.driver.images import host_image
 from polyc.driver.lock import compiling
 from polyc.ir.external import c_api

@@ -18,13 +18,13 @@ import numpy as np
 from polyc.backend import loader
 from polyc.backend.dispatcher import Bytecode, Opcode
 from polyc.call import preconditions
+from polyc.call.arguments.operands import ARRAY_TYPES, overlap
+from polyc.call.arguments.signature import Binder
 from polyc.call.executable import Executable
 from polyc.call.footprints import PassedArray
 from polyc.call.invocation import warn_of
 from polyc.call.native.assembler import Assembler, NotExpressible, is_expressible
-from polyc.call.operands import ARRAY_TYPES, overlap
 from polyc.call.preconditions import Precondition
-from polyc.call.signature import Binder
 from polyc.frontend.forms import HEAP_WORDS
 from polyc.frontend.generators import GENERATOR_TYPES
 from polyc.frontend.interface import (

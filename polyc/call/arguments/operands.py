@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
-from polyc.call import unpacking
+from polyc.call.arguments import unpacking
 from polyc.errors import UnsupportedError
 from polyc.frontend.arguments import WEAK_TYPES, Handle, Items, container_of, container_type, describe, map_leaves
 from polyc.frontend.generators import GENERATOR_TYPES

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
-from polyc.call.heap import Heap, view_block
-from polyc.call.operands import address, view_of
+from polyc.call.arguments.heap import Heap, view_block
+from polyc.call.arguments.operands import address, view_of
 from polyc.errors import UnsupportedError
 from polyc.frontend.arguments import rows_of
 from polyc.frontend.forms import (
