@@ -10,9 +10,9 @@ import re
 from dataclasses import dataclass, replace
 from math import inf, prod
 
-from polyc.backend.access import Pointer, store_vector, without_masked_store
 from polyc.backend.expressions import Expressions, Storage
 from polyc.backend.externals import python_call, write_native_call
+from polyc.backend.instructions.access import Pointer, store_vector, without_masked_store
 from polyc.backend.module import Module
 from polyc.backend.polling import STRIP_LENGTH, needs_strips, plan_polling
 from polyc.backend.procedures import Callee, bind_limits

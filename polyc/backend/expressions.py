@@ -8,11 +8,11 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from polyc.backend.access import Mask, Pointer, fenced, gather_words, load_nearby, load_vector
-from polyc.backend.arithmetic import contractible, operate, reduce_lanes
-from polyc.backend.conversions import cast
-from polyc.backend.dot_products import dot_product
-from polyc.backend.lanes import by_words, known_lanes, loaded_lanes, nearby_offsets, shuffle
+from polyc.backend.instructions.access import Mask, Pointer, fenced, gather_words, load_nearby, load_vector
+from polyc.backend.instructions.arithmetic import contractible, operate, reduce_lanes
+from polyc.backend.instructions.conversions import cast
+from polyc.backend.instructions.dot_products import dot_product
+from polyc.backend.instructions.lanes import by_words, known_lanes, loaded_lanes, nearby_offsets, shuffle
 from polyc.backend.module import Module
 from polyc.backend.writer import LIKELY, Value, Writer
 from polyc.errors import InternalError

@@ -16,8 +16,8 @@ from typing import Any
 
 import numpy as np
 
-from polyc.backend.access import Pointer
 from polyc.backend.expressions import Expressions
+from polyc.backend.instructions.access import Pointer
 from polyc.backend.writer import Value, type_name
 from polyc.ir import DType, Expr, External, NativeRoutine, Routine, Window
 from polyc.ir.external.calling import call_python

@@ -6,8 +6,8 @@ call. It also holds the floor, which is the lowest address of the thread's stack
 
 from __future__ import annotations
 
-from polyc.backend.access import Pointer
 from polyc.backend.expressions import Expressions, Storage
+from polyc.backend.instructions.access import Pointer
 from polyc.backend.writer import Value, Writer, type_name
 from polyc.ir import INDEX, Buffer, Fault, Load, Status, Var, build
 from polyc.ir.procedures import Procedure

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
 
-from polyc.backend.lanes import shuffle
+from polyc.backend.instructions.lanes import shuffle
 from polyc.backend.writer import SIGNED, Value, Writer, mangled, type_name
 from polyc.ir import BOOL, INDEX, DType
 

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from functools import partial
 from math import isnan
 
-from polyc.backend.conversions import cast
-from polyc.backend.dot_products import dot_product
+from polyc.backend.instructions.conversions import cast
+from polyc.backend.instructions.dot_products import dot_product
 from polyc.backend.libm import call_libm
 from polyc.backend.target import architecture
 from polyc.backend.vector_math import approximate

@@ -1,0 +1,1 @@
+"""The LLVM instructions for each operation, cast, shuffle, load and store."""
