@@ -17,7 +17,7 @@ from polyc.frontend.python.arrays.indexing import get_item
 from polyc.frontend.python.arrays.layouts import is_c_ordered
 from polyc.frontend.python.arrays.statements import drafting
 from polyc.frontend.python.control.sequences import items_of
-from polyc.frontend.python.library import elementwise
+from polyc.frontend.python.library.primitives import elementwise
 from polyc.frontend.python.library.registry import HANDLERS, array, handles, inlines, is_one, shape_argument, tensor
 from polyc.frontend.python.state.values import (
     Array,

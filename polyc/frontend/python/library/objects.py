@@ -20,9 +20,10 @@ from polyc.frontend.python.arrays.indexing import get_item
 from polyc.frontend.python.arrays.masks import compressed
 from polyc.frontend.python.control.frames import Closure
 from polyc.frontend.python.control.sequences import sequence_item
-from polyc.frontend.python.library import arrangement, bits, creation, elementwise, grids, reductions, routines
+from polyc.frontend.python.library import routines
 from polyc.frontend.python.library.iterators import Flat
 from polyc.frontend.python.library.namespace import handler_of
+from polyc.frontend.python.library.primitives import arrangement, bits, creation, elementwise, grids, reductions
 from polyc.frontend.python.library.registry import HANDLERS, checked, handles, tensor
 from polyc.frontend.python.library.stencils import call_stencil
 from polyc.frontend.python.library.user_ufuncs import call_user_ufunc

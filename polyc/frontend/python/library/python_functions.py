@@ -19,7 +19,7 @@ from polyc.frontend.python.control.frames import Closure
 from polyc.frontend.python.control.generators import Generator
 from polyc.frontend.python.control.sequences import items_of, series_of
 from polyc.frontend.python.library.iterators import Flat, enumerated, zipped
-from polyc.frontend.python.library.reductions import count_selected
+from polyc.frontend.python.library.primitives.reductions import count_selected
 from polyc.frontend.python.library.registry import handles
 from polyc.frontend.python.library.routines import modular_power
 from polyc.frontend.python.operators import UFUNCS, operate, python_constant

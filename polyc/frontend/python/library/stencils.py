@@ -16,7 +16,7 @@ import numpy as np
 from polyc.frontend.numba import Stencil
 from polyc.frontend.python.arrays.indexing import get_item, set_item
 from polyc.frontend.python.arrays.masks import compressed
-from polyc.frontend.python.library.creation import filled
+from polyc.frontend.python.library.primitives.creation import filled
 from polyc.frontend.python.library.user_ufuncs import for_each, overlaps, result_type, store_item
 from polyc.frontend.python.scalars.conversions import held
 from polyc.frontend.python.state.structure import Structure

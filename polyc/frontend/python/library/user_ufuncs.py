@@ -11,8 +11,8 @@ import numpy as np
 from polyc.frontend.numba import Operand, UserUfunc
 from polyc.frontend.python.arrays.indexing import get_item
 from polyc.frontend.python.arrays.masks import compressed
-from polyc.frontend.python.library.creation import filled
-from polyc.frontend.python.library.elementwise import into
+from polyc.frontend.python.library.primitives.creation import filled
+from polyc.frontend.python.library.primitives.elementwise import into
 from polyc.frontend.python.library.registry import operand
 from polyc.frontend.python.scalars.conversions import held, promotion_key
 from polyc.frontend.python.state.values import (

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from polyc.frontend.python.arrays.contractions import contract, contract_cheaply, parse_subscripts
-from polyc.frontend.python.library.elementwise import into
+from polyc.frontend.python.library.primitives.elementwise import into
 from polyc.frontend.python.library.registry import handles, tensor
 from polyc.frontend.python.state.values import axis_vars, each_part, refuse
 from polyc.frontend.python.state.workspace import Workspace

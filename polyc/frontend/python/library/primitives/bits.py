@@ -11,7 +11,7 @@ import numpy as np
 from polyc.frontend.arguments import element_type
 from polyc.frontend.python.arrays.layouts import c_strides, copied, is_c_ordered, is_contiguous, strides_of
 from polyc.frontend.python.control.sequences import items_of
-from polyc.frontend.python.library.arrangement import ravel
+from polyc.frontend.python.library.primitives.arrangement import ravel
 from polyc.frontend.python.library.registry import array, handles, shape_argument
 from polyc.frontend.python.scalars.conversions import dtype_argument
 from polyc.frontend.python.state.values import Array, Complex, Number, axis_vars, dtype_of, integer, literal, refuse

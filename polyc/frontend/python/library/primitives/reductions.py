@@ -13,7 +13,7 @@ from polyc.frontend.python.arrays.layouts import is_c_ordered
 from polyc.frontend.python.arrays.masks import compressed
 from polyc.frontend.python.arrays.ufuncs import apply_ufunc
 from polyc.frontend.python.library import routines
-from polyc.frontend.python.library.elementwise import into
+from polyc.frontend.python.library.primitives.elementwise import into
 from polyc.frontend.python.library.registry import axes_argument, flag_argument, handles, tensor
 from polyc.frontend.python.operators import operate
 from polyc.frontend.python.scalars.conversions import as_scalar, as_type, dtype_argument, strong
