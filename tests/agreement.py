@@ -17,8 +17,8 @@ from polyc.call.invocation import Invoker
 from polyc.call.translating import translate_call
 from polyc.driver.lock import compiling
 from polyc.ir import FloatMode
+from polyc.ir.analysis.verifier import verify
 from polyc.ir.interpreter import interpret
-from polyc.ir.verifier import verify
 
 ERRORS = (IndexError, ZeroDivisionError, OverflowError, UnboundLocalError, AssertionError, ValueError)
 

@@ -20,8 +20,8 @@ from polyc.driver.choice import Choice
 from polyc.driver.lock import compiling, interruptibly
 from polyc.hardware import Machine
 from polyc.ir import Function
+from polyc.ir.analysis.verifier import verify
 from polyc.ir.printer import to_text
-from polyc.ir.verifier import verify
 from polyc.poly import auto, lowering, sets
 from polyc.poly.auto.driver import DEFAULT_BUDGET
 from polyc.poly.auto.large_sizes import has_threads, larger_estimates

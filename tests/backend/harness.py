@@ -11,7 +11,7 @@ from polyc.backend.codegen import compile_function
 from polyc.backend.loader import load
 from polyc.backend.target import architecture, host, retarget, runs_here
 from polyc.ir import Buffer, Const, DType, FloatMode, For, Function, Store, Var, VectorLoad, VectorStore
-from polyc.ir.verifier import verify
+from polyc.ir.analysis.verifier import verify
 
 ONE = Const(1)
 

@@ -25,8 +25,8 @@ from polyc.frontend.python.library.registry import HANDLERS
 from polyc.frontend.trace.primitives import PRIMITIVES
 from polyc.frontend.trace.ufuncs import SPECIAL
 from polyc.graph import ufuncs
+from polyc.ir.analysis.verifier import verify
 from polyc.ir.interpreter import interpret
-from polyc.ir.verifier import verify
 from tests.agreement import define
 from tests.frontend import numpy_cases as cases
 from tests.needs import needs_module

@@ -7,8 +7,8 @@ from polyc import ops
 from polyc.graph import shapes
 from polyc.graph.evaluation import bind_sizes
 from polyc.ir import Var
+from polyc.ir.analysis.verifier import verify
 from polyc.ir.interpreter import interpret
-from polyc.ir.verifier import verify
 
 BATCH = 3
 

@@ -15,11 +15,11 @@ from polyc.driver.topology import detect
 from polyc.errors import InternalError, UnsupportedError
 from polyc.export.externals import without_externals
 from polyc.ir import Buffer, Const, DType, External, Function, NativeRoutine, PythonRoutine, Window
+from polyc.ir.analysis.verifier import verify
 from polyc.ir.builder import Builder
 from polyc.ir.external.nodes import window_axes
 from polyc.ir.interpreter import interpret
 from polyc.ir.printer import to_text
-from polyc.ir.verifier import verify
 
 F64 = DType.FLOAT64
 X, Y = (Buffer(name, F64, (Const(64), Const(9))) for name in "xy")

@@ -7,9 +7,9 @@ import pytest
 from polyc import ir
 from polyc.errors import InternalError
 from polyc.ir import Buffer, Const, DType, Var, build
+from polyc.ir.analysis.verifier import verify
 from polyc.ir.interpreter import evaluate, interpret
 from polyc.ir.operations import MATH_FUNCTIONS
-from polyc.ir.verifier import verify
 from polyc.source import Location
 
 F64, I, N = DType.FLOAT64, Var("i"), Var("n")

@@ -3,7 +3,7 @@ import pytest
 from polyc import ir
 from polyc.errors import InternalError
 from polyc.ir import Buffer, Const, DType, Var
-from polyc.ir.verifier import verify
+from polyc.ir.analysis.verifier import verify
 
 I, N, ZERO = Var("i"), Var("n"), Const(0)
 X = Buffer("x", ir.INDEX, (N,))

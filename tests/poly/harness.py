@@ -11,9 +11,9 @@ from polyc.call.invocation import Invoker
 from polyc.driver.lock import compiling
 from polyc.hardware import Machine
 from polyc.ir import For, Let, Var, build
+from polyc.ir.analysis.verifier import verify
 from polyc.ir.interpreter import interpret
 from polyc.ir.traversal import rewrite
-from polyc.ir.verifier import verify
 from polyc.vector import vectorize
 from tests.agreement import assert_agrees, define
 

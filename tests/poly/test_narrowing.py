@@ -7,9 +7,9 @@ import pytest
 
 import polyc
 from polyc.ir import INDEX, Allocate, Buffer, DType, Function, If, Load, Op, build
+from polyc.ir.analysis.verifier import verify
 from polyc.ir.interpreter import interpret
 from polyc.ir.traversal import find
-from polyc.ir.verifier import verify
 from polyc.poly.extraction.ranges.narrowing import narrow
 from tests.vector.harness import array, i, j, k, loop, put
 

@@ -6,8 +6,8 @@ import pytest
 import polyc
 from polyc.fuzz.memory import guarded
 from polyc.ir import Function, build
+from polyc.ir.analysis.verifier import verify
 from polyc.ir.interpreter import interpret
-from polyc.ir.verifier import verify
 from polyc.poly.extraction.separation import with_separated_windows
 from tests.vector.harness import I32, arguments, array, copies, i, j, k, loop, m, n, put
 

@@ -8,8 +8,8 @@ import numpy as np
 
 from polyc.hardware import Machine
 from polyc.ir import Buffer, Const, DType, For, Store, Var, build, interpreter
+from polyc.ir.analysis.verifier import verify
 from polyc.ir.traversal import find
-from polyc.ir.verifier import verify
 from polyc.vector import vectorize
 
 AVX2 = Machine()

@@ -15,8 +15,8 @@ from polyc.frontend.c.syntax.datatypes import Dialect, Pointer, Scalar
 from polyc.frontend.c.syntax.regions import Region
 from polyc.frontend.c.syntax.scopes import Declaration
 from polyc.ir import INDEX, Body, Buffer, Const, DType, Expr, FloatMode, Function, Op, Var, build
+from polyc.ir.analysis.verifier import verify
 from polyc.ir.traversal import find, free_buffers, free_vars, substitute
-from polyc.ir.verifier import verify
 
 
 @dataclass(frozen=True)

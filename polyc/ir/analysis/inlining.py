@@ -15,7 +15,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from polyc.ir import Expr, Guard, Load, Op, Select
-from polyc.ir.costs import slots
+from polyc.ir.analysis.costs import slots
 from polyc.ir.traversal import children, free_vars, is_pure
 
 #: The price of an element's trip to memory and back, and that of reading one more array.

@@ -9,7 +9,7 @@ from polyc.hardware import Machine
 from polyc.ir import build
 from polyc.ir.algebra import Const, Expr, Op, Var
 from polyc.ir.analysis.bounds import Scope
-from polyc.ir.costs import slots
+from polyc.ir.analysis.costs import slots
 from polyc.ir.expr import Load
 from polyc.ir.external.nodes import External
 from polyc.ir.stmt import Allocate, Block, Body, For, Function, If, Let, Stmt, While

@@ -28,7 +28,7 @@ from polyc.ir import (
     Var,
     While,
 )
-from polyc.ir.costs import COSTS
+from polyc.ir.analysis.costs import COSTS
 from polyc.ir.node import Node
 from polyc.ir.traversal import buffers_written, children, free_vars, is_pure, nested, walk
 from polyc.poly.cost.sizes import stride

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from polyc.ir import INDEX, Expr, External, For, Load, Op, Select, Stmt, Store, While
-from polyc.ir.costs import COSTS, SIMPLE, SIMPLE_INTEGER, Cost
+from polyc.ir.analysis.costs import COSTS, SIMPLE, SIMPLE_INTEGER, Cost
 from polyc.ir.node import Node
 from polyc.ir.traversal import children, find, is_pure
 from polyc.poly.cost.sizes import UNKNOWN_SIZE, typical

@@ -18,7 +18,7 @@ from functools import cache
 import islpy as isl
 
 from polyc.ir import BOOL, Allocate, Body, Buffer, Const, Expr, Guard, If, Load, Op, Select, Stmt, Store, Var, build
-from polyc.ir.costs import slots
+from polyc.ir.analysis.costs import slots
 from polyc.ir.node import Node
 from polyc.ir.traversal import buffers_read, buffers_written, find, is_pure, map_children, substitute, walk
 from polyc.poly import sets

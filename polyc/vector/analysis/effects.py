@@ -32,7 +32,7 @@ from polyc.ir import (
     Window,
 )
 from polyc.ir.algebra import linear
-from polyc.ir.costs import instructions
+from polyc.ir.analysis.costs import instructions
 from polyc.ir.node import Node
 from polyc.ir.procedures import is_reentry
 from polyc.ir.traversal import Tree, buffers_read, children, find, is_pure, nested, walk

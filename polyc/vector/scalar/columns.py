@@ -15,7 +15,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from polyc.ir import Body, Expr, For, Let, Load, Op, Store
-from polyc.ir.costs import slots
+from polyc.ir.analysis.costs import slots
 from polyc.ir.traversal import find, free_vars, substitute
 from polyc.vector.analysis.effects import Region, has_loops, runs_in_lockstep, statements
 from polyc.vector.analysis.loops import has_pure_bounds, runs, typical_trips

@@ -19,7 +19,7 @@ from functools import cache, lru_cache, partial
 from typing import Any
 
 from polyc.ir import Allocate, Body, Check, Const, DType, Expr, Guard, If, Let, Load, Op, Select, Stmt, Store, build
-from polyc.ir.costs import slots
+from polyc.ir.analysis.costs import slots
 from polyc.ir.node import node
 from polyc.ir.traversal import Tree, buffers_read, children, find, map_children, substitute
 from polyc.vector.analysis.effects import statements, storage

@@ -18,7 +18,7 @@ from typing import Any
 
 from polyc.ir import INDEX, Body, Buffer, Const, DType, Expr, For, Guard, Let, Load, Op, Stmt, Store, Var, build
 from polyc.ir.analysis.bounds import Range, value_range
-from polyc.ir.costs import slots
+from polyc.ir.analysis.costs import slots
 from polyc.ir.traversal import Tree, buffers_read, find, free_vars, map_children, substitute
 from polyc.vector.analysis.effects import Region, runs_in_lockstep
 from polyc.vector.analysis.loops import typical_trips

@@ -32,8 +32,8 @@ from polyc.frontend.python.state.workspace import Workspace
 from polyc.graph.shapes import as_tuple
 from polyc.graph.ufuncs import COMPARISONS, ORDERINGS, RULES, Key, loop_types
 from polyc.ir import Const, build
+from polyc.ir.analysis.costs import LIBRARY_FUNCTION
 from polyc.ir.analysis.inlining import summarize
-from polyc.ir.costs import LIBRARY_FUNCTION
 from polyc.ir.traversal import is_pure
 
 #: A scalar that costs as much as this is computed once, before the loops that use it.

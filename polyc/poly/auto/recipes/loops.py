@@ -18,7 +18,7 @@ from math import ceil, inf, prod
 
 from polyc.ir import Const, Op, Var, build
 from polyc.ir.algebra import linear
-from polyc.ir.costs import instructions
+from polyc.ir.analysis.costs import instructions
 from polyc.ir.traversal import find, free_vars
 from polyc.limits import MOST_BINS
 from polyc.poly.analysis.legality import carried_reductions, element_bytes, scattered_sums

@@ -12,7 +12,7 @@ from __future__ import annotations
 
 from polyc.ir import Expr, Var
 from polyc.ir.algebra import linear
-from polyc.ir.costs import LIBRARY_FUNCTION
+from polyc.ir.analysis.costs import LIBRARY_FUNCTION
 from polyc.ir.traversal import free_vars
 from polyc.poly.analysis.legality import carried_by, element_bytes
 from polyc.poly.analysis.statement_order import must_precede

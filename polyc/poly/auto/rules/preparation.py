@@ -13,7 +13,7 @@ from collections.abc import Sequence
 from math import prod
 
 from polyc.ir import Buffer, Const, Expr, Load, Select, Store
-from polyc.ir.costs import slots
+from polyc.ir.analysis.costs import slots
 from polyc.ir.heap import HeapBuffer
 from polyc.ir.traversal import find, free_vars, is_pure, substitute
 from polyc.poly.auto.rules.products import product_of

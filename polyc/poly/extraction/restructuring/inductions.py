@@ -44,7 +44,7 @@ from polyc.ir import (
 )
 from polyc.ir.algebra import linear
 from polyc.ir.analysis.bounds import Range, has_moderate_constants, value_range
-from polyc.ir.costs import slots
+from polyc.ir.analysis.costs import slots
 from polyc.ir.traversal import (
     buffers_passed,
     buffers_read,
