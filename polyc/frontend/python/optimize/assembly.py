@@ -163,7 +163,8 @@ class _Assembly:
             parts, exprs = split_divided(Axis(counter, extent, f"ax{number}"), exprs)
             axes += parts
         positions: dict[Var, Expr] = {}
-        loops, guides = [], sure_loads(exprs[0])
+        loops: list[For] = []
+        guides = sure_loads(exprs[0])
         for counter, extent, label in axes:
             # The label of a part of an axis may be the name that an outer part was given.
             taken = {*self._names, *(loop.var.name for loop in loops)}
