@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from enum import Enum
@@ -195,3 +196,13 @@ def value_at(values: Sequence[Any], path: Path) -> Any:
     for position in path:
         value = value[position]
     return value
+
+
+def positional_names(function: Callable[..., Any], count: int) -> tuple[str, ...]:
+    """A name for each of `count` positional arguments. Not every callable has a signature."""
+    try:
+        parameters = list(inspect.signature(function).parameters.values())
+    except (TypeError, ValueError):
+        parameters = []
+    names = [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)][:count]
+    return (*names, *(f"arg{number}" for number in range(len(names), count)))

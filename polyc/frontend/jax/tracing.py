@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import inspect
 import re
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -14,6 +12,7 @@ import jax
 import numpy as np
 
 from polyc.errors import UnsupportedError
+from polyc.frontend.arguments import positional_names
 from polyc.frontend.jax.importer import GENERATOR, Importer, is_key, packed_keys, type_of, unpacked_keys
 from polyc.graph.arguments import converted
 from polyc.graph.dag import Dag
@@ -113,7 +112,7 @@ def fill_graph(graph: Dag, function: Callable[..., Any], examples: tuple[Any, ..
                 raise UnsupportedError(f"Python needs the value of a traced array; {advice}") from error
             if traced is _ARRAYS:
                 raise
-    parameters = _parameter_names(function, len(examples))
+    parameters = positional_names(function, len(examples))
     given = _leaves(trace.given, trace.jaxpr.in_avals, lambda path: _name((parameters[path[0].idx], *path[1:])))
     shapes = (aval.shape for aval in trace.jaxpr.in_avals)
     inputs = [graph.input(leaf.name, next(shapes), leaf.dtype) for leaf in given if isinstance(leaf, Leaf)]
@@ -168,11 +167,3 @@ def _leaf(name: str, aval: Any) -> Leaf:
 
 def _name(path: Sequence[Any]) -> str:
     return "_".join(re.findall(r"\w+", " ".join(map(str, path))))
-
-
-def _parameter_names(function: Callable[..., Any], count: int) -> tuple[str, ...]:
-    names: list[str] = []
-    with suppress(ValueError):  # not every callable has a signature
-        parameters = inspect.signature(function).parameters.values()
-        names = [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
-    return (*names[:count], *(f"arg{n}" for n in range(len(names), count)))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 import traceback
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -11,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from polyc.errors import UnsupportedError
+from polyc.frontend.arguments import positional_names
 from polyc.frontend.trace.interception import intercepted
 from polyc.frontend.trace.tracer import Tracer, call
 from polyc.graph.dag import Dag
@@ -20,7 +20,7 @@ from polyc.source import NOWHERE, Location
 def record(graph: Dag, function: Callable[..., Any], examples: Sequence[Any], fix_integers: bool = False) -> None:
     """Fill the graph with what the function does. Arrays and numbers become inputs; other arguments are fixed."""
     arguments = []
-    for name, example in zip(_parameter_names(function, len(examples)), examples):
+    for name, example in zip(positional_names(function, len(examples)), examples):
         if isinstance(example, np.ndarray | np.generic | float) or type(example) is int and not fix_integers:
             tensor = graph.input(name, np.shape(example), np.asarray(example).dtype)
             example = Tracer(
@@ -37,15 +37,6 @@ def record(graph: Dag, function: Callable[..., Any], examples: Sequence[Any], fi
         if not isinstance(result, Tracer | np.ndarray | np.generic | float | int):
             raise UnsupportedError(f"a traced function must return arrays, not {type(result).__name__}")
         graph.output(result.tensor if isinstance(result, Tracer) else graph.constant(result))
-
-
-def _parameter_names(function: Callable[..., Any], count: int) -> list[str]:
-    try:
-        parameters = list(inspect.signature(function).parameters.values())
-    except (TypeError, ValueError):
-        parameters = []
-    names = [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)][:count]
-    return names + [f"arg{number}" for number in range(len(names), count)]
 
 
 def _users_line(error: BaseException) -> Location:
