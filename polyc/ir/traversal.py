@@ -161,6 +161,15 @@ def is_pure(expr: Expr) -> bool:
     return not any(isinstance(node, Load | VectorLoad | Guard) for node in walk(expr))
 
 
+def conjuncts(condition: Expr) -> Iterator[Expr]:
+    """The tests that `and` joins. A condition that is always true has none."""
+    if isinstance(condition, Op) and condition.name == "and":
+        for part in condition.args:
+            yield from conjuncts(part)
+    elif condition != build.TRUE:
+        yield condition
+
+
 def fresh_name(stem: str, taken: Iterable[str]) -> str:
     """`stem`, or the first of `stem_2`, `stem_3`, ... that is not taken."""
     names = taken if isinstance(taken, set | frozenset | dict) else set(taken)

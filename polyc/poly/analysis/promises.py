@@ -19,6 +19,7 @@ from polyc.ir.traversal import (
     buffers_read,
     buffers_written,
     children,
+    conjuncts,
     find,
     free_vars,
     is_pure,
@@ -28,7 +29,7 @@ from polyc.ir.traversal import (
 )
 from polyc.limits import MOST_BINS
 from polyc.poly.analysis.dependences import Dependence, across_iterations, among, same_cell
-from polyc.poly.model.control import conjuncts, is_affine, is_typical, loop_conditions
+from polyc.poly.model.control import is_affine, is_typical, loop_conditions
 from polyc.poly.model.reductions import accumulation_of
 from polyc.poly.model.scop import Access, Promise, Scop, Statement, is_private_axis, label_of
 

@@ -16,10 +16,10 @@ from functools import partial
 import islpy as isl
 
 from polyc.ir import Allocate, Body, Buffer, Expr, For, Guard, If, Load, Op, Stmt, Store, Var, build
-from polyc.ir.traversal import buffers_passed, find, map_body, substitute, walk
+from polyc.ir.traversal import buffers_passed, conjuncts, find, map_body, substitute, walk
 from polyc.poly import sets
 from polyc.poly.extraction.flat_subscripts import Rows, is_flat, place_of, possible_rows, proved_rows
-from polyc.poly.model.control import apart, conjuncts, is_affine, is_affine_loop, is_typical, loop_conditions
+from polyc.poly.model.control import apart, is_affine, is_affine_loop, is_typical, loop_conditions
 from polyc.poly.model.scop import redirect
 
 

@@ -20,9 +20,8 @@ import islpy as isl
 from polyc.ir import BOOL, Allocate, Body, Buffer, Const, Expr, Guard, If, Load, Op, Select, Stmt, Store, Var, build
 from polyc.ir.analysis.costs import slots
 from polyc.ir.node import Node
-from polyc.ir.traversal import buffers_read, buffers_written, find, is_pure, map_children, substitute, walk
+from polyc.ir.traversal import buffers_read, buffers_written, conjuncts, find, is_pure, map_children, substitute, walk
 from polyc.poly import sets
-from polyc.poly.model.control import conjuncts
 from polyc.poly.model.scop import is_private_axis
 
 

@@ -44,7 +44,7 @@ from polyc.ir import (
     Window,
     build,
 )
-from polyc.ir.traversal import free_vars, is_pure, map_children, names, nested, rewrite, walk
+from polyc.ir.traversal import conjuncts, free_vars, is_pure, map_children, names, nested, rewrite, walk
 from polyc.poly import sets
 from polyc.poly.extraction import flat_subscripts
 from polyc.poly.extraction.arrays.copies import without_round_trips
@@ -59,7 +59,6 @@ from polyc.poly.extraction.ranges.pruning import prune_checks
 from polyc.poly.extraction.restructuring.passes import restructured
 from polyc.poly.extraction.separation import with_separated_windows
 from polyc.poly.model.control import (
-    conjuncts,
     escapes,
     is_affine,
     is_affine_loop,

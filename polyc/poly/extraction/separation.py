@@ -43,6 +43,7 @@ from polyc.ir.operations import identity
 from polyc.ir.traversal import (
     buffers_read,
     buffers_written,
+    conjuncts,
     find,
     free_vars,
     fresh_name,
@@ -54,7 +55,7 @@ from polyc.ir.traversal import (
     substitute,
 )
 from polyc.poly.extraction.if_conversion import as_one_store, with_scalars_inlined
-from polyc.poly.model.control import conjuncts, is_affine_loop, is_typical, raises
+from polyc.poly.model.control import is_affine_loop, is_typical, raises
 from polyc.poly.model.reductions import accumulation_of, may_reorder
 
 #: Storing a column and loading it again costs about as much as this many terms.

@@ -22,7 +22,7 @@ import islpy as isl
 from polyc.errors import UnsupportedError
 from polyc.ir import Allocate, Body, Buffer, Check, Expr, FloatMode, For, Function, If, Prange, Stmt, Store, Var
 from polyc.ir.heap import HeapBuffer
-from polyc.ir.traversal import fresh_name, names
+from polyc.ir.traversal import conjuncts, fresh_name, names
 from polyc.limits import MOST_LOOP_DEPTH
 from polyc.poly import sets
 from polyc.poly.analysis.promises import with_promises
@@ -31,7 +31,7 @@ from polyc.poly.extraction.if_conversion import as_one_store, speculated, specul
 from polyc.poly.extraction.normalize import assume, known_facts
 from polyc.poly.extraction.privatization import privatize_temporaries
 from polyc.poly.extraction.sums import with_updates_in_order
-from polyc.poly.model.control import apart, conjuncts, escapes, is_affine, is_affine_loop, is_guard, loop_conditions
+from polyc.poly.model.control import apart, escapes, is_affine, is_affine_loop, is_guard, loop_conditions
 from polyc.poly.model.reductions import accumulation_of, may_reorder, with_plain_accumulation, with_reductions
 from polyc.poly.model.scop import PRIVATE_AXIS, Promise, Redirection, Scop, Statement, label_of, redirect_all
 from polyc.poly.tree import Leaf, Level, Loop

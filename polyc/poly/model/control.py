@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Mapping
 
-from polyc.ir import BOOL, Block, Body, Check, Exit, Expr, External, For, If, Op, Stmt, Var, build
+from polyc.ir import BOOL, Block, Body, Check, Exit, Expr, External, For, If, Stmt, Var, build
 from polyc.ir.procedures import reentered
 from polyc.ir.traversal import children, find, free_vars, fresh_name, substitute
 from polyc.poly import sets
@@ -45,14 +45,6 @@ def trip_count(loop: For) -> Expr:
 def has_marks(loop: For) -> bool:
     """Has the front end said how the loop is to run?"""
     return loop.parallel or loop.lanes * loop.unroll > 1
-
-
-def conjuncts(condition: Expr) -> Iterator[Expr]:
-    if isinstance(condition, Op) and condition.name == "and":
-        for part in condition.args:
-            yield from conjuncts(part)
-    elif condition != build.TRUE:
-        yield condition
 
 
 def statements_in(statement: Stmt) -> Iterator[Stmt]:

@@ -35,9 +35,9 @@ from polyc.ir.external.nodes import window_axes
 from polyc.ir.heap import MOVES_BLOCKS, HeapBuffer
 from polyc.ir.node import Node
 from polyc.ir.procedures import is_reentry
-from polyc.ir.traversal import children, find, free_vars, is_pure, names, rewrite, substitute
+from polyc.ir.traversal import children, conjuncts, find, free_vars, is_pure, names, rewrite, substitute
 from polyc.poly import sets
-from polyc.poly.model.control import conjuncts, is_affine, loop_conditions, raises, statements_in
+from polyc.poly.model.control import is_affine, loop_conditions, raises, statements_in
 from polyc.poly.model.reductions import reduction_of
 from polyc.poly.tree import Leaf, Tree
 from polyc.source import Location

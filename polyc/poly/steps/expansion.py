@@ -10,14 +10,14 @@ import islpy as isl
 from polyc.errors import IllegalScheduleError, ScheduleError
 from polyc.ir import Buffer, Expr, Load, Store, Var, build
 from polyc.ir.heap import HeapBuffer
-from polyc.ir.traversal import fresh_name, substitute
+from polyc.ir.traversal import conjuncts, fresh_name, substitute
 from polyc.poly import sets
 from polyc.poly.analysis.dataflow import nearest, value_flow
 from polyc.poly.analysis.dependences import Dependence, runs_before, same_cell, same_iteration
 from polyc.poly.analysis.legality import Violation
 from polyc.poly.analysis.refusal import refusal
 from polyc.poly.extraction.privatization import shared_source_depth, with_leading_axes
-from polyc.poly.model.control import conjuncts, is_affine
+from polyc.poly.model.control import is_affine
 from polyc.poly.model.scop import Access, Scop, Statement, label_of
 from polyc.poly.plan import State, Step
 from polyc.poly.steps.storage import buffers_named

@@ -7,11 +7,10 @@ from dataclasses import dataclass, replace
 
 from polyc.errors import ScheduleError
 from polyc.ir import Expr
-from polyc.ir.traversal import free_vars
+from polyc.ir.traversal import conjuncts, free_vars
 from polyc.poly import sets
 from polyc.poly.analysis.statement_order import sorted_by_dependence
 from polyc.poly.extraction.normalize import simplified
-from polyc.poly.model.control import conjuncts
 from polyc.poly.model.scop import Scop, Statement
 from polyc.poly.plan import State, Step
 from polyc.poly.steps.affine import separated

@@ -10,12 +10,11 @@ import islpy as isl
 from polyc.errors import ScheduleError
 from polyc.ir import Buffer, Expr, Guard, Store, Var, build
 from polyc.ir.heap import HeapBuffer
-from polyc.ir.traversal import find, free_vars, fresh_name, substitute
+from polyc.ir.traversal import conjuncts, find, free_vars, fresh_name, substitute
 from polyc.poly import sets
 from polyc.poly.analysis.dataflow import value_flow
 from polyc.poly.analysis.dependences import footprint
 from polyc.poly.extraction.privatization import with_leading_axes
-from polyc.poly.model.control import conjuncts
 from polyc.poly.model.scop import Scop, Statement, label_of, subscript_vars
 from polyc.poly.plan import State, Step
 from polyc.poly.steps.affine import separated

@@ -8,11 +8,10 @@ from dataclasses import dataclass, replace
 from polyc.errors import ScheduleError
 from polyc.ir import Buffer, Guard, Load, Stmt, Store, build
 from polyc.ir.operations import identity
-from polyc.ir.traversal import find, free_vars, fresh_name, substitute
+from polyc.ir.traversal import conjuncts, find, free_vars, fresh_name, substitute
 from polyc.poly import sets
 from polyc.poly.analysis.dependences import between, same_cell, same_iteration
 from polyc.poly.extraction.privatization import shared_source_depth
-from polyc.poly.model.control import conjuncts
 from polyc.poly.model.scop import PRIVATE_AXIS, Scop, Statement, label_of
 from polyc.poly.plan import State, Step
 from polyc.poly.steps.storage import buffers_anywhere

@@ -136,6 +136,17 @@ def size(tree: Tree) -> int:
     return total
 
 
+def unprotected(roots: Iterable[Expr]) -> Iterator[Expr]:
+    """The parts of expressions that no test or check among them protects."""
+    pending, seen = list(roots), set()
+    while pending:
+        if (expr := pending.pop()) not in seen:
+            seen.add(expr)
+            yield expr
+            inside = [expr.condition] if isinstance(expr, Select | Guard) else children(expr)
+            pending += (child for child in inside if isinstance(child, Expr))
+
+
 def unconditional_loads(expr: Expr) -> Iterator[Load | VectorLoad]:
     """The loads that every evaluation makes."""
     pending, seen = [expr], set()

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from functools import partial, reduce
 
 from polyc.ir import Const, Expr, Op, build
@@ -76,14 +76,6 @@ def residue(expr: Expr, modulus: int) -> int | None:
             return None
         total += known
     return total % modulus
-
-
-def conjuncts(condition: Expr) -> Iterator[Expr]:
-    if isinstance(condition, Op) and condition.name == "and":
-        for part in condition.args:
-            yield from conjuncts(part)
-    else:
-        yield condition
 
 
 def less(left: Expr, right: Expr) -> Expr:

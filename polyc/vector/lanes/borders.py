@@ -9,9 +9,9 @@ from typing import Any
 
 from polyc.ir import BOOL, INDEX, Body, Buffer, Const, Expr, For, Guard, Let, Load, Op, Select, Stmt, Store, build
 from polyc.ir.analysis.bounds import Scope, constant_upper_bound
-from polyc.ir.traversal import free_vars, map_body, map_children, names, walk
+from polyc.ir.traversal import conjuncts, free_vars, map_body, map_children, names, walk
 from polyc.vector.analysis.effects import has_loops, statements
-from polyc.vector.analysis.indices import conjuncts, constant, greatest, least
+from polyc.vector.analysis.indices import constant, greatest, least
 from polyc.vector.analysis.loops import plain
 from polyc.vector.lanes.splitting import excess_of, taken_arm, threshold
 

@@ -7,9 +7,9 @@ from typing import Any
 
 from polyc.ir import BOOL, INDEX, Body, Const, Expr, For, If, Op, Stmt, Var, build
 from polyc.ir.algebra import linear
-from polyc.ir.traversal import find, is_pure, map_body, map_children, rewrite, substitute
+from polyc.ir.traversal import conjuncts, find, is_pure, map_body, map_children, rewrite, substitute
 from polyc.vector.analysis.effects import Region, has_loops, mentions, runs_in_lockstep, statements
-from polyc.vector.analysis.indices import conjuncts, divisor_of, is_moderate
+from polyc.vector.analysis.indices import divisor_of, is_moderate
 from polyc.vector.analysis.loops import has_pure_bounds
 
 

@@ -11,9 +11,9 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 
-from polyc.ir import Body, Const, Expr, Guard, If, Iota, Let, Load, Select, Shuffle, Store, VectorLoad
-from polyc.ir.traversal import children, find
-from polyc.vector.analysis.effects import Region, always_loaded
+from polyc.ir import Body, Const, Expr, If, Iota, Let, Load, Shuffle, Store, VectorLoad
+from polyc.ir.traversal import find
+from polyc.vector.analysis.effects import Region, always_loaded, unprotected
 from polyc.vector.analysis.indices import constant
 from polyc.vector.analysis.references import Reference
 
@@ -37,7 +37,8 @@ def spans_ahead(body: Body, known: Spans, exact_shapes: bool, is_gather: Callabl
     expr = first.condition if isinstance(first, If) else first.value
     spans = {load: _pixel(load, exact_shapes) for load in find(expr, Load) if _is_narrow(load)}
     if any(map(is_gather, spans)):
-        region, sure = Region(body), (*_sure_loads(expr), *always_loaded(body))
+        region = Region(body)
+        sure = (*(part for part in unprotected([expr]) if isinstance(part, Load)), *always_loaded(body))
         spans |= _joint_spans([load for load in sure if _is_narrow(load) and region.is_fixed(load)], exact_shapes)
     wider = {load: span for load, span in spans.items() if len(span) > len(known.get(load, range(1)))}
     return {**known, **wider} if wider else known
@@ -102,15 +103,3 @@ def _runs(row: dict[Load, int]) -> Iterator[list[Load]]:
             run = []
         run.append(load)
     yield run
-
-
-def _sure_loads(expr: Expr) -> Iterator[Load]:
-    """The loads that no test or check of the expression protects."""
-    pending, seen = [expr], set()
-    while pending:
-        if (node := pending.pop()) not in seen:
-            seen.add(node)
-            if isinstance(node, Load):
-                yield node
-            inside = [node.condition] if isinstance(node, Select | Guard) else children(node)
-            pending += (child for child in inside if isinstance(child, Expr))

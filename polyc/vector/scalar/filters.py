@@ -12,7 +12,6 @@ The float64 value lies between v - e and v + e, so the results are the same to t
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import replace
 from fractions import Fraction
 from functools import cache, lru_cache, partial
@@ -21,8 +20,8 @@ from typing import Any
 from polyc.ir import Allocate, Body, Check, Const, DType, Expr, Guard, If, Let, Load, Op, Select, Stmt, Store, build
 from polyc.ir.analysis.costs import slots
 from polyc.ir.node import node
-from polyc.ir.traversal import Tree, buffers_read, children, find, map_children, substitute
-from polyc.vector.analysis.effects import statements, storage
+from polyc.ir.traversal import Tree, buffers_read, find, map_children, substitute
+from polyc.vector.analysis.effects import statements, storage, unprotected
 from polyc.vector.scalar.enclosures import F64, Encloser, Enclosure, WholePart, is_float32
 
 #: The slots that the test and its branch take, and the share of the plain work that a filter must stay below.
@@ -69,8 +68,8 @@ def _with_shortcut(start: list[Stmt], stores: tuple[Store, ...]) -> Body | None:
     fast = tuple(replace(store, value=narrowed.rewritten(store.value)) for store in stores)
     test, on_grid = narrowed.tests()
     # The test runs ahead of the stores, and so of any condition in them that protects a load.
-    certain = set(_unconditional(tuple(store.value for store in stores)))
-    kept = set(_unconditional(tuple(store.value for store in fast)))
+    certain = set(unprotected(store.value for store in stores))
+    kept = set(unprotected(store.value for store in fast))
     ahead = (*find(test, Load), *find(test, Guard), *(each for each in kept if isinstance(each, Load)))
     if not certain.issuperset(ahead):
         return None
@@ -199,16 +198,6 @@ class _Filter:
         if below != above:
             self._agreements.append(build.eq(below, above))
         return below
-
-
-def _unconditional(roots: tuple[Expr, ...]) -> Iterator[Expr]:
-    pending, seen = list(roots), set()
-    while pending:
-        if (expr := pending.pop()) not in seen:
-            seen.add(expr)
-            yield expr
-            inside = [expr.condition] if isinstance(expr, Select | Guard) else children(expr)
-            pending += (child for child in inside if isinstance(child, Expr))
 
 
 def _slots(tree: Tree) -> float:

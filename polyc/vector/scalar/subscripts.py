@@ -8,9 +8,9 @@ from typing import Any
 
 from polyc.ir import INDEX, Body, Check, Expr, For, Guard, If, Let, Op, Select, Stmt, Var, build
 from polyc.ir.algebra import linear
-from polyc.ir.traversal import free_vars, is_pure, map_body, map_children, rewrite, substitute, walk
+from polyc.ir.traversal import conjuncts, free_vars, is_pure, map_body, map_children, rewrite, substitute, walk
 from polyc.vector.analysis.effects import Region, has_loops, mentions, runs_in_lockstep, statements
-from polyc.vector.analysis.indices import conjuncts, is_moderate
+from polyc.vector.analysis.indices import is_moderate
 from polyc.vector.analysis.loops import has_pure_bounds
 
 

@@ -11,9 +11,9 @@ import islpy as isl
 
 from polyc.ir import Body, Expr, For, If, Stmt, Store, Var
 from polyc.ir.interpreter import evaluator
-from polyc.ir.traversal import free_vars, is_pure, nested
+from polyc.ir.traversal import conjuncts, free_vars, is_pure, nested
 from polyc.poly import sets
-from polyc.poly.model.control import conjuncts, is_affine, loop_conditions
+from polyc.poly.model.control import is_affine, loop_conditions
 from polyc.poly.model.reductions import accumulation_of
 
 #: Skipping a smaller share of a nest does not repay the ragged edges of what is left.

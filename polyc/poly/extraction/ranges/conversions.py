@@ -12,8 +12,7 @@ import numpy as np
 from polyc.ir import INDEX, Const, DType, Expr, Guard, Op, build
 from polyc.ir.analysis.bounds import value_range
 from polyc.ir.node import Node
-from polyc.ir.traversal import substitute
-from polyc.poly.model.control import conjuncts
+from polyc.ir.traversal import conjuncts, substitute
 
 #: Both float32 and int32 hold this exactly.
 _LIMIT = 1 << 30
