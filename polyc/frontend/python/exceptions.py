@@ -53,7 +53,8 @@ class Exceptions(Expressions):
             refuse("a bare raise is supported only inside an except of the same function")
         call = node.exc if isinstance(node.exc, ast.Call) else ast.Call(node.exc, [], [])
         has_effects = any(isinstance(part, ast.Call | ast.NamedExpr) for part in ast.walk(call.func))
-        kind, messages = None if has_effects else self.evaluate(call.func), call.args  # It is evaluated again below.
+        kind: Any = None if has_effects else self.evaluate(call.func)  # It is evaluated again below.
+        messages = call.args
         is_class = isinstance(kind, type) and issubclass(kind, BaseException)
         is_plain = len(messages) <= 1 and all(isinstance(message, ast.Constant) for message in messages)
         if is_class and kind in raising.STATUS_OF and is_plain and not (call.keywords or node.cause or self.ws.caught):
