@@ -82,12 +82,14 @@ def test_a_traced_argsort():
     assert_same(polyc.compile(polyc.trace(lambda x: np.argsort(-x), x))(x), np.argsort(-x))
 
 
-def test_export_takes_only_a_stable_argsort(tmp_path):
+@pytest.mark.parametrize("how", ["stable", "default", "traced"])
+def test_an_exported_argsort_is_stable(how, tmp_path):
     x, out = tied((3, 50)), np.zeros((3, 50), np.int64)
-    with pytest.raises(polyc.UnsupportedError, match="argsort"):
-        polyc.jit(define("def f(x, out):\n    out[:] = np.argsort(x)")).kernel(x, out).export(tmp_path)
-    polyc.jit(define("def g(x, out):\n    out[:] = np.argsort(x, stable=True)", "g")).kernel(x, out).export(tmp_path)
-    assert ctypes.CDLL(str(tmp_path / "libg.so")).g(*(ctypes.c_void_p(a.ctypes.data) for a in (x, out))) == 0
+    f = define(f"def f(x):\n    return np.argsort(x, stable={how == 'stable'})")
+    compiled = polyc.compile(polyc.trace(f, x)) if how == "traced" else polyc.jit(f).kernel(x)
+    compiled.export(tmp_path, name="g")
+    addresses = [ctypes.c_void_p(a.ctypes.data) for a in (x, out)]
+    assert ctypes.CDLL(str(tmp_path / "libg.so")).g(*addresses) == 0
     assert_same(out, np.argsort(x, stable=True))
 
 

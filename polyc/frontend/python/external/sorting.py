@@ -53,8 +53,8 @@ def _sort(
 ) -> Array | Complex:
     a, along = _along(ws, a, axis)
     keeps_order, is_indirect = is_stable(kind, ws.static(stable, "stable")), function is np.argsort
-    # A merge sort can stand in, unless positions show what it does with ties.
-    loops = partial(_merge_sort, is_indirect) if keeps_order or not is_indirect else None
+    # NumPy promises no other order of ties than the stable one, and its own depends on the CPU.
+    loops = partial(_merge_sort, is_indirect)
     address = partial(sort_function, dtype_of(a), is_indirect, keeps_order)
     rows = ws.call(np.moveaxis, a, literal(along), _LAST)
     options = {"stable": True} if keeps_order else {"kind": kind}
@@ -63,8 +63,8 @@ def _sort(
     elif not address() or is_indirect and kind == "heapsort":
         rows = _by_python(ws, function, rows, loops=loops, **options)
     else:
-        name = "np.argsort without stable=True" if loops is None else name_of(function)
-        routine = NativeRoutine(name, ws.builder.name(f"${name_of(function)}"), address=address, loops=loops)
+        name = name_of(function)
+        routine = NativeRoutine(name, ws.builder.name(f"${name}"), address=address, loops=loops)
         rows = _sorted_rows(ws, routine, rows, is_indirect, allocates=keeps_order)
     if len(a.shape) == 1:
         return rows
