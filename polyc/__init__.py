@@ -31,6 +31,7 @@ _HOMES = {
     "from_c": deferred("polyc.api.c_programs"),
     "from_jax": deferred("polyc.api.importing"),
     "from_onnx": deferred("polyc.api.importing"),
+    "from_tflite": deferred("polyc.api.importing"),
     "from_torch": deferred("polyc.api.importing"),
     "jit": deferred("polyc.api.jitted"),
     "machine": deferred("polyc.driver.calibration"),

@@ -20,7 +20,7 @@ from tests.needs import needs_module
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").rglob("*.md"))]
 BLOCK = re.compile(r"^( *)```(python|pycon)\n(.*?)^\1```", re.MULTILINE | re.DOTALL)
-OPTIONAL = re.compile(r"\b(?:import|from) (dask|jax|matplotlib|onnx|scipy|torch)\b")
+OPTIONAL = re.compile(r"\b(?:import|from) (ai_edge_litert|dask|jax|matplotlib|onnx|scipy|torch)\b")
 
 
 def name(page):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -12,6 +13,7 @@ from polyc.extras import require
 
 jax_frontend = deferred("polyc.frontend.jax")
 onnx_frontend = deferred("polyc.frontend.onnx")
+tflite_frontend = deferred("polyc.frontend.tflite")
 torch_frontend = deferred("polyc.frontend.torch")
 
 
@@ -35,6 +37,21 @@ def from_onnx(
         return source.build(Graph(name))
     except onnx_frontend.Undecided as undecided:
         return StagedGraph(source, name, f"the value of {undecided.args[0].name}")
+
+
+def from_tflite(
+    model: str | os.PathLike[str] | bytes,
+    *,
+    signature: str | None = None,
+    shapes: Mapping[str, Sequence[int | str]] | None = None,
+) -> Graph:
+    """The `Graph` of a TFLite model, given as a path or as the bytes of a file.
+
+    `signature` chooses among the model's entry points, by default the first. `shapes` replaces the declared shapes of
+    some inputs.
+    """
+    require("ai_edge_litert", "tflite")
+    return tflite_frontend.import_signature(Graph, tflite_frontend.read_model(model), signature, shapes or {})
 
 
 def from_jax(function: Callable[..., Any], /, *example_args: Any) -> Graph:

@@ -68,8 +68,10 @@ def load(options: Namespace) -> list[Input]:
             loaded += _regions(path, name, options)
         elif suffix == ".onnx":
             loaded.append(_model(path))
+        elif suffix == ".tflite":
+            loaded.append(ModelInput(path.stem, polyc.from_tflite(path)))
         else:
-            raise PolycError(f"{path}: polyc reads .py, .c and .onnx files")
+            raise PolycError(f"{path}: polyc reads .py, .c, .onnx and .tflite files")
     if signatures:
         raise PolycError("there are more --args than Python functions")
     return loaded

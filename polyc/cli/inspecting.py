@@ -94,7 +94,7 @@ def _load(options: Namespace) -> list[inputs.Input]:
 
 
 def _model(options: Namespace) -> ModelInput | None:
-    item = _load(options)[0] if options.jax or options.inputs[0].lower().endswith(".onnx") else None
+    item = _load(options)[0] if options.jax or options.inputs[0].lower().endswith((".onnx", ".tflite")) else None
     return item if isinstance(item, ModelInput) else None
 
 

@@ -21,6 +21,7 @@ inputs:
   kernels.py:name   a Python function, with --args; the name may be left out if the file has only one
   model.py:name     with --jax, a JAX function, with --args
   model.onnx        an ONNX model
+  model.tflite      a TFLite model
   file.c[:name]     the '#pragma scop' regions of a C file, or those of one function
 
 argument types, for --args:

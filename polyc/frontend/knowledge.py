@@ -53,6 +53,10 @@ class Knowledge:
         self._known: dict[Tensor, np.ndarray | None] = {}
         self._statics: dict[Expr, int] = {}
 
+    def is_known(self, tensor: Tensor) -> bool:
+        """Whether the elements depend on nothing but sizes."""
+        return self._fold(tensor) is not None
+
     def constant(self, tensor: Tensor) -> np.ndarray | None:
         """The elements, if they are the same at every call."""
         known = self._fold(tensor)
@@ -80,7 +84,7 @@ class Knowledge:
         return self._statics[size]
 
     def count(self, tensor: Tensor) -> Expr:
-        if self._fold(tensor) is not None:
+        if self.is_known(tensor):
             return self.sizes(tensor)[0]
         return self._asked(tensor).count(self._question(tensor), self.root)
 

@@ -79,7 +79,7 @@ def test_each_command_has_help(command, capsys):
     "line, message",
     [
         ("compile none.py:f", "none.py: No such file"),
-        ("compile k.txt", "reads .py, .c and .onnx"),
+        ("compile k.txt", "reads .py, .c, .onnx and .tflite"),
         ("compile broken.py", "broken.py, line 1"),
         ("compile raises.py", "raises.py, line 2: running the file raised ZeroDivisionError"),
         ("compile k.py:scal --args int", "no function named scal; it defines scale, exp, talk"),
