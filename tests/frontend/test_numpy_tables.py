@@ -196,7 +196,8 @@ def test_the_front_ends_take_the_functions_of_the_table_and_no_others():
     modules = [module for name, module in sys.modules.items() if name.partition(".")[0] == "numpy"]
     handled = [x for module in modules for x in vars(module).values() if id(x) in HANDLERS]
     own = {id(x) for x in handled if x.__module__.startswith("numpy")} | {id(np.mgrid), id(np.ogrid)}
-    assert own - {id(np.ndindex), id(np.ndenumerate)} == {id(entry.function) for entry in TABLE.values()}
+    iterators = {id(np.ndindex), id(np.ndenumerate), id(np.nditer)}
+    assert own - iterators == {id(entry.function) for entry in TABLE.values()}
     assert {id(x) for x in PRIMITIVES} <= {id(x.function) for x in TABLE.values() if x.form is Form.PRIMITIVE}
 
 
