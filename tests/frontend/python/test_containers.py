@@ -448,3 +448,16 @@ def test_a_passed_set_keeps_cpythons_order():
     assert list(ours) == list(theirs)
     with pytest.raises(polyc.UnsupportedError, match="only removed"):
         interpreted(define("def f(s):\n    s.discard(1)\n    s.add(9)"), {1, 2})
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "for i in range(3):\n        for k in range(1, len(a)):\n            a[k] += a[k - 1]\n        a.append(i)",
+        "a = sorted([v % 7 for v in a], reverse=True)",
+        "a.append(a[x[0]])",
+        "a.append(()[x[0]])",
+    ],
+)
+def test_a_subscript_from_data_of_a_sequence_that_is_known_to_be_empty(body):
+    assert_agrees(define(f"def f(x):\n    a = []\n    {body}\n    return a"), lambda: (np.arange(3),), interpreted)

@@ -134,6 +134,8 @@ def sequence_item(ws: Workspace, items: Series | tuple[Any, ...], key: Any) -> A
     if isinstance(position, Guard):
         ws.check(position.condition, Status.INDEX, position.fault.message)
         position = position.value
+    if isinstance(items, tuple) and not items:
+        ws.fail(Status.INDEX, "an empty sequence has no items")
     return _chosen(ws, items, position) if isinstance(items, tuple) else items.item(items.counter(position))
 
 
