@@ -41,6 +41,7 @@ from polyc.vector.scalar.short_loops import unroll_short_loops
 from polyc.vector.scalar.simplify import simplify
 from polyc.vector.scalar.subscripts import shorten_subscript_checks, version_rows
 from polyc.vector.scalar.tables import tabulate
+from polyc.vector.scalar.tallies import convert_tallies
 from polyc.vector.scans import scan_in_lanes, with_lanes_up_to_lag
 from polyc.vector.searches.saturation import stop_when_settled
 from polyc.vector.searches.skipping import skip_idle_blocks
@@ -72,7 +73,7 @@ def vectorize(function: Function, machine: Machine) -> Function:
     body = _each_innermost(body, partial(reuse_across_iterations, out))
     body = _each_innermost(body, lambda loop: (prefetch_long_strides(out, loop),))
     body = interleave_stores(out, body)
-    body = shorten_subscript_checks(body)
+    body = shorten_subscript_checks(convert_tallies(out, body))
     return replace(function, body=_rename_copied_buffers(out, body))
 
 
