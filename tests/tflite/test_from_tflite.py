@@ -9,6 +9,7 @@ import pytest
 import polyc
 from polyc.cli import main
 from polyc.errors import InvalidModelError, ShapeError, UnsupportedError
+from tests.needs import needs_module
 from tests.tflite.models import (
     FUSED,
     Interpreter,
@@ -232,5 +233,5 @@ def test_a_model_that_breaks_the_rules(broken, message):
 def test_the_manual_lists_the_operators():
     page = (Path(polyc.__file__).parent.parent / "docs" / "tflite.md").read_text()
     listed = " ".join(re.findall(r"`(.*?)`", page.partition("## Operators")[2].partition("## Errors")[0])).split()
-    converters = pytest.importorskip("polyc.frontend.tflite.registry").CONVERTERS
+    converters = needs_module("polyc.frontend.tflite.registry", "ai-edge-litert").CONVERTERS
     assert sorted(listed) == sorted(name.removeprefix("custom ") for name in converters)

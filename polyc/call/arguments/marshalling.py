@@ -212,7 +212,7 @@ def _container(form: ContainerForm, rows: list[Any]) -> Any:
 
 def _mixed_numbers(options: Sequence[tuple[ScalarType, np.ndarray]], tags: np.ndarray) -> list[Any]:
     """Each row's tag picks its type and its column. Most rows have the same, so only the others are set one by one."""
-    usual = np.bincount(tags, minlength=1).argmax()
+    usual = int(np.bincount(tags, minlength=1).argmax())
     numbers = _numbers(*options[usual])
     for tag, (kind, column) in enumerate(options):
         if tag != usual:

@@ -27,7 +27,7 @@ def bisect(a: Any, key: Any, side: Any) -> Any:
     while count > 0:
         half = count >> 1
         middle = low + half
-        low = np.where(_precedes(a[middle], key, side), low + (count - half), low)[()]
+        low = np.where(_precedes(a[middle], key, side), low + (count - half), low)[()]  # type: ignore[assignment]
         count = half
     return low
 

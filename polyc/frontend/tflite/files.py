@@ -174,8 +174,9 @@ def _dense(elements: np.ndarray, shape: Sequence[int], sparsity: Any) -> np.ndar
         if level.format == schema.DimensionType.DENSE:
             counts, indices = level.denseSize, np.tile(np.arange(level.denseSize), len(paths))
         else:
-            counts, indices = np.diff(_items(level.arraySegments.values)), _items(level.arrayIndices.values)
-        paths = np.column_stack([paths.repeat(counts, axis=0), np.asarray(indices, np.int64)])
+            counts = np.diff(_items(level.arraySegments.values))
+            indices = np.array(_items(level.arrayIndices.values), np.int64)
+        paths = np.column_stack([paths.repeat(counts, axis=0), indices])
     at = [paths[:, order.index(axis)] for axis in range(len(shape))]
     for n, axis in enumerate(blocked):
         level = order.index(len(shape) + n)

@@ -71,7 +71,7 @@ class Call:
 
     def quantization(self, position: int) -> Quantization | None:
         slot = self.operator.inputs[position]
-        return slot and slot.quantization
+        return slot.quantization if slot else None
 
     def real(self, position: int, x: Tensor) -> Tensor:
         """The numbers that the input at this position stands for."""
