@@ -356,6 +356,16 @@ def test_nested_results_keep_their_rows_types_and_identity():
     assert result[-1] is result[3]
 
 
+@pytest.mark.parametrize("size", [0, 20, 700])
+def test_a_set_of_a_sequence_holds_fewer_or_more_than_it_reserved(size):
+    def distinct(k):
+        seen = set(k)
+        seen.add(np.int64(-1))
+        return sorted(seen), len(set(list(k % 3)))
+
+    assert_agrees(distinct, lambda: (np.random.default_rng(0).integers(0, 2000, size),), interpreted)
+
+
 def test_the_caller_sees_changes():
     @polyc.jit
     def change(numbers, out, table, seen):

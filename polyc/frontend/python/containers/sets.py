@@ -29,10 +29,16 @@ _MODULUS = (1 << 61) - 1
 _PRIME_1, _PRIME_2, _PRIME_5 = map(np.uint64, (11400714785074694791, 14029467366897019727, 2870177450012600261))
 _NEIGHBOURS = 10
 
+#: A longer sequence may have far fewer distinct items than its length.
+_MOST_RESERVED = 256
+
 
 def new_set(iterable: Any = None, /) -> Any:
     table = empty(set)
-    reindex(table)
+    if isinstance(iterable, (np.ndarray, list)):
+        tables.reserve(table, min(len(iterable), _MOST_RESERVED))
+    else:
+        reindex(table)
     if iterable is not None:
         update(table, iterable)
     return table

@@ -40,6 +40,16 @@ def new_dict(pairs: Any = None, /) -> Any:
     return table
 
 
+def reserve(table: Any, count: Any) -> None:
+    """Give a new table the rows and the slots for so many entries, which then go in with no rebuilding."""
+    resize(table, count)
+    truncate(table, 0)
+    set_size(table, count)  # The slots are sized by this.
+    reindex(table)
+    truncate(table, 0)
+    set_size(table, 0)
+
+
 def prepare(argument: Any) -> None:
     """Complete the dicts and sets in an argument, of which the caller gives only the keys and the values."""
     if not holds_tables(argument):
