@@ -185,6 +185,18 @@ def test_variables_are_passed_from_call_to_call():
         model(frame, *state, *state)
 
 
+@pytest.mark.parametrize("regular, threshold", [(False, 0.3), (True, 0.3), (True, 0.97)])
+def test_detections(regular, threshold):
+    rng = np.random.default_rng(3)
+    options = {"max_detections": 8, "max_classes_per_detection": 1, "num_classes": 3, "use_regular_nms": regular}
+    options |= {"nms_score_threshold": threshold, "nms_iou_threshold": 0.2, "detections_per_class": 3}
+    options |= {"y_scale": 10.0, "x_scale": 8.0, "h_scale": 5.0, "w_scale": 4.0}
+    inputs = [T((1, 40, 4)), T((1, 40, 4), "uint8", 1 / 255), rng.uniform(0.2, 0.8, (40, 4)).astype(np.float32)]
+    packed = needs_module("flatbuffers.flexbuffers").Dumps(options)
+    data, arrays = single("TFLite_Detection_PostProcess", inputs, [T(), T(), T(), T()], packed)
+    assert_agrees(data, arrays, run=None if regular else polyc.compile(polyc.from_tflite(data)))
+
+
 def test_one_error_lists_all_that_is_missing():
     x, a, b, y = T((4,)), T((4,), "complex64"), T((4,)), T((4,))
     branch = table("IfOptions", thenSubgraphIndex=1, elseSubgraphIndex=1)
@@ -193,6 +205,11 @@ def test_one_error_lists_all_that_is_missing():
         polyc.from_tflite(build(([x], operators, [y]), function("UNIQUE", T((4,)))))
     listed = re.findall(r"  (.*) \(", str(caught.value))
     assert listed == ["RFFT2D", "UNIQUE", "custom Mine", "tensors of type COMPLEX64"]
+
+
+def test_floats_are_never_truncated_for_want_of_a_scale():
+    with pytest.raises(UnsupportedError, match="TANH at t1: a result of int8 that has no scale"):
+        polyc.from_tflite(build(function("TANH", T((6,), "int8", 0.1), out=T((6,), "int8"))))
 
 
 def test_a_shape_from_the_data_is_refused_by_name():

@@ -251,6 +251,9 @@ def test_a_quantized_operator_is_within_a_step_of_litert(name, inputs, outputs, 
 
 
 DYNAMIC_RANGE = [
+    case("BATCH_MATMUL", [T((2, 3, 24)), weights("int8", (24, 5), 1)], "BatchMatMul"),
+    case("BATCH_MATMUL", [T((2, 3, 24)), weights("int8", (5, 24))], "BatchMatMul", adjY=True),
+    case("TRANSPOSE_CONV", [[2, 14, 18, 3], weights("int8", (3, 3, 3, 4)), image()], "TransposeConv", **STRIDES),
     case("FULLY_CONNECTED", [T((9, 24)), weights("int8", (5, 24)), floats(5)], "FullyConnected"),
     case("CONV_2D", [image(), weights("int8", (6, 3, 3, 4)), floats(6)], "Conv2D", **STRIDES),
     case(

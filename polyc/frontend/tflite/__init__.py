@@ -3,6 +3,7 @@
 from polyc.frontend.tflite import (  # noqa: F401 - they fill the registry
     arithmetic,
     control,
+    detection,
     layers,
     movement,
     recurrent,

@@ -124,4 +124,6 @@ def _finished(x: Any, slot: Slot, activation: int) -> Any:
         return x
     if slot.quantization and x.dtype.is_float:
         return slot.quantization.stored(activated(x, activation))
+    if x.dtype.is_float and not slot.dtype.is_float:
+        raise UnsupportedError(f"a result of {slot.dtype} that has no scale")
     return activated(x, activation, slot.quantization).astype(slot.dtype)

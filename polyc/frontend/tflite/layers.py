@@ -28,20 +28,30 @@ _EXACT_TERMS = (1 << 24) // 255**2
 _CUSTOM_SAME = 1
 
 
-def _weighted(call: Call, product: Product, x: Tensor, w: Tensor, bias: Tensor | None, at: Sequence[int]) -> Tensor:
+def _weighted(
+    call: Call,
+    product: Product,
+    x: Tensor,
+    w: Tensor,
+    bias: Tensor | None,
+    *,
+    at: Sequence[int] = (0, 1, 2),
+    item_axes: Sequence[int] | None = None,
+) -> Tensor:
     """product(x, w) + bias, which has its channels last. `at` has the positions of the three among the inputs.
 
     Bytes are multiplied as integers. If only the weights are quantized, each item of x is quantized to its own range.
+    An item spans `item_axes`, by default all but the first.
     """
     own, weights, result = call.quantization(at[0]), call.quantization(at[1]), call.result_quantization
     if own and weights and result and x.dtype.size == 1:
         total = product(own.centered(x), weights.centered(w))
         return result.stored(total if bias is None else total + bias, own.scale * weights.scale.ravel())
     if weights and x.dtype.is_float:
-        steps, scale = dynamically_quantized(x, range(1, x.ndim))
+        steps, scale = dynamically_quantized(x, item_axes or range(1, x.ndim))
         total = product(steps, weights.centered(w)).astype(DType.FLOAT32) * scale * weights.scale.ravel()
     else:
-        total = product(call.real(at[0], x), call.real(at[1], w).astype(DType.FLOAT32))
+        total = product(call.real(at[0], x), call.real(at[1], w))
     return total if bias is None else total + call.real(at[2], bias)
 
 
@@ -49,22 +59,20 @@ def _weighted(call: Call, product: Product, x: Tensor, w: Tensor, bias: Tensor |
 def fully_connected(call: Call, x: Tensor, w: Tensor, bias: Tensor | None = None) -> Tensor:
     if call.option("weightsFormat", 0):
         raise UnsupportedError("shuffled weights")
-    rows = _weighted(call, lambda a, b: a @ b.T, x.reshape(-1, w.extents[1]), w, bias, (0, 1, 2))
+    rows = _weighted(call, lambda a, b: a @ b.T, x.reshape(-1, w.extents[1]), w, bias)
     return rows.reshape(*x.extents[:-1], w.extents[0]) if call.option("keepNumDims", False) else rows
 
 
 @converter("BATCH_MATMUL", takes=Takes.STORED)
 def batch_matmul(call: Call, a: Tensor, b: Tensor) -> Tensor:
     def product(a: Tensor, b: Tensor) -> Tensor:
-        left, right = (x.swapaxes(-1, -2) if call.option(flag, False) else x for x, flag in ((a, "adjX"), (b, "adjY")))
-        return left @ right
+        return a @ (b.swapaxes(-1, -2) if call.option("adjY", False) else b)
 
-    first, second, result = call.quantization(0), call.quantization(1), call.result_quantization
-    if first and second and result and a.dtype.size == 1:
-        return _weighted(call, product, a, b, None, (0, 1))
+    a = a.swapaxes(-1, -2) if call.option("adjX", False) else a
     if a.dtype.size == 1 and call.result_type is DType.INT32:
-        return product(*(own.centered(x) if own else x.astype(DType.INT32) for x, own in ((a, first), (b, second))))
-    return product(call.real(0, a), call.real(1, b))
+        operands = (a, call.quantization(0)), (b, call.quantization(1))
+        return product(*(own.centered(x) if own else x.astype(DType.INT32) for x, own in operands))
+    return _weighted(call, product, a, b, None, item_axes=[-1])
 
 
 def _channels_first(x: Tensor) -> Tensor:
@@ -100,7 +108,7 @@ def convolution(call: Call, x: Tensor, w: Tensor, bias: Tensor | None = None) ->
         window = _window(call, x.extents[1:-1], w.extents[2:])
         return _channels_last(apply("conv", _channels_first(x), w, groups=groups, **window)).astype(dtype)
 
-    return _weighted(call, product, x, w, bias, (0, 1, 2))
+    return _weighted(call, product, x, w, bias)
 
 
 def _transposed(space: Sequence[Expr], strides: Sequence[int], is_same: bool) -> Product:
@@ -121,7 +129,7 @@ def _transposed(space: Sequence[Expr], strides: Sequence[int], is_same: bool) ->
 def transposed_convolution(call: Call, shape: Tensor, w: Tensor, x: Tensor, bias: Tensor | None = None) -> Tensor:
     options = call.options
     strides, is_same = (options.strideH, options.strideW), options.padding == schema.Padding.SAME
-    return _weighted(call, _transposed(call.sizes(shape)[1:3], strides, is_same), x, w, bias, (2, 1, 3))
+    return _weighted(call, _transposed(call.sizes(shape)[1:3], strides, is_same), x, w, bias, at=(2, 1, 3))
 
 
 @converter("custom Convolution2DTransposeBias", takes=Takes.STORED)
@@ -131,7 +139,7 @@ def mediapipe_transposed_convolution(call: Call, x: Tensor, w: Tensor, bias: Ten
     padding, across, down = struct.unpack_from("<3i", call.options)
     is_same, axes = padding == _CUSTOM_SAME, zip(x.extents[1:3], (down, across), w.extents[1:3])
     space = [size * stride if is_same else (size - 1) * stride + taps for size, stride, taps in axes]
-    return _weighted(call, _transposed(space, (down, across), is_same), x, w, bias, (0, 1, 2))
+    return _weighted(call, _transposed(space, (down, across), is_same), x, w, bias)
 
 
 def _pooled(call: Call, op: str, x: Tensor) -> Tensor:
