@@ -123,7 +123,7 @@ def _recipe(ws: Workspace, value: Any, operands: list[Any]) -> Recipe:
         case Complex():
             return made_by(_joined, value.real, value.imag)
         case Container() if kind is list and (item_type := _item_type(ws, value)):
-            return made_by(lambda array: list(map(item_type, array)), ws.call(_as_array, value))
+            return made_by(lambda array: list(map(item_type, array)), ws.call(_as_array, value, item_type))
         case Tagged():
             tags = [tag_of(option) for option in value.options]
             return made_by(lambda tag, *options: options[tags.index(tag)], value.tag, *value.options)
@@ -157,8 +157,8 @@ def _first(items: Any) -> Any:
     return items[0]
 
 
-def _as_array(items: Any) -> Any:
-    return np.array(items)
+def _as_array(items: Any, item_type: type) -> Any:
+    return np.array(items, item_type)
 
 
 def _joined(real: np.ndarray, imag: np.ndarray) -> np.ndarray:
