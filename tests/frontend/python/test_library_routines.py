@@ -63,11 +63,13 @@ def test_failure_is_a_linalg_error(call):
 def test_complex_eigenvalues_of_a_real_matrix_are_never_dropped():
     rotation = np.array([[0.0, 1.0], [-1.0, 0.0]])
     f = define("def f(a):\n    w = (lambda: np.linalg.eigvals(a))()\n    return w")
+    assert_same(interpreted(f, rotation), f(rotation))
+    tested = define("def f(a):\n    if np.abs(np.linalg.eigvals(a)).max() > 0.5:\n        return 1\n    return 0")
     if np.iscomplexobj(f(np.eye(2))):
-        assert np.array_equal(interpreted(f, rotation), f(rotation))
+        assert interpreted(tested, rotation) == tested(rotation)
     else:
         with pytest.raises(polyc.UnsupportedError, match="convert the array to complex"):
-            interpreted(f, rotation)
+            interpreted(tested, rotation)
 
 
 def test_special_functions():
