@@ -150,10 +150,16 @@ def test_no_tag_where_the_values_cannot_differ(function, dtype, symbolic):
     assert_agrees(function, make_args, interpreted, symbolic=symbolic, exact=True)
 
 
-def test_an_array_whose_dtype_depends_on_the_path_is_refused_with_the_cast():
+@pytest.mark.parametrize("factor", [0.5, 1.1])
+def test_the_dtype_of_an_array_may_depend_on_the_path(factor):
     function = define("def f(x, y):\n    scale = max(1.0, y[0])\n    return x * scale")
+    assert_agrees(function, lambda: (np.full(3, 0.1, np.float32), np.array([factor])), exact=True)
+
+
+def test_a_complex_product_whose_precision_depends_on_the_path_is_refused_with_the_cast():
+    function = define("def f(z, y):\n    scale = max(1.0, y[0])\n    return z[0] * scale")
     with pytest.raises(polyc.UnsupportedError, match=r"convert the scalar, with float\(\)") as caught:
-        interpreted(function, np.ones(3, np.float32), np.ones(1))
+        interpreted(function, np.ones(3, np.complex64), np.ones(1))
     assert caught.value.line == 3
 
 
