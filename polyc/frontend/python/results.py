@@ -54,7 +54,7 @@ from polyc.frontend.python.state.workspace import Workspace
 from polyc.frontend.python.structures.named import Constructor
 from polyc.ir import INDEX, Buffer, Const, Expr, Load, Select, Var, build
 from polyc.ir.heap import HeapBuffer
-from polyc.ir.traversal import free_vars, substitute
+from polyc.ir.traversal import find, free_vars, substitute
 from polyc.source import NOWHERE
 
 
@@ -164,7 +164,8 @@ class Results:
     def _either(self, value: Any, condition: Expr) -> Result:
         def given(truth: Expr) -> Result:
             def decided(part: Array) -> Array:
-                known = {condition: truth}
+                # A buffer stays as it was declared, even if its own shape has the condition in it.
+                known = {condition: truth} | {buffer: buffer for buffer in find(part.element, Buffer)}
                 return replace(part, shape=substitute(part.shape, known), element=substitute(part.element, known))
 
             return self._array(each_part(value, decided))

@@ -236,3 +236,17 @@ def test_an_augmented_assignment_updates_an_array_in_a_container_in_place():
         return b, first, stack
 
     assert_agrees(update, lambda: (np.arange(2, 9),))
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_a_result_whose_shape_and_layout_follow_one_condition(axis):
+    def doubled(x, axis):
+        if axis == 0:
+            x = x.T
+        y = np.empty_like(x)
+        for i in range(x.shape[1]):
+            y[:, i] = 2 * x[:, i]
+        return y.T if axis == 0 else y
+
+    x = np.arange(15.0).reshape(3, 5)
+    np.testing.assert_array_equal(polyc.jit(doubled)(x, axis), 2 * x)

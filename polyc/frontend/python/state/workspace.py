@@ -217,7 +217,8 @@ class Workspace(Lowering):
             self.builder.release(label, counter.name)
 
     def buffer(self, stem: str, dtype: DType, shape: Sequence[Expr] = ()) -> Buffer:
-        buffer = Buffer(self.builder.name(stem), dtype, tuple(shape), label=stem)
+        """The arguments in its shape become sizes now: fixing one later would make it another buffer."""
+        buffer = Buffer(self.builder.name(stem), dtype, tuple(map(self._specialized, shape)), label=stem)
         self.locals[buffer] = len(self.locals)
         return buffer
 
