@@ -21,6 +21,11 @@ def prange(*bounds: int) -> range:
     return range(*bounds)
 
 
+def pndindex(*shape: Any) -> Any:
+    """`np.ndindex`, with the promise of `prange`."""
+    return np.ndindex(*shape)
+
+
 def literal_unroll(items: Any) -> Any:
     return items
 
@@ -114,7 +119,8 @@ def plain_equivalent(value: Any) -> Any:
     kind = name_in_numba(type(value))
     if kind in ("Integer", "Float", "Complex", "Boolean"):
         return bool if kind == "Boolean" else getattr(np, value.name)
-    return {"prange": prange, "literal_unroll": literal_unroll}.get(name_in_numba(value) or "", value)
+    functions = {"prange": prange, "pndindex": pndindex, "literal_unroll": literal_unroll}
+    return functions.get(name_in_numba(value) or "", value)
 
 
 def trusts_prange(function: Any) -> bool:

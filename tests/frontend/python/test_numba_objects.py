@@ -145,3 +145,15 @@ def test_reduce_and_outer_of_a_vectorized_function():
         return horner.reduce(x), horner.reduce(x, axis=1), horner.reduce(x[0]), horner.outer(x[0], x)
 
     assert_agrees(methods, lambda: (np.arange(6.0).reshape(2, 3),), interpreted)
+
+
+def test_pndindex_promises_what_prange_does():
+    def scatter(x, place, out):
+        for i, j in numba.pndindex(x.shape):
+            out[place[i], j] = 2 * x[i, j]
+
+    x, place = np.arange(12.0).reshape(4, 3), np.array([2, 0, 3, 1])
+    for parallel in (True, False):
+        kernel = polyc.jit(scatter, parallel=parallel).kernel(x, place, np.zeros((4, 3)))
+        kernel.check(x, place, np.zeros((4, 3)))
+        assert ("prange" in kernel.schedule.explain()) == parallel

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from polyc.frontend.numba import pndindex, prange
 from polyc.frontend.python.arrays.indexing import get_item, set_item
 from polyc.frontend.python.arrays.layouts import is_c_ordered, strides_of
 from polyc.frontend.python.control.sequences import sequence_item
@@ -41,11 +42,20 @@ def _combinations(sequences: Any) -> Iterator[Any]:
 
 @inlines(np.ndindex)
 def ndindex(*shape: Any) -> Any:
+    return _indices(shape, range)
+
+
+@handles(pndindex)
+def _pndindex(ws: Workspace, *shape: Any) -> Any:
+    return ws.call(_indices, shape, prange if ws.trusts_prange else range)
+
+
+def _indices(shape: Any, outermost: Any) -> Any:
     extents = shape[0] if len(shape) == 1 and isinstance(shape[0], tuple) else shape
     for extent in extents:
         if extent < 0:
             raise ValueError("negative dimensions are not allowed")
-    return _combinations(tuple([range(extent) for extent in extents]))
+    return _combinations(tuple([(range if axis else outermost)(extent) for axis, extent in enumerate(extents)]))
 
 
 @inlines(np.ndenumerate)
