@@ -143,13 +143,23 @@ def test_collapsed_loops_become_one():
     assert marks(case.check(case.start.collapse("i", "j").parallel("i"))).keys() == {"i_j", "k"}
 
 
-def test_a_split_statement_can_be_distributed():
+def test_a_loop_whose_subscripts_cross_starts_as_two():
     source = """
     def f(A):
         for i in range(len(A)):
             A[i] = A[len(A) - 1 - i] * 2
     """
     case = Case(source, (10,))
+    assert loops_of(case.check(case.start.parallel("S0.i").parallel("S1.i"))).keys() == {"S0", "S1"}
+
+
+def test_a_split_statement_can_be_distributed():
+    source = """
+    def f(A):
+        for i in range(len(A) - 5):
+            A[i] = A[i + 5] * 2
+    """
+    case = Case(source, (15,))
     with pytest.raises(polyc.IllegalScheduleError):
         case.start.parallel("i")
     assert loops_of(case.check(case.start.split("S0", "i < 5").distribute("i").parallel("i"))).keys() == {
@@ -199,6 +209,7 @@ def test_a_carried_scalar_is_expanded(symbolic):
         for i in range(len(A)):
             B[i] = last + A[i]
             last = A[i] * 2
+            A[i] = 0.0
         return last
     """
     case = Case(source, (9,), (9,), symbolic=symbolic)

@@ -165,11 +165,11 @@ def test_an_illegal_step_marks_just_the_dependences_that_it_breaks(symbolic):
 
 
 def test_a_witness_whose_ends_lie_far_apart():
-    def mirror(A):
-        for i in range(len(A)):
-            A[i] = A[len(A) - 1 - i] + 1
+    def shift(A):
+        for i in range(1000):
+            A[i] = A[i + 999] + 1
 
-    error = refused(lambda: program(mirror, (1000,)).schedule().parallel("i"))
+    error = refused(lambda: program(shift, (1999,)).schedule().parallel("i"))
     space = drawn(error)
     assert [space["instances"][n][1:] for n in space["frames"][-1]["broken"][0]] == [(0,), (999,)]
     assert max(space["frames"][-1]["axes"][1]["positions"]) < 16
