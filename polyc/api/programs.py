@@ -148,10 +148,18 @@ class Program(Drawable):
 
     def _as_written(self, steps: tuple[Step, ...]) -> Schedule | None:
         """These steps on the statements as they are written, which have loops that the normal form may lack."""
-        source = scop_of(simplify(self.translation.function))
-        program = Program(self.translation, self._kernel_type, to_json(source, ()))
-        plan = Plan.source_order(program._scop).attempt(*steps)
-        return None if plan is None else Schedule(program, plan, Stats())
+        program = self._written_form
+        if program is None or (plan := Plan.source_order(program._scop).attempt(*steps)) is None:
+            return None
+        return Schedule(program, plan, Stats())
+
+    @cached_property
+    def _written_form(self) -> Program | None:
+        """None if this program has that form already."""
+        written = simplify(self.translation.function)
+        if written == self._job.output("normalize"):
+            return None
+        return Program(self.translation, self._kernel_type, to_json(scop_of(written), ()))
 
     def _recall(self, choice: Choice, machine: Machine) -> Schedule:
         """The schedule of a compiled kernel, with the reasons that were kept with its code."""

@@ -270,12 +270,11 @@ class Schedule(Drawable):
             step = checked(step)
             try:
                 plan = self._moves.get(step) or apply_or_advise(self._plan, step)
-            except IllegalScheduleError as error:
-                error.illustration = Refusal(self, step, error)
-                raise
-            except ScheduleError:
-                if self._plan.lacks_name_in(step) and (written := self.program._as_written((*self.steps, step))):
+            except ScheduleError as error:
+                if written := self.program._as_written((*self.steps, step)):
                     return Schedule(written.program, written._plan, self.stats.after("steps", began), self._origin)
+                if isinstance(error, IllegalScheduleError):
+                    error.illustration = Refusal(self, step, error)
                 raise
         return Schedule(self.program, plan, self.stats.after("steps", began), self._origin)
 

@@ -103,14 +103,6 @@ class Plan:
             hint = f". Inside opaque statements are {inner}; one step cannot join loops across a while, if or break"
             raise ScheduleError(f"{error}{hint if inner else ''}") from None
 
-    def lacks_name_in(self, step: Step) -> bool:
-        """Does the step name a loop, a statement or an array that is not here?"""
-        try:
-            self._outcome(step)
-        except ScheduleError as error:
-            return isinstance(error, UnknownName)
-        return False
-
     def child_plans(self, leaf: Leaf) -> dict[Child, Plan]:
         """The children of a statement, with their plans. It has none while a loop around it pins its inside."""
         children = children_of(self.scop, self.scop.statements[leaf.statement])

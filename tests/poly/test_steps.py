@@ -151,6 +151,8 @@ def test_a_loop_whose_subscripts_cross_starts_as_two():
     """
     case = Case(source, (10,))
     assert loops_of(case.check(case.start.parallel("S0.i").parallel("S1.i"))).keys() == {"S0", "S1"}
+    by_hand = case.check(case.start.split("S0", "i < 5").distribute("i").parallel("i"))
+    assert [statement.name for statement in by_hand.program.statements] == ["S0"]  # steps may name the loop as written
 
 
 def test_a_split_statement_can_be_distributed():
