@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Mapping
+from functools import lru_cache
+from typing import NamedTuple
 
 from polyc.ir import BOOL, Block, Body, Check, Exit, Expr, External, For, If, Stmt, Var, build
-from polyc.ir.procedures import reentered
-from polyc.ir.traversal import children, find, free_vars, fresh_name, substitute
+from polyc.ir.procedures import Procedure, reentered
+from polyc.ir.traversal import children, find, free_vars, fresh_name, nested, substitute
 from polyc.poly import sets
 
 
@@ -58,16 +60,41 @@ def statements_in(statement: Stmt) -> Iterator[Stmt]:
 
 def escapes(statement: Stmt) -> bool:
     """May it jump to a block or call a procedure outside itself, or do something visible? No check may cross it."""
-    inside = list(statements_in(statement))
-    if reentered(inside) or any(isinstance(call, External) and call.routine.is_visible for call in inside):
-        return True
-    labels = {block.label for block in inside if isinstance(block, Block)}
-    return any(isinstance(jump, Exit) and jump.label not in labels for jump in inside)
+    ways = _ways_out(statement)
+    return bool(ways.blocks or ways.procedures) or ways.is_visible
 
 
 def raises(statement: Stmt) -> bool:
     """May it call a routine that always raises?"""
-    return any(isinstance(call, External) and call.fault for call in statements_in(statement))
+    return _ways_out(statement).raises
+
+
+class _WaysOut(NamedTuple):
+    """The labels are those that a statement uses and does not declare."""
+
+    blocks: frozenset[str] = frozenset()
+    procedures: frozenset[str] = frozenset()
+    is_visible: bool = False
+    raises: bool = False
+
+
+@lru_cache(maxsize=1 << 14)
+def _ways_out(statement: Stmt) -> _WaysOut:
+    """Built from those of the statements inside, since each level of a deep nest asks."""
+    if isinstance(statement, Exit):
+        return _WaysOut(blocks=frozenset([statement.label]))
+    if isinstance(statement, External):
+        called = frozenset(reentered([statement]))
+        return _WaysOut(frozenset(), called, statement.routine.is_visible, statement.fault is not None)
+    inside = [_ways_out(child) for child in nested(statement)]
+    blocks = frozenset(label for ways in inside for label in ways.blocks)
+    procedures = frozenset(label for ways in inside for label in ways.procedures)
+    return _WaysOut(
+        blocks - {statement.label} if isinstance(statement, Block) else blocks,
+        procedures - {statement.label} if isinstance(statement, Procedure) else procedures,
+        any(ways.is_visible for ways in inside),
+        any(ways.raises for ways in inside),
+    )
 
 
 def is_guard(statement: Stmt) -> bool:
