@@ -249,3 +249,21 @@ def test_shortest_paths_stop_at_a_negative_cycle():
     edges = [("b", "c", -2), ("a", "b", -1), ("c", "a", 3)]
     assert shortest_paths("abc", edges) == {"a": 0, "b": -1, "c": -3}
     assert shortest_paths("abc", [*edges, ("c", "a", 2)]) is None
+
+
+def test_a_short_loop_with_many_loads_gets_no_more_vectors_than_can_be_written_out():
+    def star(weights, u, out):
+        for x in range(4, u.shape[0] - 4):
+            for y in range(4, u.shape[1] - 4):
+                for z in range(4, u.shape[2] - 4):
+                    total = weights[0] * u[x, y, z]
+                    for k in range(1, 5):
+                        ahead = u[x + k, y, z] + u[x, y + k, z] + u[x, y, z + k]
+                        behind = u[x - k, y, z] + u[x, y - k, z] + u[x, y, z - k]
+                        total += weights[k] * (ahead + behind)
+                    out[x, y, z] = total
+
+    grids = np.zeros((2, 100, 100, 168), np.float32)
+    steps = polyc.program(star, np.ones(5, np.float32), *grids).autoschedule(machine=AVX2).steps
+    assert any(step.kind == "vectorize" for step in steps)
+    assert all(step.factor <= 2 for step in steps if step.kind == "unroll")

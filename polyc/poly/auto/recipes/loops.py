@@ -154,7 +154,8 @@ def _serial(search: Search, plan: Plan, scope: SearchScope, free: bool, inner_th
         walks_rows = any(s.steps[scope.depth] * s.buffer.dtype.size >= LINE and s.varies[last] for s in shared)
         most = rows_in_flight(lanes) if walks_rows else inf
         taps = prod(shape.trip(depth) for depth in range(scope.depth + 1, last + 1))
-        most = min(most, lanes * _MOST_UNROLLED_TAPS / taps) if 0 < taps <= SHORT_LOOP else most
+        if 0 < taps <= SHORT_LOOP:
+            most = min(most, lanes * max(1, _MOST_UNROLLED_TAPS / (taps * _loads_per_tap(plain, scope.depth))))
         yield from _across(search, plan, scope, min(ceil(shape.trip(scope.depth)), most) / lanes)
     has_scalar_loop = any(n.is_innermost and not n.loop.vector for n in nests_in(_outer(plain, scope).children))
     if not free and (vector is None or has_scalar_loop) and is_next_to_last and shape.trip(last) > SHORT_LOOP:
@@ -194,6 +195,14 @@ def _across(search: Search, plan: Plan, scope: SearchScope, vectors: float) -> I
         for count in (2, 4, 8):
             if count <= vectors and count * live <= search.machine.vector_registers * (1.5 if count < 8 else 0.5):
                 yield f"{nest.name} in {count} vectors", across.attempt(Unroll(nest.reference, count))
+
+
+def _loads_per_tap(plan: Plan, depth: int) -> int:
+    """The arrays' accesses that move both with the loop at `depth` and with their innermost loop; at least 1."""
+    inner = [leaf for leaf in plan.tree.leaves if len(leaf.levels) > depth + 1]
+    found = [s for leaf in inner for s in streams(plan.scop, geometry(plan.scop, leaf))]
+    shared = [s for s in found if not any(map(is_private_axis, s.buffer.shape))]
+    return max(1, sum(s.varies[depth] and s.varies[-1] for s in shared))
 
 
 def _live_values(plan: Plan, nest: Nest) -> int:
